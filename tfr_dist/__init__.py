@@ -1,0 +1,1 @@
+"""Transfer Feature Representation by multiple kernel learning."""
