@@ -1,0 +1,111 @@
+"""A set of files as one table, divided into pieces that workers read on their own."""
+
+import io
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from tfr_dist.corpus.batch import BATCH_ROWS, Batch, Piece, Request
+from tfr_dist.corpus.files import svmlight
+from tfr_dist.corpus.files.batching import coalesce
+from tfr_dist.corpus.files.documents import DocumentsPiece, document_columns
+from tfr_dist.corpus.files.file import File
+from tfr_dist.corpus.files.filesystems import resolve
+from tfr_dist.corpus.files.formats import are_tables, reader_for
+from tfr_dist.corpus.files.kinds import Kind
+from tfr_dist.corpus.files.limits import PIECE_BYTES
+from tfr_dist.corpus.files.locating import locate
+from tfr_dist.corpus.files.names import ColumnNames
+from tfr_dist.errors import InputError
+
+
+@dataclass(frozen=True)
+class Corpus:
+    location: str
+    columns: dict[str, Kind]  # judged from the first rows, so only a hint
+    pieces: tuple[Piece, ...]
+    files: tuple[str, ...]
+    size_bytes: int
+
+    def find(self, name: str) -> str | None:
+        """The column's real name: an exact match, or else one that ignores case and outer spaces."""
+        names = ColumnNames(self.columns, self.location)
+        position = names.find(name)
+        return None if position is None else names.names[position]
+
+    def require(self, name: str, flag: str) -> str:
+        names = ColumnNames(self.columns, self.location)
+        return names.names[names.require(name, flag)]
+
+
+@dataclass(frozen=True)
+class TablesPiece:
+    files: tuple[File, ...]
+
+    def batches(self, request: Request) -> Iterator[Batch]:
+        return coalesce(self._parts(request))
+
+    def _parts(self, request: Request) -> Iterator[Batch]:
+        widths: dict[tuple[str, ...], int] = {}
+        for file in self.files:
+            reader = reader_for(file)
+            done = 0
+            for part in reader.batches(file, request):
+                for group, matrix in part.vectors.items():
+                    width = matrix.shape[1]
+                    if reader is not svmlight and widths.setdefault(group, width) != width:
+                        raise InputError(
+                            f"{file.name}, row {done + 1}, column {group[0]!r}: the vector has length "
+                            f"{width}, not {widths[group]}. Every row needs as many numbers."
+                        )
+                yield part
+                done += part.size
+
+
+def open_corpus(location: str, *, encoding: str = "utf-8") -> Corpus:
+    """Open a file, a folder or a glob, local or at an fsspec URL. Only the first rows are read."""
+    _check_encoding(encoding)
+    files = locate(location, encoding)
+    pieces: list[Piece]
+    if are_tables(files, location, named_directly=files[0].path == resolve(location)[1]):
+        filled = [file for file in files if file.size != 0]
+        columns = _table_columns(filled, location)
+        pieces = [TablesPiece(group) for group in _grouped(filled)]
+    else:
+        columns = document_columns(files)
+        pieces = [DocumentsPiece(group, location, tuple(columns)) for group in _grouped(files)]
+    size_bytes = sum(file.size or 0 for file in files)
+    return Corpus(location, columns, tuple(pieces), tuple(file.url for file in files), size_bytes)
+
+
+def _check_encoding(encoding: str) -> None:
+    try:
+        io.TextIOWrapper(io.BytesIO(), encoding=encoding)
+    except (LookupError, ValueError) as error:
+        raise InputError(f"--encoding {encoding!r} is unknown. Try utf-8, cp1252 or utf-16.") from error
+
+
+def _table_columns(files: Sequence[File], location: str) -> dict[str, Kind]:
+    """The columns of the first file that has rows, or failing that, a header."""
+    columns: dict[str, Kind] = {}
+    for file in files:
+        preview = reader_for(file).preview(file)
+        if preview.has_rows:
+            return preview.columns
+        columns = columns or preview.columns
+    if not columns:
+        raise InputError(f"{location} is empty.")
+    return columns
+
+
+def _grouped(files: Sequence[File]) -> Iterator[tuple[File, ...]]:
+    group: list[File] = []
+    total = 0
+    for file in files:
+        size = PIECE_BYTES if file.size is None else file.size
+        if group and (total + size > PIECE_BYTES or len(group) == BATCH_ROWS):
+            yield tuple(group)
+            group, total = [], 0
+        group.append(file)
+        total += size
+    if group:
+        yield tuple(group)

@@ -1,0 +1,71 @@
+"""CSV and TSV. Parsed by the csv module, because Arrow lets an unclosed quote swallow the rows after it."""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+
+from tfr_dist.corpus.batch import Batch, Request
+from tfr_dist.corpus.files.columns import to_batch
+from tfr_dist.corpus.files.dialects import filled_width, find_dialect, fits, row_weight
+from tfr_dist.corpus.files.file import File
+from tfr_dist.corpus.files.kinds import Preview, commonest, kind_of_cell
+from tfr_dist.corpus.files.limits import chunked, first_rows
+from tfr_dist.corpus.files.names import ColumnNames, listed
+from tfr_dist.errors import InputError
+
+_Rows = Iterator[tuple[int, list[str]]]
+
+
+def preview(file: File) -> Preview:
+    header, rows = _open_table(file)
+    head = first_rows(rows, row_weight)
+    columns = {
+        name: commonest(kind_of_cell(cells[position]) for _, cells in head)
+        for position, name in enumerate(header)
+        if name.strip()  # such as the row numbers that pandas and R write
+    }
+    return Preview(columns, bool(head))
+
+
+def batches(file: File, request: Request) -> Iterator[Batch]:
+    header, rows = _open_table(file)
+    if not header:
+        return
+    positions = ColumnNames(header, file.name).positions(request)
+    done = 0
+    for chunk in chunked(rows, row_weight):
+        columns = {
+            name: pa.array([cells[position] for _, cells in chunk], pa.string())
+            for name, position in positions.items()
+        }
+        yield to_batch(pa.table(columns or {"": pa.nulls(len(chunk))}), request, file.name, done)
+        done += len(chunk)
+
+
+def _open_table(file: File) -> tuple[list[str], _Rows]:
+    rows = find_dialect(file).rows(file)
+    _, header = next(rows, (0, []))
+    names = header[: filled_width(header)]
+    if names and _looks_like_data(names):
+        raise InputError(f"{file.name} starts with numbers, not a header. Add a first row of column names.")
+    return names, _checked(rows, header, file)
+
+
+def _looks_like_data(names: list[str]) -> bool:
+    numbered = [str(number) for number in range(len(names) + 1)]
+    is_numbering = names in (numbered[:-1], numbered[1:])
+    return not is_numbering and all(kind_of_cell(name) == "number" for name in names)
+
+
+def _checked(rows: _Rows, header: list[str], file: File) -> _Rows:
+    has_columns = len(header) > 1
+    for line, cells in rows:
+        if has_columns and cells in (header, [""]):  # joining files end to end repeats the header
+            continue
+        if not fits(cells, header):
+            raise InputError(
+                f"{file.name}, line {line}: the row has {len(cells)} cell(s), but the header has "
+                f"{len(header)} ({listed(header)}). Put quotes around text that holds a separator or a line "
+                "break, and remove any notes above or below the table."
+            )
+        yield line, cells
