@@ -1,0 +1,45 @@
+"""What one would write without adaptation: read, TF-IDF, a linear SVM, write.
+
+It is the yardstick for speed, so it imports nothing that such a script would not.
+"""
+
+import argparse
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import pandas as pd
+from scipy import sparse
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.svm import LinearSVC
+
+
+def tfidf(
+    source: Sequence[str], target: Iterable[str], ngrams: int = 1
+) -> tuple[sparse.csr_matrix, sparse.csr_matrix]:
+    """Source and target features, with the vocabulary and its weights taken from both."""
+    vectorizer = TfidfVectorizer(sublinear_tf=True, min_df=2, max_df=0.5, ngram_range=(1, ngrams))
+    features = vectorizer.fit_transform([*source, *target])
+    return features[: len(source)], features[len(source) :]
+
+
+def read_table(path: Path) -> pd.DataFrame:
+    if path.suffix == ".parquet":
+        return pd.read_parquet(path)
+    return pd.read_csv(path, dtype=str, keep_default_na=False)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(prog="python -m pipelines.plain", description=__doc__)
+    parser.add_argument("source", type=Path, help="CSV or Parquet with the columns text and label")
+    parser.add_argument("target", type=Path, help="CSV or Parquet with the columns id and text")
+    parser.add_argument("--out", type=Path, required=True, help="the CSV of predictions to write")
+    options = parser.parse_args(arguments)
+
+    source, target = read_table(options.source), read_table(options.target)
+    source_features, target_features = tfidf(source["text"].tolist(), target["text"].tolist())
+    predictions = LinearSVC().fit(source_features, source["label"]).predict(target_features)
+    pd.DataFrame({"id": target["id"], "prediction": predictions}).to_csv(options.out, index=False)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,122 @@
+"""Time TFR against a plain script, files to files, and against skada's transfer component analysis."""
+
+import argparse
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+from time import perf_counter
+
+import numpy as np
+
+from pipelines.datasets import MissingDataError
+from pipelines.markdown import print_header, print_row
+from pipelines.measure import CommandError, Measurement, measure
+from pipelines.plain import read_table
+from pipelines.tasks import SUITES, Task
+from tfr_dist import TFR
+
+TFR_OPTIONS = ("--solver", "dense", "--workers", "2")
+
+
+def compare_with_plain_script(task: Task, repeats: int) -> None:
+    plain_runs, tfr_runs = [], []
+    with TemporaryDirectory(prefix="tfr-speed-") as scratch:
+        folder = Path(scratch)
+        files = task.write(folder)
+        plain_output = folder / "plain.csv"
+        # The two take turns, so that a change in the machine's load falls on both.
+        for repeat in range(repeats):
+            run = folder / f"run-{repeat}"
+            plain_runs.append(
+                measure([sys.executable, "-m", "pipelines.plain", *files, "--out", plain_output])
+            )
+            tfr_runs.append(
+                measure([sys.executable, "-m", "tfr_dist", "fit", *files, "--out", run, *TFR_OPTIONS])
+            )
+        plain_accuracy, tfr_accuracy = _accuracy(task, plain_output), _accuracy(task, run / "predictions.csv")
+
+    rows = len(task.source_labels) + len(task.target_labels)
+    print_header(
+        f"{task.name}, {rows:,} documents",
+        f"seconds, median of {repeats}",
+        "times the plain script",
+        "peak memory, GiB",
+        "accuracy",
+    )
+    plain_seconds = median(run.seconds for run in plain_runs)
+    _print_runs("plain script", plain_runs, plain_seconds, plain_accuracy)
+    _print_runs(f"`tfr fit {' '.join(TFR_OPTIONS)}`", tfr_runs, plain_seconds, tfr_accuracy)
+
+
+def _accuracy(task: Task, predictions: Path) -> float:
+    return 100 * np.mean(read_table(predictions)["prediction"].to_numpy() == task.target_labels.astype(str))
+
+
+def _print_runs(name: str, runs: Sequence[Measurement], plain_seconds: float, accuracy: float) -> None:
+    seconds = median(run.seconds for run in runs)
+    gibibytes = max(run.peak_bytes for run in runs) / 2**30
+    print_row(name, f"{seconds:.1f}", f"{seconds / plain_seconds:.2f}", f"{gibibytes:.2f}", f"{accuracy:.1f}")
+
+
+def shifted_domains(rows_per_side: int = 2000, features: int = 100) -> Task:
+    """Two overlapping Gaussian classes, both moved by the same offset in the target."""
+    generator = np.random.default_rng(0)
+    class_means = generator.normal(scale=0.25, size=(2, features))
+    offset = generator.normal(scale=0.5, size=features)
+    labels = generator.integers(2, size=(2, rows_per_side))
+    source, target = class_means[labels] + generator.normal(size=(2, rows_per_side, features))
+    return Task("shifted Gaussians", source, labels[0], target + offset, labels[1])
+
+
+def compare_with_skada(task: Task, repeats: int) -> None:
+    try:
+        from skada import TransferComponentAnalysisAdapter
+    except ImportError:
+        sys.exit("The comparison with skada needs that package: pip install -e '.[bench]'")
+
+    rows = np.vstack(task.matrices())
+    # In skada's convention, which TFR shares, a negative domain is the target and -1 masks a label.
+    domain = np.repeat([1, -1], [len(task.source_labels), len(task.target_labels)])
+    labels = np.concatenate([task.source_labels, np.full(len(task.target_labels), -1)])
+
+    def seconds_to_fit(estimator_type: Callable) -> float:
+        start = perf_counter()
+        estimator_type().fit(rows, labels, sample_domain=domain)
+        return perf_counter() - start
+
+    turns = [(seconds_to_fit(TransferComponentAnalysisAdapter), seconds_to_fit(TFR)) for _ in range(repeats)]
+    skada_seconds, tfr_seconds = np.median(turns, axis=0)
+    print_header(
+        f"`fit` on {len(rows):,} generated rows of {rows.shape[1]} features",
+        f"seconds, median of {repeats}",
+        "times faster than skada",
+    )
+    for name, seconds in (
+        ("skada's `TransferComponentAnalysisAdapter()`", skada_seconds),
+        ("`TFR()`", tfr_seconds),
+    ):
+        print_row(name, f"{seconds:.2f}", f"{skada_seconds / seconds:.1f}")
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(prog="python -m pipelines.speed", description=__doc__)
+    parser.add_argument("comparison", nargs="?", choices=["files", "skada"], help="default: both")
+    parser.add_argument("--repeats", type=int, default=3, metavar="N", help="runs of each side (default: 3)")
+    options = parser.parse_args(arguments)
+    if options.repeats < 1:
+        parser.error("--repeats must be at least 1")
+
+    try:
+        if options.comparison != "skada":
+            compare_with_plain_script(next(SUITES["newsgroups"]()), options.repeats)
+            print()
+        if options.comparison != "files":
+            compare_with_skada(shifted_domains(), options.repeats)
+    except (MissingDataError, CommandError) as error:
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,190 @@
+"""The benchmark tasks, grouped into suites. docs/data.md defines them in words."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import combinations, permutations
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.preprocessing import StandardScaler, normalize
+
+from pipelines.datasets import Matrix, load_matrix, load_posts, load_reviews
+from pipelines.plain import tfidf
+
+Rows: TypeAlias = list[str] | Matrix
+# A label and n: keep every n-th row with that label, or none of them if n is 0.
+Thinning = Mapping[str | int, int]
+
+SOURCE_GROUPS = {
+    "comp": ("comp.graphics", "comp.os.ms-windows.misc"),
+    "rec": ("rec.autos", "rec.motorcycles"),
+    "sci": ("sci.crypt", "sci.electronics"),
+    "talk": ("talk.politics.guns", "talk.politics.mideast"),
+}
+TARGET_GROUPS = {
+    "comp": ("comp.sys.ibm.pc.hardware", "comp.sys.mac.hardware"),
+    "rec": ("rec.sport.baseball", "rec.sport.hockey"),
+    "sci": ("sci.med", "sci.space"),
+    "talk": ("talk.politics.misc", "talk.religion.misc"),
+}
+TOPICS = tuple(SOURCE_GROUPS)
+PRODUCTS = ("books", "dvd", "electronics", "kitchen")
+PRODUCT_PAIRS = tuple(permutations(PRODUCTS, 2))
+PRODUCT_CYCLE = tuple(zip(PRODUCTS, PRODUCTS[1:] + PRODUCTS[:1], strict=True))
+NEGATIVE_REVIEW = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """Labelled source rows and target rows. The target's labels are for scoring only."""
+
+    name: str
+    source: Rows
+    source_labels: np.ndarray
+    target: Rows
+    target_labels: np.ndarray
+    ngrams: int = 1
+
+    @property
+    def is_text(self) -> bool:
+        return isinstance(self.source, list)
+
+    def matrices(self) -> tuple[Matrix, Matrix]:
+        """Source and target features, for models that do not read text."""
+        if isinstance(self.source, list):
+            return tfidf(self.source, self.target, self.ngrams)
+        return self.source, self.target
+
+    def write(self, folder: Path) -> tuple[Path, Path]:
+        """Write the source and the target as files that ``tfr fit`` reads."""
+        folder.mkdir(parents=True, exist_ok=True)
+        return (
+            _write_side(folder / "source", self.source, self.source_labels),
+            _write_side(folder / "target", self.target, self.target_labels),
+        )
+
+
+def _write_side(stem: Path, rows: Rows, labels: np.ndarray) -> Path:
+    if isinstance(rows, list):
+        path = stem.with_suffix(".csv")
+        table = pd.DataFrame({"text": rows, "label": labels})
+        # With CRLF as the terminator, a text holding a lone carriage return is quoted too.
+        table.to_csv(path, index_label="id", lineterminator="\r\n")
+        return path
+    path = stem.with_suffix(".npz")
+    if isinstance(rows, np.ndarray):
+        np.savez(path, X=rows, y=labels)
+    else:
+        # The keys of scipy.sparse.save_npz, which has no room for the labels.
+        csr = sparse.csr_matrix(rows)
+        np.savez(
+            path,
+            format=b"csr",
+            shape=csr.shape,
+            data=csr.data,
+            indices=csr.indices,
+            indptr=csr.indptr,
+            y=labels,
+        )
+    return path
+
+
+def _thin(table: pd.DataFrame, thinning: Thinning) -> pd.DataFrame:
+    keep = np.ones(len(table), dtype=bool)
+    for label, step in thinning.items():
+        positions = np.flatnonzero(table["label"] == label)
+        keep[positions] = False
+        if step:
+            keep[positions[::step]] = True
+    return table[keep]
+
+
+def _text_task(name: str, source: pd.DataFrame, target: pd.DataFrame, ngrams: int = 1) -> Task:
+    source_labels, target_labels = (np.array(side["label"].tolist()) for side in (source, target))
+    return Task(name, source["text"].tolist(), source_labels, target["text"].tolist(), target_labels, ngrams)
+
+
+def _posts_on(
+    posts: pd.DataFrame, topics: Sequence[str], groups: Mapping[str, Sequence[str]]
+) -> pd.DataFrame:
+    topic_of_group = {group: topic for topic in topics for group in groups[topic]}
+    return posts.assign(label=posts["group"].map(topic_of_group)).dropna(subset="label")
+
+
+def _topic_pairs(
+    source_steps: tuple[int, int] = (1, 1), target_steps: tuple[int, int] = (1, 1)
+) -> Iterator[Task]:
+    """One task for each pair of topics; the steps thin the pair's first and second topic."""
+    posts = load_posts()
+    for pair in combinations(TOPICS, 2):
+        source = _thin(_posts_on(posts, pair, SOURCE_GROUPS), dict(zip(pair, source_steps, strict=True)))
+        target = _thin(_posts_on(posts, pair, TARGET_GROUPS), dict(zip(pair, target_steps, strict=True)))
+        yield _text_task(" vs ".join(pair), source, target)
+
+
+def _four_topics(target_thinnings: Mapping[str, Thinning]) -> Iterator[Task]:
+    posts = load_posts()
+    source, target = (_posts_on(posts, TOPICS, groups) for groups in (SOURCE_GROUPS, TARGET_GROUPS))
+    for name, thinning in target_thinnings.items():
+        yield _text_task(name, source, _thin(target, thinning))
+
+
+def _amazon(pairs: Sequence[tuple[str, ...]], source_step: int = 1, target_step: int = 1) -> Iterator[Task]:
+    """One task for each pair of product types; the steps thin the negative reviews."""
+    reviews = load_reviews()
+    for source_product, target_product in pairs:
+        source = _thin(reviews[reviews["domain"] == source_product], {NEGATIVE_REVIEW: source_step})
+        target = _thin(reviews[reviews["domain"] == target_product], {NEGATIVE_REVIEW: target_step})
+        yield _text_task(f"{source_product} > {target_product}", source, target, ngrams=2)
+
+
+def _unit_rows(name: str) -> tuple[Matrix, np.ndarray]:
+    rows, labels = load_matrix(name)
+    return normalize(rows), labels
+
+
+def _ordered_pairs(domains: Mapping[str, tuple[Matrix, np.ndarray]]) -> Iterator[Task]:
+    for source, target in permutations(domains, 2):
+        yield Task(f"{source} > {target}", *domains[source], *domains[target])
+
+
+def _reuters() -> Iterator[Task]:
+    for pair in ("orgs_people", "orgs_places", "people_places"):
+        source, target = _unit_rows(f"reuters/{pair}_src.npz"), _unit_rows(f"reuters/{pair}_tar.npz")
+        yield Task(pair.replace("_", " vs "), *source, *target)
+
+
+def _office() -> Iterator[Task]:
+    domains = {}
+    for name in ("amazon", "caltech", "dslr", "webcam"):
+        counts, labels = load_matrix(f"office_caltech_surf/{name}.npz")
+        domains[name] = normalize(StandardScaler().fit_transform(normalize(counts, norm="l1"))), labels
+    yield from _ordered_pairs(domains)
+
+
+def _digits() -> Iterator[Task]:
+    yield from _ordered_pairs({name: _unit_rows(f"usps_mnist/{name}.npz") for name in ("usps", "mnist")})
+
+
+SUITES: dict[str, Callable[[], Iterator[Task]]] = {
+    "newsgroups": _topic_pairs,
+    "newsgroups-4": partial(_four_topics, {"all four topics": {}}),
+    "newsgroups-skewed": partial(_topic_pairs, target_steps=(4, 1)),
+    "newsgroups-rare": partial(_topic_pairs, target_steps=(1, 9)),
+    "newsgroups-skewed-source": partial(_topic_pairs, source_steps=(4, 1)),
+    "newsgroups-skewed-both": partial(_topic_pairs, source_steps=(4, 1), target_steps=(4, 1)),
+    "newsgroups-4-skewed": partial(
+        _four_topics,
+        {"little talk": {"talk": 5}, "little comp and rec": {"comp": 4, "rec": 2}, "no sci": {"sci": 0}},
+    ),
+    "amazon": partial(_amazon, PRODUCT_PAIRS),
+    "amazon-skewed": partial(_amazon, PRODUCT_CYCLE, target_step=4),
+    "amazon-skewed-both": partial(_amazon, PRODUCT_CYCLE, source_step=4, target_step=4),
+    "reuters": _reuters,
+    "office": _office,
+    "digits": _digits,
+}

@@ -1,0 +1,27 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+if "PYTEST_XDIST_WORKER" in os.environ:
+    # The test processes already fill the cores. BLAS reads these when it loads, as do child processes.
+    for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
+        os.environ[variable] = "1"
+
+settings.register_profile("repeatable", derandomize=True, deadline=None, max_examples=20)
+settings.load_profile("repeatable")
+
+
+@pytest.fixture(scope="session")
+def data_dir():
+    """The benchmark data. CI must have it, so that these tests cannot be skipped there unnoticed."""
+    folder = os.environ.get("TFR_DATA")
+    if not folder:
+        reason = "TFR_DATA does not name the benchmark data; see docs/data.md"
+        if os.environ.get("CI"):
+            pytest.fail(reason)
+        pytest.skip(reason)
+    if not Path(folder).is_dir():
+        pytest.fail(f"TFR_DATA is {folder}, which is not a folder; see docs/data.md")
+    return Path(folder)

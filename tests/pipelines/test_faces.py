@@ -1,0 +1,23 @@
+import numpy as np
+
+from pipelines import faces
+
+PEOPLE = np.repeat(np.arange(20), 6)
+
+
+def test_every_person_gets_the_same_number_of_training_images():
+    first, second = (faces.choose_training_images(PEOPLE, 2, seed) for seed in (0, 1))
+
+    assert np.bincount(PEOPLE[first]).tolist() == [2] * 20
+    assert not np.array_equal(first, second)
+
+
+def test_the_embedding_recognises_people_that_the_source_lacks():
+    generator = np.random.default_rng(0)
+    source, target = generator.normal(size=(2, 20, 128))[:, PEOPLE] + generator.normal(0, 0.1, (2, 120, 128))
+    training = faces.choose_training_images(PEOPLE, 2, seed=0)
+
+    trial = faces.run_trial((source, PEOPLE), (target, PEOPLE + 100), training, {})
+
+    assert trial.plain == 100
+    assert trial.adapted > 90
