@@ -60,9 +60,7 @@ def write_table(location: str, tables: Iterable[pa.Table]) -> int:
         with _reported(location):
             streams.close()
             check_output(location)  # a file of that name may have appeared since
-            # Plain `mv` would expand wildcards in the name.
-            rename = filesystem.mv if "file" in filesystem.protocol else filesystem.cp_file
-            rename(temporary, path)
+            filesystem.mv(temporary, path)
     finally:
         with suppress(OSError):
             streams.close()

@@ -59,6 +59,7 @@ def _looks_like_data(names: list[str]) -> bool:
 
 def _checked(rows: _Rows, header: list[str], file: File) -> _Rows:
     has_columns = len(header) > 1
+    width = None
     for line, cells in rows:
         if has_columns and cells in (header, [""]):  # joining files end to end repeats the header
             continue
@@ -67,5 +68,12 @@ def _checked(rows: _Rows, header: list[str], file: File) -> _Rows:
                 f"{file.name}, line {line}: the row has {len(cells)} cell(s), but the header has "
                 f"{len(header)} ({listed(header)}). Put quotes around text that holds a separator or a line "
                 "break, and remove any notes above or below the table."
+            )
+        # Empty cells at the end are padding only if every row has them; else a stray separator moved them.
+        width = width or len(cells)
+        if len(cells) != width:
+            raise InputError(
+                f"{file.name}, line {line}: the row has {len(cells)} cell(s), but those above have {width}. "
+                "Put quotes around text that holds a separator."
             )
         yield line, cells

@@ -122,11 +122,11 @@ class File:
         if self.compression != "zip":
             return compr[self.compression](stream, mode="rb")
         # fsspec would take the first member and say nothing of the others.
-        archive = zipfile.ZipFile(stream)
-        members = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX/" not in name]
-        if len(members) != 1:
-            raise InputError(f"{self.name} holds {len(members)} files, not one. Unpack it first.")
         try:
+            archive = zipfile.ZipFile(stream)
+            members = [name for name in archive.namelist() if name[-1:] != "/" and "__MACOSX/" not in name]
+            if len(members) != 1:
+                raise InputError(f"{self.name} holds {len(members)} files, not one. Unpack it first.")
             return archive.open(members[0])
         except RuntimeError as error:  # a password, or a method that Python lacks
             raise InputError(f"{self.name} cannot be read ({error}). Unpack it first.") from error
