@@ -1,5 +1,9 @@
 """Problems that a user can act on. The command line prints these without a traceback."""
 
+import math
+from collections.abc import Iterable
+from numbers import Integral, Real
+
 
 class TFRError(Exception):
     """Base of every error whose message is written for the user."""
@@ -15,3 +19,22 @@ class ResourceError(TFRError, RuntimeError):
 
 class TFRWarning(UserWarning):
     """The result is usable, but deserves a second look."""
+
+
+def require_number(name: str, value: object, *, least: float = 0, strict: bool = False) -> None:
+    """Refuse anything but a finite number from `least` up; `strict` leaves `least` itself out."""
+    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+    if not least <= number < math.inf or (strict and number == least):
+        raise InputError(
+            f"{name} must be a number {'above' if strict else 'of at least'} {least:g}, not {value!r}."
+        )
+
+
+def require_count(name: str, value: object, *, least: int = 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+
+
+def require_choice(name: str, value: object, choices: Iterable[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")

@@ -25,6 +25,7 @@ class Corpus:
     pieces: tuple[Piece, ...]
     files: tuple[str, ...]
     size_bytes: int
+    open_ended: bool  # svmlight: a row is only as wide as its last entry
 
     def find(self, name: str) -> str | None:
         """The column's real name: an exact match, or else one that ignores case and outer spaces."""
@@ -66,15 +67,17 @@ def open_corpus(location: str, *, encoding: str = "utf-8") -> Corpus:
     _check_encoding(encoding)
     files = locate(location, encoding)
     pieces: list[Piece]
+    open_ended = False
     if are_tables(files, location, named_directly=files[0].path == resolve(location)[1]):
         filled = [file for file in files if file.size != 0]
         columns = _table_columns(filled, location)
         pieces = [TablesPiece(group) for group in _grouped(filled)]
+        open_ended = reader_for(filled[0]) is svmlight
     else:
         columns = document_columns(files)
         pieces = [DocumentsPiece(group, location, tuple(columns)) for group in _grouped(files)]
     size_bytes = sum(file.size or 0 for file in files)
-    return Corpus(location, columns, tuple(pieces), tuple(file.url for file in files), size_bytes)
+    return Corpus(location, columns, tuple(pieces), tuple(file.url for file in files), size_bytes, open_ended)
 
 
 def _check_encoding(encoding: str) -> None:

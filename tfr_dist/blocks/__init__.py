@@ -1,0 +1,1 @@
+"""The plan, and the Dask tasks behind the kernel operators."""

@@ -1,0 +1,119 @@
+"""Every view of the training rows, and the few statistics that kernels need of them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+
+import numpy as np
+from scipy import sparse
+
+from tfr_dist.arrays import Array, squared_norms
+from tfr_dist.blocks.shards import Layout, ShardedMatrix, given_rows
+from tfr_dist.errors import InputError
+from tfr_dist.execution.workspace import Workspace
+from tfr_dist.kernels.definitions import Base
+from tfr_dist.storage.blocks import BlockStore
+from tfr_dist.storage.records import fingerprint
+
+
+@dataclass(frozen=True)
+class Summary:
+    mean: Array
+    scatter: float  # the sum of squared distances to the mean
+    norms: Array  # squared, of each row
+    signatures: Array  # a random projection of each row
+
+    @property
+    def spread(self) -> float:
+        """r^2, half the mean squared distance between rows. Eight digits, so that no sharding changes it."""
+        return float(f"{self.scatter / len(self.norms):.7e}")
+
+
+@dataclass(frozen=True)
+class Features:
+    workspace: Workspace
+    views: Mapping[str, ShardedMatrix]
+    seed: int
+    _summaries: dict[ShardedMatrix, Summary] = field(default_factory=dict)
+
+    @property
+    def layout(self) -> Layout:
+        return next(iter(self.views.values())).layout
+
+    def matrix(self, base: Base) -> ShardedMatrix:
+        matrix = self.views[str(base.view)]
+        if base.columns is not None and max(base.columns) >= matrix.width:
+            raise InputError(
+                f"A kernel asks for column {max(base.columns)}, but the view {base.view!r} has only "
+                f"{matrix.width}, counted from 0."
+            )
+        return replace(matrix, columns=base.columns)
+
+    def summary(self, base: Base) -> Summary:
+        matrix = self.matrix(base)
+        if matrix not in self._summaries:
+            tasks = [partial(_summarise, matrix, shard) for shard in self.layout.shards]
+            self._summaries[matrix] = self.workspace.reduce(None, tasks, _merge_summaries)
+        return self._summaries[matrix]
+
+    def empty_rows(self) -> Array:
+        """Whether each row is zero in every view."""
+        return np.all([self.summary(Base(view)).norms == 0 for view in self.views], axis=0)
+
+    @cached_property
+    def ranks(self) -> Array:
+        """A random order of the rows that follows their content, so that shuffled input gives the same samples."""
+        signatures = self.summary(Base(next(iter(self.views)))).signatures
+        bits = signatures.astype(np.float32).view(np.uint32).astype(np.uint64)
+        bits[self.layout.n_source :] |= np.uint64(2**63)
+        order = np.argsort(bits, kind="stable")
+        # Equal rows are told apart by their turn, or a sample would take all of them or none.
+        turn = np.arange(len(bits)) - np.searchsorted(bits[order], bits[order])
+        keys = np.empty_like(bits)
+        keys[order] = _scramble(_scramble(bits[order] + np.uint64(self.seed)) + turn.astype(np.uint64))
+        return np.argsort(np.argsort(keys, kind="stable"))
+
+    def sample(self, rows: Array, count: int) -> Array:
+        """Up to `count` of `rows`, in ascending order."""
+        return np.sort(rows[np.argsort(self.ranks[rows])[:count]])
+
+    def subset(self, rows: Array, block_rows: int) -> "Features":
+        """Some rows, in ascending order, as a small problem for the driver alone."""
+        n_source = int(np.searchsorted(rows, self.layout.n_source))
+        layout = Layout.even(n_source, len(rows) - n_source, block_rows)
+        workspace = self.workspace.on_driver()
+        views = {}
+        for view, matrix in self.views.items():
+            taken = matrix.take(self.workspace, rows)
+            views[view] = ShardedMatrix(f"features/{fingerprint(matrix, rows, layout)}", layout, matrix.width)
+            views[view].build(
+                workspace, None, [partial(given_rows, taken[layout.rows(s)]) for s in layout.shards]
+            )
+        return Features(workspace, views, self.seed)
+
+
+def _scramble(keys: Array) -> Array:
+    """The SplitMix64 mixing function."""
+    keys = (keys ^ (keys >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    keys = (keys ^ (keys >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return keys ^ (keys >> np.uint64(31))
+
+
+def _summarise(matrix: ShardedMatrix, shard: int, store: BlockStore) -> Summary:
+    rows = matrix.read(store, shard).astype(np.float64, copy=False)
+    mean, norms = np.asarray(rows.sum(axis=0)).ravel() / rows.shape[0], squared_norms(rows)
+    if sparse.issparse(rows):
+        scatter = max(0.0, norms.sum() - len(norms) * (mean @ mean))
+    else:
+        scatter = squared_norms(rows - mean).sum()
+    return Summary(mean, float(scatter), norms, rows @ np.random.default_rng(0).standard_normal(len(mean)))
+
+
+def _merge_summaries(parts: list[Summary]) -> Summary:
+    mean = np.average([part.mean for part in parts], axis=0, weights=[len(part.norms) for part in parts])
+    return Summary(
+        mean,
+        sum(part.scatter + len(part.norms) * float(np.square(part.mean - mean).sum()) for part in parts),
+        np.concatenate([part.norms for part in parts]),
+        np.concatenate([part.signatures for part in parts]),
+    )

@@ -1,0 +1,1 @@
+"""What every domain adaptation method shares: fitting, predicting and saving."""

@@ -1,0 +1,152 @@
+"""The base of every method that learns from a labelled source and an unlabelled target."""
+
+import os
+import secrets
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from tfr_dist.arrays import Array
+from tfr_dist.blocks.features import Features
+from tfr_dist.blocks.plan import Plan, Resources
+from tfr_dist.errors import TFRWarning, require_count
+from tfr_dist.estimator.predictor import Predictor, empty_documents_note, reads_text
+from tfr_dist.estimator.saving import save_estimator
+from tfr_dist.execution.workspace import Workspace, open_workspace
+from tfr_dist.inputs.columns import request_for
+from tfr_dist.inputs.conventions import read_training_data
+from tfr_dist.inputs.domains import TrainingData
+from tfr_dist.inputs.rows import as_rows
+from tfr_dist.inputs.vectorising import vectorise
+from tfr_dist.kernels.maps import FeatureMap
+from tfr_dist.numerics.readouts import Readout
+from tfr_dist.views import View
+
+COLLAPSE_SHARE = 0.97
+
+
+@dataclass(frozen=True)
+class Learned:
+    """What a method hands back."""
+
+    feature_map: FeatureMap
+    readout: Readout
+    embedding: Array  # of every training row, the source's first
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a run needs of a fit beyond the model."""
+
+    features: Features
+    embedding: Array
+    target_probabilities: Array
+
+
+class DomainAdapter(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    __metadata_request__fit: ClassVar[dict[str, object]] = {"sample_domain": True}
+
+    views: Mapping[str, View] | None
+    store: "str | os.PathLike[str] | None"
+    random_state: int | None
+
+    def fit(self, X: Any, y: Any = None, Xt: Any = None, *, sample_domain: Any = None) -> Self:
+        """Call as `fit(Xs, ys, Xt)`, or as `fit(X, y, sample_domain=domain)` with target rows negative.
+
+        Rows may be an array, a sparse matrix, a data frame or raw text. The `y` of target rows is never read.
+        """
+        self._check_settings()
+        with open_workspace(self.store) as workspace:
+            data = read_training_data(workspace, self.views, X, y, Xt, sample_domain)
+            self._fit_data(workspace, data, self._plan(data, Resources.of(workspace)))
+        for note in self.warnings_:
+            warnings.warn(note, TFRWarning, stacklevel=2)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None, Xt: Any = None, *, sample_domain: Any = None) -> Array:
+        """The features of `X`, in its order."""
+        return self.fit(X, y, Xt, sample_domain=sample_domain).transform(X)
+
+    def transform(self, X: Any) -> Array:
+        """The learned features."""
+        return self._answer("transform", X)
+
+    def decision_function(self, X: Any) -> Array:
+        """A score for each class; with two classes, the second's less the first's."""
+        return self._answer("decision_function", X)
+
+    def predict(self, X: Any) -> Array:
+        return self._answer("predict", X)
+
+    def predict_proba(self, X: Any) -> Array:
+        """One column for each of `classes_`."""
+        return self._answer("predict_proba", X)
+
+    def save(self, path: "str | os.PathLike[str]") -> None:
+        """Write the fitted model to a file or URL that `tfr_dist.load` reads."""
+        check_is_fitted(self, "predictor_")
+        save_estimator(self, path)
+
+    def _check_settings(self) -> None:
+        if self.random_state is not None:
+            require_count("random_state", self.random_state, least=0)
+
+    def _plan(self, data: TrainingData, resources: Resources) -> Plan:
+        """How the fit will run. Refuses one that cannot."""
+        raise NotImplementedError
+
+    def _learn(self, features: Features, data: TrainingData, plan: Plan) -> Learned:
+        raise NotImplementedError
+
+    def _fit_data(self, workspace: Workspace, data: TrainingData, plan: Plan) -> Outcome:
+        seed = secrets.randbits(32) if self.random_state is None else int(self.random_state)
+        features, encoders = vectorise(workspace, data, plan.block_rows, seed)
+        learned = self._learn(features, data, plan)
+        scores = learned.readout.scores(learned.embedding[len(data.source) :])
+        self.predictor_ = Predictor(encoders, learned.feature_map, learned.readout, data.classes)
+        self.classes_ = data.classes
+        self.n_features_in_ = sum(matrix.width for matrix in features.views.values())
+        self.n_empty_ = int(features.empty_rows().sum()) if reads_text(encoders.values()) else 0
+        self.target_shares_ = np.bincount(scores.argmax(axis=1), minlength=len(data.classes)) / len(scores)
+        self.warnings_ = self._notes(data) + learned.notes
+        return Outcome(features, learned.embedding, learned.readout.probabilities(scores))
+
+    def _notes(self, data: TrainingData) -> list[str]:
+        notes = []
+        if data.n_unlabelled:
+            notes.append(f"Source rows without a label, left out: {data.n_unlabelled:,}.")
+        if self.n_empty_:
+            notes.append(empty_documents_note(self.n_empty_, "the source or target"))
+        largest = int(self.target_shares_.argmax())
+        if self.target_shares_[largest] >= COLLAPSE_SHARE and len(data.target) > 1:
+            notes.append(
+                f"The class {self.classes_.tolist()[largest]!r} takes {self.target_shares_[largest]:.1%} of the "
+                "target. Unless you expect that, the fit has collapsed: give the shares with --target-prior "
+                "(target_prior= in Python)."
+            )
+        return notes
+
+    def _answer(self, method: str, X: Any) -> Array:
+        check_is_fitted(self, "predictor_")
+        predictor, rows = self.predictor_, as_rows(X, "X")
+        keys = predictor.bind(rows)
+        parts, n_empty = [predictor.answer(method, np.zeros((0, predictor.n_outputs)))], 0
+        for piece in rows.pieces:
+            for batch in piece.batches(request_for(keys.values())):
+                features, empty = predictor.embed(batch, keys, rows)
+                parts.append(predictor.answer(method, features))
+                n_empty += empty
+        if n_empty:
+            warnings.warn(empty_documents_note(n_empty, "X"), TFRWarning, stacklevel=3)
+        return np.concatenate(parts)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.string = True
+        return tags

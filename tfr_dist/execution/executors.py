@@ -1,0 +1,132 @@
+"""The same Dask tasks, on a client's workers or on this process's threads."""
+
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING, Any, Protocol
+
+import dask
+from dask.delayed import Delayed
+from dask.system import CPU_COUNT
+from threadpoolctl import ThreadpoolController
+
+from tfr_dist.errors import ResourceError
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+
+class Executor(Protocol):
+    def compute(
+        self, wanted: Sequence[Delayed], steps: Sequence[Delayed], tick: Callable[[], None]
+    ) -> list[Any]:
+        """The values of `wanted`. Calls `tick` as each of `steps` finishes."""
+        ...
+
+    def slots(self) -> int:
+        """How many tasks run at once."""
+        ...
+
+    def memory_per_slot(self) -> int | None:
+        """The least that any worker's thread has, or None where tasks share the driver's memory."""
+        ...
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+@dataclass(frozen=True)
+class Threads:
+    count: int = CPU_COUNT
+
+    def compute(
+        self, wanted: Sequence[Delayed], steps: Sequence[Delayed], tick: Callable[[], None]
+    ) -> list[Any]:
+        keys = {step.key for step in steps}
+
+        def after_task(key: object, *_: object) -> None:
+            if key in keys:
+                tick()
+
+        parallel = self.count > 1 and len(steps) > 1
+        with _thread_pools().limit(limits=1, user_api="blas") if parallel else nullcontext():
+            results = dask.compute(
+                *wanted,
+                scheduler="threads" if parallel else "synchronous",
+                num_workers=self.count,
+                optimize_graph=False,
+                callbacks=[(None, None, None, after_task, None)],
+            )
+        return list(results)
+
+    def slots(self) -> int:
+        return self.count
+
+    def memory_per_slot(self) -> None:
+        return None
+
+
+@dataclass(frozen=True)
+class Cluster:
+    client: "Client"
+
+    def compute(
+        self, wanted: Sequence[Delayed], steps: Sequence[Delayed], tick: Callable[[], None]
+    ) -> list[Any]:
+        from distributed import KilledWorker, as_completed
+
+        tasks = {task.key: task for task in (*steps, *wanted)}
+        with warnings.catch_warnings():
+            # Scattering instead, as this warning advises, would lose the data with its worker.
+            warnings.filterwarnings("ignore", "Sending large graph")
+            futures = dict(
+                zip(tasks, self.client.compute(list(tasks.values()), optimize_graph=False), strict=True)
+            )
+        step_keys, wanted_keys = {step.key for step in steps}, {task.key for task in wanted}
+        try:
+            for future in as_completed(futures.values()):
+                if future.status in ("error", "cancelled"):
+                    future.result()
+                if future.key in step_keys:
+                    tick()
+                if future.key not in wanted_keys:
+                    futures.pop(future.key).release()
+            return list(self.client.gather([futures[task.key] for task in wanted]))
+        except KilledWorker as error:
+            raise ResourceError(
+                f"One task ended every worker that ran it, last {error.last_worker.address}. They most likely "
+                "ran out of memory: give each more, or pass a smaller --block-rows."
+            ) from error
+        finally:
+            for future in futures.values():
+                future.release()
+
+    def _workers(self) -> list[dict[str, Any]]:
+        return list(self.client.scheduler_info(n_workers=-1)["workers"].values())
+
+    def slots(self) -> int:
+        return max(1, sum(worker["nthreads"] for worker in self._workers()))
+
+    def memory_per_slot(self) -> int | None:
+        limits = [w["memory_limit"] // w["nthreads"] for w in self._workers() if w["memory_limit"]]
+        return min(limits, default=None)
+
+
+def current_executor() -> Executor:
+    """The current client if there is one. Inside a worker, waiting on other workers could deadlock."""
+    if "distributed" not in sys.modules:
+        return Threads()
+    from distributed import default_client
+    from distributed.worker import thread_state
+
+    if getattr(thread_state, "execution_state", None):
+        return Threads(1)
+    try:
+        return Cluster(default_client())
+    except ValueError:
+        return Threads()

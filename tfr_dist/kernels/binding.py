@@ -1,0 +1,42 @@
+"""From the kernels that a user lists to kernels that each name their view."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from tfr_dist.errors import InputError
+from tfr_dist.kernels.definitions import Base, Custom, Kernel, paper_kernels
+
+
+def bind_kernels(given: object, views: Sequence[str], *, relative: bool = True) -> tuple[Kernel, ...]:
+    """A kernel that names no view is repeated for every view."""
+    if given is None:
+        return tuple(kernel for view in views for kernel in paper_kernels(relative=relative, view=view))
+    listed = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if not listed:
+        raise InputError("kernels is empty. List at least one, or pass None for the default eleven.")
+    bound: list[Kernel] = []
+    for entry in listed:
+        kernel = _as_kernel(entry)
+        if kernel.view is not None and kernel.view not in views:
+            raise InputError(f"The kernel {kernel.name} names a view that is not one of {list(views)}.")
+        bound += [kernel] if kernel.view is not None else [replace(kernel, view=view) for view in views]
+    return tuple(bound)
+
+
+def _as_kernel(entry: object) -> Kernel:
+    if isinstance(entry, Kernel):
+        return entry
+    if callable(entry) and not isinstance(entry, type):
+        return Custom(entry)
+    raise InputError(
+        f"{entry!r} is not a kernel. Use Linear(), Gaussian(width) or Polynomial(degree) from "
+        "tfr_dist.kernels, or a function of two matrices."
+    )
+
+
+def group_by_base(kernels: Sequence[Kernel], chosen: Iterable[int] | None = None) -> dict[Base, list[int]]:
+    """Positions in `kernels`, by the block that they map."""
+    groups: dict[Base, list[int]] = {}
+    for position in range(len(kernels)) if chosen is None else chosen:
+        groups.setdefault(kernels[position].base, []).append(int(position))
+    return groups

@@ -1,0 +1,69 @@
+"""The fitted map from a row to its features. It needs no store and no cluster."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from tfr_dist.arrays import Array, Matrix, squared_norms
+from tfr_dist.kernels.definitions import Kernel
+from tfr_dist.kernels.pairs import Pairs
+
+# New rows meet the anchors in blocks of about this many pairs.
+BLOCK_ENTRIES = 2**23
+
+
+@dataclass(frozen=True)
+class LinearTerm:
+    """A linear kernel needs no training rows: it folds into one weight for each feature."""
+
+    kernel: Kernel
+    weights: Array
+
+    def apply(self, views: Mapping[str, Matrix]) -> Array:
+        return self.kernel.base.select(views[str(self.kernel.view)]) @ self.weights
+
+
+@dataclass(frozen=True)
+class KernelTerm:
+    """sum_m factors[m] k_m(x, anchors) coefficients[m], for kernels of one base."""
+
+    kernels: tuple[Kernel, ...]
+    factors: Array
+    anchors: Matrix
+    spread: float
+    coefficients: Array  # kernels x anchors x outputs; a first axis of length 1 serves every kernel
+    shifted: bool = True
+
+    def apply(self, views: Mapping[str, Matrix]) -> Array:
+        base = self.kernels[0].base
+        rows = base.select(views[str(base.view)])
+        anchor_norms = squared_norms(self.anchors)
+        height = max(1, BLOCK_ENTRIES // len(anchor_norms))
+        features = np.zeros((rows.shape[0], self.coefficients.shape[2]))
+        for start in range(0, len(features), height):
+            part = rows[start : start + height]
+            block = base.block(part, self.anchors, np.float64)
+            features[start : start + height] = self._project(
+                Pairs(block, squared_norms(part), anchor_norms, self.spread)
+            )
+        return features
+
+    def _project(self, pairs: Pairs) -> Array:
+        blocks = (
+            factor * (kernel.shifted(pairs) if self.shifted else kernel.values(pairs))
+            for kernel, factor in zip(self.kernels, self.factors, strict=True)
+        )
+        if len(self.coefficients) == 1:
+            return sum(blocks) @ self.coefficients[0]
+        return sum(block @ own for block, own in zip(blocks, self.coefficients, strict=True))
+
+
+@dataclass(frozen=True)
+class FeatureMap:
+    terms: tuple[LinearTerm | KernelTerm, ...]
+    offset: Array
+
+    def apply(self, views: Mapping[str, Matrix]) -> Array:
+        count = next(iter(views.values())).shape[0]
+        return sum((term.apply(views) for term in self.terms), np.tile(self.offset, (count, 1)))

@@ -1,0 +1,43 @@
+"""Methods by name, and loading a saved model."""
+
+import os
+from typing import Any
+
+from tfr_dist.errors import InputError, require_choice
+from tfr_dist.estimator.adapter import DomainAdapter
+from tfr_dist.estimator.saving import STORED_TYPES
+from tfr_dist.storage.locations import Location
+from tfr_dist.storage.model_file import read_model_file
+from tfr_dist.transfer.paper import PaperTFR
+from tfr_dist.transfer.tfr import TFR
+
+METHODS: dict[str, tuple[type[DomainAdapter], dict[str, Any]]] = {
+    "tfr": (TFR, {}),
+    "paper": (PaperTFR, {}),
+    "paper-avg": (PaperTFR, {"learn_weights": False}),
+}
+
+
+def make_model(method: str, settings: dict[str, Any]) -> DomainAdapter:
+    require_choice("The method", method, METHODS)
+    kind, preset = METHODS[method]
+    known = kind().get_params(deep=False)
+    for name in settings:
+        if name not in known:
+            raise InputError(f"The method {method} has no setting {name}. It has: {', '.join(known)}.")
+    model = kind(**(preset | settings))
+    model._check_settings()
+    return model
+
+
+def load(path: "str | os.PathLike[str]") -> DomainAdapter:
+    """Open a model that `save` or `tfr fit` wrote. The file holds no code, so opening it runs none."""
+    state = read_model_file(Location.of(path), STORED_TYPES)
+    kinds = {kind.__name__: kind for kind, _ in METHODS.values()}
+    if state["estimator"] not in kinds:
+        raise InputError(
+            f"{path} holds a {state['estimator']}, which this version does not know. Upgrade tfr_dist."
+        )
+    model = kinds[state["estimator"]](**state["settings"])
+    vars(model).update(state["fitted"])
+    return model

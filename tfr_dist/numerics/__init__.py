@@ -1,0 +1,1 @@
+"""Operators, linear solvers, simplex steps and neighbour graphs, on plain arrays."""

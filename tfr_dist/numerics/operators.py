@@ -1,0 +1,78 @@
+"""How the solvers see kernels: as operators on N x k matrices, whatever stands behind them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from tfr_dist.arrays import Array, Matrix
+
+# Up to this many columns, one matrix-vector call for each beats a blocked matrix-matrix call.
+FEW_COLUMNS = 4
+
+
+class KernelOperator(Protocol):
+    """sum_m d_m K_m, centred, without the intercept."""
+
+    def times(self, vectors: Array) -> Array: ...
+
+
+class KernelBank(Protocol):
+    """The basis kernels K_m, each centred and scaled to mean diagonal 1."""
+
+    def traces(self, vectors: Array) -> Array:
+        """tr(V' K_m V) for every m."""
+        ...
+
+    def products(self, vectors: Array, chosen: Sequence[int]) -> Array:
+        """K_m V for the chosen m, stacked."""
+        ...
+
+    def combine(self, weights: Array) -> KernelOperator: ...
+
+
+@dataclass(frozen=True)
+class DenseKernel:
+    matrix: Array
+
+    def times(self, vectors: Array) -> Array:
+        return thin_product(self.matrix, vectors).astype(np.float64)
+
+
+@dataclass(frozen=True)
+class LowRank:
+    """columns diag(strengths) columns'"""
+
+    columns: Matrix
+    strengths: Array
+
+    @classmethod
+    def zero(cls, size: int) -> "LowRank":
+        return cls(np.zeros((size, 0)), np.zeros(0))
+
+    def times(self, vectors: Array) -> Array:
+        return self.columns @ (self.strengths[:, None] * (self.columns.T @ vectors))
+
+
+def thin_product(matrix: Matrix, vectors: Array) -> Array:
+    """In the matrix's own precision, so that it is never copied."""
+    vectors = vectors.astype(matrix.dtype, copy=False)
+    if isinstance(matrix, np.ndarray) and 1 < vectors.shape[1] <= FEW_COLUMNS and matrix.size > 2**20:
+        return np.column_stack([matrix @ column for column in np.ascontiguousarray(vectors.T)])
+    return matrix @ vectors
+
+
+def centred(vectors: Array) -> Array:
+    return vectors - vectors.mean(axis=0)
+
+
+def column_dots(left: Array, right: Array) -> Array:
+    return np.einsum("ij,ij->j", left, right, dtype=np.float64)
+
+
+def inverse_scales(diagonal_means: Array, grand_means: Array) -> Array:
+    """What brings each centred kernel to mean diagonal 1. A constant kernel has nothing left, and gets 0."""
+    scales = diagonal_means - grand_means
+    usable = scales > 1e-9 * np.abs(diagonal_means) + 1e-30
+    return usable / np.where(usable, scales, 1)

@@ -1,0 +1,56 @@
+"""From a row's features to a score and a probability for each class."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tfr_dist.arrays import Array
+from tfr_dist.kernels.pairs import squared_distances
+
+ROWS_AT_ONCE = 1024
+
+
+def softmax(scores: Array) -> Array:
+    shares = np.exp(scores - scores.max(axis=1, keepdims=True))
+    return shares / shares.sum(axis=1, keepdims=True)
+
+
+@dataclass(frozen=True)
+class LargestScore:
+    """The features are class scores already."""
+
+    bias: Array
+    temperature: float
+
+    def scores(self, features: Array) -> Array:
+        return features + self.bias
+
+    def probabilities(self, scores: Array) -> Array:
+        return softmax(scores / self.temperature)
+
+
+@dataclass(frozen=True)
+class NearestRow:
+    """1-NN. A class's score is minus the squared distance to its nearest labelled row."""
+
+    rows: Array  # grouped by class
+    starts: Array  # where each class begins
+
+    @classmethod
+    def of(cls, rows: Array, labels: Array) -> "NearestRow":
+        order = np.argsort(labels, kind="stable")
+        return cls(rows[order], np.searchsorted(labels[order], np.arange(labels.max() + 1)))
+
+    def scores(self, features: Array) -> Array:
+        scores = np.empty((len(features), len(self.starts)))
+        for at in range(0, len(features), ROWS_AT_ONCE):
+            distances = squared_distances(features[at : at + ROWS_AT_ONCE], self.rows, np.float64)
+            scores[at : at + ROWS_AT_ONCE] = -np.minimum.reduceat(distances, self.starts, axis=1)
+        return scores
+
+    def probabilities(self, scores: Array) -> Array:
+        """In inverse proportion to the squared distances."""
+        return softmax(-np.log(np.maximum(-scores, 1e-300)))
+
+
+Readout = LargestScore | NearestRow

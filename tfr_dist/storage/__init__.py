@@ -1,0 +1,1 @@
+"""zarr stores: scratch blocks, and the model file."""

@@ -1,0 +1,93 @@
+"""Local paths and fsspec URLs, treated alike."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+import fsspec
+from fsspec.implementations.local import LocalFileSystem
+
+from tfr_dist.errors import InputError
+
+
+@dataclass(frozen=True)
+class Location:
+    """Always absolute, since a worker has another working directory."""
+
+    url: str
+
+    @classmethod
+    def of(cls, given: "str | os.PathLike[str] | Location") -> "Location":
+        if isinstance(given, Location):
+            return given
+        try:
+            filesystem, path = fsspec.core.url_to_fs(os.fspath(given))
+        except (ImportError, ValueError) as error:
+            raise InputError(f"Cannot open {given}: {error}") from error
+        return cls(path if isinstance(filesystem, LocalFileSystem) else os.fspath(given).rstrip("/"))
+
+    def __truediv__(self, name: str) -> "Location":
+        return Location(f"{self.url}/{name}")
+
+    def __str__(self) -> str:
+        return self.url
+
+    @property
+    def is_local(self) -> bool:
+        return "://" not in self.url
+
+    @property
+    def filesystem(self) -> Any:
+        # Other processes write here too, so a cached listing would be wrong.
+        return fsspec.core.url_to_fs(self.url, use_listings_cache=False)[0]
+
+    def exists(self) -> bool:
+        return bool(self.filesystem.exists(self.url))
+
+    def names(self) -> list[str]:
+        if not self.filesystem.isdir(self.url):
+            return []
+        return sorted(
+            path.rstrip("/").rpartition("/")[2] for path in self.filesystem.ls(self.url, detail=False)
+        )
+
+    def read_bytes(self) -> bytes:
+        return bytes(self.filesystem.cat_file(self.url))
+
+    def write_bytes(self, content: bytes) -> None:
+        with self.writing() as stream:
+            stream.write(content)
+
+    @contextmanager
+    def writing(self) -> Iterator[IO[bytes]]:
+        """The file appears whole or not at all."""
+        filesystem = self.filesystem
+        partial = f"{self.url}.{uuid.uuid4().hex}.partial"
+        if self.is_local:
+            Path(self.url).parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with filesystem.open(partial, "wb") as stream:
+                yield stream
+            if self.is_local:
+                os.replace(partial, self.url)
+            else:
+                filesystem.mv(partial, self.url)
+        except BaseException:
+            Location(partial).remove()
+            raise
+
+    def remove(self) -> None:
+        with suppress(FileNotFoundError):
+            self.filesystem.rm(self.url, recursive=True)
+
+    def free_bytes(self) -> int | None:
+        """None for a remote store, which does not say."""
+        if not self.is_local:
+            return None
+        path = Path(self.url)
+        return shutil.disk_usage(next(folder for folder in (path, *path.parents) if folder.exists())).free

@@ -1,0 +1,1 @@
+"""TFR and PaperTFR."""

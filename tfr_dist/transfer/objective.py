@@ -1,0 +1,128 @@
+"""TFR's objective, as docs/method.md states it.
+
+    J(d) = min_U  sum_i w_i |z_i - y_i|^2 + tr(Z' S Z) + lam |E'Z|^2 + mu tr(U' K U),    Z = K U
+
+w is `row_weights`, Y is `targets`, S = gamma Ln / n2 is `smoothness`, and lam E E' is a `LowRank`.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import helmert
+
+from tfr_dist.arrays import Array, Matrix
+from tfr_dist.numerics.operators import KernelBank, LowRank
+from tfr_dist.numerics.solvers import Solution, Solver
+
+UNKNOWN = -1
+
+
+@dataclass(frozen=True)
+class Objective:
+    labels: Array  # of every row: a class's position, or UNKNOWN
+    n_classes: int
+    n_source: int
+    smoothness: Matrix
+    mmd_weight: float
+    mu: float
+
+    @cached_property
+    def contrasts(self) -> Array:
+        """Class scores sum to zero, so c - 1 orthonormal contrasts carry them, and two classes cost one column."""
+        return helmert(self.n_classes)
+
+    @cached_property
+    def row_weights(self) -> Array:
+        """Classes weigh alike, however many rows they have."""
+        known = self.labels != UNKNOWN
+        counts = np.bincount(self.labels[known], minlength=self.n_classes)
+        return known / (self.n_classes * counts[self.labels])
+
+    @cached_property
+    def rhs(self) -> Array:
+        """b = diag(w) Y"""
+        return self.row_weights[:, None] * self.contrasts.T[self.labels]
+
+    @property
+    def value_at_zero(self) -> float:
+        """sum_i w_i |y_i|^2"""
+        return 1 - 1 / self.n_classes
+
+    @cached_property
+    def sparse_part(self) -> Matrix:
+        """M without lam E E'."""
+        return sparse.csr_array(sparse.diags_array(self.row_weights) + self.smoothness)
+
+    def no_matching(self) -> LowRank:
+        return LowRank.zero(len(self.labels))
+
+    def domain_matching(self) -> LowRank:
+        """The paper's MMD: one column, the source's class-balanced mean less the target's mean."""
+        column = self.row_weights.copy()
+        column[self.n_source :] = -1 / (len(column) - self.n_source)
+        return LowRank(column[:, None], np.array([self.mmd_weight]))
+
+    def class_matching(self, target_labels: Array) -> LowRank:
+        """A column for each class that the target has: its source mean less its target mean."""
+        present = np.unique(target_labels)
+        columns = sparse.vstack(
+            [
+                class_means(self.labels[: self.n_source], self.n_classes),
+                -class_means(target_labels, self.n_classes),
+            ]
+        )
+        return LowRank(
+            sparse.csr_array(columns)[:, present], np.full(len(present), self.mmd_weight / self.n_classes)
+        )
+
+    def loss_times(self, matching: LowRank, scores: Array) -> Array:
+        """M Z"""
+        return self.sparse_part @ scores + matching.times(scores)
+
+    def value(self, matching: LowRank, solution: Solution) -> float:
+        """Equal to sum w|y|^2 - <b, Z> at the minimum, but its error is second order in the solver's."""
+        slope = self.loss_times(matching, solution.scores) + self.mu * solution.coefficients - 2 * self.rhs
+        return self.value_at_zero + float(np.vdot(solution.scores, slope))
+
+
+def class_means(labels: Array, n_classes: int) -> Matrix:
+    """Column k averages the rows of class k."""
+    rows = np.flatnonzero(labels != UNKNOWN)
+    counts = np.bincount(labels[rows], minlength=n_classes)
+    return sparse.csr_array((1 / counts[labels[rows]], (rows, labels[rows])), shape=(len(labels), n_classes))
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """J and its derivatives at the kernel weights that `solver` was made for."""
+
+    objective: Objective
+    bank: KernelBank
+    solver: Solver
+    matching: LowRank
+    solution: Solution
+
+    @cached_property
+    def value(self) -> float:
+        return self.objective.value(self.matching, self.solution)
+
+    @cached_property
+    def _coefficients(self) -> Array:
+        return self.solver.whole_coefficients(self.objective.rhs, self.matching, self.solution)
+
+    def gradient(self) -> Array:
+        """g_m = -mu tr(U' K_m U)"""
+        return -self.objective.mu * self.bank.traces(self._coefficients)
+
+    def hessian(self, chosen: Sequence[int]) -> Array:
+        """H_mk = 2 mu <K_m U, (M K + mu I)^-1 M K_k U>"""
+        products = self.bank.products(self._coefficients, chosen)
+        columns = []
+        for product in products:
+            rhs = self.objective.loss_times(self.matching, product)
+            solved = self.solver.whole_coefficients(rhs, self.matching, self.solver.solve(rhs, self.matching))
+            columns.append(np.tensordot(products, solved, axes=2))
+        return 2 * self.objective.mu * np.array(columns)

@@ -1,0 +1,220 @@
+"""The default estimator."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tfr_dist.arrays import Array
+from tfr_dist.blocks.features import Features
+from tfr_dist.blocks.plan import DENSE_ROWS, Plan, Resources, plan_tiles
+from tfr_dist.blocks.tile_bank import TileBank
+from tfr_dist.blocks.tiles import Tiles
+from tfr_dist.errors import InputError, require_choice, require_count, require_number
+from tfr_dist.estimator.adapter import DomainAdapter, Learned
+from tfr_dist.inputs.domains import TrainingData
+from tfr_dist.inputs.vectorising import shape_of
+from tfr_dist.kernels.binding import bind_kernels, group_by_base
+from tfr_dist.numerics.operators import DenseKernel, KernelBank
+from tfr_dist.numerics.readouts import LargestScore, NearestRow
+from tfr_dist.numerics.simplex import STEPS
+from tfr_dist.transfer.calibration import fit_temperature
+from tfr_dist.transfer.geometry import Geometry, exact_geometry
+from tfr_dist.transfer.metric import metric_embedding
+from tfr_dist.transfer.objective import UNKNOWN, Objective
+from tfr_dist.transfer.rounds import label_target, run_rounds
+from tfr_dist.transfer.shares import resolve_prior
+from tfr_dist.transfer.weights import GAP_TOLERANCE, WeightSearch
+from tfr_dist.views import View
+
+DEFAULT_COMPONENTS = 100
+# From twice this size on, the weights start from a fit on a sample, which spares most full-size steps.
+SAMPLE_ROWS = 1500
+
+
+class TFR(DomainAdapter):
+    """Transfer Feature Representation: learns kernel weights and a map that carries source labels to the target.
+
+    Parameters
+    ----------
+    kernels : kernels or functions `f(X, Z)`; by default linear and ten Gaussians, for each view.
+    alpha : the penalty on the size of the map.
+    mmd_weight : how strongly the domains' class means are drawn together.
+    graph_weight : how strongly neighbouring target rows get like scores. "auto" judges that on the source.
+    n_neighbors : neighbours of each row in the target graph.
+    target_prior : "auto", "source", or a mapping from each class to its share of the target.
+    learn_weights : False keeps equal kernel weights.
+    step : "newton" or "reduced-gradient".
+    solver : "auto", "dense" or "iterative".
+    embedding : "scores" gives one feature a class. "metric" gives `n_components` (100) and predicts by 1-NN.
+    views : names mapped to views; by default words for text, and the numbers themselves otherwise.
+    store : a folder or URL that keeps the blocks; by default a temporary folder.
+    block_rows : rows in a block. It changes speed and memory, not the answer.
+    random_state : seeds the samples that the fit draws.
+
+    Attributes
+    ----------
+    classes_, target_shares_ : the classes, and the share of the target's rows that each was given.
+    kernels_, kernel_weights_ : the basis kernels, and their weights, which sum to 1.
+    duality_gap_ : a bound on how far the objective is above its minimum over the weights, as a share of it.
+    graph_weights_ : the graph weight used, by view.
+    history_ : one dictionary for each weight step and labelling round.
+    warnings_ : what deserves a second look, in words.
+    """
+
+    def __init__(
+        self,
+        kernels: Sequence[Any] | None = None,
+        *,
+        alpha: float = 1.0,
+        mmd_weight: float = 10.0,
+        graph_weight: float | str = "auto",
+        n_neighbors: int = 5,
+        target_prior: Mapping[Any, float] | str = "auto",
+        learn_weights: bool = True,
+        step: str = "newton",
+        solver: str = "auto",
+        embedding: str = "scores",
+        n_components: int | None = None,
+        views: Mapping[str, View] | None = None,
+        store: "str | os.PathLike[str] | None" = None,
+        block_rows: int | None = None,
+        random_state: int | None = 0,
+    ) -> None:
+        self.kernels = kernels
+        self.alpha = alpha
+        self.mmd_weight = mmd_weight
+        self.graph_weight = graph_weight
+        self.n_neighbors = n_neighbors
+        self.target_prior = target_prior
+        self.learn_weights = learn_weights
+        self.step = step
+        self.solver = solver
+        self.embedding = embedding
+        self.n_components = n_components
+        self.views = views
+        self.store = store
+        self.block_rows = block_rows
+        self.random_state = random_state
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        require_number("alpha", self.alpha, strict=True)
+        require_number("mmd_weight", self.mmd_weight)
+        if self.graph_weight != "auto":
+            require_number('graph_weight, unless "auto",', self.graph_weight)
+        require_count("n_neighbors", self.n_neighbors)
+        require_choice("step", self.step, STEPS)
+        require_choice("solver", self.solver, ("auto", "dense", "iterative"))
+        require_choice("embedding", self.embedding, ("scores", "metric"))
+        for name in ("n_components", "block_rows"):
+            if getattr(self, name) is not None:
+                require_count(name, getattr(self, name))
+        if self.embedding == "scores" and self.n_components is not None:
+            raise InputError(
+                'n_components needs embedding="metric": the scores have one column for each class.'
+            )
+        if self.embedding == "metric" and (self.solver == "iterative" or self.target_prior != "auto"):
+            raise InputError(
+                'embedding="metric" uses the dense solver and 1-NN: leave solver and target_prior at "auto".'
+            )
+
+    def _plan(self, data: TrainingData, resources: Resources) -> Plan:
+        resolve_prior(self.target_prior, data.classes, data.labels)
+        shape = shape_of(data, len(group_by_base(bind_kernels(self.kernels, list(data.views)))))
+        dense = (
+            self.solver == "dense"
+            or self.embedding == "metric"
+            or (self.solver == "auto" and shape.size <= DENSE_ROWS)
+        )
+        plan = plan_tiles(shape, "dense" if dense else "iterative", self.block_rows, 2 if dense else 1, 4)
+        return plan.check(resources, "Pass --solver iterative, or fewer rows.")
+
+    def _learn(self, features: Features, data: TrainingData, plan: Plan) -> Learned:
+        progress = features.workspace.progress
+        self.kernels_ = bind_kernels(self.kernels, list(data.views))
+        bank, geometry = self._exact_bank(features, data.labels, self.graph_weight, "Computing kernel blocks")
+        progress.begin("Learning kernel weights")
+        start = self._starting_weights(features, data.labels, geometry)
+        search = self._search(bank, geometry, data.labels, plan.solver == "dense", start)
+        if self.learn_weights or self.embedding == "metric":
+            search.descend("weights")
+        if self.embedding == "metric":
+            learned = self._learn_metric(search, bank, features)
+        else:
+            learned = self._learn_scores(
+                search, bank, features, resolve_prior(self.target_prior, data.classes, data.labels)
+            )
+        self.kernel_weights_, self.duality_gap_, self.history_ = search.weights, search.gap, search.history
+        self.graph_weights_ = geometry.graph_weights
+        if self.learn_weights and search.gap >= GAP_TOLERANCE:
+            learned.notes.append(
+                f"The kernel weights stopped at a gap of {search.gap:.3g}, above {GAP_TOLERANCE}."
+            )
+        return learned
+
+    def _exact_bank(
+        self, features: Features, labels: Array, graph_weight: float | str, stage: str | None
+    ) -> tuple[TileBank, Geometry]:
+        tiles = Tiles(
+            features, self.kernels_, n_neighbors=self.n_neighbors, shifted=True, dtype=np.float32, stage=stage
+        )
+        return TileBank(tiles), exact_geometry(tiles.neighbours, labels, self.n_neighbors, graph_weight)
+
+    def _search(
+        self, bank: KernelBank, geometry: Geometry, labels: Array, dense: bool, start: Array
+    ) -> WeightSearch:
+        every_label = np.r_[labels, np.full(geometry.smoothness.shape[0] - len(labels), UNKNOWN)]
+        objective = Objective(
+            every_label,
+            int(labels.max()) + 1,
+            len(labels),
+            geometry.smoothness,
+            self.mmd_weight,
+            self.alpha / len(labels),
+        )
+        return WeightSearch(objective, bank, dense, self.step, self.learn_weights, start)
+
+    def _starting_weights(self, features: Features, labels: Array, geometry: Geometry) -> Array:
+        layout, equal = features.layout, np.full(len(self.kernels_), 1 / len(self.kernels_))
+        if not self.learn_weights or layout.size < 2 * SAMPLE_ROWS or len(equal) == 1:
+            return equal
+        per_class = max(2, SAMPLE_ROWS // 2 // (labels.max() + 1))
+        source = np.sort(
+            np.concatenate(
+                [features.sample(np.flatnonzero(labels == k), per_class) for k in np.unique(labels)]
+            )
+        )
+        target = features.sample(np.arange(layout.n_source, layout.size), SAMPLE_ROWS // 2)
+        sample = features.subset(np.r_[source, target], SAMPLE_ROWS)
+        graph_weight = float(np.mean(list(geometry.graph_weights.values())))
+        search = self._search(
+            *self._exact_bank(sample, labels[source], graph_weight, None), labels[source], True, equal
+        )
+        search.descend("sample")
+        return search.weights
+
+    def _learn_scores(
+        self, search: WeightSearch, bank: TileBank, features: Features, shares: Array | None
+    ) -> Learned:
+        progress, contrasts = features.workspace.progress, search.objective.contrasts
+        progress.begin("Labelling the target")
+        run_rounds(search, shares)
+        progress.begin("Checking kernel weights")
+        search.descend("final weights")
+        progress.begin("Calibrating")
+        labelling = label_target(search, search.solution.scores, shares)
+        readout = LargestScore(labelling.bias, fit_temperature(search, labelling.labels, features.ranks))
+        feature_map = bank.feature_map(search.weights, search.solution.coefficients @ contrasts)
+        return Learned(feature_map, readout, search.solution.scores @ contrasts)
+
+    def _learn_metric(self, search: WeightSearch, bank: TileBank, features: Features) -> Learned:
+        features.workspace.progress.begin("Embedding")
+        objective, kernel = search.objective, search.solver.kernel
+        assert isinstance(kernel, DenseKernel)
+        solution = metric_embedding(
+            objective, kernel, self.n_components or DEFAULT_COMPONENTS, features.ranks
+        )
+        readout = NearestRow.of(solution.scores[: objective.n_source], objective.labels[: objective.n_source])
+        return Learned(bank.feature_map(search.weights, solution.coefficients), readout, solution.scores)
