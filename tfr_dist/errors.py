@@ -1,5 +1,6 @@
 """Problems that a user can act on. The command line prints these without a traceback."""
 
+import errno
 import math
 from collections.abc import Iterable
 from numbers import Integral, Real
@@ -38,3 +39,16 @@ def require_count(name: str, value: object, *, least: int = 1) -> None:
 def require_choice(name: str, value: object, choices: Iterable[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+
+
+def explain(error: BaseException) -> str | None:
+    """The message for a failure that the user can act on, or None for a bug."""
+    if isinstance(error, TFRError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return f"Out of memory ({error or 'no size given'}). Free some, or pass --solver iterative."
+    if isinstance(error, OSError) and not isinstance(error, BrokenPipeError):
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            return f"The disk is full ({error}). Free some room, or point --store at a larger disk."
+        return str(error) or type(error).__name__
+    return None

@@ -6,6 +6,7 @@ from typing import Any
 from tfr_dist.errors import InputError, require_choice
 from tfr_dist.estimator.adapter import DomainAdapter
 from tfr_dist.estimator.saving import STORED_TYPES
+from tfr_dist.kernels.parsing import parse_kernels
 from tfr_dist.storage.locations import Location
 from tfr_dist.storage.model_file import read_model_file
 from tfr_dist.transfer.paper import PaperTFR
@@ -25,6 +26,8 @@ def make_model(method: str, settings: dict[str, Any]) -> DomainAdapter:
     for name in settings:
         if name not in known:
             raise InputError(f"The method {method} has no setting {name}. It has: {', '.join(known)}.")
+    if isinstance(settings.get("kernels"), str):
+        settings = settings | {"kernels": parse_kernels(settings["kernels"], relative=kind is not PaperTFR)}
     model = kind(**(preset | settings))
     model._check_settings()
     return model

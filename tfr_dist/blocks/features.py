@@ -62,7 +62,7 @@ class Features:
 
     @cached_property
     def ranks(self) -> Array:
-        """A random order of the rows that follows their content, so that shuffled input gives the same samples."""
+        """A random order that follows the rows' content, so that shuffled input gives the same samples."""
         signatures = self.summary(Base(next(iter(self.views)))).signatures
         bits = signatures.astype(np.float32).view(np.uint32).astype(np.uint64)
         bits[self.layout.n_source :] |= np.uint64(2**63)

@@ -2,7 +2,6 @@
 
 import uuid
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import combinations_with_replacement
 
@@ -63,7 +62,7 @@ class Tiles:
         # Nothing says whether a function still computes what it did, so its blocks are never reused.
         identity = uuid.uuid4() if base.function else kernels
         name = fingerprint(
-            matrix, identity, np.dtype(self.dtype).name, self.shifted, list_length, features.seed
+            matrix, identity, np.dtype(self.dtype).name, self.shifted, list_length, features.ranks
         )
         tiles = [
             Tile(f"tiles/{name}/{left}-{right}", left, right, spread, self.shifted)
@@ -134,7 +133,7 @@ class Tiles:
             )
 
     def weighted(self, factors: Array) -> list[WeightedTiles]:
-        """For each position, what sum_m factors[m] K_m is made of. A kernel of weight zero is never mapped."""
+        """For each position, the parts of sum_m factors[m] K_m. A kernel of weight zero is never mapped."""
         groups = group_by_base(self.kernels, np.flatnonzero(factors)).items()
         return [
             [

@@ -2,10 +2,12 @@
 
 import sys
 import warnings
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, Protocol
 
 import dask
@@ -26,18 +28,32 @@ class Executor(Protocol):
         """The values of `wanted`. Calls `tick` as each of `steps` finishes."""
         ...
 
+    def stream(self, task: Callable[[Any, Any], Any], shared: Any, items: Iterable[Any]) -> Iterator[Any]:
+        """`task(shared, item)` for each item, in order, with only a few items in memory at once."""
+        ...
+
     def slots(self) -> int:
         """How many tasks run at once."""
         ...
 
     def memory_per_slot(self) -> int | None:
-        """The least that any worker's thread has, or None where tasks share the driver's memory."""
+        """The least that any worker's thread has; None where tasks share the driver's memory."""
         ...
 
 
 @cache
 def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
+
+
+def _in_order(submit: Callable[[Any], Any], items: Iterable[Any], window: int) -> Iterator[Any]:
+    pending: deque[Any] = deque()
+    for item in items:
+        pending.append(submit(item))
+        if len(pending) > window:
+            yield pending.popleft().result()
+    while pending:
+        yield pending.popleft().result()
 
 
 @dataclass(frozen=True)
@@ -64,6 +80,10 @@ class Threads:
             )
         return list(results)
 
+    def stream(self, task: Callable[[Any, Any], Any], shared: Any, items: Iterable[Any]) -> Iterator[Any]:
+        with ThreadPoolExecutor(self.count) as pool:
+            yield from _in_order(lambda item: pool.submit(task, shared, item), items, 2 * self.count)
+
     def slots(self) -> int:
         return self.count
 
@@ -78,33 +98,33 @@ class Cluster:
     def compute(
         self, wanted: Sequence[Delayed], steps: Sequence[Delayed], tick: Callable[[], None]
     ) -> list[Any]:
-        from distributed import KilledWorker, as_completed
+        from distributed import as_completed
 
         tasks = {task.key: task for task in (*steps, *wanted)}
-        with warnings.catch_warnings():
-            # Scattering instead, as this warning advises, would lose the data with its worker.
-            warnings.filterwarnings("ignore", "Sending large graph")
-            futures = dict(
-                zip(tasks, self.client.compute(list(tasks.values()), optimize_graph=False), strict=True)
-            )
         step_keys, wanted_keys = {step.key for step in steps}, {task.key for task in wanted}
-        try:
-            for future in as_completed(futures.values()):
-                if future.status in ("error", "cancelled"):
-                    future.result()
-                if future.key in step_keys:
-                    tick()
-                if future.key not in wanted_keys:
-                    futures.pop(future.key).release()
-            return list(self.client.gather([futures[task.key] for task in wanted]))
-        except KilledWorker as error:
-            raise ResourceError(
-                f"One task ended every worker that ran it, last {error.last_worker.address}. They most likely "
-                "ran out of memory: give each more, or pass a smaller --block-rows."
-            ) from error
-        finally:
-            for future in futures.values():
-                future.release()
+        with _explained():
+            futures = dict(
+                zip(tasks, self.client.compute([*tasks.values()], optimize_graph=False), strict=True)
+            )
+            try:
+                for future in as_completed(futures.values()):
+                    if future.status in ("error", "cancelled"):
+                        future.result()
+                    if future.key in step_keys:
+                        tick()
+                    if future.key not in wanted_keys:
+                        futures.pop(future.key).release()
+                return list(self.client.gather([futures[task.key] for task in wanted]))
+            finally:
+                for future in futures.values():
+                    future.release()
+
+    def stream(self, task: Callable[[Any, Any], Any], shared: Any, items: Iterable[Any]) -> Iterator[Any]:
+        with _explained():
+            # As a task's result it can be made again when its worker dies; scattered, it could not.
+            held = self.client.submit(_itself, shared, pure=False)
+            submit = partial(self.client.submit, task, held, pure=False)
+            yield from _in_order(submit, items, 2 * self.slots())
 
     def _workers(self) -> list[dict[str, Any]]:
         return list(self.client.scheduler_info(n_workers=-1)["workers"].values())
@@ -115,6 +135,25 @@ class Cluster:
     def memory_per_slot(self) -> int | None:
         limits = [w["memory_limit"] // w["nthreads"] for w in self._workers() if w["memory_limit"]]
         return min(limits, default=None)
+
+
+def _itself(value: Any) -> Any:
+    return value
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    from distributed import KilledWorker
+
+    # Scattering instead, as this warning advises, would lose the data with its worker.
+    warnings.filterwarnings("ignore", "Sending large graph")
+    try:
+        yield
+    except KilledWorker as error:
+        raise ResourceError(
+            f"One task ended every worker that ran it, last {error.last_worker.address}. They most likely "
+            "ran out of memory: give each more, or pass a smaller --block-rows."
+        ) from error
 
 
 def current_executor() -> Executor:

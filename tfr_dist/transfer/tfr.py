@@ -34,7 +34,7 @@ SAMPLE_ROWS = 1500
 
 
 class TFR(DomainAdapter):
-    """Transfer Feature Representation: learns kernel weights and a map that carries source labels to the target.
+    """Transfer Feature Representation: learns kernel weights, and a map that serves both domains.
 
     Parameters
     ----------

@@ -1,0 +1,29 @@
+"""The `tfr` command: parsing and printing only. Heavy imports wait until a command runs."""
+
+from typing import Any
+
+import click
+
+from tfr_dist._version import __version__
+from tfr_dist.cli.apply import predict, transform
+from tfr_dist.cli.demo import demo
+from tfr_dist.cli.fit import fit
+from tfr_dist.cli.printing import printable
+from tfr_dist.errors import explain
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Exception as error:
+            if (message := explain(error)) is None:
+                raise
+            raise click.ClickException(printable(message)) from error
+
+
+@click.group(cls=_Commands, commands=[demo, fit, predict, transform])
+@click.help_option("-h", "--help")
+@click.version_option(__version__, prog_name="tfr")
+def main() -> None:
+    """Label documents from a new domain, given labelled ones from another."""

@@ -1,0 +1,87 @@
+"""Flags that several commands share, and the small languages of their values."""
+
+import json
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import click
+
+from tfr_dist.runs.jobs import Reading
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+COUNT = click.IntRange(min=1)
+
+
+def together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+column_options = together(
+    click.option("--text", multiple=True, metavar="COL", help="Column of documents.  [default: text]"),
+    click.option(
+        "--vectors", multiple=True, metavar="COL", help="Column of number lists, or numeric columns as a,b,c."
+    ),
+    click.option("--label", metavar="COL", help="Column of labels.  [default: label]"),
+    click.option("--id", metavar="COL", help="Column of ids.  [default: id, or the position from 0]"),
+    click.option("--encoding", default="utf-8", show_default=True, metavar="NAME", help="Of text files."),
+)
+
+cluster_options = together(
+    click.option("--workers", type=COUNT, metavar="N", help="Local workers.  [default: one a core]"),
+    click.option("--scheduler", metavar="ADDRESS", help="Use this Dask cluster instead of a local one."),
+)
+
+
+def take_reading(flags: dict[str, Any]) -> Reading:
+    """Removes the flags that say how to read the input."""
+    text, no_text = flags.pop("text"), flags.pop("no_text", False)
+    if text and no_text:
+        raise click.UsageError("Give --text or --no-text, not both.")
+    given = {name: flags.pop(name) for name in Reading.__dataclass_fields__ if name in flags}
+    return Reading(text=() if no_text else text or None, **given)
+
+
+def parse_prior(context: click.Context, parameter: click.Parameter, text: str | None) -> Any:
+    if text is None or text in ("auto", "source"):
+        return text
+    shares: dict[str, float] = {}
+    pending: list[str] = []  # a class's name may itself hold commas
+    for part in text.split(","):
+        name, equals, share = ",".join([*pending, part]).rpartition("=")
+        try:
+            value = float(share if equals else "")
+        except ValueError:
+            pending.append(part)
+            continue
+        if name.strip() in shares:
+            raise click.BadParameter(f"the class {name.strip()!r} is named twice.")
+        shares[name.strip()], pending = value, []
+    if pending:
+        raise click.BadParameter("expected auto, source, or shares such as a=0.2,b=0.8.")
+    return shares
+
+
+def parse_settings(
+    context: click.Context, parameter: click.Parameter, pairs: Sequence[str]
+) -> dict[str, Any]:
+    settings = {}
+    for pair in pairs:
+        name, equals, text = pair.partition("=")
+        if not equals:
+            raise click.BadParameter(f"expected NAME=VALUE, such as alpha=0.1, not {pair!r}.")
+        settings[name.replace("-", "_")] = _value(text)
+    return settings
+
+
+def _value(text: str) -> Any:
+    for parse in (int, float, lambda text: json.loads(text.lower())):
+        try:
+            return parse(text)
+        except ValueError:
+            continue
+    return text

@@ -1,0 +1,63 @@
+"""The content of summary.json."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tfr_dist.arrays import Array
+from tfr_dist.estimator.adapter import DomainAdapter, Outcome
+from tfr_dist.inputs.domains import TrainingData
+from tfr_dist.report.unadapted import unadapted_labels
+
+Summary = dict[str, Any]
+
+
+def summarise(
+    model: DomainAdapter, data: TrainingData, outcome: Outcome, target_labels: Array | None
+) -> Summary:
+    """`target_labels` are the file's own, None on a row without one. They serve only for the score."""
+    names = [str(name) for name in data.classes]
+    kernels = zip(getattr(model, "kernels_", ()), getattr(model, "kernel_weights_", ()), strict=True)
+    summary: Summary = {
+        "rows": {
+            "source": len(data.source),
+            "target": len(data.target),
+            "source_without_label": data.n_unlabelled,
+            "empty": model.n_empty_,
+        },
+        "features": model.n_features_in_,
+        "classes": names,
+        "source_shares": dict(
+            zip(names, (np.bincount(data.labels) / len(data.labels)).tolist(), strict=True)
+        ),
+        "target_shares": dict(zip(names, model.target_shares_.tolist(), strict=True)),
+        "kernel_weights": {},
+        "duality_gap": getattr(model, "duality_gap_", None),
+        "history": getattr(model, "history_", []),
+        "warnings": list(model.warnings_),
+    }
+    for kernel, weight in kernels:
+        summary["kernel_weights"][kernel.name] = summary["kernel_weights"].get(kernel.name, 0) + float(weight)
+    if target_labels is not None and (scored := ~pd.isna(target_labels)).any():
+        truth = pd.Index(names).get_indexer(target_labels[scored])
+        if (foreign := int((truth < 0).sum())) > 0:
+            summary["warnings"].append(
+                f"Target rows whose label is no class of the source, such as "
+                f"{target_labels[scored][truth < 0][0]!r}: {foreign:,}. They count as wrong in the accuracy."
+            )
+        predicted = outcome.target_probabilities.argmax(axis=1)
+        summary["scores"] = {
+            "rows": int(scored.sum()),
+            "adapted": _scores(truth, predicted[scored]),
+            "unadapted": _scores(truth, unadapted_labels(outcome.features, data.labels)[scored]),
+        }
+    return summary
+
+
+def _scores(truth: Array, predicted: Array) -> dict[str, float]:
+    correct = truth == predicted
+    return {
+        "accuracy": float(correct.mean()),
+        "balanced_accuracy": float(np.mean([correct[truth == label].mean() for label in np.unique(truth)])),
+    }
