@@ -1,6 +1,6 @@
 """Each kernel is only a formula. Centring and scaling belong to the estimator."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -21,7 +21,8 @@ class Base:
 
     view: str | None
     columns: tuple[int, ...] | None = None
-    function: Callable[[Matrix, Matrix], Matrix] | None = None
+    # Callable objects, such as scikit-learn's kernels, may have no hash.
+    function: Callable[[Matrix, Matrix], Matrix] | None = field(default=None, hash=False)
 
     def select(self, rows: Matrix) -> Matrix:
         return rows if self.columns is None else rows[:, list(self.columns)]
@@ -41,13 +42,15 @@ class Base:
 
 @dataclass(frozen=True, kw_only=True)
 class Kernel:
-    """`view` names the view that the kernel reads (by default, every view); `columns` picks features of it."""
+    """`view` names the view that the kernel reads (by default, each); `columns` picks features of it."""
 
     view: str | None = None
     columns: Sequence[int] | None = None
 
     def __post_init__(self) -> None:
         if self.columns is not None:
+            if not isinstance(self.columns, Collection):
+                raise InputError(f"A kernel's columns must be a list of positions, not {self.columns!r}.")
             for column in self.columns:
                 require_count("Each of a kernel's columns", column, least=0)
             require_count("The number of a kernel's columns", len(self.columns))
@@ -86,7 +89,7 @@ class Linear(Kernel):
 
 @dataclass(frozen=True)
 class Gaussian(Kernel):
-    """exp(-|x - z|^2 / (2 s^2)), where s is `width` times the data's own scale, or `width` if not `relative`."""
+    """exp(-|x - z|^2 / (2 s^2)), where s is `width`, times the data's own scale if `relative`."""
 
     width: float = 1.0
     relative: bool = True
@@ -160,7 +163,12 @@ class Polynomial(Kernel):
 class Custom(Kernel):
     """A positive semi-definite `function(X, Z)` that returns one value for each pair of rows."""
 
-    function: Callable[[Matrix, Matrix], Matrix] = field()
+    function: Callable[[Matrix, Matrix], Matrix] = field(hash=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not callable(self.function):
+            raise InputError(f"Custom takes a function of two matrices, not {self.function!r}.")
 
     @property
     def base(self) -> Base:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -55,8 +56,8 @@ class KernelTerm:
             for kernel, factor in zip(self.kernels, self.factors, strict=True)
         )
         if len(self.coefficients) == 1:
-            return sum(blocks) @ self.coefficients[0]
-        return sum(block @ own for block, own in zip(blocks, self.coefficients, strict=True))
+            return reduce(np.add, blocks) @ self.coefficients[0]
+        return reduce(np.add, (block @ own for block, own in zip(blocks, self.coefficients, strict=True)))
 
 
 @dataclass(frozen=True)
