@@ -8,6 +8,8 @@ from tfr_dist.arrays import Array
 from tfr_dist.errors import InputError, require_choice, require_number
 
 MAX_SWEEPS = 200
+# Scores this close, as a share of their range, differ by float32's rounding alone.
+TIE_SHARE = 1e-6
 
 
 def resolve_prior(prior: object, classes: Array, labels: Array) -> Array | None:
@@ -44,8 +46,16 @@ def bias_for_shares(scores: Array, shares: Array | None) -> Array:
         for label, count in enumerate(counts):
             biased[:, label] = -np.inf
             needed = np.sort(biased.max(axis=1) - scores[:, label])
-            bias[label] = np.r_[needed[0] - reach, needed, needed[-1] + reach][count : count + 2].mean()
+            bias[label] = _cut(needed, count, reach)
             biased[:, label] = scores[:, label] + bias[label]
         if np.allclose(before, bias, rtol=0, atol=1e-9):
             break
     return bias - bias.mean()
+
+
+def _cut(ascending: Array, count: int, reach: float) -> float:
+    """A threshold with about `count` values below it. Never on a tie, which rounding would decide."""
+    padded = np.r_[ascending[0] - reach, ascending, ascending[-1] + reach]
+    gaps = np.flatnonzero(np.diff(padded) > TIE_SHARE * reach)
+    nearest = gaps[np.abs(gaps - count).argmin()]
+    return float(padded[nearest : nearest + 2].mean())
