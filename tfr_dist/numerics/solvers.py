@@ -31,7 +31,7 @@ class Solver(Protocol):
 
 
 class DenseSolver:
-    """One LU of the sparse part's system. The intercept and any low-rank part enter by Woodbury's identity."""
+    """One LU of the sparse part's system. The intercept and low-rank part enter by Woodbury's identity."""
 
     def __init__(self, kernel: DenseKernel, sparse_part: Matrix, mu: float) -> None:
         self.kernel: KernelOperator = kernel

@@ -31,7 +31,7 @@ class Objective:
 
     @cached_property
     def contrasts(self) -> Array:
-        """Class scores sum to zero, so c - 1 orthonormal contrasts carry them, and two classes cost one column."""
+        """Class scores sum to zero, so c - 1 orthonormal contrasts carry them: one for two classes."""
         return helmert(self.n_classes)
 
     @cached_property

@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import sparse
+
+from tfr_dist import TFRWarning
+from tfr_dist.numerics import solvers
+from tfr_dist.numerics.operators import DenseKernel, LowRank, thin_product
+from tfr_dist.numerics.solvers import DenseSolver, IterativeSolver
+
+SIZE, MU = 30, 0.05
+
+
+class System:
+    def __init__(self, seed=0, rank=SIZE, n_low_rank=2, n_columns=2):
+        random = np.random.default_rng(seed)
+        root, columns = random.standard_normal((SIZE, rank)), random.standard_normal((SIZE, n_low_rank))
+        root -= root.mean(axis=0)
+        self.kernel = DenseKernel(root @ root.T / rank)
+        self.sparse_part = sparse.diags_array(random.random(SIZE) * (np.arange(SIZE) < 20) / 20).tocsr()
+        self.low_rank = LowRank(columns / SIZE, 1 + random.random(n_low_rank))
+        self.rhs = random.standard_normal((SIZE, n_columns))
+        self.K = self.kernel.matrix + 1
+        M = self.sparse_part + (columns * self.low_rank.strengths) @ columns.T / SIZE**2
+        self.matrix = M @ self.K + MU * np.eye(SIZE)
+        self.expected = np.linalg.solve(self.matrix, self.rhs)
+
+    def iterative(self, tolerance=1e-9):
+        return IterativeSolver(self.kernel, self.sparse_part, MU, tolerance)
+
+
+@given(st.integers(0, 1000), st.sampled_from([1, 3, SIZE]), st.integers(0, 3), st.sampled_from([1, 2, 6]))
+def test_both_solvers_agree_with_a_plain_solve_at_any_rank(seed, rank, n_low_rank, n_columns):
+    system = System(seed, rank, n_low_rank, n_columns)
+    for solver in (DenseSolver(system.kernel, system.sparse_part, MU), system.iterative()):
+        solution = solver.solve(system.rhs, system.low_rank)
+        whole = solver.whole_coefficients(system.rhs, system.low_rank, solution)
+        assert_allclose(solution.scores, system.K @ system.expected, atol=1e-3)
+        assert_allclose(whole, system.expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("tolerance", [10, 0.1, 1e-3])
+def test_the_tolerance_bounds_the_objectives_excess(tolerance):
+    system = System()
+    error = system.iterative(tolerance).solve(system.rhs, system.low_rank).coefficients - system.expected
+    assert 0 < np.vdot(system.K @ error, system.matrix @ error) <= tolerance
+
+
+def test_a_warm_start_is_used_and_left_unchanged(monkeypatch):
+    system = System()
+    start = system.iterative().solve(system.rhs, LowRank.zero(SIZE))
+    before = start.coefficients.copy()
+    solution = system.iterative().solve(system.rhs, system.low_rank, start)
+    assert_allclose(start.coefficients, before, rtol=0)
+    monkeypatch.setattr(solvers, "MAX_ITERATIONS", 1)
+    again = system.iterative(1e-8).solve(system.rhs, system.low_rank, solution)
+    assert_allclose(again.scores, system.K @ system.expected, atol=1e-3)
+
+
+def test_a_zero_column_stays_zero():
+    system = System()
+    scores = system.iterative().solve(system.rhs * [1, 0], system.low_rank).scores
+    assert_allclose(scores, system.K @ system.expected * [1, 0], atol=1e-3)
+
+
+def test_the_iteration_cap_warns(monkeypatch):
+    monkeypatch.setattr(solvers, "MAX_ITERATIONS", 2)
+    system = System()
+    with pytest.warns(TFRWarning, match="cap of 2 iterations"):
+        system.iterative().solve(system.rhs, system.low_rank)
+
+
+@pytest.mark.parametrize("n_columns", [1, 3, 5])
+def test_thin_products_keep_the_matrixs_precision(n_columns):
+    random = np.random.default_rng(0)
+    matrix, vectors = random.random((1100, 1000), dtype=np.float32), random.random((1000, n_columns))
+    product = thin_product(matrix, vectors)
+    assert product.dtype == np.float32
+    assert_allclose(product, matrix @ vectors, rtol=1e-5)
