@@ -42,5 +42,6 @@ def load(path: "str | os.PathLike[str]") -> DomainAdapter:
             f"{path} holds a {state['estimator']}, which this version does not know. Upgrade tfr_dist."
         )
     model = kinds[state["estimator"]](**state["settings"])
-    vars(model).update(state["fitted"])
+    for name, value in state["fitted"].items():
+        setattr(model, name, value)
     return model

@@ -33,7 +33,7 @@ class TileBank:
 
     def products(self, vectors: Array, chosen: Sequence[int]) -> Array:
         tiles, vectors = self.tiles, centred(vectors)
-        products = {}
+        products: dict[int, Array] = {}
         for base, members in group_by_base(tiles.kernels, chosen).items():
             kernels = [tiles.kernels[member] for member in members]
             tasks = [
@@ -61,7 +61,7 @@ class TileBank:
         )
         terms: list[LinearTerm | KernelTerm] = []
         curved = []
-        for member in np.flatnonzero(factors):
+        for member in np.flatnonzero(factors).tolist():
             if isinstance(kernels[member], Linear):
                 term, shift = linear_term(features, kernels[member], factors[member] * coefficients)
                 terms.append(term)

@@ -47,7 +47,8 @@ class Tiles:
         self.diagonal_sums = np.zeros(len(kernels))
         self.neighbours: dict[str, Neighbours] = {}  # by view; within each row's own domain
         self.tiles: dict[Base, list[Tile]] = {}
-        groups = {Base(view): [] for view in features.views} | group_by_base(kernels)
+        groups: dict[Base, list[int]] = {Base(view): [] for view in features.views}
+        groups |= group_by_base(kernels)
         for base, members in groups.items():
             self._build(base, members, max(n_neighbors, NEIGHBOUR_LIST_LENGTH), stage)
         for kernel, sums in zip(kernels, self.row_sums, strict=True):

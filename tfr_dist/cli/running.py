@@ -6,12 +6,17 @@ from typing import Any
 import click
 
 from tfr_dist.cli.printing import showing_progress
+from tfr_dist.execution.forking import start_importing
 from tfr_dist.runs.jobs import ApplyJob, FitJob
+
+WORKER_MODULES = ("tfr_dist.runs.answering", "tfr_dist.blocks.tile_bank")
 
 
 def run_job(job: FitJob | ApplyJob, workers: int | None, scheduler: str | None) -> dict[str, Any]:
     if workers and scheduler:
         raise click.UsageError("Give --workers or --scheduler, not both.")
+    if not scheduler:
+        start_importing(WORKER_MODULES)
     with showing_progress() as progress:
         from tfr_dist.execution.cluster import connect
 

@@ -11,12 +11,14 @@ from distributed import Client, LocalCluster
 from threadpoolctl import threadpool_limits
 
 from tfr_dist.errors import ResourceError
+from tfr_dist.execution.forking import START_METHOD
 
 CONNECT_SECONDS = 10
 LOCAL_SETTINGS = {
     # The nanny's default returns freed memory at once, which slows every block read.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
     "distributed.worker.profile.enabled": False,
+    "distributed.worker.multiprocessing-method": START_METHOD,
 }
 
 

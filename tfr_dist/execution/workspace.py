@@ -81,9 +81,7 @@ class Workspace:
         steps = [as_task(partial(task, self.store), value) for value in inputs]
         return self._compute(stage, steps, steps)
 
-    def reduce(
-        self, stage: str | None, tasks: Sequence[Callable[..., T]], merge: Callable[[list[T]], T]
-    ) -> T:
+    def reduce(self, stage: str | None, tasks: Sequence[Callable[..., T]], merge: Callable[[Any], Any]) -> T:
         """The tree has a fixed shape, so sums come out the same on any number of workers."""
 
         def attempt() -> T:

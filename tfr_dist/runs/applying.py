@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from tfr_dist.arrays import Array
-from tfr_dist.corpus.batch import Batch, Request
+from tfr_dist.corpus.batch import Request
 from tfr_dist.corpus.files import Corpus, open_corpus
 from tfr_dist.corpus.staging import Key
 from tfr_dist.corpus.writing import check_output, write_table
@@ -22,18 +22,11 @@ from tfr_dist.inputs.columns import bind_columns, request_for
 from tfr_dist.inputs.rows import Rows
 from tfr_dist.models import load
 from tfr_dist.report.summary import Summary
+from tfr_dist.runs.answering import answer
 from tfr_dist.runs.jobs import ApplyJob, Reading
 from tfr_dist.runs.reading import id_column, vectors_named
 from tfr_dist.runs.tables import feature_table, prediction_table
 from tfr_dist.views import TextView, View
-
-
-@dataclass(frozen=True)
-class Answers:
-    ids: pa.Array | None
-    labels: pa.Array | None
-    values: Array
-    n_empty: int
 
 
 @dataclass(frozen=True)
@@ -82,7 +75,7 @@ class ApplyRun:
             )
 
         batches = (batch for piece in self.rows.pieces for batch in piece.batches(self.request))
-        task = partial(_answer, method, self.keys, replace(self.rows, pieces=()))
+        task = partial(answer, method, self.keys, replace(self.rows, pieces=()))
         for answers in current_executor().stream(task, predictor, batches):
             positions = pa.array(tally["rows"] + np.arange(len(answers.values)))
             yield table(positions if answers.ids is None else answers.ids, answers.values)
@@ -100,11 +93,6 @@ class ApplyRun:
             yield table(
                 pa.array([], pa.string()), predictor.answer(method, np.zeros((0, predictor.n_outputs)))
             )
-
-
-def _answer(method: str, keys: Mapping[str, Key], rows: Rows, predictor: Predictor, batch: Batch) -> Answers:
-    features, n_empty = predictor.embed(batch, keys, rows)
-    return Answers(batch.ids, batch.labels, predictor.answer(method, features), n_empty)
 
 
 def _views_on(corpus: Corpus, predictor: Predictor, reading: Reading) -> dict[str, View]:
