@@ -41,7 +41,12 @@ def load(path: "str | os.PathLike[str]") -> DomainAdapter:
         raise InputError(
             f"{path} holds a {state['estimator']}, which this version does not know. Upgrade tfr_dist."
         )
-    model = kinds[state["estimator"]](**state["settings"])
+    model = kinds[state["estimator"]]()
+    if unknown := state["settings"].keys() - model.get_params(deep=False).keys():
+        raise InputError(
+            f"{path} has the setting {min(unknown)}, which this version lacks. Upgrade tfr_dist."
+        )
+    model.set_params(**state["settings"])
     for name, value in state["fitted"].items():
         setattr(model, name, value)
     return model

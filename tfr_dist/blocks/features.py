@@ -81,7 +81,7 @@ class Features:
         """Some rows, in ascending order, as a small problem for the driver alone."""
         n_source = int(np.searchsorted(rows, self.layout.n_source))
         layout = Layout.even(n_source, len(rows) - n_source, block_rows)
-        workspace = self.workspace.on_driver()
+        workspace = self.workspace.on_driver().cached()
         views = {}
         for view, matrix in self.views.items():
             taken = matrix.take(self.workspace, rows)

@@ -9,7 +9,11 @@ from tfr_dist.errors import ResourceError
 from tfr_dist.execution.workspace import Workspace
 
 TILE_ROWS = 2048
+SMALL_TILE_ROWS = 1024
 DENSE_ROWS = 10_000
+# A factorisation pays once it serves many columns. With fewer classes, conjugate gradients are quicker.
+DENSE_CLASSES = 4
+ALWAYS_DENSE_ROWS = 2000
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,10 @@ class Shape:
     @property
     def size(self) -> int:
         return self.n_source + self.n_target
+
+    @property
+    def suits_dense_solver(self) -> bool:
+        return self.size <= (DENSE_ROWS if self.n_classes >= DENSE_CLASSES else ALWAYS_DENSE_ROWS)
 
 
 @dataclass(frozen=True)
@@ -66,7 +74,8 @@ def plan_tiles(shape: Shape, solver: str, block_rows: int | None, matrices: floa
     matrix_bytes = entry_bytes * shape.size**2
     return Plan(
         solver,
-        block_rows or TILE_ROWS,
+        # A few large tiles would leave cores idle.
+        block_rows or (TILE_ROWS if shape.size > 2.5 * TILE_ROWS else SMALL_TILE_ROWS),
         int(matrices * matrix_bytes) + shape.feature_bytes,
         shape.raw_bytes + 2 * shape.feature_bytes + int(0.6 * shape.n_bases * matrix_bytes),
     )

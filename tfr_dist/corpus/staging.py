@@ -76,7 +76,8 @@ def stage(
 
 def _raw_blocks(batch: Batch) -> dict[Key, tuple[RawBlock, Record]]:
     blocks: dict[Key, tuple[RawBlock, Record]] = {}
-    for key, column in (*batch.texts.items(), *batch.vectors.items()):
+    columns: list[tuple[Key, Any]] = [*batch.texts.items(), *batch.vectors.items()]
+    for key, column in columns:
         is_text = isinstance(key, str)
         record = pack_strings(column) if is_text else pack_matrix(column)
         n_bytes = sum(values.nbytes for values in record.values())

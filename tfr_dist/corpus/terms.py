@@ -11,7 +11,7 @@ from scipy import sparse
 from tfr_dist.arrays import Matrix
 from tfr_dist.views import TextView
 
-# The same words as scikit-learn's default pattern. Arrow numbers them, at twice CountVectorizer's speed.
+# The same words as scikit-learn's default pattern.
 WORD = re.compile(r"\w\w+")
 DOCUMENTS_AT_ONCE = 256
 

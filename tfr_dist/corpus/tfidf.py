@@ -72,8 +72,9 @@ def _choose_terms(
     table = table.filter((frequencies >= view.min_df) & (frequencies <= view.max_df * size))
     if len(table) == 0:
         raise InputError(
-            f"The column {view.column!r} has no usable term: none occurs in at least {view.min_df} of the {size} "
-            f"documents and in at most {view.max_df:.0%} of them. Is it the right column, and are there enough rows?"
+            f"The column {view.column!r} has no usable term: none occurs in at least {view.min_df} of the "
+            f"{size} documents and in at most {view.max_df:.0%} of them. Is it the right column, and are "
+            "there enough rows?"
         )
     if len(table) > view.max_features:
         table = table.sort_by([("frequency", "descending"), ("term", "ascending")])[: view.max_features]

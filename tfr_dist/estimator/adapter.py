@@ -62,6 +62,8 @@ class DomainAdapter(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap_
         Rows may be an array, a sparse matrix, a data frame or raw text. The `y` of target rows is never read.
         """
         self._check_settings()
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
         with open_workspace(self.store) as workspace:
             data = read_training_data(workspace, self.views, X, y, Xt, sample_domain)
             self._fit_data(workspace, data, self._plan(data, Resources.of(workspace)))
@@ -126,9 +128,9 @@ class DomainAdapter(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap_
         largest = int(self.target_shares_.argmax())
         if self.target_shares_[largest] >= COLLAPSE_SHARE and len(data.target) > 1:
             notes.append(
-                f"The class {self.classes_.tolist()[largest]!r} takes {self.target_shares_[largest]:.1%} of the "
-                "target. Unless you expect that, the fit has collapsed: give the shares with --target-prior "
-                "(target_prior= in Python)."
+                f"The class {self.classes_.tolist()[largest]!r} takes {self.target_shares_[largest]:.1%} of "
+                "the target. Unless you expect that, the fit has collapsed: give the shares with "
+                "--target-prior (target_prior= in Python)."
             )
         return notes
 

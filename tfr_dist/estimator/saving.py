@@ -28,8 +28,8 @@ def save_estimator(estimator: Any, path: "str | os.PathLike[str] | Location") ->
     for kernel in getattr(estimator, "kernels_", ()):
         if isinstance(kernel, Custom):
             raise InputError(
-                f"The kernel {kernel.name} is a callable, and a model file holds no code, so that opening one is "
-                "always safe. Use built-in kernels, or pickle the estimator yourself."
+                f"The kernel {kernel.name} is a callable, and a model file holds no code, so that opening "
+                "one is always safe. Use built-in kernels, or pickle the estimator yourself."
             )
     settings = estimator.get_params(deep=False)
     # The store is scratch space, and its URL may hold credentials.

@@ -20,6 +20,7 @@ from tfr_dist.storage.records import Record
 T = TypeVar("T")
 FAN_IN = 4
 MAX_REPAIRS = 3
+THREAD_CACHE_BYTES = 2**28
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,10 @@ class Workspace:
         threads = self.executor if isinstance(self.executor, Threads) else Threads()
         cache = BlockCache(cache_bytes) if cache_bytes else self.store.cache
         return replace(self, store=replace(self.store, cache=cache), executor=threads)
+
+    def cached(self) -> "Workspace":
+        """Threads share this process's memory, so they need not read a small problem's blocks twice."""
+        return self.on_driver(THREAD_CACHE_BYTES) if isinstance(self.executor, Threads) else self
 
     def build(self, stage: str | None, jobs: Sequence[Job], returns: Sequence[str] = ()) -> list[Record]:
         """Makes the blocks that the store lacks, and gives back the arrays `returns` of each."""
@@ -155,7 +160,7 @@ def _ensure_block(store: BlockStore, job: Job, returns: Sequence[str], verify: b
 def open_workspace(store: "str | os.PathLike[str] | None") -> Iterator[Workspace]:
     """On the current client or on threads. A store that the caller names is kept; a temporary one is not."""
     if store is not None:
-        yield Workspace(BlockStore.create(Location.of(store)), current_executor())
+        yield Workspace(BlockStore.create(Location.of(store)), current_executor()).cached()
         return
     with tempfile.TemporaryDirectory(prefix="tfr-", ignore_cleanup_errors=True) as folder:
-        yield Workspace(BlockStore.create(Location.of(folder)), current_executor())
+        yield Workspace(BlockStore.create(Location.of(folder)), current_executor()).cached()

@@ -45,9 +45,12 @@ def _target_mask(sample_domain: Array) -> Array:
         "Mark source rows with a positive number and target rows with a negative one, such as 1 and -1."
     )
     try:
-        is_target = sample_domain.astype(np.float64) < 0
+        domains = sample_domain.astype(np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"sample_domain must hold numbers. {convention}") from error
+    if np.isnan(domains).any():
+        raise InputError(f"sample_domain has no value in row {np.isnan(domains).argmax()}. {convention}")
+    is_target = domains < 0
     if is_target.all() or not is_target.any():
         raise InputError(
             f"sample_domain marks no {'source' if is_target.all() else 'target'} row. {convention}"

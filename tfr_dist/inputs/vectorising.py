@@ -34,7 +34,8 @@ class VectorEncoder:
     def check(self, width: int, rows: Rows) -> None:
         if width != self.width and not rows.open_ended:
             raise InputError(
-                f"{rows.name} has {width} features where {self.width} are expected: shape (rows, {self.width})."
+                f"{rows.name} has {width} features where {self.width} are expected: "
+                f"shape (rows, {self.width})."
             )
 
     def encode(self, rows: Matrix) -> Matrix:

@@ -11,7 +11,7 @@ from scipy import sparse
 from tfr_dist.arrays import Array, Matrix, squared_norms, to_dense
 
 # Strips of this many entries stay in the processor's cache while every kernel maps them.
-STRIP_ENTRIES = 65_536
+STRIP_ENTRIES = 196_608
 # A column shared by more than this share of the pairs is cheaper in a dense product than in a sparse one.
 DENSE_COLUMN_SHARE = 0.002
 MOST_DENSE_COLUMNS = 2048

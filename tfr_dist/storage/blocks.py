@@ -91,6 +91,7 @@ class BlockStore:
             "zarr_format": 3,
             "node_type": "array",
             "shape": values.shape,
+            "attributes": {"shape": list(values.shape)},
             "data_type": values.dtype.name,
             "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": _one_chunk(values.shape)}},
             "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
@@ -112,7 +113,8 @@ class BlockStore:
         if self.cache and path in self.cache.arrays:
             return self.cache.arrays[path]
         array = zarr.open_array(store, path=path, mode="r+", zarr_format=3)
-        if array.chunks != _one_chunk(array.shape):
+        # The metadata has no checksum, so it states the shape twice.
+        if list(array.shape) != array.attrs["shape"] or array.chunks != _one_chunk(array.shape):
             raise ValueError("its shape has changed")
         values = np.asarray(array[...])
         # zarr reads a missing chunk as the fill value, without a word.

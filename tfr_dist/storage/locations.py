@@ -68,18 +68,20 @@ class Location:
         """The file appears whole or not at all."""
         filesystem = self.filesystem
         partial = f"{self.url}.{uuid.uuid4().hex}.partial"
-        if self.is_local:
-            Path(self.url).parent.mkdir(parents=True, exist_ok=True)
         try:
+            if self.is_local:
+                Path(self.url).parent.mkdir(parents=True, exist_ok=True)
             with filesystem.open(partial, "wb") as stream:
                 yield stream
             if self.is_local:
                 os.replace(partial, self.url)
             else:
                 filesystem.mv(partial, self.url)
-        except BaseException:
-            Location(partial).remove()
-            raise
+        except (FileExistsError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
+            raise InputError(f"Cannot write {self}: {error.strerror or error}.") from error
+        finally:
+            with suppress(OSError):
+                filesystem.rm_file(partial)
 
     def remove(self) -> None:
         with suppress(FileNotFoundError):

@@ -1,4 +1,4 @@
-"""The model file: a zipped zarr group. Its attributes hold a JSON tree that points to its arrays. No pickle."""
+"""The model file: a zipped zarr group. Its attributes hold a JSON tree that points to its arrays."""
 
 import dataclasses
 import json
@@ -43,13 +43,14 @@ class _Encoder:
             return {"tuple": self.encode(list(value))}
         if isinstance(value, Mapping):
             return {"mapping": [self.encode([key, item]) for key, item in value.items()]}
-        if isinstance(value, np.ndarray) and value.dtype.kind in "OU":
-            return {"labels": [value.dtype.str, self.encode(value.tolist())]}
+        if isinstance(value, np.ndarray) and value.dtype.kind in "OUTS":
+            items = (np.char.decode(value, "latin-1") if value.dtype.kind == "S" else value).tolist()
+            return {"labels": ["T" if value.dtype.kind == "T" else value.dtype.str, self.encode(items)]}
         if isinstance(value, np.ndarray) or sparse.issparse(value):
             return {"matrix": self._keep(pack_matrix(value))}
         if isinstance(value, pa.Array):
             return {"strings": self._keep(pack_strings(value))}
-        if self.types.get(type(value).__name__) is type(value):
+        if dataclasses.is_dataclass(value) and self.types.get(type(value).__name__) is type(value):
             fields = {
                 field.name: self.encode(getattr(value, field.name)) for field in dataclasses.fields(value)
             }
@@ -72,8 +73,11 @@ def _decode(tree: Any, group: zarr.Group, types: Mapping[str, type]) -> Any:
         record = {key: np.asarray(group[name][...]) for key, name in content.items()}  # type: ignore[index]
         return unpack_matrix(record) if kind == "matrix" else unpack_strings(record)
     if kind == "labels":
-        return np.array(content[1], dtype=content[0])
+        items = _decode(content[1], group, types)
+        return np.char.encode(items, "latin-1") if "S" in content[0] else np.array(items, dtype=content[0])
     if kind == "value":
+        if content[0] not in types:
+            raise InputError(f"The model uses {content[0]}, which this version lacks. Upgrade tfr_dist.")
         return types[content[0]](**{key: _decode(item, group, types) for key, item in content[1].items()})
     return {"tuple": tuple, "mapping": dict}[kind](_decode(content, group, types))
 
@@ -132,8 +136,9 @@ def _checked_state(path: Path, location: Location) -> Any:
             raise ValueError("it is another kind of zarr group")
         if attributes["format_version"] > FORMAT_VERSION:
             raise InputError(
-                f"{location} is newer than this program: it has format version {attributes['format_version']}, "
-                f"and tfr_dist {__version__} reads up to {FORMAT_VERSION}. Upgrade tfr_dist."
+                f"{location} is newer than this program: it has format version "
+                f"{attributes['format_version']}, and tfr_dist {__version__} reads up to {FORMAT_VERSION}. "
+                "Upgrade tfr_dist."
             )
         if (broken := archive.testzip()) is not None:
             raise ValueError(f"{broken} fails its checksum")

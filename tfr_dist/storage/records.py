@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
+from tfr_dist._version import __version__
 from tfr_dist.arrays import Array, Matrix
 
 Record: TypeAlias = dict[str, Array]
@@ -53,7 +54,7 @@ def unpack_strings(record: Record) -> pa.Array:
 
 def fingerprint(*parts: object) -> str:
     """Names a block by all that went into it, so that other data or settings can never reuse it."""
-    digest = hashlib.sha256()
+    digest = hashlib.sha256(__version__.encode())  # another version may compute another block
     for part in parts:
         if isinstance(part, np.ndarray):
             digest.update(f"{part.dtype}{part.shape}".encode())

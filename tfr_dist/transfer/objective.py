@@ -18,6 +18,7 @@ from tfr_dist.numerics.operators import KernelBank, LowRank
 from tfr_dist.numerics.solvers import Solution, Solver
 
 UNKNOWN = -1
+HESSIAN_ENTRIES = 2**22
 
 
 @dataclass(frozen=True)
@@ -120,9 +121,12 @@ class Evaluation:
     def hessian(self, chosen: Sequence[int]) -> Array:
         """H_mk = 2 mu <K_m U, (M K + mu I)^-1 M K_k U>"""
         products = self.bank.products(self._coefficients, chosen)
-        columns = []
-        for product in products:
-            rhs = self.objective.loss_times(self.matching, product)
+        # Solved together, the columns share each pass over the kernel.
+        at_once = max(1, HESSIAN_ENTRIES // products[0].size)
+        rows = []
+        for start in range(0, len(products), at_once):
+            rhs = self.objective.loss_times(self.matching, np.hstack(list(products[start : start + at_once])))
             solved = self.solver.whole_coefficients(rhs, self.matching, self.solver.solve(rhs, self.matching))
-            columns.append(np.tensordot(products, solved, axes=2))
-        return 2 * self.objective.mu * np.array(columns)
+            parts = np.hsplit(solved, solved.shape[1] // products.shape[2])
+            rows += [np.tensordot(products, part, axes=2) for part in parts]
+        return 2 * self.objective.mu * np.array(rows)

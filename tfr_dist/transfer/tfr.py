@@ -8,7 +8,7 @@ import numpy as np
 
 from tfr_dist.arrays import Array
 from tfr_dist.blocks.features import Features
-from tfr_dist.blocks.plan import DENSE_ROWS, Plan, Resources, plan_tiles
+from tfr_dist.blocks.plan import Plan, Resources, plan_tiles
 from tfr_dist.blocks.tile_bank import TileBank
 from tfr_dist.blocks.tiles import Tiles
 from tfr_dist.errors import InputError, require_choice, require_count, require_number
@@ -126,7 +126,7 @@ class TFR(DomainAdapter):
         dense = (
             self.solver == "dense"
             or self.embedding == "metric"
-            or (self.solver == "auto" and shape.size <= DENSE_ROWS)
+            or (self.solver == "auto" and shape.suits_dense_solver)
         )
         plan = plan_tiles(shape, "dense" if dense else "iterative", self.block_rows, 2 if dense else 1, 4)
         return plan.check(resources, "Pass --solver iterative, or fewer rows.")

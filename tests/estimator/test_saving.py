@@ -1,0 +1,117 @@
+"""Saved models answer as they did: here, in another process, and from files of every format version."""
+
+import json
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal, assert_equal
+
+from tests.fixtures.problems import blobs, documents
+from tfr_dist import TFR, InputError, load
+from tfr_dist.kernels import Gaussian, Linear, Polynomial
+from tfr_dist.models import METHODS, make_model
+from tfr_dist.storage.model_file import FORMAT_VERSION
+from tfr_dist.views import Vectors
+
+NUMBERS, TEXT = blobs(), documents()
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+ONE_AT_A_TIME = """
+import json, sys, tfr_dist
+models, texts = map(tfr_dist.load, sys.argv[1:]), json.load(sys.stdin)
+print(json.dumps([[model.predict_proba([text])[0].tolist() for text in texts] for model in models]))
+"""
+
+
+def reopened(model, folder):
+    model.save(folder / "model.tfr")
+    return load(folder / "model.tfr")
+
+
+def test_a_loaded_model_has_the_same_settings_attributes_and_answers(on_numbers, on_text, tmp_path):
+    for model, rows in ((on_numbers, NUMBERS.Xt), (on_text, TEXT.Xt)):
+        loaded = reopened(model, tmp_path)
+        assert type(loaded) is type(model)
+        assert_equal(vars(loaded) | {"predictor_": None}, vars(model) | {"predictor_": None})
+        assert_array_equal(loaded.predict(rows), model.predict(rows), strict=True)
+        assert_allclose(loaded.transform(rows), model.transform(rows), atol=1e-8)
+
+
+def test_one_row_in_another_process_answers_as_in_a_batch_here(tmp_path):
+    models = {tmp_path / method: make_model(method, {}).fit(*TEXT.training) for method in METHODS}
+    for path, model in models.items():
+        model.save(path)
+    printed = subprocess.check_output(
+        [sys.executable, "-c", ONE_AT_A_TIME, *models], input=json.dumps(TEXT.Xt[:4]), text=True
+    )
+    assert_allclose(json.loads(printed), [m.predict_proba(TEXT.Xt)[:4] for m in models.values()], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"kernels": (Linear(), Gaussian(np.float32(2)), Polynomial(columns=[1])), "block_rows": np.int64(99)},
+        {"kernels": np.array([Linear(), Gaussian(1)]), "target_prior": {0: 0.3, 1: 0.3, 2: 0.4}},
+        {"embedding": "metric", "n_components": 2, "views": {"some": Vectors(["0", "1", "2"])}},
+    ],
+    ids=["NumPy scalars", "an array of kernels and a prior", "metric embedding of named columns"],
+)
+def test_other_settings_are_saved(settings, tmp_path):
+    target = pd.DataFrame(NUMBERS.Xt)
+    model = TFR(**settings).fit(pd.DataFrame(NUMBERS.Xs), NUMBERS.ys, target)
+    loaded = reopened(model, tmp_path)
+    assert_equal(loaded.get_params(), model.get_params())
+    assert_allclose(loaded.predict_proba(target), model.predict_proba(target))
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        np.array([False, True]),
+        np.array([b"no", b"yes"]),
+        np.array(["no", "yes"], np.dtypes.StringDType()),
+        pd.Categorical(["no", "yes"]),
+    ],
+    ids=lambda names: str(names.dtype),
+)
+def test_labels_of_other_types_are_saved(names, tmp_path):
+    problem = blobs(n_classes=2)
+    model = TFR([Linear()]).fit(problem.Xs, names[problem.ys], problem.Xt)
+    assert reopened(model, tmp_path).predict(problem.Xt).tolist() == names[problem.yt].tolist()
+
+
+def test_a_model_outlives_its_store_and_does_not_name_it(tmp_path):
+    model = TFR([Gaussian(1)], store=tmp_path / "private-store").fit(*NUMBERS.training)
+    (tmp_path / "private-store").rename(tmp_path / "gone")
+    assert reopened(model, tmp_path).score(NUMBERS.Xt, NUMBERS.yt) > 0.9
+    with zipfile.ZipFile(tmp_path / "model.tfr") as archive:
+        assert b"private-store" not in archive.read("zarr.json")
+
+
+def test_a_model_goes_to_a_url_and_back(tmp_path):
+    model, url = load(FIXTURES / "format-1/text.tfr"), f"memory://{tmp_path.name}/model.tfr"
+    model.save(url)
+    assert_array_equal(load(url).transform(TEXT.Xt), model.transform(TEXT.Xt))
+
+
+@pytest.mark.parametrize("path", ["folder", "file/model.tfr"])
+def test_a_path_that_cannot_be_written_is_named(path, tmp_path):
+    (tmp_path / "folder").mkdir()
+    (tmp_path / "file").touch()
+    with pytest.raises(InputError, match=f"Cannot write .*{path}"):
+        load(FIXTURES / "format-1/numeric.tfr").save(tmp_path / path)
+    assert {path.name for path in tmp_path.rglob("*")} == {"folder", "file"}
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("name", ["text", "numeric", "paper"])
+def test_files_of_every_format_version_still_open(name, version):
+    path = FIXTURES / f"format-{version}/{name}.tfr"
+    model, expected = load(path), json.loads(path.with_suffix(".json").read_text(encoding="utf-8"))
+    assert model.predict(expected["rows"]).tolist() == expected["predict"]
+    for method in ("predict_proba", "transform"):
+        assert_allclose(getattr(model, method)(expected["rows"]), expected[method], rtol=1e-4, atol=1e-6)
