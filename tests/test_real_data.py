@@ -1,12 +1,17 @@
 """The headline result, on one task of each kind."""
 
-import pytest
+from statistics import fmean
 
 from pipelines.accuracy import evaluate
 from pipelines.tasks import SUITES
 
 
-@pytest.mark.parametrize(("suite", "least", "gain"), [("newsgroups", 98, 10), ("digits", 70, 25)])
-def test_adaptation_gains_on_real_data(data_dir, suite, least, gain):
-    result = evaluate(next(SUITES[suite]()), {})
-    assert result.adapted.accuracy >= max(least, result.unadapted.accuracy + gain)
+def test_adaptation_gains_on_newsgroups(data_dir):
+    result = evaluate(next(SUITES["newsgroups"]()), {})
+    assert result.adapted.accuracy >= max(98, result.unadapted.accuracy + 10)
+
+
+def test_adaptation_gains_on_digits(data_dir):
+    results = [evaluate(task, {}) for task in SUITES["digits"]()]
+    assert fmean(result.adapted.accuracy for result in results) >= 75
+    assert all(result.adapted.accuracy >= result.unadapted.accuracy + 25 for result in results)

@@ -103,7 +103,7 @@ class Gaussian(Kernel):
 
     def _rate(self, pairs: Pairs) -> float:
         # A Python float: a NumPy float64 would silently promote float32 blocks.
-        return float(0.5 / (self.width**2 * ((pairs.spread or 1.0) if self.relative else 1.0)))
+        return 0.5 / (float(self.width) ** 2 * (float(pairs.spread or 1.0) if self.relative else 1.0))
 
     def _exponent(self, pairs: Pairs) -> Array:
         rate = self._rate(pairs)

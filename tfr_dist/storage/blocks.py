@@ -118,7 +118,8 @@ class BlockStore:
             raise ValueError("its shape has changed")
         values = np.asarray(array[...])
         # zarr reads a missing chunk as the fill value, without a word.
-        if values.size and not sync(store.exists(f"{path}/c{'.0' * values.ndim}")):
+        chunk = array.metadata.encode_chunk_key((0,) * values.ndim)
+        if values.size and not sync(store.exists(f"{path}/{chunk}")):
             raise ValueError("its chunk is missing")
         if self.cache:
             self.cache.offer(path, values)
