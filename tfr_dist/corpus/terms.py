@@ -1,6 +1,7 @@
 """Documents to counts of their own terms."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from itertools import chain
 
@@ -33,7 +34,7 @@ def count_terms(view: TextView, documents: Sequence[str]) -> tuple[pa.Array, Mat
 
 
 def _words(document: str, ngrams: int) -> list[str]:
-    words = WORD.findall(document.lower())
+    words = WORD.findall(unicodedata.normalize("NFC", document).lower())
     terms = words if ngrams == 1 else words.copy()
     for length in range(2, ngrams + 1):
         terms += map(" ".join, zip(*(words[skip:] for skip in range(length)), strict=False))

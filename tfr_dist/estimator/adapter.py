@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from tfr_dist.arrays import Array
 from tfr_dist.blocks.features import Features
 from tfr_dist.blocks.plan import Plan, Resources
-from tfr_dist.errors import TFRWarning, require_count
+from tfr_dist.errors import InputError, TFRWarning, require_count
 from tfr_dist.estimator.predictor import Predictor, empty_documents_note, reads_text
 from tfr_dist.estimator.saving import save_estimator
 from tfr_dist.execution.workspace import Workspace, open_workspace
@@ -109,6 +109,11 @@ class DomainAdapter(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap_
     def _fit_data(self, workspace: Workspace, data: TrainingData, plan: Plan) -> Outcome:
         seed = secrets.randbits(32) if self.random_state is None else int(self.random_state)
         features, encoders = vectorise(workspace, data, plan.block_rows, seed)
+        if reads_text(encoders.values()) and features.empty_rows()[: len(data.source)].all():
+            raise InputError(
+                f"Every document in {data.source.rows.name} is empty or has no usable term. "
+                "Is it the right column?"
+            )
         learned = self._learn(features, data, plan)
         scores = learned.readout.scores(learned.embedding[len(data.source) :])
         self.predictor_ = Predictor(encoders, learned.feature_map, learned.readout, data.classes)
@@ -127,11 +132,17 @@ class DomainAdapter(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap_
             notes.append(empty_documents_note(self.n_empty_, "the source or target"))
         largest = int(self.target_shares_.argmax())
         if self.target_shares_[largest] >= COLLAPSE_SHARE and len(data.target) > 1:
+            advice = (
+                "give the shares with --target-prior (target_prior= in Python)"
+                if hasattr(self, "target_prior")
+                else "try the default method, TFR"
+            )
             notes.append(
                 f"The class {self.classes_.tolist()[largest]!r} takes {self.target_shares_[largest]:.1%} of "
-                "the target. Unless you expect that, the fit has collapsed: give the shares with "
-                "--target-prior (target_prior= in Python)."
+                f"the target. Unless you expect that, the fit has collapsed: {advice}."
             )
+        if alike := data.look_alike_classes():
+            notes.append(f"The labels {alike[0]!a} and {alike[1]!a} look alike, but count as two classes.")
         return notes
 
     def _answer(self, method: str, X: Any) -> Array:

@@ -1,5 +1,6 @@
 """The training rows after one light pass over them: counted, fingerprinted, and labelled."""
 
+import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -103,6 +104,14 @@ class TrainingData:
             )
         classes, codes = _encode(labels[~missing], source.rows.name)
         return cls(views, source.keep(~missing), target, classes, codes, int(missing.sum()))
+
+    def look_alike_classes(self) -> tuple[str, str] | None:
+        """Two names that differ only in letter case or in how an accent is encoded."""
+        seen: dict[str, str] = {}
+        for name in map(str, self.classes):
+            if (other := seen.setdefault(unicodedata.normalize("NFKC", name).casefold(), name)) != name:
+                return other, name
+        return None
 
 
 def _encode(labels: Array, name: str) -> tuple[Array, Array]:

@@ -84,7 +84,7 @@ class Location:
                 filesystem.rm_file(partial)
 
     def remove(self) -> None:
-        with suppress(FileNotFoundError):
+        with suppress(FileNotFoundError, NotADirectoryError):
             self.filesystem.rm(self.url, recursive=True)
 
     def free_bytes(self) -> int | None:
