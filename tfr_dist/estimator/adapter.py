@@ -15,13 +15,12 @@ from tfr_dist.arrays import Array
 from tfr_dist.blocks.features import Features
 from tfr_dist.blocks.plan import Plan, Resources
 from tfr_dist.errors import InputError, TFRWarning, require_count
+from tfr_dist.estimator.answering import answer_rows
 from tfr_dist.estimator.predictor import Predictor, empty_documents_note, reads_text
 from tfr_dist.estimator.saving import save_estimator
 from tfr_dist.execution.workspace import Workspace, open_workspace
-from tfr_dist.inputs.columns import request_for
 from tfr_dist.inputs.conventions import read_training_data
 from tfr_dist.inputs.domains import TrainingData
-from tfr_dist.inputs.rows import as_rows
 from tfr_dist.inputs.vectorising import vectorise
 from tfr_dist.kernels.maps import FeatureMap
 from tfr_dist.numerics.readouts import Readout
@@ -147,17 +146,7 @@ class DomainAdapter(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap_
 
     def _answer(self, method: str, X: Any) -> Array:
         check_is_fitted(self, "predictor_")
-        predictor, rows = self.predictor_, as_rows(X, "X")
-        keys = predictor.bind(rows)
-        parts, n_empty = [predictor.answer(method, np.zeros((0, predictor.n_outputs)))], 0
-        for piece in rows.pieces:
-            for batch in piece.batches(request_for(keys.values())):
-                features, empty = predictor.embed(batch, keys, rows)
-                parts.append(predictor.answer(method, features))
-                n_empty += empty
-        if n_empty:
-            warnings.warn(empty_documents_note(n_empty, "X"), TFRWarning, stacklevel=3)
-        return np.concatenate(parts)
+        return answer_rows(self.predictor_, method, X)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
