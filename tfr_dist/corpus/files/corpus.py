@@ -1,6 +1,7 @@
 """A set of files as one table, divided into pieces that workers read on their own."""
 
 import io
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -15,6 +16,7 @@ from tfr_dist.corpus.files.kinds import Kind
 from tfr_dist.corpus.files.limits import PIECE_BYTES
 from tfr_dist.corpus.files.locating import locate
 from tfr_dist.corpus.files.names import ColumnNames
+from tfr_dist.corpus.files.splitting import split
 from tfr_dist.errors import InputError
 
 
@@ -62,8 +64,23 @@ class TablesPiece:
                 done += part.size
 
 
+@dataclass(frozen=True)
+class PartPiece:
+    part: File
+
+    def batches(self, request: Request) -> Iterator[Batch]:
+        try:
+            yield from TablesPiece((self.part,)).batches(request)
+        except InputError as error:
+            if not self.part.start:
+                raise
+            # A part does not know how many lines came before it, so the whole file is made to fail.
+            deque(TablesPiece((self.part.whole,)).batches(request), maxlen=0)
+            raise InputError(f"{error} (Counted from the start of a later part of the file.)") from error
+
+
 def open_corpus(location: str, *, encoding: str = "utf-8") -> Corpus:
-    """Open a file, a folder or a glob, local or at an fsspec URL. Only the first rows are read."""
+    """Open a file, a folder or a glob, local or at an fsspec URL. Only the first rows are parsed."""
     _check_encoding(encoding)
     files = locate(location, encoding)
     pieces: list[Piece]
@@ -71,7 +88,7 @@ def open_corpus(location: str, *, encoding: str = "utf-8") -> Corpus:
     if are_tables(files, location, named_directly=files[0].path == resolve(location)[1]):
         filled = [file for file in files if file.size != 0]
         columns = _table_columns(filled, location)
-        pieces = [TablesPiece(group) for group in _grouped(filled)]
+        pieces = [piece for group in _grouped(filled) for piece in _table_pieces(group)]
         open_ended = reader_for(filled[0]) is svmlight
     else:
         columns = document_columns(files)
@@ -98,6 +115,11 @@ def _table_columns(files: Sequence[File], location: str) -> dict[str, Kind]:
     if not columns:
         raise InputError(f"{location} is empty.")
     return columns
+
+
+def _table_pieces(group: tuple[File, ...]) -> list[Piece]:
+    parts = split(group[0], PIECE_BYTES)  # a large file is alone in its group
+    return [PartPiece(part) for part in parts] if len(parts) > 1 else [TablesPiece(group)]
 
 
 def _grouped(files: Sequence[File]) -> Iterator[tuple[File, ...]]:

@@ -1,12 +1,14 @@
 """CSV and TSV. Parsed by the csv module, because Arrow lets an unclosed quote swallow the rows after it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import pyarrow as pa
 
 from tfr_dist.corpus.batch import Batch, Request
 from tfr_dist.corpus.files.columns import to_batch
-from tfr_dist.corpus.files.dialects import filled_width, find_dialect, fits, row_weight
+from tfr_dist.corpus.files.cutting import can_cut, line_starts, quoted_row_starts, start_of_line
+from tfr_dist.corpus.files.dialects import SEPARATORS, filled_width, find_dialect, fits, row_weight
 from tfr_dist.corpus.files.file import File
 from tfr_dist.corpus.files.kinds import Preview, commonest, kind_of_cell
 from tfr_dist.corpus.files.limits import chunked, first_rows
@@ -42,13 +44,27 @@ def batches(file: File, request: Request) -> Iterator[Batch]:
         done += len(chunk)
 
 
+def cuts(file: File, step: int) -> Iterator[int]:
+    """All come after the first row, so the first part has the header."""
+    dialect = find_dialect(file)
+    first_row = next(_open_table(file)[1], None)
+    if first_row is None or not can_cut(file) or dialect.separator not in SEPARATORS:
+        return iter(())
+    start = start_of_line(file, first_row[0])
+    return quoted_row_starts(file, dialect, start, step) if dialect.quoted else line_starts(file, start, step)
+
+
 def _open_table(file: File) -> tuple[list[str], _Rows]:
-    rows = find_dialect(file).rows(file)
+    dialect = find_dialect(file.whole)
+    rows = dialect.rows(file.whole if file.start else file)
     _, header = next(rows, (0, []))
     names = header[: filled_width(header)]
     if names and _looks_like_data(names):
         raise InputError(f"{file.name} starts with numbers, not a header. Add a first row of column names.")
-    return names, _checked(rows, header, file)
+    if not file.start:
+        return names, _checked(rows, header, file)
+    _, first_row = next(_checked(rows, header, file), (0, []))
+    return names, _checked(replace(dialect, header_line=1).rows(file), header, file, len(first_row))
 
 
 def _looks_like_data(names: list[str]) -> bool:
@@ -57,9 +73,8 @@ def _looks_like_data(names: list[str]) -> bool:
     return not is_numbering and all(kind_of_cell(name) == "number" for name in names)
 
 
-def _checked(rows: _Rows, header: list[str], file: File) -> _Rows:
+def _checked(rows: _Rows, header: list[str], file: File, width: int = 0) -> _Rows:
     has_columns = len(header) > 1
-    width = None
     for line, cells in rows:
         if has_columns and cells in (header, [""]):  # joining files end to end repeats the header
             continue

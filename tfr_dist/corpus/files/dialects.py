@@ -11,7 +11,7 @@ from tfr_dist.corpus.files.file import File
 from tfr_dist.corpus.files.limits import DOCUMENT_BYTES, first_rows
 from tfr_dist.errors import InputError
 
-_SEPARATORS = ",;\t|"
+SEPARATORS = ",;\t|"
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\r?\n?', re.IGNORECASE)
 _MOST_TITLE_ROWS = 5
 
@@ -65,7 +65,7 @@ def find_dialect(file: File) -> Dialect:
         candidates = [Dialect(declared[1], header_line=2)]
     else:
         usual = "\t" if file.ending == ".tsv" else ","
-        candidates = [Dialect(separator) for separator in dict.fromkeys(usual + _SEPARATORS)]
+        candidates = [Dialect(separator) for separator in dict.fromkeys(usual + SEPARATORS)]
     _, dialect = max((_fitted(file, candidate) for candidate in candidates), key=lambda pair: pair[0])
     if dialect.separator == "\t" and not _is_regular(file, dialect):
         # Many programs write TSV with no quoting at all, so a quote is an ordinary character.

@@ -10,8 +10,8 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from typing import IO
+from dataclasses import dataclass, replace
+from typing import IO, Any
 
 import pyarrow as pa
 from fsspec import AbstractFileSystem
@@ -24,6 +24,23 @@ COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zst": "zstd", ".zip
 DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
 
 
+class _Limited(io.RawIOBase):
+    """The next `length` bytes of a stream."""
+
+    def __init__(self, stream: IO[bytes], length: int) -> None:
+        self._stream = stream
+        self._left = length
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._stream.read(min(len(buffer), self._left))
+        buffer[: len(data)] = data
+        self._left -= len(data)
+        return len(data)
+
+
 @dataclass(frozen=True, slots=True)
 class File:
     filesystem: AbstractFileSystem
@@ -31,6 +48,21 @@ class File:
     relative_path: str  # from the folder that was named, or from the fixed start of a glob
     size: int | None  # some servers do not say
     encoding: str
+    # A part of a large file: bytes of text, or row groups of Parquet.
+    start: int = 0
+    stop: int | None = None
+
+    @property
+    def is_part(self) -> bool:
+        return self.start > 0 or self.stop is not None
+
+    @property
+    def whole(self) -> "File":
+        return replace(self, start=0, stop=None)
+
+    @property
+    def is_on_web(self) -> bool:
+        return self.path.startswith(("http://", "https://"))
 
     @property
     def url(self) -> str:
@@ -53,8 +85,7 @@ class File:
 
     @property
     def _lower_path(self) -> str:
-        is_web_address = self.path.startswith(("http://", "https://"))
-        return (self.path.partition("?")[0] if is_web_address else self.path).lower()
+        return (self.path.partition("?")[0] if self.is_on_web else self.path).lower()
 
     @contextmanager
     def open_bytes(self) -> Iterator[IO[bytes]]:
@@ -86,17 +117,24 @@ class File:
     @contextmanager
     def open_text(self) -> Iterator[IO[str]]:
         """Line endings are left as they are, since they may be part of a document."""
-        encoding = "utf-8-sig" if codecs.lookup(self.encoding).name == "utf-8" else self.encoding
+        encoding = self.encoding
+        if codecs.lookup(encoding).name in ("utf-8", "utf-8-sig"):
+            encoding = "utf-8" if self.start else "utf-8-sig"
         with self.open_bytes() as stream:
+            if self.start:
+                stream.seek(self.start)
+            part = (
+                stream if self.stop is None else io.BufferedReader(_Limited(stream, self.stop - self.start))
+            )
             try:
-                yield io.TextIOWrapper(stream, encoding=encoding, newline="")
+                yield io.TextIOWrapper(part, encoding=encoding, newline="")
             except UnicodeError as error:
                 raise self.wrong_encoding() from error
 
     def lines(self) -> Iterator[str]:
         with self.open_text() as text:
             line = text.readline(LINE_CHARACTERS)
-            if "\0" in line:
+            if "\0" in line and not self.start:
                 raise self.wrong_encoding()
             while line:
                 if len(line) == LINE_CHARACTERS:

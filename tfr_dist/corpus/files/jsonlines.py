@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from tfr_dist.corpus.batch import Batch, Request
 from tfr_dist.corpus.files.columns import to_batch
+from tfr_dist.corpus.files.cutting import can_cut, line_starts
 from tfr_dist.corpus.files.file import File
 from tfr_dist.corpus.files.kinds import Kind, Preview, commonest
 from tfr_dist.corpus.files.limits import chunked, first_rows
@@ -69,8 +70,17 @@ def batches(file: File, request: Request) -> Iterator[Batch]:
         )
         yield to_batch(table, request, file.name, done)
         done += len(chunk)
+    if done and never_seen and file.is_part:  # another part may have the key
+        for record in _records(file.whole, _AS_TYPED):
+            positions_among(tuple(key for key, _ in record.pairs))
+            if not never_seen:
+                break
     if done:  # a row may leave a key out, so only the end of the file shows that none has it
         _refuse_absent(never_seen, file)
+
+
+def cuts(file: File, step: int) -> Iterator[int]:
+    return line_starts(file, 0, step) if can_cut(file) else iter(())
 
 
 def _head(file: File) -> list[_Record]:
@@ -99,7 +109,7 @@ def _not_json_lines(file: File, line: int, cause: str) -> InputError:
 
 def _refuse_absent(names: set[str], file: File) -> None:
     if names:
-        ColumnNames(preview(file).columns, file.name).require(min(names))
+        ColumnNames(preview(file.whole).columns, file.name).require(min(names))
 
 
 def _kind(value: Any) -> Kind | None:

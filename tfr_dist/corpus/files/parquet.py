@@ -36,9 +36,23 @@ def batches(file: File, request: Request) -> Iterator[Batch]:
         positions = ColumnNames(names, file.name).positions(request)
         wanted = list(dict.fromkeys(names[position] for position in positions.values()))
         done = 0
-        for rows in parquet.iter_batches(_rows_per_read(parquet.metadata), columns=wanted, use_threads=False):
+        groups = range(parquet.num_row_groups)[file.start : file.stop]
+        for rows in parquet.iter_batches(_rows_per_read(parquet.metadata), groups, wanted, use_threads=False):
             yield to_batch(pa.Table.from_batches([rows]), request, file.name, done)
             done += rows.num_rows
+
+
+def cuts(file: File, step: int) -> Iterator[int]:
+    """The row groups that start a part. Each row is taken to fill an equal share of the file."""
+    with _opened(file) as parquet:
+        metadata = parquet.metadata
+    rows_per_part = max(1, metadata.num_rows * step // (file.size or step))
+    rows = 0
+    for group in range(metadata.num_row_groups):
+        if rows >= rows_per_part:
+            yield group
+            rows = 0
+        rows += metadata.row_group(group).num_rows
 
 
 @contextmanager
