@@ -46,7 +46,7 @@ def explain(error: BaseException) -> str | None:
     if isinstance(error, TFRError):
         return str(error)
     if isinstance(error, MemoryError):
-        return f"Out of memory ({error or 'no size given'}). Free some, or pass --solver iterative."
+        return f"Out of memory ({error or 'no size given'}). Free some, or pass --form landmarks."
     if isinstance(error, OSError) and not isinstance(error, BrokenPipeError):
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             return f"The disk is full ({error}). Free some room, or point --store at a larger disk."

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from tfr_dist.blocks.features import Features
+from tfr_dist.blocks.landmark_bank import LandmarkBank
 from tfr_dist.blocks.shards import Layout, ShardedMatrix, given_rows
 from tfr_dist.blocks.tile_bank import TileBank
 from tfr_dist.blocks.tiles import Tiles
@@ -50,22 +51,35 @@ def shifted_classes(source_counts=(16, 12, 8), target_counts=(9, 10, 11), width=
     return (*domain(source_counts, 0), *domain(target_counts, 0.4 * random.standard_normal(width)))
 
 
-def make_tiles(folder, rows, n_source, kernels, block_rows=1000, shifted=True, dtype=np.float32):
+def make_features(folder, rows, n_source, block_rows=1000):
     layout = Layout.even(n_source, rows.shape[0] - n_source, block_rows)
     matrix = ShardedMatrix(f"features/{block_rows}", layout, rows.shape[1])
     # A named store outlives the block.
     with open_workspace(folder) as workspace:
         matrix.build(workspace, None, [partial(given_rows, rows[layout.rows(s)]) for s in layout.shards])
-        features = Features(workspace, {VIEW: matrix}, seed=0)
-        return Tiles(features, bind_kernels(kernels, [VIEW]), n_neighbors=5, shifted=shifted, dtype=dtype)
+        return Features(workspace, {VIEW: matrix}, seed=0)
+
+
+def make_tiles(folder, rows, n_source, kernels, block_rows=1000, shifted=True, dtype=np.float32):
+    features = make_features(folder, rows, n_source, block_rows)
+    return Tiles(features, bind_kernels(kernels, [VIEW]), n_neighbors=5, shifted=shifted, dtype=dtype)
 
 
 def _tile_bank(*arguments):
     return TileBank(make_tiles(*arguments))
 
 
+def _every_row_a_landmark(resident_bytes, folder, rows, n_source, kernels, block_rows):
+    features = make_features(folder, rows, n_source, block_rows)
+    return LandmarkBank(features, bind_kernels(kernels, [VIEW]), rows.shape[0], resident_bytes)
+
+
 # A form listed here runs every test of the KernelBank protocol.
-FORMS = {"tiles": _tile_bank}
+FORMS = {
+    "tiles": _tile_bank,
+    "resident panels": partial(_every_row_a_landmark, 2**30),
+    "streamed panels": partial(_every_row_a_landmark, 0),
+}
 
 
 def make_bank(folder, rows, n_source, kernels, block_rows=1000, form="tiles"):

@@ -151,3 +151,10 @@ def test_the_demo_prints_a_command_that_does_the_same(tfr):
         == Path("tfr-demo/run-again/predictions.csv").read_bytes()
     )
     tfr("demo", "--out", "tfr-demo", refused="already exists")
+
+
+def test_a_dry_run_prints_the_plan_and_writes_nothing(tfr, tickets):
+    printed = tfr("fit", *tickets, "--dry-run", "--form", "landmarks", "--landmarks", 77)
+    assert all(word in printed for word in ("landmarks", "77", "iterative", "driver memory", "disk"))
+    tfr("fit", *tickets, "--out", "run", "--memory", "1kB", refused="--memory")
+    assert not list(Path().iterdir())

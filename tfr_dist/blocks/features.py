@@ -22,6 +22,7 @@ class Summary:
     scatter: float  # the sum of squared distances to the mean
     norms: Array  # squared, of each row
     signatures: Array  # a random projection of each row
+    n_bytes: int  # as an operator holds the rows
 
     @property
     def spread(self) -> float:
@@ -106,7 +107,8 @@ def _summarise(matrix: ShardedMatrix, shard: int, store: BlockStore) -> Summary:
         scatter = max(0.0, norms.sum() - len(norms) * (mean @ mean))
     else:
         scatter = squared_norms(rows - mean).sum()
-    return Summary(mean, float(scatter), norms, rows @ np.random.default_rng(0).standard_normal(len(mean)))
+    signatures = rows @ np.random.default_rng(0).standard_normal(len(mean))
+    return Summary(mean, float(scatter), norms, signatures, 8 * rows.size)
 
 
 def _merge_summaries(parts: list[Summary]) -> Summary:
@@ -116,4 +118,5 @@ def _merge_summaries(parts: list[Summary]) -> Summary:
         sum(part.scatter + len(part.norms) * float(np.square(part.mean - mean).sum()) for part in parts),
         np.concatenate([part.norms for part in parts]),
         np.concatenate([part.signatures for part in parts]),
+        sum(part.n_bytes for part in parts),
     )

@@ -10,10 +10,20 @@ from tfr_dist.execution.workspace import Workspace
 
 TILE_ROWS = 2048
 SMALL_TILE_ROWS = 1024
+SMALLEST_BLOCK_ROWS = 64
+SHARD_ROWS = 8192
+SHARD_BYTES = 2**24
 DENSE_ROWS = 10_000
 # A factorisation pays once it serves many columns. With fewer classes, conjugate gradients are quicker.
 DENSE_CLASSES = 4
 ALWAYS_DENSE_ROWS = 2000
+# What a task holds for each byte of input in a shard, and for each entry of the block that it makes.
+TASK_BYTES_PER_RAW_BYTE = 20
+TASK_BYTES_PER_ENTRY = 24
+# What the driver holds: N x c float64 arrays, bytes for each row, and more for each row in the index.
+SOLVER_ARRAYS = 16
+ROW_BYTES = 600
+INDEX_ROW_BYTES = 1500
 
 
 @dataclass(frozen=True)
@@ -33,49 +43,120 @@ class Shape:
     def suits_dense_solver(self) -> bool:
         return self.size <= (DENSE_ROWS if self.n_classes >= DENSE_CLASSES else ALWAYS_DENSE_ROWS)
 
+    def task_bytes(self, rows: int, columns: int) -> int:
+        rows, columns = min(rows, self.size), min(columns, self.size)
+        return int(
+            rows * (TASK_BYTES_PER_RAW_BYTE * self.raw_bytes / self.size + TASK_BYTES_PER_ENTRY * columns)
+        )
+
+    def block_rows(self, preferred: int, columns: int, resources: "Resources") -> int:
+        """Halved until a shard of long documents is small, and a task leaves its worker room."""
+        rows = preferred
+        while rows > SMALLEST_BLOCK_ROWS and (
+            min(rows, self.size) * self.raw_bytes > SHARD_BYTES * self.size
+            or 2 * self.task_bytes(rows, columns) > resources.worker_memory
+        ):
+            rows //= 2
+        return rows
+
 
 @dataclass(frozen=True)
 class Resources:
     driver_memory: int
+    worker_memory: int  # for each task
     disk: int | None
 
     @classmethod
     def of(cls, workspace: Workspace) -> "Resources":
         from distributed.system import MEMORY_LIMIT  # heeds a container's limit
 
-        return cls(
-            min(psutil.virtual_memory().available, MEMORY_LIMIT), workspace.store.location.free_bytes()
-        )
+        free, executor = min(psutil.virtual_memory().available, MEMORY_LIMIT), workspace.executor
+        per_task = executor.memory_per_slot() or free // executor.slots()
+        return cls(free, per_task, workspace.store.location.free_bytes())
 
 
 @dataclass(frozen=True)
 class Plan:
+    form: str
     solver: str
     block_rows: int
     driver_memory: int
+    worker_memory: int
     disk: int
+    graph: str = "exact"
+    landmarks: int = 0
+    resident_bytes: int = 0  # the part of driver_memory that may hold features and panels
 
-    def check(self, resources: Resources, advice: str) -> "Plan":
+    def shortfall(self, resources: Resources, advice: str) -> str | None:
+        """What does not fit, in words. `advice` says how to need less of the driver's memory."""
         if self.driver_memory > resources.driver_memory:
-            raise ResourceError(
+            return (
                 f"This job needs about {format_bytes(self.driver_memory)} of memory on the driver, which has "
                 f"{format_bytes(resources.driver_memory)} free. {advice}"
             )
-        if resources.disk is not None and self.disk > resources.disk:
-            raise ResourceError(
-                f"This job needs about {format_bytes(self.disk)} of disk for its blocks, and the store has "
-                f"{format_bytes(resources.disk)} free. Point --store (store= in Python) at a larger disk."
+        if self.worker_memory > resources.worker_memory:
+            return (
+                f"Each task of this job needs about {format_bytes(self.worker_memory)} of memory, and a "
+                f"worker's thread has {format_bytes(resources.worker_memory)}. Pass a smaller --block-rows "
+                "(block_rows= in Python), or fewer --workers."
             )
+        if resources.disk is not None and self.disk > resources.disk:
+            fewer = ", or pass fewer --landmarks" if self.landmarks else ""
+            return (
+                f"This job needs about {format_bytes(self.disk)} of disk for its blocks, and the store has "
+                f"{format_bytes(resources.disk)} free. Point --store (store= in Python) at a larger "
+                f"disk{fewer}."
+            )
+        return None
+
+    def check(self, resources: Resources, advice: str) -> "Plan":
+        if problem := self.shortfall(resources, advice):
+            raise ResourceError(problem)
         return self
 
 
-def plan_tiles(shape: Shape, solver: str, block_rows: int | None, matrices: float, entry_bytes: int) -> Plan:
+def plan_tiles(
+    shape: Shape, resources: Resources, solver: str, block_rows: int | None, matrices: float, entry_bytes: int
+) -> Plan:
     """`matrices` counts the N x N matrices that the driver holds at once."""
     matrix_bytes = entry_bytes * shape.size**2
+    # A few large tiles would leave cores idle.
+    preferred = TILE_ROWS if shape.size > 2.5 * TILE_ROWS else SMALL_TILE_ROWS
+    rows = block_rows or shape.block_rows(preferred, preferred, resources)
     return Plan(
+        "tiles",
         solver,
-        # A few large tiles would leave cores idle.
-        block_rows or (TILE_ROWS if shape.size > 2.5 * TILE_ROWS else SMALL_TILE_ROWS),
+        rows,
         int(matrices * matrix_bytes) + shape.feature_bytes,
+        shape.task_bytes(rows, rows),
         shape.raw_bytes + 2 * shape.feature_bytes + int(0.6 * shape.n_bases * matrix_bytes),
+    )
+
+
+def plan_landmarks(
+    shape: Shape, resources: Resources, block_rows: int | None, landmarks: int, n_kernels: int, graph: str
+) -> Plan:
+    landmarks = min(landmarks, shape.size)
+    rows = block_rows or shape.block_rows(SHARD_ROWS, landmarks, resources)
+    panel_bytes = 4 * shape.size * landmarks
+    needed = (
+        shape.size * (ROW_BYTES + 8 * (SOLVER_ARRAYS + n_kernels) * (shape.n_classes - 1))
+        + shape.n_target * INDEX_ROW_BYTES * (graph == "approximate")
+        + 16 * n_kernels * landmarks**2
+    )
+    useful = int(1.5 * (2 * shape.feature_bytes + n_kernels * panel_bytes))
+    resident = min(useful, max(0, resources.driver_memory - needed) // 3)
+    return Plan(
+        "landmarks",
+        "iterative",
+        rows,
+        needed + resident,
+        shape.task_bytes(rows, landmarks) + 40 * landmarks**2,
+        shape.raw_bytes
+        + 2 * shape.feature_bytes
+        + shape.n_bases * panel_bytes
+        + 8 * n_kernels * landmarks**2,
+        graph,
+        landmarks,
+        resident,
     )

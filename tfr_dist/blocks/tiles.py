@@ -12,17 +12,13 @@ from tfr_dist.arrays import Array
 from tfr_dist.blocks.features import Features
 from tfr_dist.blocks.shards import given_rows
 from tfr_dist.blocks.tile_tasks import NeighbourSearch, Tile, add_tile, make_tile, tile_inner_products
-from tfr_dist.errors import InputError
 from tfr_dist.execution.workspace import Job
-from tfr_dist.kernels.binding import group_by_base
+from tfr_dist.kernels.binding import group_by_base, require_finite
 from tfr_dist.kernels.definitions import Base, Kernel
 from tfr_dist.kernels.maps import KernelTerm
-from tfr_dist.numerics.graphs import Neighbours, best_candidates, unpack_candidates
+from tfr_dist.numerics.graphs import NEIGHBOUR_LIST_LENGTH, Neighbours, best_candidates, unpack_candidates
 from tfr_dist.storage.blocks import BlockStore
 from tfr_dist.storage.records import Record, fingerprint
-
-# Lists are at least this long, so that fits with different n_neighbors share their tiles.
-NEIGHBOUR_LIST_LENGTH = 10
 
 WeightedTiles = list[tuple[Tile, list[Kernel], Array]]
 
@@ -52,10 +48,7 @@ class Tiles:
         for base, members in groups.items():
             self._build(base, members, max(n_neighbors, NEIGHBOUR_LIST_LENGTH), stage)
         for kernel, sums in zip(kernels, self.row_sums, strict=True):
-            if not np.isfinite(sums).all():
-                raise InputError(
-                    f"The kernel {kernel.name} has values that are NaN or too large. Scale the data."
-                )
+            require_finite(kernel, sums)
 
     def _build(self, base: Base, members: list[int], list_length: int, stage: str | None) -> None:
         features, kernels = self.features, [self.kernels[member] for member in members]

@@ -1,5 +1,6 @@
 """tfr fit"""
 
+import uuid
 from typing import Any
 
 import click
@@ -12,15 +13,27 @@ from tfr_dist.cli.options import (
     parse_settings,
     take_reading,
 )
-from tfr_dist.cli.printing import print_findings, say
+from tfr_dist.cli.printing import print_findings, print_plan, say
 from tfr_dist.cli.running import run_job
 from tfr_dist.runs.jobs import FitJob
+
+SETTING_FLAGS = (
+    "target_prior",
+    "kernels",
+    "solver",
+    "step",
+    "form",
+    "n_landmarks",
+    "graph",
+    "memory",
+    "block_rows",
+)
 
 
 @click.command()
 @click.argument("source")
 @click.argument("target")
-@click.option("--out", required=True, metavar="RUN", help="A new folder for the results.")
+@click.option("--out", metavar="RUN", help="A new folder for the results.  [required]")
 @column_options
 @click.option("--no-text", is_flag=True, help="Read only the --vectors columns.")
 @click.option("--ngrams", type=COUNT, metavar="N", help="Also runs of up to N words.  [default: 1]")
@@ -40,6 +53,13 @@ from tfr_dist.runs.jobs import FitJob
     metavar="NAME=VALUE",
     help="Any other setting of the method, such as alpha=0.1.",
 )
+@click.option("--form", type=click.Choice(["auto", "tiles", "landmarks"]), help="Exact, or large-scale.")
+@click.option("--landmarks", "n_landmarks", type=COUNT, metavar="N", help="In that form.  [default: 1000]")
+@click.option(
+    "--graph", type=click.Choice(["auto", "exact", "approximate"]), help="How neighbours are found."
+)
+@click.option("--memory", metavar="SIZE", help="Most for the driver, such as 8GiB.  [default: what is free]")
+@click.option("--dry-run", is_flag=True, help="Print the plan, and stop.")
 @click.option("--block-rows", type=COUNT, metavar="N", help="Rows in a block.")
 @click.option("--store", metavar="URL", help="Where scratch blocks go.  [default: in RUN]")
 @click.option("--keep-blocks", is_flag=True, help="Leave the scratch blocks in place.")
@@ -55,14 +75,21 @@ def fit(workers: int | None, scheduler: str | None, **flags: Any) -> None:
 
 
 def fit_job(flags: dict[str, Any]) -> FitJob:
+    if flags["out"] is None and not flags["dry_run"]:
+        raise click.UsageError("Missing option '--out'.")
+    flags["out"] = flags["out"] or f"tfr-plan-{uuid.uuid4().hex[:8]}"
     reading = take_reading(flags)
-    named = {name: flags.pop(name) for name in ("target_prior", "kernels", "solver", "step", "block_rows")}
+    named = {name: flags.pop(name) for name in SETTING_FLAGS}
     settings = flags.pop("settings") | {name: value for name, value in named.items() if value is not None}
     return FitJob(settings=settings, reading=reading, **flags)
 
 
 def print_fit(job: FitJob, summary: dict[str, Any]) -> None:
     rows = summary["rows"]
+    if job.dry_run:
+        say(f"{rows['source']:,} source rows and {rows['target']:,} target rows. Nothing was written.")
+        print_plan(summary["plan"], summary["resources"])
+        return
     say(f"Labelled {rows['target']:,} target rows from {rows['source']:,} source rows.")
     print_findings(summary)
     say(f"\nWrote to {job.out}: {', '.join(summary['files'])}")

@@ -78,6 +78,18 @@ def print_table(header: list[str], rows: list[list[str]]) -> None:
         say(f"... and {len(rows) - MOST_LINES} more")
 
 
+def print_plan(plan: Mapping[str, Any], resources: Mapping[str, int | None]) -> None:
+    from dask.utils import format_bytes
+
+    choices = ("form", "landmarks", "solver", "graph", "block_rows")
+    print_table(["Plan", ""], [[name.replace("_", " "), str(plan[name])] for name in choices if plan[name]])
+    rows = [
+        [name.replace("_", " "), format_bytes(plan[name]), "unknown" if free is None else format_bytes(free)]
+        for name, free in resources.items()
+    ]
+    print_table(["", "at most, about", "available"], rows)
+
+
 def print_findings(summary: Mapping[str, Any]) -> None:
     """Whichever of class shares, kernel weights, scores and warnings the summary has."""
     if "target_shares" in summary:

@@ -9,7 +9,7 @@ from tfr_dist.cli.printing import showing_progress
 from tfr_dist.execution.forking import start_importing
 from tfr_dist.runs.jobs import ApplyJob, FitJob
 
-WORKER_MODULES = ("tfr_dist.runs.answering", "tfr_dist.blocks.tile_bank")
+WORKER_MODULES = ("tfr_dist.runs.answering", "tfr_dist.blocks.tile_bank", "tfr_dist.blocks.landmark_bank")
 
 
 def run_job(job: FitJob | ApplyJob, workers: int | None, scheduler: str | None) -> dict[str, Any]:

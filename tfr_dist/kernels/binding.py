@@ -3,6 +3,9 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+import numpy as np
+
+from tfr_dist.arrays import Array
 from tfr_dist.errors import InputError
 from tfr_dist.kernels.definitions import Base, Custom, Kernel, paper_kernels
 
@@ -40,3 +43,8 @@ def group_by_base(kernels: Sequence[Kernel], chosen: Iterable[int] | None = None
     for position in range(len(kernels)) if chosen is None else chosen:
         groups.setdefault(kernels[position].base, []).append(int(position))
     return groups
+
+
+def require_finite(kernel: Kernel, values: Array | float) -> None:
+    if not np.isfinite(values).all():
+        raise InputError(f"The kernel {kernel.name} has values that are NaN or too large. Scale the data.")

@@ -7,6 +7,9 @@ from scipy import sparse
 
 from tfr_dist.arrays import Array, Matrix
 
+# Lists are at least this long, so that fits with different n_neighbors share their blocks.
+NEIGHBOUR_LIST_LENGTH = 10
+
 
 @dataclass(frozen=True)
 class Neighbours:

@@ -1,7 +1,9 @@
 """How the solvers see kernels: as operators on N x k matrices, whatever stands behind them."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Protocol
 
 import numpy as np
@@ -38,6 +40,24 @@ class DenseKernel:
 
     def times(self, vectors: Array) -> Array:
         return thin_product(self.matrix, vectors).astype(np.float64)
+
+
+@dataclass(frozen=True)
+class FactoredKernel:
+    """A sum of C F G F' C, where C centres. Each F is held as runs of rows, which threads share out."""
+
+    terms: Sequence[tuple[Sequence[Matrix], Array]]
+
+    def times(self, vectors: Array) -> Array:
+        vectors, total = centred(vectors), np.zeros(vectors.shape)
+        for runs, middle in self.terms:
+            # BLAS has threads of its own.
+            with ThreadPoolExecutor(1 if isinstance(runs[0], np.ndarray) else len(runs)) as pool:
+                parts = np.split(vectors, np.cumsum([run.shape[0] for run in runs[:-1]], dtype=int))
+                projected = sum(pool.map(thin_product, [run.T for run in runs], parts), np.zeros(1))
+                total += np.concatenate(list(pool.map(thin_product, runs, repeat(np.dot(middle, projected)))))
+        total -= total.mean(axis=0)
+        return total
 
 
 @dataclass(frozen=True)

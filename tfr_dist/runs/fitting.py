@@ -1,6 +1,6 @@
 """One fit, from files to files."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from tfr_dist._version import __version__
 from tfr_dist.blocks.plan import Resources
@@ -34,16 +34,27 @@ class FitRun:
     def execute(self, progress: Progress) -> Summary:
         job, model, files, location = self.job, self.model, self.files, self.folder.location
         stopwatch = Stopwatch(progress)
-        with self.folder.scratch(job.store, job.keep_blocks) as store:
+        with self.folder.scratch(job.store, job.keep_blocks and not job.dry_run) as store:
             workspace = Workspace(store, current_executor(), stopwatch)
             data = files.read(workspace)
-            outcome = model._fit_data(workspace, data, model._plan(data, Resources.of(workspace)))
+            resources = Resources.of(workspace)
+            plan = model._plan(data, resources)
+            if job.dry_run:
+                rows = {"source": len(data.source), "target": len(data.target)}
+                return {"rows": rows, "plan": asdict(plan), "resources": asdict(resources)}
+            outcome = model._fit_data(workspace, data, plan)
             summary = summarise(model, data, outcome, files.target_labels(data))
             stopwatch.begin("Writing")
             model.save((location / MODEL).url)
             table = prediction_table(files.target_ids(data), data.classes, outcome.target_probabilities)
             write_table((location / PREDICTIONS).url, [table])
-        summary = {"version": __version__, "method": job.method, **summary, "stages": stopwatch.stop()}
+        summary = {
+            "version": __version__,
+            "method": job.method,
+            **summary,
+            "plan": asdict(plan),
+            "stages": stopwatch.stop(),
+        }
         summary["files"] = [PREDICTIONS, MODEL, SUMMARY]
         if job.keep_blocks:
             summary["blocks"] = str(store.location)

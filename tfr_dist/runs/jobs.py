@@ -27,6 +27,7 @@ class FitJob:
     reading: Reading = field(default_factory=Reading)
     store: str | None = None
     keep_blocks: bool = False
+    dry_run: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,33 @@
 """The target's neighbour graph, trusted as far as neighbours share their label in the source."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy import sparse
 
 from tfr_dist.arrays import Array, Matrix
-from tfr_dist.numerics.graphs import Neighbours, adjacency, homophily, normalised_laplacian
+from tfr_dist.blocks.approximate import approximate_target_neighbours, recall
+from tfr_dist.blocks.features import Features
+from tfr_dist.blocks.neighbours import exact_target_neighbours, neighbours_of
+from tfr_dist.numerics.graphs import (
+    NEIGHBOUR_LIST_LENGTH,
+    Neighbours,
+    adjacency,
+    homophily,
+    normalised_laplacian,
+)
+
+HOMOPHILY_QUERIES = 1000
+# An automatic weight below this does not repay a search for neighbours.
+NEGLIGIBLE_WEIGHT = 0.05
 
 
 @dataclass(frozen=True)
 class Geometry:
     graph_weights: dict[str, float]  # gamma, by view
     smoothness: Matrix  # gamma Ln / n2 on the target's rows, N x N
+    recall: dict[str, float] = field(default_factory=dict)  # of each approximate graph
 
 
 def automatic_weight(own_labels: Array, neighbours: Neighbours, labels: Array) -> float:
@@ -35,6 +49,30 @@ def exact_geometry(
         )
         targets[view] = Neighbours(lists.indices[n_source:] - n_source, lists.distances[n_source:])
     return combine_graphs(weights, targets, n_source, len(lists.indices) - n_source)
+
+
+def searched_geometry(
+    features: Features, labels: Array, n_neighbors: int, graph_weight: float | str, approximate: bool
+) -> Geometry:
+    """Without tiles. The weight is judged on a sample of the source, before any search of the target."""
+    layout, length = features.layout, max(n_neighbors, NEIGHBOUR_LIST_LENGTH)
+    search = approximate_target_neighbours if approximate else exact_target_neighbours
+    weights, targets, recalls = {}, {}, {}
+    for view in features.views:
+        if graph_weight == "auto":
+            rows = features.sample(np.arange(layout.n_source), HOMOPHILY_QUERIES)
+            near = neighbours_of(features, view, rows, length).nearest(n_neighbors)
+            near = Neighbours(np.where(near.found, near.indices, 0), near.distances)
+            weight = automatic_weight(labels[rows], near, labels)
+            weights[view] = weight if weight >= NEGLIGIBLE_WEIGHT else 0.0
+        else:
+            weights[view] = float(graph_weight)
+        if weights[view] > 0:
+            lists = search(features, view, length).nearest(n_neighbors)
+            targets[view] = Neighbours(lists.indices - layout.n_source, lists.distances)
+            if approximate:
+                recalls[view] = recall(features, view, lists)
+    return replace(combine_graphs(weights, targets, layout.n_source, layout.n_target), recall=recalls)
 
 
 def combine_graphs(

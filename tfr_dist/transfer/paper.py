@@ -101,7 +101,9 @@ class PaperTFR(DomainAdapter):
                 f"The paper's method inverts N x N matrices, so it takes at most {MAX_ROWS:,} rows; "
                 f"this job has {shape.size:,}. {advice}"
             )
-        return plan_tiles(shape, "dense", self.block_rows, MATRICES_IN_MEMORY, 8).check(resources, advice)
+        return plan_tiles(shape, resources, "dense", self.block_rows, MATRICES_IN_MEMORY, 8).check(
+            resources, advice
+        )
 
     def _learn(self, features: Features, data: TrainingData, plan: Plan) -> Learned:
         self.kernels_ = bind_kernels(self.kernels, list(data.views), relative=False)

@@ -8,7 +8,8 @@ import numpy as np
 
 from tfr_dist.arrays import Array
 from tfr_dist.blocks.features import Features
-from tfr_dist.blocks.plan import Plan, Resources, plan_tiles
+from tfr_dist.blocks.landmark_bank import LandmarkBank
+from tfr_dist.blocks.plan import Plan, Resources
 from tfr_dist.blocks.tile_bank import TileBank
 from tfr_dist.blocks.tiles import Tiles
 from tfr_dist.errors import InputError, require_choice, require_count, require_number
@@ -16,13 +17,15 @@ from tfr_dist.estimator.adapter import DomainAdapter, Learned
 from tfr_dist.inputs.domains import TrainingData
 from tfr_dist.inputs.vectorising import shape_of
 from tfr_dist.kernels.binding import bind_kernels, group_by_base
+from tfr_dist.kernels.definitions import Linear
 from tfr_dist.numerics.operators import DenseKernel, KernelBank
 from tfr_dist.numerics.readouts import LargestScore, NearestRow
 from tfr_dist.numerics.simplex import STEPS
 from tfr_dist.transfer.calibration import fit_temperature
-from tfr_dist.transfer.geometry import Geometry, exact_geometry
+from tfr_dist.transfer.geometry import Geometry, exact_geometry, searched_geometry
 from tfr_dist.transfer.metric import metric_embedding
 from tfr_dist.transfer.objective import UNKNOWN, Objective
+from tfr_dist.transfer.planning import Choices
 from tfr_dist.transfer.rounds import label_target, run_rounds
 from tfr_dist.transfer.shares import resolve_prior
 from tfr_dist.transfer.weights import GAP_TOLERANCE, WeightSearch
@@ -31,6 +34,8 @@ from tfr_dist.views import View
 DEFAULT_COMPONENTS = 100
 # From twice this size on, the weights start from a fit on a sample, which spares most full-size steps.
 SAMPLE_ROWS = 1500
+
+Bank = TileBank | LandmarkBank
 
 
 class TFR(DomainAdapter):
@@ -51,6 +56,10 @@ class TFR(DomainAdapter):
     views : names mapped to views; by default words for text, and the numbers themselves otherwise.
     store : a folder or URL that keeps the blocks; by default a temporary folder.
     block_rows : rows in a block. It changes speed and memory, not the answer.
+    form : "tiles" is exact, "landmarks" scales; "auto" chooses by size.
+    n_landmarks : rows that stand in for all, in the landmark form's non-linear kernels.
+    graph : "exact" or "approximate" neighbours; "auto" chooses by size.
+    memory : the most that the plan may give the driver, such as "8GiB"; by default what is free.
     random_state : seeds the samples that the fit draws.
 
     Attributes
@@ -59,6 +68,7 @@ class TFR(DomainAdapter):
     kernels_, kernel_weights_ : the basis kernels, and their weights, which sum to 1.
     duality_gap_ : a bound on how far the objective is above its minimum over the weights, as a share of it.
     graph_weights_ : the graph weight used, by view.
+    graph_recall_ : by view, the share of a sample's true neighbours that an approximate graph found.
     history_ : one dictionary for each weight step and labelling round.
     warnings_ : what deserves a second look, in words.
     """
@@ -80,6 +90,10 @@ class TFR(DomainAdapter):
         views: Mapping[str, View] | None = None,
         store: "str | os.PathLike[str] | None" = None,
         block_rows: int | None = None,
+        form: str = "auto",
+        n_landmarks: int = 1000,
+        graph: str = "auto",
+        memory: int | str | None = None,
         random_state: int | None = 0,
     ) -> None:
         self.kernels = kernels
@@ -96,6 +110,10 @@ class TFR(DomainAdapter):
         self.views = views
         self.store = store
         self.block_rows = block_rows
+        self.form = form
+        self.n_landmarks = n_landmarks
+        self.graph = graph
+        self.memory = memory
         self.random_state = random_state
 
     def _check_settings(self) -> None:
@@ -106,11 +124,9 @@ class TFR(DomainAdapter):
             require_number('graph_weight, unless "auto",', self.graph_weight)
         require_count("n_neighbors", self.n_neighbors)
         require_choice("step", self.step, STEPS)
-        require_choice("solver", self.solver, ("auto", "dense", "iterative"))
         require_choice("embedding", self.embedding, ("scores", "metric"))
-        for name in ("n_components", "block_rows"):
-            if getattr(self, name) is not None:
-                require_count(name, getattr(self, name))
+        if self.n_components is not None:
+            require_count("n_components", self.n_components)
         if self.embedding == "scores" and self.n_components is not None:
             raise InputError(
                 'n_components needs embedding="metric": the scores have one column for each class.'
@@ -119,24 +135,24 @@ class TFR(DomainAdapter):
             raise InputError(
                 'embedding="metric" uses the dense solver and 1-NN: leave solver and target_prior at "auto".'
             )
+        self._choices()
+
+    def _choices(self) -> Choices:
+        solver = "dense" if self.embedding == "metric" and self.solver == "auto" else self.solver
+        return Choices(self.form, solver, self.graph, self.n_landmarks, self.block_rows, self.memory)
 
     def _plan(self, data: TrainingData, resources: Resources) -> Plan:
         resolve_prior(self.target_prior, data.classes, data.labels)
-        shape = shape_of(data, len(group_by_base(bind_kernels(self.kernels, list(data.views)))))
-        dense = (
-            self.solver == "dense"
-            or self.embedding == "metric"
-            or (self.solver == "auto" and shape.suits_dense_solver)
-        )
-        plan = plan_tiles(shape, "dense" if dense else "iterative", self.block_rows, 2 if dense else 1, 4)
-        return plan.check(resources, "Pass --solver iterative, or fewer rows.")
+        kernels = bind_kernels(self.kernels, list(data.views))
+        return self._choices().plan(shape_of(data, len(group_by_base(kernels))), resources, len(kernels))
 
     def _learn(self, features: Features, data: TrainingData, plan: Plan) -> Learned:
-        progress = features.workspace.progress
         self.kernels_ = bind_kernels(self.kernels, list(data.views))
-        bank, geometry = self._exact_bank(features, data.labels, self.graph_weight, "Computing kernel blocks")
-        progress.begin("Learning kernel weights")
+        bank, geometry = self._bank(features, data.labels, plan)
+        features.workspace.progress.begin("Learning kernel weights")
         start = self._starting_weights(features, data.labels, geometry)
+        if plan.form == "landmarks" and self.learn_weights:
+            start = self._cheap_start(start)
         search = self._search(bank, geometry, data.labels, plan.solver == "dense", start)
         if self.learn_weights or self.embedding == "metric":
             search.descend("weights")
@@ -147,12 +163,28 @@ class TFR(DomainAdapter):
                 search, bank, features, resolve_prior(self.target_prior, data.classes, data.labels)
             )
         self.kernel_weights_, self.duality_gap_, self.history_ = search.weights, search.gap, search.history
-        self.graph_weights_ = geometry.graph_weights
+        self.graph_weights_, self.graph_recall_ = geometry.graph_weights, geometry.recall
         if self.learn_weights and search.gap >= GAP_TOLERANCE:
             learned.notes.append(
                 f"The kernel weights stopped at a gap of {search.gap:.3g}, above {GAP_TOLERANCE}."
             )
         return learned
+
+    def _bank(self, features: Features, labels: Array, plan: Plan) -> tuple[Bank, Geometry]:
+        bank: Bank
+        if plan.form == "tiles":
+            bank, geometry = self._exact_bank(features, labels, self.graph_weight, "Computing kernel blocks")
+            if plan.graph == "exact":
+                return bank, geometry
+        else:
+            bank = LandmarkBank(features, self.kernels_, plan.landmarks, plan.resident_bytes)
+        approximate = plan.graph == "approximate"
+        return bank, searched_geometry(features, labels, self.n_neighbors, self.graph_weight, approximate)
+
+    def _cheap_start(self, weights: Array) -> Array:
+        """A panel with weight costs every solve a pass, so mostly linear weights start as wholly linear."""
+        linear = weights * [isinstance(kernel, Linear) for kernel in self.kernels_]
+        return linear / linear.sum() if linear.sum() > 0.5 else weights
 
     def _exact_bank(
         self, features: Features, labels: Array, graph_weight: float | str, stage: str | None
@@ -196,7 +228,7 @@ class TFR(DomainAdapter):
         return search.weights
 
     def _learn_scores(
-        self, search: WeightSearch, bank: TileBank, features: Features, shares: Array | None
+        self, search: WeightSearch, bank: Bank, features: Features, shares: Array | None
     ) -> Learned:
         progress, contrasts = features.workspace.progress, search.objective.contrasts
         progress.begin("Labelling the target")
@@ -209,7 +241,7 @@ class TFR(DomainAdapter):
         feature_map = bank.feature_map(search.weights, search.solution.coefficients @ contrasts)
         return Learned(feature_map, readout, search.solution.scores @ contrasts)
 
-    def _learn_metric(self, search: WeightSearch, bank: TileBank, features: Features) -> Learned:
+    def _learn_metric(self, search: WeightSearch, bank: Bank, features: Features) -> Learned:
         features.workspace.progress.begin("Embedding")
         objective, kernel = search.objective, search.solver.kernel
         assert isinstance(kernel, DenseKernel)

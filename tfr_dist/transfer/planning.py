@@ -1,0 +1,62 @@
+"""Which form, solver and graph a TFR fit uses."""
+
+from dataclasses import dataclass, replace
+
+from dask.utils import parse_bytes
+
+from tfr_dist.blocks.plan import Plan, Resources, Shape, plan_landmarks, plan_tiles
+from tfr_dist.errors import InputError, require_choice, require_count
+
+MOST_TILED_ROWS = 20_000
+MOST_EXACT_GRAPH_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What the user has fixed. "auto" and None leave a choice to the plan."""
+
+    form: str
+    solver: str
+    graph: str
+    n_landmarks: int
+    block_rows: int | None
+    memory: int | str | None
+
+    def __post_init__(self) -> None:
+        require_choice("form", self.form, ("auto", "tiles", "landmarks"))
+        require_choice("solver", self.solver, ("auto", "dense", "iterative"))
+        require_choice("graph", self.graph, ("auto", "exact", "approximate"))
+        require_count("n_landmarks", self.n_landmarks, least=2)
+        if self.block_rows is not None:
+            require_count("block_rows", self.block_rows)
+        if self.form == "landmarks" and self.solver == "dense":
+            raise InputError('The dense solver and embedding="metric" need tiles: leave form at "auto".')
+        self._memory_bytes()
+
+    def _memory_bytes(self) -> int | None:
+        try:
+            return None if self.memory is None else parse_bytes(self.memory)
+        except (ValueError, AttributeError, OverflowError) as error:
+            raise InputError(f"memory must be a size such as 8GiB, not {self.memory!r}.") from error
+
+    def plan(self, shape: Shape, resources: Resources, n_kernels: int) -> Plan:
+        if (limit := self._memory_bytes()) is not None:
+            resources = replace(resources, driver_memory=min(limit, resources.driver_memory))
+        if self.form == "tiles" or self.solver == "dense":
+            advice = "Leave --form and --solver at auto, which need no N x N matrix."
+            return self._tiles(shape, resources).check(resources, advice)
+        if self.form == "auto" and shape.size <= MOST_TILED_ROWS:
+            tiles = self._tiles(shape, resources)
+            if tiles.shortfall(resources, "") is None:
+                return tiles
+        by_size = "exact" if shape.n_target <= MOST_EXACT_GRAPH_ROWS else "approximate"
+        graph = by_size if self.graph == "auto" else self.graph
+        plan = plan_landmarks(shape, resources, self.block_rows, self.n_landmarks, n_kernels, graph)
+        advice = "Pass fewer --landmarks or a larger --memory, or fit on fewer rows and predict the rest."
+        return plan.check(resources, advice)
+
+    def _tiles(self, shape: Shape, resources: Resources) -> Plan:
+        dense = self.solver == "dense" or (self.solver == "auto" and shape.suits_dense_solver)
+        solver, matrices = ("dense", 2) if dense else ("iterative", 1)
+        plan = plan_tiles(shape, resources, solver, self.block_rows, matrices, 4)
+        return replace(plan, graph="approximate") if self.graph == "approximate" else plan
