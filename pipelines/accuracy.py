@@ -52,7 +52,8 @@ def evaluate(task: Task, settings: Mapping[str, Any]) -> Result:
     start = perf_counter()
     adapted = TFR(**settings).fit(task.source, task.source_labels, task.target).predict(task.target)
     seconds = perf_counter() - start
-    return Result(Score.of(task.target_labels, unadapted), Score.of(task.target_labels, adapted), seconds)
+    labels = task.scored(task.target_labels)
+    return Result(Score.of(labels, task.scored(unadapted)), Score.of(labels, task.scored(adapted)), seconds)
 
 
 def summarise(results: Sequence[Result]) -> tuple[str, ...]:

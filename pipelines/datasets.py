@@ -48,6 +48,13 @@ def load_reviews() -> pd.DataFrame:
     return pd.read_parquet(path, columns=["id", "domain", "label", "text"]).sort_values("id")
 
 
+def load_film_reviews() -> pd.DataFrame:
+    """IMDB reviews sorted by id, with the columns id, label and text. A label of -1 means none."""
+    return pd.read_parquet(data_file("imdb/reviews.parquet"), columns=["id", "label", "text"]).sort_values(
+        "id"
+    )
+
+
 def load_posts() -> pd.DataFrame:
     """20 Newsgroups sorted by id, with the columns id, group and text. Downloaded if TFR_DATA is not set."""
     if os.environ.get("TFR_DATA"):

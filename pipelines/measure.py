@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Event
-from time import perf_counter
+from time import perf_counter, time
 
 import psutil
 
@@ -22,7 +22,18 @@ class CommandError(Exception):
 class Measurement:
     seconds: float
     # Sampled resident memory: a shorter spike can be missed, and shared pages count once for each process.
-    peak_bytes: int
+    # Each sample is the time in seconds since the epoch, and the bytes.
+    samples: Sequence[tuple[float, int]]
+
+    @property
+    def peak_bytes(self) -> int:
+        return max((size for _, size in self.samples), default=0)
+
+    def peak_bytes_between(self, start: float, end: float) -> int:
+        """The peak within a span, or the nearest sample if the span fell between two."""
+        if within := [size for moment, size in self.samples if start <= moment <= end]:
+            return max(within)
+        return min(self.samples, key=lambda sample: abs(sample[0] - end), default=(end, 0))[1]
 
 
 def measure(command: Sequence[str | Path]) -> Measurement:
@@ -32,7 +43,7 @@ def measure(command: Sequence[str | Path]) -> Measurement:
         subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process,
         ThreadPoolExecutor(1) as sampler,
     ):
-        peak = sampler.submit(_peak_resident_bytes, psutil.Process(process.pid), finished)
+        samples = sampler.submit(_sample_resident_bytes, psutil.Process(process.pid), finished)
         try:
             output, _ = process.communicate()
             seconds = perf_counter() - start
@@ -43,11 +54,11 @@ def measure(command: Sequence[str | Path]) -> Measurement:
             f"{' '.join(map(str, command))} exited with status {process.returncode}:\n"
             f"{output.decode(errors='replace')}"
         )
-    return Measurement(seconds, peak.result())
+    return Measurement(seconds, samples.result())
 
 
-def _peak_resident_bytes(root: psutil.Process, finished: Event) -> int:
-    peak = 0
+def _sample_resident_bytes(root: psutil.Process, finished: Event) -> list[tuple[float, int]]:
+    samples = []
     while not finished.wait(SAMPLE_SECONDS):
         total = 0
         # Any process may exit between being listed and being read.
@@ -55,5 +66,5 @@ def _peak_resident_bytes(root: psutil.Process, finished: Event) -> int:
             for process in [root, *root.children(recursive=True)]:
                 with suppress(psutil.NoSuchProcess):
                     total += process.memory_info().rss
-        peak = max(peak, total)
-    return peak
+        samples.append((time(), total))
+    return samples

@@ -17,10 +17,11 @@ from pipelines.plain import read_table
 from pipelines.tasks import SUITES, Task
 from tfr_dist import TFR
 
-TFR_OPTIONS = ("--solver", "dense", "--workers", "2")
+DEFAULT_OPTIONS = ("--workers", "2")
+DENSE_OPTIONS = ("--solver", "dense", *DEFAULT_OPTIONS)
 
 
-def compare_with_plain_script(task: Task, repeats: int) -> None:
+def compare_with_plain_script(task: Task, repeats: int, flags: Sequence[str] = DENSE_OPTIONS) -> None:
     plain_runs, tfr_runs = [], []
     with TemporaryDirectory(prefix="tfr-speed-") as scratch:
         folder = Path(scratch)
@@ -32,9 +33,7 @@ def compare_with_plain_script(task: Task, repeats: int) -> None:
             plain_runs.append(
                 measure([sys.executable, "-m", "pipelines.plain", *files, "--out", plain_output])
             )
-            tfr_runs.append(
-                measure([sys.executable, "-m", "tfr_dist", "fit", *files, "--out", run, *TFR_OPTIONS])
-            )
+            tfr_runs.append(measure([sys.executable, "-m", "tfr_dist", "fit", *files, "--out", run, *flags]))
         plain_accuracy, tfr_accuracy = _accuracy(task, plain_output), _accuracy(task, run / "predictions.csv")
 
     rows = len(task.source_labels) + len(task.target_labels)
@@ -47,11 +46,12 @@ def compare_with_plain_script(task: Task, repeats: int) -> None:
     )
     plain_seconds = median(run.seconds for run in plain_runs)
     _print_runs("plain script", plain_runs, plain_seconds, plain_accuracy)
-    _print_runs(f"`tfr fit {' '.join(TFR_OPTIONS)}`", tfr_runs, plain_seconds, tfr_accuracy)
+    _print_runs(f"`tfr fit {' '.join(flags)}`", tfr_runs, plain_seconds, tfr_accuracy)
 
 
 def _accuracy(task: Task, predictions: Path) -> float:
-    return 100 * np.mean(read_table(predictions)["prediction"].to_numpy() == task.target_labels.astype(str))
+    correct = read_table(predictions)["prediction"].to_numpy() == task.target_labels.astype(str)
+    return 100 * task.scored(correct).mean()
 
 
 def _print_runs(name: str, runs: Sequence[Measurement], plain_seconds: float, accuracy: float) -> None:
@@ -102,17 +102,21 @@ def compare_with_skada(task: Task, repeats: int) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m pipelines.speed", description=__doc__)
-    parser.add_argument("comparison", nargs="?", choices=["files", "skada"], help="default: both")
+    parser.add_argument(
+        "comparison", nargs="?", choices=["files", "skada", "reviews"], help="default: files and skada"
+    )
     parser.add_argument("--repeats", type=int, default=3, metavar="N", help="runs of each side (default: 3)")
     options = parser.parse_args(arguments)
     if options.repeats < 1:
         parser.error("--repeats must be at least 1")
 
     try:
-        if options.comparison != "skada":
+        if options.comparison in (None, "files"):
             compare_with_plain_script(next(SUITES["newsgroups"]()), options.repeats)
             print()
-        if options.comparison != "files":
+        if options.comparison == "reviews":
+            compare_with_plain_script(next(SUITES["reviews-108k"]()), options.repeats, DEFAULT_OPTIONS)
+        if options.comparison in (None, "skada"):
             compare_with_skada(shifted_domains(), options.repeats)
     except (MissingDataError, CommandError) as error:
         sys.exit(str(error))

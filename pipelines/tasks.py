@@ -1,7 +1,7 @@
 """The benchmark tasks, grouped into suites. docs/data.md defines them in words."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations, permutations
 from pathlib import Path
@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.preprocessing import StandardScaler, normalize
 
-from pipelines.datasets import Matrix, load_matrix, load_posts, load_reviews
+from pipelines.datasets import Matrix, load_film_reviews, load_matrix, load_posts, load_reviews
 from pipelines.plain import tfidf
 
 Rows: TypeAlias = list[str] | Matrix
@@ -36,6 +36,7 @@ PRODUCTS = ("books", "dvd", "electronics", "kitchen")
 PRODUCT_PAIRS = tuple(permutations(PRODUCTS, 2))
 PRODUCT_CYCLE = tuple(zip(PRODUCTS, PRODUCTS[1:] + PRODUCTS[:1], strict=True))
 NEGATIVE_REVIEW = 0
+UNLABELLED_REVIEW = -1
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +49,12 @@ class Task:
     target: Rows
     target_labels: np.ndarray
     ngrams: int = 1
+    # A mask of the target rows whose label is known, or None if all are.
+    labelled: np.ndarray | None = None
+
+    def scored(self, values: np.ndarray) -> np.ndarray:
+        """Of one value for each target row, those that count towards a score."""
+        return values if self.labelled is None else values[self.labelled]
 
     @property
     def is_text(self) -> bool:
@@ -60,18 +67,21 @@ class Task:
         return self.source, self.target
 
     def write(self, folder: Path) -> tuple[Path, Path]:
-        """Write the source and the target as files that ``tfr fit`` reads."""
+        """Write the source and the target as files that ``tfr fit`` reads.
+
+        A target of partly labelled text is written without labels.
+        """
         folder.mkdir(parents=True, exist_ok=True)
         return (
             _write_side(folder / "source", self.source, self.source_labels),
-            _write_side(folder / "target", self.target, self.target_labels),
+            _write_side(folder / "target", self.target, self.target_labels, self.labelled is None),
         )
 
 
-def _write_side(stem: Path, rows: Rows, labels: np.ndarray) -> Path:
+def _write_side(stem: Path, rows: Rows, labels: np.ndarray, with_labels: bool = True) -> Path:
     if isinstance(rows, list):
         path = stem.with_suffix(".csv")
-        table = pd.DataFrame({"text": rows, "label": labels})
+        table = pd.DataFrame({"text": rows, "label": labels} if with_labels else {"text": rows})
         # With CRLF as the terminator, a text holding a lone carriage return is quoted too.
         table.to_csv(path, index_label="id", lineterminator="\r\n")
         return path
@@ -142,6 +152,11 @@ def _amazon(pairs: Sequence[tuple[str, ...]], source_step: int = 1, target_step:
         yield _text_task(f"{source_product} > {target_product}", source, target, ngrams=2)
 
 
+def _products_to_films() -> Iterator[Task]:
+    task = _text_task("Amazon > IMDB", load_reviews(), load_film_reviews())
+    yield replace(task, labelled=task.target_labels != UNLABELLED_REVIEW)
+
+
 def _unit_rows(name: str) -> tuple[Matrix, np.ndarray]:
     rows, labels = load_matrix(name)
     return normalize(rows), labels
@@ -187,4 +202,5 @@ SUITES: dict[str, Callable[[], Iterator[Task]]] = {
     "reuters": _reuters,
     "office": _office,
     "digits": _digits,
+    "reviews-108k": _products_to_films,
 }

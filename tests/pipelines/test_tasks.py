@@ -86,3 +86,8 @@ class TestRealData:
             for task in SUITES["digits"]()
         ]
         assert accuracies == pytest.approx([0.447, 0.659], abs=1e-3)
+
+    def test_only_labelled_film_reviews_are_scored(self):
+        (task,) = SUITES["reviews-108k"]()
+        assert (len(task.source), len(task.target)) == (8_000, 100_000)
+        assert Counter(task.scored(task.target_labels)) == {0: 25_000, 1: 25_000}
