@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from dask import is_dask_collection
 
 from tfr_dist.arrays import Array
 from tfr_dist.errors import InputError
@@ -31,6 +32,8 @@ def read_training_data(
 
 
 def _one_for_each_row(values: Any, name: str, count: int) -> Array:
+    if is_dask_collection(values):
+        values = values.compute()
     # As objects, a list's labels keep their type whatever stands on the target rows.
     array = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
     if array.shape not in ((count,), (count, 1)):
