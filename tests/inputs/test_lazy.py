@@ -221,3 +221,9 @@ def test_rows_in_memory_import_no_dask_collection():
         "as_rows([[1.0]], 'X'); sys.exit(bool({'dask.array', 'dask.dataframe'} & set(sys.modules)))"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_lazy_frame_can_be_scored():
+    frame = pd.DataFrame({"x": np.r_[np.arange(10.0), 20 + np.arange(10.0)], "y": [0] * 10 + [1] * 10})
+    model, lazy = TFR().fit(frame[["x"]], frame.y, frame[["x"]]), dd.from_pandas(frame, npartitions=2)
+    assert model.score(lazy[["x"]], lazy.y) == 1

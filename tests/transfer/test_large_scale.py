@@ -11,7 +11,7 @@ from tfr_dist import TFR, InputError, ResourceError, load
 from tfr_dist.blocks.approximate import approximate_target_neighbours, recall
 from tfr_dist.blocks.neighbours import exact_target_neighbours
 from tfr_dist.blocks.plan import Resources, Shape
-from tfr_dist.kernels import Gaussian, Linear
+from tfr_dist.kernels import Gaussian, Linear, paper_kernels
 from tfr_dist.numerics.graphs import Neighbours
 from tfr_dist.transfer.planning import Choices
 
@@ -89,7 +89,7 @@ def test_searched_neighbours_against_all_distances(tmp_path, as_matrix):
 
 
 def plan_for(rows, resources=LAPTOP, document_bytes=1000, **fixed):
-    shape = Shape(rows // 2, rows // 2, 2, document_bytes * rows, document_bytes * rows, 1)
+    shape = Shape(rows // 2, rows // 2, 2, document_bytes * rows, document_bytes * rows, 1, 100_000)
     return Choices(
         **{
             **dict.fromkeys(("form", "solver", "graph"), "auto"),
@@ -98,7 +98,7 @@ def plan_for(rows, resources=LAPTOP, document_bytes=1000, **fixed):
             "memory": None,
             **fixed,
         }
-    ).plan(shape, resources, 11)
+    ).plan(shape, resources, paper_kernels())
 
 
 def test_the_plan_follows_size_and_memory():

@@ -34,6 +34,7 @@ class Shape:
     raw_bytes: int
     feature_bytes: int  # an estimate, for text
     n_bases: int
+    width: int  # of the widest view; an estimate, for text
 
     @property
     def size(self) -> int:
@@ -42,6 +43,11 @@ class Shape:
     @property
     def suits_dense_solver(self) -> bool:
         return self.size <= (DENSE_ROWS if self.n_classes >= DENSE_CLASSES else ALWAYS_DENSE_ROWS)
+
+    @property
+    def solver_bytes(self) -> int:
+        """Scores for every row, and partial sums for every feature."""
+        return (8 * SOLVER_ARRAYS * self.size + 40 * self.width) * (self.n_classes - 1)
 
     def task_bytes(self, rows: int, columns: int) -> int:
         rows, columns = min(rows, self.size), min(columns, self.size)
@@ -98,7 +104,7 @@ class Plan:
             return (
                 f"Each task of this job needs about {format_bytes(self.worker_memory)} of memory, and a "
                 f"worker's thread has {format_bytes(resources.worker_memory)}. Pass a smaller --block-rows "
-                "(block_rows= in Python), or fewer --workers."
+                "(block_rows= in Python), or fewer --workers, --landmarks or --max-features."
             )
         if resources.disk is not None and self.disk > resources.disk:
             fewer = ", or pass fewer --landmarks" if self.landmarks else ""
@@ -127,7 +133,7 @@ def plan_tiles(
         "tiles",
         solver,
         rows,
-        int(matrices * matrix_bytes) + shape.feature_bytes,
+        int(matrices * matrix_bytes) + shape.feature_bytes + shape.solver_bytes,
         shape.task_bytes(rows, rows),
         shape.raw_bytes + 2 * shape.feature_bytes + int(0.6 * shape.n_bases * matrix_bytes),
     )
@@ -136,11 +142,13 @@ def plan_tiles(
 def plan_landmarks(
     shape: Shape, resources: Resources, block_rows: int | None, landmarks: int, n_kernels: int, graph: str
 ) -> Plan:
-    landmarks = min(landmarks, shape.size)
+    """`n_kernels` and the shape's bases count only the kernels that need a panel."""
+    landmarks = min(landmarks, shape.size) if n_kernels else 0
     rows = block_rows or shape.block_rows(SHARD_ROWS, landmarks, resources)
     panel_bytes = 4 * shape.size * landmarks
     needed = (
-        shape.size * (ROW_BYTES + 8 * (SOLVER_ARRAYS + n_kernels) * (shape.n_classes - 1))
+        shape.solver_bytes
+        + shape.size * (ROW_BYTES + 8 * (1 + n_kernels) * (shape.n_classes - 1))
         + shape.n_target * INDEX_ROW_BYTES * (graph == "approximate")
         + 16 * n_kernels * landmarks**2
     )
@@ -151,7 +159,7 @@ def plan_landmarks(
         "iterative",
         rows,
         needed + resident,
-        shape.task_bytes(rows, landmarks) + 40 * landmarks**2,
+        shape.task_bytes(rows, landmarks) + 40 * landmarks**2 + 24 * shape.width * (shape.n_classes - 1),
         shape.raw_bytes
         + 2 * shape.feature_bytes
         + shape.n_bases * panel_bytes

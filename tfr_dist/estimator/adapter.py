@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
 from tfr_dist.arrays import Array
@@ -88,6 +89,10 @@ class DomainAdapter(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap_
     def predict_proba(self, X: Any) -> Array:
         """One column for each of `classes_`."""
         return self._answer("predict_proba", X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows that `predict` labels as `y` does."""
+        return float(accuracy_score(np.asarray(y), np.asarray(self.predict(X)), sample_weight=sample_weight))
 
     def save(self, path: "str | os.PathLike[str]") -> None:
         """Write the fitted model to a file or URL that `tfr_dist.load` reads."""

@@ -105,7 +105,7 @@ def as_rows(data: Any, name: str) -> Rows:
     is_lazy = is_lazy_series(data) or is_lazy_array(data)
     if not is_lazy and not sparse.issparse(data):
         data = _as_array(data, name)
-    shape = (math.nan,) if is_lazy_series(data) else data.shape
+    shape: tuple[float, ...] = (math.nan,) if is_lazy_series(data) else data.shape
     if len(shape) == 1 and not sparse.issparse(data) and (data.dtype.kind in "OUT" or shape == (0,)):
         columns, make_piece = {TEXT_COLUMN: "text"}, _text_piece
     elif len(shape) == 2 and shape[1] != 0:

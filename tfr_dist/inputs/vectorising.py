@@ -23,6 +23,8 @@ from tfr_dist.views import TextView, Vectors
 
 # English has about one distinct word for every eight bytes, and an entry of a sparse row takes eight.
 FEATURE_BYTES_PER_TEXT_BYTE = 1.0
+# Heaps' law: a vocabulary grows about as the square root of its corpus.
+TERMS_PER_ROOT_BYTE = 15
 
 
 @dataclass(frozen=True)
@@ -71,9 +73,14 @@ def shape_of(data: TrainingData, n_bases: int) -> Shape:
         raw[name] * (FEATURE_BYTES_PER_TEXT_BYTE * view.ngrams if isinstance(view, TextView) else 1)
         for name, view in data.views.items()
     )
-    return Shape(
-        len(data.source), len(data.target), len(data.classes), sum(raw.values()), int(feature_bytes), n_bases
+    width = max(
+        min(view.max_features, int(TERMS_PER_ROOT_BYTE * raw[name] ** 0.5) * view.ngrams**2)
+        if isinstance(view, TextView)
+        else max(block.width for block in data.source.blocks(name))
+        for name, view in data.views.items()
     )
+    sizes = len(data.source), len(data.target), len(data.classes), sum(raw.values()), int(feature_bytes)
+    return Shape(*sizes, n_bases, width)
 
 
 def vectorise(

@@ -1,11 +1,14 @@
 """Which form, solver and graph a TFR fit uses."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from dask.utils import parse_bytes
 
 from tfr_dist.blocks.plan import Plan, Resources, Shape, plan_landmarks, plan_tiles
 from tfr_dist.errors import InputError, require_choice, require_count
+from tfr_dist.kernels.binding import group_by_base
+from tfr_dist.kernels.definitions import Kernel, Linear
 
 MOST_TILED_ROWS = 20_000
 MOST_EXACT_GRAPH_ROWS = 20_000
@@ -39,7 +42,7 @@ class Choices:
         except (ValueError, AttributeError, OverflowError) as error:
             raise InputError(f"memory must be a size such as 8GiB, not {self.memory!r}.") from error
 
-    def plan(self, shape: Shape, resources: Resources, n_kernels: int) -> Plan:
+    def plan(self, shape: Shape, resources: Resources, kernels: Sequence[Kernel]) -> Plan:
         if (limit := self._memory_bytes()) is not None:
             resources = replace(resources, driver_memory=min(limit, resources.driver_memory))
         if self.form == "tiles" or self.solver == "dense":
@@ -51,8 +54,10 @@ class Choices:
                 return tiles
         by_size = "exact" if shape.n_target <= MOST_EXACT_GRAPH_ROWS else "approximate"
         graph = by_size if self.graph == "auto" else self.graph
-        plan = plan_landmarks(shape, resources, self.block_rows, self.n_landmarks, n_kernels, graph)
-        advice = "Pass fewer --landmarks or a larger --memory, or fit on fewer rows and predict the rest."
+        curved = [kernel for kernel in kernels if not isinstance(kernel, Linear)]
+        shape = replace(shape, n_bases=len(group_by_base(curved)))
+        plan = plan_landmarks(shape, resources, self.block_rows, self.n_landmarks, len(curved), graph)
+        advice = "Raise --memory, lower --landmarks or --max-features, or fit on a sample of the rows."
         return plan.check(resources, advice)
 
     def _tiles(self, shape: Shape, resources: Resources) -> Plan:

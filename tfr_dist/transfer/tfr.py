@@ -144,7 +144,7 @@ class TFR(DomainAdapter):
     def _plan(self, data: TrainingData, resources: Resources) -> Plan:
         resolve_prior(self.target_prior, data.classes, data.labels)
         kernels = bind_kernels(self.kernels, list(data.views))
-        return self._choices().plan(shape_of(data, len(group_by_base(kernels))), resources, len(kernels))
+        return self._choices().plan(shape_of(data, len(group_by_base(kernels))), resources, kernels)
 
     def _learn(self, features: Features, data: TrainingData, plan: Plan) -> Learned:
         self.kernels_ = bind_kernels(self.kernels, list(data.views))
