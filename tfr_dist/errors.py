@@ -2,12 +2,24 @@
 
 import errno
 import math
+import re
 from collections.abc import Iterable
 from numbers import Integral, Real
+
+_URL_USER = re.compile(r"(?<=://)[^\s\"/@:]*(:[^\s\"@]*)?@([^\s\"/@]*@)*")
+_URL_QUERY = re.compile(r"(://[^\s\"?]*\?)[^\s\"\\=]+=[^\s\"\\]*")
+
+
+def redact(text: str) -> str:
+    """Without the user, password and query of any URL, which is where credentials go."""
+    return _URL_QUERY.sub(r"\1***", _URL_USER.sub("***@", text))
 
 
 class TFRError(Exception):
     """Base of every error whose message is written for the user."""
+
+    def __str__(self) -> str:
+        return redact(super().__str__())
 
 
 class InputError(TFRError, ValueError):
@@ -16,6 +28,10 @@ class InputError(TFRError, ValueError):
 
 class ResourceError(TFRError, RuntimeError):
     """The job does not fit the memory, the disk or the cluster at hand."""
+
+
+class RefusedError(ResourceError):
+    """Found by a check before any work, so there is nothing to resume."""
 
 
 class TFRWarning(UserWarning):
@@ -49,6 +65,6 @@ def explain(error: BaseException) -> str | None:
         return f"Out of memory ({error or 'no size given'}). Free some, or pass --form landmarks."
     if isinstance(error, OSError) and not isinstance(error, BrokenPipeError):
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            return f"The disk is full ({error}). Free some room, or point --store at a larger disk."
-        return str(error) or type(error).__name__
+            return f"The disk is full ({error.strerror}). Make room and add --resume, or use another --store."
+        return redact(str(error)) or type(error).__name__
     return None

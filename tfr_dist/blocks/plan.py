@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import psutil
 from dask.utils import format_bytes
 
-from tfr_dist.errors import ResourceError
+from tfr_dist.errors import RefusedError
 from tfr_dist.execution.workspace import Workspace
 
 TILE_ROWS = 2048
@@ -117,7 +117,7 @@ class Plan:
 
     def check(self, resources: Resources, advice: str) -> "Plan":
         if problem := self.shortfall(resources, advice):
-            raise ResourceError(problem)
+            raise RefusedError(problem)
         return self
 
 

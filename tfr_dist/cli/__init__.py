@@ -9,6 +9,7 @@ from tfr_dist.cli.apply import predict, transform
 from tfr_dist.cli.demo import demo
 from tfr_dist.cli.fit import fit
 from tfr_dist.cli.printing import printable
+from tfr_dist.cli.remote import cancel, status, submit
 from tfr_dist.errors import explain
 
 
@@ -22,7 +23,12 @@ class _Commands(click.Group):
             raise click.ClickException(printable(message)) from error
 
 
-@click.group(cls=_Commands, commands=[demo, fit, predict, transform])
+COMPUTING = [fit, predict, transform]
+for command in COMPUTING:
+    submit.add_command(command)
+
+
+@click.group(cls=_Commands, commands=[demo, *COMPUTING, submit, status, cancel])
 @click.help_option("-h", "--help")
 @click.version_option(__version__, prog_name="tfr")
 def main() -> None:

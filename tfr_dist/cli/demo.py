@@ -29,7 +29,7 @@ def demo(out: Path | None, workers: int | None, scheduler: str | None) -> None:
         raise InputError(f"{folder} already exists. Choose another --out, or remove it first.")
     source, target = write_demo_corpus(folder)
     say(f"Wrote a generated corpus to {folder}: tickets about printers (source) and bicycles (target).\n")
-    job = FitJob(str(source), str(target), str(folder / "run"))
+    job = FitJob(str(source), str(target), out=str(folder / "run"))
     print_fit(job, run_job(job, workers, scheduler))
     same = shlex.join(["tfr", "fit", job.source, job.target, "--out", str(folder / "run-again")])
     say(f"\nThis does the same, and works on your own files:\n\n  {same}")

@@ -1,21 +1,20 @@
 """tfr fit"""
 
-import uuid
 from typing import Any
 
 import click
 
 from tfr_dist.cli.options import (
     COUNT,
-    cluster_options,
     column_options,
     parse_prior,
     parse_settings,
+    run_options,
     take_reading,
 )
 from tfr_dist.cli.printing import print_findings, print_plan, say
 from tfr_dist.cli.running import run_job
-from tfr_dist.runs.jobs import FitJob
+from tfr_dist.runs.jobs import FitJob, PlanJob
 
 SETTING_FLAGS = (
     "target_prior",
@@ -61,10 +60,7 @@ SETTING_FLAGS = (
 @click.option("--memory", metavar="SIZE", help="Most for the driver, such as 8GiB.  [default: what is free]")
 @click.option("--dry-run", is_flag=True, help="Print the plan, and stop.")
 @click.option("--block-rows", type=COUNT, metavar="N", help="Rows in a block.")
-@click.option("--store", metavar="URL", help="Where scratch blocks go.  [default: in RUN]")
-@click.option("--keep-blocks", is_flag=True, help="Leave the scratch blocks in place.")
-@cluster_options
-@click.help_option("-h", "--help")
+@run_options
 def fit(workers: int | None, scheduler: str | None, **flags: Any) -> None:
     """Learn from the labelled SOURCE, and label the TARGET.
 
@@ -75,18 +71,19 @@ def fit(workers: int | None, scheduler: str | None, **flags: Any) -> None:
 
 
 def fit_job(flags: dict[str, Any]) -> FitJob:
-    if flags["out"] is None and not flags["dry_run"]:
+    dry_run = flags.pop("dry_run")
+    if flags["out"] is None and not dry_run:
         raise click.UsageError("Missing option '--out'.")
-    flags["out"] = flags["out"] or f"tfr-plan-{uuid.uuid4().hex[:8]}"
+    flags["out"] = flags["out"] or "."
     reading = take_reading(flags)
     named = {name: flags.pop(name) for name in SETTING_FLAGS}
     settings = flags.pop("settings") | {name: value for name, value in named.items() if value is not None}
-    return FitJob(settings=settings, reading=reading, **flags)
+    return (PlanJob if dry_run else FitJob)(settings=settings, reading=reading, **flags)
 
 
 def print_fit(job: FitJob, summary: dict[str, Any]) -> None:
     rows = summary["rows"]
-    if job.dry_run:
+    if isinstance(job, PlanJob):
         say(f"{rows['source']:,} source rows and {rows['target']:,} target rows. Nothing was written.")
         print_plan(summary["plan"], summary["resources"])
         return

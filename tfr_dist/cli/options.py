@@ -10,6 +10,7 @@ from tfr_dist.runs.jobs import Reading
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 COUNT = click.IntRange(min=1)
+SCHEDULER_HELP = "A Dask scheduler's address, or its scheduler file."
 
 
 def together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
@@ -33,7 +34,15 @@ column_options = together(
 
 cluster_options = together(
     click.option("--workers", type=COUNT, metavar="N", help="Local workers.  [default: one a core]"),
-    click.option("--scheduler", metavar="ADDRESS", help="Use this Dask cluster instead of a local one."),
+    click.option("--scheduler", "--scheduler-file", metavar="ADDRESS", help=SCHEDULER_HELP),
+)
+
+run_options = together(
+    click.option("--store", metavar="URL", help="Where scratch blocks go.  [default: in RUN]"),
+    click.option("--keep-blocks", is_flag=True, help="Leave the scratch blocks in place."),
+    click.option("--resume", is_flag=True, help="Go on with the unfinished run in RUN."),
+    cluster_options,
+    click.help_option("-h", "--help"),
 )
 
 

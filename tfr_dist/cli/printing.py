@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from tfr_dist.errors import redact
 from tfr_dist.execution.progress import Progress
 
 MOST_LINES = 12
@@ -62,7 +63,7 @@ def showing_progress() -> Iterator[Progress]:
 
 
 def say(line: str = "") -> None:
-    click.echo(printable(line))
+    click.echo(printable(redact(line)))
 
 
 def print_table(header: list[str], rows: list[list[str]]) -> None:

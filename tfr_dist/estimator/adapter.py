@@ -25,6 +25,7 @@ from tfr_dist.inputs.domains import TrainingData
 from tfr_dist.inputs.vectorising import vectorise
 from tfr_dist.kernels.maps import FeatureMap
 from tfr_dist.numerics.readouts import Readout
+from tfr_dist.storage.records import fingerprint
 from tfr_dist.views import View
 
 COLLAPSE_SHARE = 0.97
@@ -102,6 +103,10 @@ class DomainAdapter(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap_
     def _check_settings(self) -> None:
         if self.random_state is not None:
             require_count("random_state", self.random_state, least=0)
+
+    def _fingerprint(self, data: TrainingData) -> str:
+        settings = {name: value for name, value in self.get_params(deep=False).items() if name != "store"}
+        return fingerprint(type(self).__name__, settings, data.fingerprint())
 
     def _plan(self, data: TrainingData, resources: Resources) -> Plan:
         """How the fit will run. Refuses one that cannot."""

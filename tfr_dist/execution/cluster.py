@@ -1,16 +1,19 @@
 """A client for the command line: on a local cluster of its own, or on a given scheduler."""
 
+import json
 import logging
+import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import dask
 from dask.system import CPU_COUNT
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, Security
 from threadpoolctl import threadpool_limits
 
-from tfr_dist.errors import ResourceError
+from tfr_dist.errors import RefusedError
 from tfr_dist.execution.forking import START_METHOD
 
 CONNECT_SECONDS = 10
@@ -23,10 +26,10 @@ LOCAL_SETTINGS = {
 
 
 @contextmanager
-def connect(scheduler: str | None, workers: int | None) -> Iterator[Client]:
+def connect(scheduler: str | None, workers: int | None, security: Security | None = None) -> Iterator[Client]:
     # The nanny leaves one BLAS thread in this process's environment, and the solve here wants them all.
     with (
-        _remote(scheduler) if scheduler else _local(workers or CPU_COUNT) as client,
+        _remote(scheduler, security) if scheduler else _local(workers or CPU_COUNT) as client,
         threadpool_limits(CPU_COUNT),
     ):
         yield client
@@ -52,10 +55,13 @@ def _local(workers: int) -> Iterator[Client]:
 
 
 @contextmanager
-def _remote(scheduler: str) -> Iterator[Client]:
+def _remote(scheduler: str, security: Security | None) -> Iterator[Client]:
+    is_file = scheduler.endswith(".json") or os.path.isfile(scheduler)
     try:
-        client = Client(scheduler, timeout=CONNECT_SECONDS)
-    except (OSError, ValueError) as error:
-        raise ResourceError(f"Cannot reach a Dask scheduler at {scheduler}: {error}") from error
+        # Given the file itself, Dask would wait for ever if it were missing or malformed.
+        address = json.loads(Path(scheduler).read_bytes())["address"] if is_file else scheduler
+        client = Client(address, timeout=CONNECT_SECONDS, security=security)
+    except (OSError, ValueError, KeyError, TypeError, RuntimeError) as error:
+        raise RefusedError(f"Cannot reach a Dask scheduler at {scheduler}: {error}") from error
     with client:
         yield client

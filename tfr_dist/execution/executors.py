@@ -16,6 +16,8 @@ from dask.system import CPU_COUNT
 from threadpoolctl import ThreadpoolController
 
 from tfr_dist.errors import ResourceError
+from tfr_dist.execution.checks import all_see, check_store, check_versions
+from tfr_dist.storage.blocks import BlockStore
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -38,6 +40,14 @@ class Executor(Protocol):
 
     def memory_per_slot(self) -> int | None:
         """The least that any worker's thread has; None where tasks share the driver's memory."""
+        ...
+
+    def check(self, store: BlockStore | None) -> None:
+        """Refuses workers that lack this version of the package, or cannot see the store."""
+        ...
+
+    def sees(self, urls: Sequence[str]) -> bool:
+        """Whether tasks can read these files."""
         ...
 
 
@@ -90,6 +100,12 @@ class Threads:
     def memory_per_slot(self) -> None:
         return None
 
+    def check(self, store: BlockStore | None) -> None:
+        """Threads share the driver's package and files."""
+
+    def sees(self, urls: Sequence[str]) -> bool:
+        return True
+
 
 @dataclass(frozen=True)
 class Cluster:
@@ -135,6 +151,17 @@ class Cluster:
     def memory_per_slot(self) -> int | None:
         limits = [w["memory_limit"] // w["nthreads"] for w in self._workers() if w["memory_limit"]]
         return min(limits, default=None)
+
+    def check(self, store: BlockStore | None) -> None:
+        if not self._workers():
+            # An adaptive cluster starts its first worker only for a task.
+            self.client.submit(int, pure=False).result()
+        check_versions(self.client)
+        if store is not None:
+            check_store(self.client, store)
+
+    def sees(self, urls: Sequence[str]) -> bool:
+        return all_see(self.client.run, urls)
 
 
 def _itself(value: Any) -> Any:

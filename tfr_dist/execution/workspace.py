@@ -4,7 +4,7 @@ import os
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
@@ -44,6 +44,25 @@ class Workspace:
     executor: Executor
     progress: Progress = field(default_factory=Progress)
     built: dict[str, tuple["Workspace", Sequence[Job]]] = field(default_factory=dict)
+    checkpoints: bool = False  # whether the driver's own results are kept too, for a resumed run
+
+    @classmethod
+    def on(cls, store: BlockStore, progress: Progress | None = None) -> "Workspace":
+        """With the current client, once its workers are found fit, or else with threads."""
+        executor, progress = current_executor(), progress or Progress()
+        progress.begin("Waiting for workers")
+        executor.check(store)
+        return cls(store, executor, progress)
+
+    def keep(self, name: str, record: Record) -> None:
+        if self.checkpoints:
+            self.store.write(name, record)
+
+    def recall(self, name: str) -> Record | None:
+        with suppress(DamagedBlockError):
+            if self.checkpoints and self.store.has(name):
+                return self.store.read(name)
+        return None
 
     def on_driver(self, cache_bytes: int = 0) -> "Workspace":
         """The same blocks, worked on by this process's threads, which may keep some in memory."""
@@ -160,7 +179,7 @@ def _ensure_block(store: BlockStore, job: Job, returns: Sequence[str], verify: b
 def open_workspace(store: "str | os.PathLike[str] | None") -> Iterator[Workspace]:
     """On the current client or on threads. A store that the caller names is kept; a temporary one is not."""
     if store is not None:
-        yield Workspace(BlockStore.create(Location.of(store)), current_executor()).cached()
+        yield Workspace.on(BlockStore.create(Location.of(store))).cached()
         return
     with tempfile.TemporaryDirectory(prefix="tfr-", ignore_cleanup_errors=True) as folder:
-        yield Workspace(BlockStore.create(Location.of(folder)), current_executor()).cached()
+        yield Workspace.on(BlockStore.create(Location.of(folder))).cached()

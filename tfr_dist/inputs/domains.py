@@ -15,6 +15,7 @@ from tfr_dist.errors import InputError
 from tfr_dist.execution.workspace import Workspace
 from tfr_dist.inputs.columns import bind_columns, request_for
 from tfr_dist.inputs.rows import Rows
+from tfr_dist.storage.records import fingerprint
 from tfr_dist.views import View
 
 MAX_CLASSES = 1000
@@ -104,6 +105,14 @@ class TrainingData:
             )
         classes, codes = _encode(labels[~missing], source.rows.name)
         return cls(views, source.keep(~missing), target, classes, codes, int(missing.sum()))
+
+    def fingerprint(self) -> str:
+        """Of all that a fit may read, which the target's labels are not."""
+        domains = self.source, self.target
+        names = [[block.name for block in domain.blocks(view)] for domain in domains for view in self.views]
+        return fingerprint(
+            self.views, names, self.source.kept, self.target.kept, self.classes.tolist(), self.labels
+        )
 
     def look_alike_classes(self) -> tuple[str, str] | None:
         """Two names that differ only in letter case or in how an accent is encoded."""

@@ -39,7 +39,6 @@ class ApplyRun:
 
     @classmethod
     def prepare(cls, job: ApplyJob) -> "ApplyRun":
-        """Every check that needs no cluster."""
         check_output(job.out)
         predictor = load(job.model).predictor_
         corpus = open_corpus(job.input, encoding=job.reading.encoding)
@@ -50,6 +49,7 @@ class ApplyRun:
         return cls(job, predictor, rows, keys, request)
 
     def execute(self, progress: Progress) -> Summary:
+        current_executor().check(None)
         progress.begin("Predicting" if self.job.verb == "predict" else "Transforming")
         tally: Counter[str] = Counter()
         counts = np.zeros(len(self.predictor.classes), np.int64)

@@ -1,20 +1,24 @@
 """One fit, from files to files."""
 
-from dataclasses import asdict, dataclass
+import uuid
+from dataclasses import asdict, dataclass, replace
+from typing import Self
 
 from tfr_dist._version import __version__
-from tfr_dist.blocks.plan import Resources
+from tfr_dist.blocks.plan import Plan, Resources
 from tfr_dist.corpus.writing import write_table
 from tfr_dist.estimator.adapter import DomainAdapter
-from tfr_dist.execution.executors import current_executor
 from tfr_dist.execution.progress import Progress, Stopwatch
 from tfr_dist.execution.workspace import Workspace
+from tfr_dist.inputs.domains import TrainingData
 from tfr_dist.models import make_model
 from tfr_dist.report.summary import Summary, summarise
 from tfr_dist.runs.folder import MODEL, PREDICTIONS, SUMMARY, RunFolder
 from tfr_dist.runs.jobs import FitJob
 from tfr_dist.runs.reading import TaskFiles
 from tfr_dist.runs.tables import prediction_table
+from tfr_dist.storage.blocks import BlockStore
+from tfr_dist.storage.locations import Location
 
 
 @dataclass(frozen=True)
@@ -22,41 +26,56 @@ class FitRun:
     job: FitJob
     model: DomainAdapter
     files: TaskFiles
-    folder: RunFolder
 
     @classmethod
-    def prepare(cls, job: FitJob) -> "FitRun":
-        """Every check that needs no cluster."""
-        folder = RunFolder.unused(job.out)
+    def prepare(cls, job: FitJob) -> Self:
         files = TaskFiles.open(job.source, job.target, job.reading)
-        return cls(job, make_model(job.method, job.settings | {"views": files.views}), files, folder)
+        return cls(job, make_model(job.method, job.settings | {"views": files.views}), files)
 
     def execute(self, progress: Progress) -> Summary:
-        job, model, files, location = self.job, self.model, self.files, self.folder.location
-        stopwatch = Stopwatch(progress)
-        with self.folder.scratch(job.store, job.keep_blocks and not job.dry_run) as store:
-            workspace = Workspace(store, current_executor(), stopwatch)
+        job, model, files = self.job, self.model, self.files
+        folder, stopwatch = RunFolder.at(job.out), Stopwatch(progress)
+        with folder.scratch(job.store, job.keep_blocks) as store:
+            workspace = replace(Workspace.on(store, stopwatch), checkpoints=True)
             data = files.read(workspace)
-            resources = Resources.of(workspace)
-            plan = model._plan(data, resources)
-            if job.dry_run:
-                rows = {"source": len(data.source), "target": len(data.target)}
-                return {"rows": rows, "plan": asdict(plan), "resources": asdict(resources)}
+            plan = self._plan(folder, workspace, data)
+            if folder.is_finished:
+                return dict(folder.read_json(SUMMARY))
+            folder.clear(PREDICTIONS)
             outcome = model._fit_data(workspace, data, plan)
             summary = summarise(model, data, outcome, files.target_labels(data))
             stopwatch.begin("Writing")
-            model.save((location / MODEL).url)
+            model.save((folder.location / MODEL).url)
             table = prediction_table(files.target_ids(data), data.classes, outcome.target_probabilities)
-            write_table((location / PREDICTIONS).url, [table])
-        summary = {
-            "version": __version__,
-            "method": job.method,
-            **summary,
-            "plan": asdict(plan),
-            "stages": stopwatch.stop(),
-        }
-        summary["files"] = [PREDICTIONS, MODEL, SUMMARY]
-        if job.keep_blocks:
-            summary["blocks"] = str(store.location)
-        self.folder.write_json(SUMMARY, summary)
+            write_table((folder.location / PREDICTIONS).url, [table])
+            summary = {"version": __version__, "method": job.method, **summary, "plan": asdict(plan)}
+            summary |= {"stages": stopwatch.stop(), "files": [PREDICTIONS, MODEL, SUMMARY]}
+            if job.keep_blocks:
+                summary["blocks"] = str(store.location)
+            folder.write_json(SUMMARY, summary)
         return summary
+
+    def _plan(self, folder: RunFolder, workspace: Workspace, data: TrainingData) -> Plan:
+        """A resumed run keeps its first plan: with other free memory, a new one could choose other blocks."""
+        details = (
+            {} if folder.has_started else {"plan": asdict(self.model._plan(data, Resources.of(workspace)))}
+        )
+        return Plan(**folder.confirm(self.model._fingerprint(data), details)["plan"])
+
+
+class PlanRun(FitRun):
+    def execute(self, progress: Progress) -> Summary:
+        # Beside the run folder, so that it is on the same disk.
+        blocks = Location.of(f"{(self.job.store or self.job.out).rstrip('/')}.plan-{uuid.uuid4().hex[:8]}")
+        if (inside := Location.of(self.job.store or self.job.out)).filesystem.isdir(inside.url):
+            blocks = inside / f"plan-{uuid.uuid4().hex[:8]}"
+        try:
+            workspace = Workspace.on(BlockStore.create(blocks), progress)
+            data, resources = self.files.read(workspace), Resources.of(workspace)
+        finally:
+            blocks.remove()
+        return {
+            "rows": {"source": len(data.source), "target": len(data.target)},
+            "plan": asdict(self.model._plan(data, resources)),
+            "resources": asdict(resources),
+        }

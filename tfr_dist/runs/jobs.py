@@ -1,7 +1,8 @@
 """What the user asked for, as plain values."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
 
 
 @dataclass(frozen=True)
@@ -17,25 +18,53 @@ class Reading:
     encoding: str = "utf-8"
 
 
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    runner: ClassVar[str]  # a class with prepare(job) and execute(progress), imported only when needed
+    input_fields: ClassVar[tuple[str, ...]] = ()
+    writes_folder: ClassVar[bool] = True
+
+    out: str
+    store: str | None = None
+    keep_blocks: bool = False
+    resume: bool = False
+
+    def with_inputs(self, moved: Callable[[str], str]) -> Self:
+        """The same job, with each input's location passed through `moved`."""
+        given = {name: getattr(self, name) for name in self.input_fields}
+        changes: dict[str, Any] = {name: moved(location) for name, location in given.items() if location}
+        return replace(self, **changes)
+
+
 @dataclass(frozen=True)
-class FitJob:
+class FitJob(Job):
+    runner = "tfr_dist.runs.fitting:FitRun"
+    input_fields = ("source", "target")
+
     source: str
     target: str
-    out: str
     method: str = "tfr"
     settings: dict[str, Any] = field(default_factory=dict)
     reading: Reading = field(default_factory=Reading)
-    store: str | None = None
-    keep_blocks: bool = False
-    dry_run: bool = False
 
 
 @dataclass(frozen=True)
-class ApplyJob:
+class PlanJob(FitJob):
+    """A fit's dry run."""
+
+    runner = "tfr_dist.runs.fitting:PlanRun"
+    writes_folder = False
+
+
+@dataclass(frozen=True)
+class ApplyJob(Job):
     """`predict` or `transform`."""
+
+    runner = "tfr_dist.runs.applying:ApplyRun"
+    input_fields = ("model", "input")
+    writes_folder = False
 
     verb: str
     model: str
     input: str
-    out: str
     reading: Reading = field(default_factory=Reading)

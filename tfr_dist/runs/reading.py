@@ -41,11 +41,11 @@ class TaskFiles:
 
     def read(self, workspace: Workspace) -> TrainingData:
         source = Domain.read(
-            workspace, Rows.of_corpus(self.source), self.views, label_column=self.source_label
+            workspace, shared_rows(workspace, self.source), self.views, label_column=self.source_label
         )
         target = Domain.read(
             workspace,
-            Rows.of_corpus(self.target),
+            shared_rows(workspace, self.target),
             self.views,
             id_column=self.target_id,
             label_column=self.target_label,
@@ -57,6 +57,11 @@ class TaskFiles:
 
     def target_labels(self, data: TrainingData) -> Array | None:
         return data.target.labels() if self.target_label else None
+
+
+def shared_rows(workspace: Workspace, corpus: Corpus) -> Rows:
+    """The driver reads files that the workers do not have."""
+    return replace(Rows.of_corpus(corpus), on_driver=not workspace.executor.sees(corpus.files))
 
 
 def id_column(corpus: Corpus, reading: Reading) -> str | None:

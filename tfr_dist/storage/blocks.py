@@ -17,7 +17,7 @@ from zarr.core.sync import sync
 from zarr.storage import FsspecStore, LocalStore, StorePath
 
 from tfr_dist.arrays import Array
-from tfr_dist.errors import ResourceError
+from tfr_dist.errors import ResourceError, redact
 from tfr_dist.storage.locations import Location
 from tfr_dist.storage.records import Record
 
@@ -64,6 +64,16 @@ class BlockStore:
     @property
     def _zarr(self) -> Store:
         return _open_checked(self.location, self.token)
+
+    def why_unseen(self) -> str | None:
+        """None if this process sees the same store as the one that made it."""
+        try:
+            found = (self.location / "token").read_bytes().decode(errors="replace")
+        except FileNotFoundError:
+            return "it is not there"
+        except Exception as error:  # each remote file system has errors of its own
+            return redact(str(error)) or type(error).__name__
+        return None if found == self.token else "another store is there"
 
     def has(self, name: str) -> bool:
         return sync(self._zarr.exists(f"{name}/{METADATA}"))
@@ -137,10 +147,9 @@ def _group_metadata(attributes: dict[str, object]) -> bytes:
 @lru_cache(maxsize=16)
 def _open_checked(location: Location, token: str) -> Store:
     """A worker on another file system would otherwise read and write a store of its own, with no error."""
-    marker = location / "token"
-    if not marker.exists() or marker.read_bytes().decode(errors="replace") != token:
+    if reason := BlockStore(location, token).why_unseen():
         raise ResourceError(
-            f"A worker on {socket.gethostname()} cannot see the store {location}. "
+            f"A worker on {socket.gethostname()} cannot see the store {location} ({reason}). "
             "Pass --store (store= in Python) a folder or URL that every worker shares."
         )
     if location.is_local:

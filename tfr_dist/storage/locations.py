@@ -12,7 +12,7 @@ from typing import IO, Any
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from tfr_dist.errors import InputError
+from tfr_dist.errors import InputError, redact
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Location:
         return Location(f"{self.url}/{name}")
 
     def __str__(self) -> str:
-        return self.url
+        return redact(self.url)
 
     @property
     def is_local(self) -> bool:
@@ -62,6 +62,23 @@ class Location:
     def write_bytes(self, content: bytes) -> None:
         with self.writing() as stream:
             stream.write(content)
+
+    def create(self, content: bytes) -> bool:
+        """False if the file exists. Of several processes that try at once, one succeeds."""
+        if self.is_local:
+            try:
+                Path(self.url).parent.mkdir(parents=True, exist_ok=True)
+            except (FileExistsError, NotADirectoryError, PermissionError) as error:
+                raise InputError(f"Cannot write {self}: {error.strerror}.") from error
+        try:
+            with self.filesystem.open(self.url, "xb") as stream:
+                stream.write(content)
+        except FileExistsError:
+            return False
+        except OSError:
+            self.remove()
+            raise
+        return True
 
     @contextmanager
     def writing(self) -> Iterator[IO[bytes]]:

@@ -11,7 +11,7 @@ from tfr_dist.arrays import Array
 from tfr_dist.blocks.features import Features
 from tfr_dist.blocks.plan import Plan, Resources, plan_tiles
 from tfr_dist.blocks.tiles import Tiles
-from tfr_dist.errors import ResourceError, require_choice, require_count, require_number
+from tfr_dist.errors import RefusedError, require_choice, require_count, require_number
 from tfr_dist.estimator.adapter import DomainAdapter, Learned
 from tfr_dist.inputs.domains import TrainingData
 from tfr_dist.inputs.vectorising import shape_of
@@ -97,7 +97,7 @@ class PaperTFR(DomainAdapter):
         shape = shape_of(data, len(group_by_base(bind_kernels(self.kernels, list(data.views)))) + 1)
         advice = "Pass fewer rows, or use the default method, TFR."
         if shape.size > MAX_ROWS:
-            raise ResourceError(
+            raise RefusedError(
                 f"The paper's method inverts N x N matrices, so it takes at most {MAX_ROWS:,} rows; "
                 f"this job has {shape.size:,}. {advice}"
             )

@@ -28,13 +28,13 @@ def label_target(search: WeightSearch, scores: Array, shares: Array | None) -> L
 
 def run_rounds(search: WeightSearch, shares: Array | None) -> None:
     """Takes `search` from its solution without mean matching to the last round's."""
-    objective, solver = search.objective, search.solver
-    solution: Solution = solver.solve(objective.rhs, objective.domain_matching(), search.solution)
+    objective = search.objective
+    solution: Solution = search.solve(objective.domain_matching(), search.solution)
     # The full MMD assumes equal class shares, and with none a small class can be swallowed: start halfway.
     labels = label_target(search, (solution.scores + search.solution.scores) / 2, shares).labels
     for _ in range(MAX_ROUNDS):
         matching = objective.class_matching(labels)
-        solution = solver.solve(objective.rhs, matching, solution)
+        solution = search.solve(matching, solution)
         previous, labels = labels, label_target(search, solution.scores, shares).labels
         changed = float(np.mean(previous != labels))
         search.history.append(

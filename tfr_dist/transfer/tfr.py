@@ -21,7 +21,9 @@ from tfr_dist.kernels.definitions import Linear
 from tfr_dist.numerics.operators import DenseKernel, KernelBank
 from tfr_dist.numerics.readouts import LargestScore, NearestRow
 from tfr_dist.numerics.simplex import STEPS
+from tfr_dist.storage.records import fingerprint
 from tfr_dist.transfer.calibration import fit_temperature
+from tfr_dist.transfer.checkpoints import Checkpoints
 from tfr_dist.transfer.geometry import Geometry, exact_geometry, searched_geometry
 from tfr_dist.transfer.metric import metric_embedding
 from tfr_dist.transfer.objective import UNKNOWN, Objective
@@ -150,12 +152,10 @@ class TFR(DomainAdapter):
         self.kernels_ = bind_kernels(self.kernels, list(data.views))
         bank, geometry = self._bank(features, data.labels, plan)
         features.workspace.progress.begin("Learning kernel weights")
-        start = self._starting_weights(features, data.labels, geometry)
-        if plan.form == "landmarks" and self.learn_weights:
-            start = self._cheap_start(start)
-        search = self._search(bank, geometry, data.labels, plan.solver == "dense", start)
-        if self.learn_weights or self.embedding == "metric":
-            search.descend("weights")
+        checkpoints = Checkpoints(
+            features.workspace, fingerprint(self._fingerprint(data), plan, features.seed)
+        )
+        search = self._learn_weights(features, bank, geometry, data.labels, plan, checkpoints)
         if self.embedding == "metric":
             learned = self._learn_metric(search, bank, features)
         else:
@@ -169,6 +169,30 @@ class TFR(DomainAdapter):
                 f"The kernel weights stopped at a gap of {search.gap:.3g}, above {GAP_TOLERANCE}."
             )
         return learned
+
+    def _learn_weights(
+        self,
+        features: Features,
+        bank: Bank,
+        geometry: Geometry,
+        labels: Array,
+        plan: Plan,
+        checkpoints: Checkpoints,
+    ) -> WeightSearch:
+        history = checkpoints.history()
+        if history:
+            start = np.array(history[-1]["kernel_weights"])
+        else:
+            start = self._starting_weights(features, labels, geometry)
+            start = self._cheap_start(start) if plan.form == "landmarks" and self.learn_weights else start
+        search = self._search(bank, geometry, labels, plan.solver == "dense", start)
+        search.checkpoints = checkpoints
+        if history:
+            search.history, search.gap = history, history[-1]["gap"]
+        elif self.learn_weights or self.embedding == "metric":
+            search.descend("weights")
+            checkpoints.keep_history(search.history)
+        return search
 
     def _bank(self, features: Features, labels: Array, plan: Plan) -> tuple[Bank, Geometry]:
         bank: Bank

@@ -7,6 +7,7 @@ from tfr_dist.arrays import Array
 from tfr_dist.numerics.operators import DenseKernel, KernelBank, LowRank
 from tfr_dist.numerics.simplex import SimplexDescent
 from tfr_dist.numerics.solvers import DenseSolver, IterativeSolver, Solution, Solver
+from tfr_dist.transfer.checkpoints import Checkpoints
 from tfr_dist.transfer.objective import Evaluation, Objective
 
 GAP_TOLERANCE = 0.01
@@ -25,6 +26,7 @@ class WeightSearch:
     start: Array
     history: list[dict[str, object]] = field(default_factory=list)
     gap: float = float("nan")
+    checkpoints: Checkpoints | None = None
 
     def __post_init__(self) -> None:
         self._descent = SimplexDescent(partial(self._evaluate, self.objective.no_matching()), self.start)
@@ -40,6 +42,11 @@ class WeightSearch:
     @property
     def solution(self) -> Solution:
         return self._descent.point.solution
+
+    def solve(self, matching: LowRank, start: Solution) -> Solution:
+        """At the current weights and another E."""
+        solve = partial(self.solver.solve, self.objective.rhs, matching, start)
+        return self.checkpoints.solution(self.weights, matching, solve) if self.checkpoints else solve()
 
     def move_to(self, matching: LowRank, solution: Solution) -> None:
         """Continue at another E, whose solution at the current weights is known."""

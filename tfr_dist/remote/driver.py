@@ -1,0 +1,36 @@
+"""The process that a submitted job runs in, on the scheduler's host."""
+
+import pickle
+import signal
+import sys
+
+from tfr_dist.execution.progress import Progress
+from tfr_dist.remote.submitting import INPUTS
+from tfr_dist.remote.watching import folder_of
+from tfr_dist.runs.driving import prepare
+from tfr_dist.runs.heartbeat import Heartbeat
+
+
+def main() -> None:
+    from distributed import Security
+
+    from tfr_dist.execution.cluster import connect
+
+    # A scheduler started in the background ignores interrupts, and cancelling needs them.
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.default_int_handler)
+    packed, attempt, address, tls = pickle.load(sys.stdin.buffer)
+    job = pickle.loads(packed)
+    folder = folder_of(job)
+    with Heartbeat(folder.status, attempt, Progress()).beating() as heartbeat:
+        run = prepare(job)
+        heartbeat.begin("Connecting")
+        with connect(address, None, Security(**tls) if address.startswith("tls://") else None):
+            summary = run.execute(heartbeat)
+        for note in summary.get("warnings", ()):
+            heartbeat.log(f"Warning: {note}")
+        (folder.location / INPUTS).remove()
+
+
+if __name__ == "__main__":
+    main()
