@@ -2,13 +2,17 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test test-cluster lint
 
 demo: $(VENV)/.installed
 	$(BIN)/tfr demo
 
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest -n 2
+
+# Needs Slurm, MUNGE and OpenSSH: see cluster/README.md.
+test-cluster: $(VENV)/.installed-test-cluster
+	$(BIN)/pytest -m cluster tests/cluster
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
@@ -31,3 +35,7 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/pip
 $(VENV)/.installed-dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/python -m pip install --disable-pip-version-check -e '.[dev]'
 	@touch $@ $(VENV)/.installed
+
+$(VENV)/.installed-test-cluster: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install --disable-pip-version-check -e '.[test-cluster]'
+	@touch $@ $(VENV)/.installed-dev $(VENV)/.installed
