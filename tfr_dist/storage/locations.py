@@ -12,7 +12,7 @@ from typing import IO, Any
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-from tfr_dist.errors import InputError, redact
+from tfr_dist.errors import InputError, ResourceError, redact
 
 
 @dataclass(frozen=True)
@@ -50,11 +50,17 @@ class Location:
         return bool(self.filesystem.exists(self.url))
 
     def names(self) -> list[str]:
-        if not self.filesystem.isdir(self.url):
+        try:
+            paths = self.filesystem.ls(self.url, detail=False) if self.filesystem.isdir(self.url) else []
+        except FileNotFoundError:
             return []
-        return sorted(
-            path.rstrip("/").rpartition("/")[2] for path in self.filesystem.ls(self.url, detail=False)
-        )
+        except Exception as error:  # each remote file system has errors of its own
+            if self.is_local:
+                raise
+            raise ResourceError(
+                f"Cannot reach {self} ({error}). Check the URL, and this machine's credentials for it."
+            ) from error
+        return sorted(path.rstrip("/").rpartition("/")[2] for path in paths)
 
     def read_bytes(self) -> bytes:
         return bytes(self.filesystem.cat_file(self.url))
@@ -75,8 +81,12 @@ class Location:
                 stream.write(content)
         except FileExistsError:
             return False
+        except (FileNotFoundError, PermissionError) as error:
+            raise InputError(f"Cannot write {self}: {error.strerror or error}.") from error
         except OSError:
-            self.remove()
+            # After a failed request to a server, the file that is there may be another process's.
+            if self.is_local:
+                self.remove()
             raise
         return True
 

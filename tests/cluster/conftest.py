@@ -1,0 +1,145 @@
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, nullcontext, suppress
+from pathlib import Path
+
+import pandas as pd
+import psutil
+import pytest
+from click.testing import CliRunner
+from distributed import Client
+
+from tfr_dist.cli import main
+from tfr_dist.runs.demo import write_demo_corpus
+
+SET_UPS = Path(__file__).parents[2] / "cluster"
+PATIENCE_SECONDS = 120
+
+
+class Site:
+    """Real processes that share an environment. Their output is kept, and they end with the test."""
+
+    def __init__(self, folder, stack):
+        self.folder, self.stack = folder, stack
+        self.environment = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
+        self.servers = []
+        self.printed = []
+
+    def start(self, *command):
+        with (self.folder / f"server-{len(self.servers)}.log").open("w") as log:
+            server = subprocess.Popen(
+                list(map(str, command)),
+                cwd=self.folder,
+                env=self.environment,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
+        self.servers.append(server)
+        self.stack.callback(self.stop, server)
+        return server
+
+    def stop(self, server):
+        if server.poll() is not None:
+            return
+        children = psutil.Process(server.pid).children(recursive=True)
+        server.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            server.wait(20)
+        server.kill()
+        server.wait()
+        for child in children:
+            with suppress(psutil.NoSuchProcess):
+                child.kill()
+
+    def set_up(self, script, *arguments, through=()):
+        """Starts one of the scripts in cluster/, and returns its scheduler file."""
+        file = self.folder / "scheduler.json"
+        self.start(*through, sys.executable, SET_UPS / script, *arguments)
+        self.wait_until(lambda: file.exists() and file.read_text())
+        return file
+
+    def run(self, *command):
+        return subprocess.run(
+            list(map(str, command)),
+            cwd=self.folder,
+            env=self.environment,
+            capture_output=True,
+            text=True,
+            timeout=PATIENCE_SECONDS,
+        )
+
+    def tfr(self, *arguments, succeeds=True):
+        result = self.run(sys.executable, "-m", "tfr_dist", *arguments)
+        self.printed.append(result.stdout + result.stderr)
+        assert (result.returncode == 0) == succeeds, self.printed[-1]
+        assert "Traceback" not in self.printed[-1]
+        return " ".join(self.printed[-1].split())
+
+    def wait_for_run(self, run):
+        self.wait_until(lambda: "finished" in self.tfr("status", run).lower())
+
+    def wait_until(self, condition):
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not condition():
+            assert all(server.poll() is None for server in self.servers), self.logs()
+            assert time.monotonic() < deadline, self.logs()
+            time.sleep(0.2)
+
+    def wait_for_port(self, port):
+        def listens():
+            with socket.socket() as probe:
+                return probe.connect_ex(("127.0.0.1", port)) == 0
+
+        self.wait_until(listens)
+
+    @staticmethod
+    def listening_addresses(scheduler_file):
+        def own():
+            return {link.laddr.ip for link in psutil.Process().net_connections() if link.status == "LISTEN"}
+
+        with Client(scheduler_file=str(scheduler_file), set_as_default=False) as client:
+            return client.run_on_scheduler(own).union(*client.run(own).values())
+
+    def logs(self):
+        return "\n".join(path.read_text() for path in sorted(self.folder.rglob("*.log")))
+
+    @staticmethod
+    def free_port():
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            return probe.getsockname()[1]
+
+    @staticmethod
+    def program(name):
+        found = shutil.which(name) or shutil.which(name, path="/usr/sbin")
+        return found or pytest.fail(f"{name} is not installed; see cluster/README.md")
+
+
+@pytest.fixture
+def site(tmp_path):
+    with ExitStack() as stack:
+        yield Site(tmp_path, stack)
+
+
+@pytest.fixture(scope="session")
+def corpus(tmp_path_factory):
+    return write_demo_corpus(tmp_path_factory.mktemp("corpus"), rows=90)
+
+
+@pytest.fixture(scope="session")
+def check_predictions(corpus, tmp_path_factory):
+    """Compares a predictions file with that of a fit on this process's threads."""
+    out = tmp_path_factory.mktemp("reference") / "run"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("tfr_dist.execution.cluster.connect", lambda *_: nullcontext())
+        patch.setattr("tfr_dist.cli.running.start_importing", lambda _: None)
+        result = CliRunner().invoke(main, ["fit", *map(str, corpus), "--out", str(out)])
+    assert result.exit_code == 0, result.output
+    expected = pd.read_csv(out / "predictions.csv")
+    assert len(expected) == 90
+    return lambda file: pd.testing.assert_frame_equal(pd.read_csv(file), expected, atol=1e-3)
