@@ -11,13 +11,24 @@ from tfr_dist.errors import InputError, ResourceError, TFRError, TFRWarning
 
 if TYPE_CHECKING:
     from tfr_dist.models import load
+    from tfr_dist.sweeps.api import sweep
     from tfr_dist.transfer.paper import PaperTFR
     from tfr_dist.transfer.tfr import TFR
 
-__all__ = ["TFR", "InputError", "PaperTFR", "ResourceError", "TFRError", "TFRWarning", "__version__", "load"]
+__all__ = [
+    "TFR",
+    "InputError",
+    "PaperTFR",
+    "ResourceError",
+    "TFRError",
+    "TFRWarning",
+    "__version__",
+    "load",
+    "sweep",
+]
 
 # Imported on first use, so that `tfr --help` and the workers do not wait for scikit-learn.
-_HOMES = {"TFR": "transfer.tfr", "PaperTFR": "transfer.paper", "load": "models"}
+_HOMES = {"TFR": "transfer.tfr", "PaperTFR": "transfer.paper", "load": "models", "sweep": "sweeps.api"}
 
 
 def __getattr__(name: str) -> Any:

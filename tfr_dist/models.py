@@ -3,6 +3,7 @@
 import os
 from typing import Any
 
+from tfr_dist.baselines import NoAdaptation
 from tfr_dist.errors import InputError, require_choice
 from tfr_dist.estimator.adapter import DomainAdapter
 from tfr_dist.estimator.saving import STORED_TYPES
@@ -16,6 +17,7 @@ METHODS: dict[str, tuple[type[DomainAdapter], dict[str, Any]]] = {
     "tfr": (TFR, {}),
     "paper": (PaperTFR, {}),
     "paper-avg": (PaperTFR, {"learn_weights": False}),
+    "none": (NoAdaptation, {}),
 }
 
 

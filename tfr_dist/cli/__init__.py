@@ -10,6 +10,7 @@ from tfr_dist.cli.demo import demo
 from tfr_dist.cli.fit import fit
 from tfr_dist.cli.printing import printable
 from tfr_dist.cli.remote import cancel, status, submit
+from tfr_dist.cli.sweep import sweep
 from tfr_dist.errors import explain
 
 
@@ -23,7 +24,7 @@ class _Commands(click.Group):
             raise click.ClickException(printable(message)) from error
 
 
-COMPUTING = [fit, predict, transform]
+COMPUTING = [fit, predict, transform, sweep]
 for command in COMPUTING:
     submit.add_command(command)
 

@@ -1,0 +1,5 @@
+"""Methods to compare TFR with."""
+
+from tfr_dist.baselines.unadapted import NoAdaptation
+
+__all__ = ["NoAdaptation"]

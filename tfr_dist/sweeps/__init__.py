@@ -1,0 +1,1 @@
+"""Grids of trials across workers, and the choice among them."""

@@ -1,0 +1,125 @@
+"""From a sweep file, or a dictionary of the same shape, to a grid."""
+
+import os
+import posixpath
+import re
+import tomllib
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from difflib import get_close_matches
+from itertools import product
+from typing import Any
+
+from tfr_dist.errors import InputError, require_choice, require_count
+from tfr_dist.runs.jobs import Reading
+from tfr_dist.storage.locations import Location
+from tfr_dist.sweeps.grid import CRITERIA, FILES, UNADAPTED, Candidate, Grid, Task
+
+COLUMN_KEYS = tuple(Reading.__dataclass_fields__)
+# A task's name becomes a folder's.
+TASK_NAME = re.compile(r"\w([\w .-]{0,78}\w)?")
+
+
+def read_grid(file: "str | os.PathLike[str]") -> Grid:
+    location = Location.of(file)
+    try:
+        content = tomllib.loads(location.read_bytes().decode("utf-8-sig"))
+    except (FileNotFoundError, IsADirectoryError) as error:
+        raise InputError(f"There is no sweep file at {location}.") from error
+    except ValueError as error:
+        raise InputError(f"{location} is not TOML in UTF-8: {error}") from error
+    try:
+        return parse_grid(content, posixpath.dirname(location.url))
+    except InputError as error:
+        raise InputError(f"{location}: {error}") from error
+
+
+def parse_grid(content: Mapping[str, Any], folder: str = "") -> Grid:
+    """Relative paths start at `folder`."""
+    require_known(content, ("tasks", "methods", "columns", "seeds", "criterion"), "The sweep", "key")
+    columns = _table(content.get("columns", {}), "[columns]")
+    require_known(columns, COLUMN_KEYS, "[columns]", "key")
+    tasks = [
+        _task({"name": f"task-{number}", **columns, **_table(task, "Each of [[tasks]]")}, number, folder)
+        for number, task in enumerate(_values(content.get("tasks", []), "[[tasks]]"), 1)
+    ]
+    names = [task.name.casefold() for task in tasks]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise InputError(f"Two tasks are named {repeated[0]!r}. Give each a name of its own.")
+    seeds = _values(content.get("seeds", 0), "seeds")
+    for seed in seeds:
+        require_count("Each of seeds", seed, least=0)
+    criterion = content.get("criterion", CRITERIA[0])
+    require_choice("criterion", criterion, CRITERIA)
+    methods = dict(_table(content.get("methods", {"tfr": {}}), "[methods]"))
+    methods.setdefault(UNADAPTED, {})
+    candidates = (
+        Candidate(method, settings, int(seed))
+        for method, tables in methods.items()
+        for settings in _combinations(method, tables)
+        for seed in seeds
+    )
+    return Grid(tuple(tasks), tuple(candidates), criterion)
+
+
+def require_known(given: Iterable[str], known: Collection[str], where: str, noun: str) -> None:
+    for name in given:
+        if name not in known:
+            guess = "".join(f" Did you mean {close!r}?" for close in get_close_matches(str(name), known, 1))
+            raise InputError(f"{where} has no {noun} {name!r}.{guess} It has: {', '.join(known)}.")
+
+
+def _combinations(method: str, tables: Any) -> Iterator[dict[str, Any]]:
+    where = f"[methods.{method}]"
+    for table in _values(tables, where):
+        axes = {name: _values(axis, f"{name} in {where}") for name, axis in _table(table, where).items()}
+        yield from (dict(zip(axes, point, strict=True)) for point in product(*axes.values()))
+
+
+def _task(table: Mapping[str, Any], number: int, folder: str) -> Task:
+    where = f"Task {number}"
+    require_known(table, ("name", *FILES, *COLUMN_KEYS), where, "key")
+    if not TASK_NAME.fullmatch(name := _text(table["name"], f"{where}'s name")):
+        raise InputError(
+            f"{where}'s name, {name!r}, will name a folder. Use up to 80 letters, digits, spaces, dots and "
+            "hyphens, with a letter or digit at each end."
+        )
+    for role in ("source", "target"):
+        if role not in table:
+            raise InputError(f'{where} needs a {role}, such as {role} = "{role}.csv".')
+    paths = {role: _text(table[role], f"{where}'s {role}") for role in FILES if role in table}
+    files = {
+        role: path if "://" in path else posixpath.join(folder, os.path.expanduser(path))
+        for role, path in paths.items()
+    }
+    options = {key: _option(key, table[key], f"{where}'s {key}") for key in COLUMN_KEYS if key in table}
+    return Task(name, files, Reading(**options))
+
+
+def _option(key: str, value: Any, where: str) -> Any:
+    if key in ("ngrams", "max_features"):
+        require_count(where, value)
+        return value
+    if key in ("text", "vectors"):
+        return tuple(_text(name, where) for name in (value if isinstance(value, list | tuple) else [value]))
+    return _text(value, where)
+
+
+def _values(value: Any, where: str) -> list[Any]:
+    """One value stands for a list of one."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    values = list(value) if isinstance(value, list | tuple | range) else [value]
+    if not values:
+        raise InputError(f"{where} needs at least one entry.")
+    return values
+
+
+def _table(value: Any, where: str) -> Mapping[str, Any]:
+    if not isinstance(value, Mapping):
+        raise InputError(f"{where} must be a table of keys and values, not {value!r}.")
+    return value
+
+
+def _text(value: Any, where: str) -> str:
+    if not isinstance(value, str | os.PathLike) or not value:
+        raise InputError(f"{where} must be text in quotes, not {value!r}.")
+    return str(value)

@@ -1,0 +1,49 @@
+"""Building, across all workers, the blocks that a task's trials will find in the store."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+import numpy as np
+
+from tfr_dist.blocks.features import Features
+from tfr_dist.blocks.plan import Plan
+from tfr_dist.blocks.tiles import Tiles
+from tfr_dist.errors import InputError
+from tfr_dist.estimator.adapter import DomainAdapter
+from tfr_dist.execution.workspace import Workspace
+from tfr_dist.inputs.domains import TrainingData
+from tfr_dist.inputs.vectorising import vectorise
+from tfr_dist.kernels.binding import bind_kernels
+from tfr_dist.numerics.graphs import NEIGHBOUR_LIST_LENGTH
+from tfr_dist.sweeps.candidates import model_for
+from tfr_dist.sweeps.grid import Candidate
+from tfr_dist.transfer.paper import PaperTFR
+from tfr_dist.transfer.tfr import TFR
+
+
+def build_shared(workspace: Workspace, data: TrainingData, trials: Iterable[tuple[Candidate, Plan]]) -> None:
+    """This only saves time: a trial makes any block that it lacks."""
+    features: dict[tuple[int, int], Features] = {}
+    built = set()
+    for candidate, plan in trials:
+        model, layout = model_for(candidate, data.views), (plan.block_rows, candidate.seed)
+        listed = max(getattr(model, "n_neighbors", 0), NEIGHBOUR_LIST_LENGTH)
+        kernels = repr(getattr(model, "kernels", None))
+        blocks = (type(model), kernels, listed, layout, plan.form, plan.graph, plan.landmarks)
+        if blocks in built:
+            continue
+        built.add(blocks)
+        # The trials that such an error concerns will meet it again, and record it.
+        with suppress(InputError):
+            if layout not in features:
+                features[layout] = vectorise(workspace, data, *layout)[0]
+            _build_kernel_blocks(model, features[layout], data, plan)
+
+
+def _build_kernel_blocks(model: DomainAdapter, features: Features, data: TrainingData, plan: Plan) -> None:
+    if isinstance(model, TFR):
+        model.kernels_ = bind_kernels(model.kernels, list(data.views))
+        model._bank(features, data.labels, plan)
+    elif isinstance(model, PaperTFR):
+        kernels = bind_kernels(model.kernels, list(data.views), relative=False)
+        Tiles(features, kernels, n_neighbors=model.n_neighbors, shifted=False, dtype=np.float64)

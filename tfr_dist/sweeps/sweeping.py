@@ -1,0 +1,168 @@
+"""One sweep, from files to files."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+import pandas as pd
+
+from tfr_dist._version import __version__
+from tfr_dist.blocks.plan import Plan, Resources
+from tfr_dist.corpus.writing import write_table
+from tfr_dist.errors import ResourceError, TFRError
+from tfr_dist.execution.progress import Progress, Stopwatch
+from tfr_dist.execution.workspace import Workspace
+from tfr_dist.report.summary import Summary
+from tfr_dist.runs.folder import MODEL, PREDICTIONS, SUMMARY, RunFolder
+from tfr_dist.runs.tables import prediction_table
+from tfr_dist.storage.records import fingerprint
+from tfr_dist.sweeps.candidates import check_candidates
+from tfr_dist.sweeps.choosing import VALIDATION
+from tfr_dist.sweeps.grid import SweepJob
+from tfr_dist.sweeps.journal import Journal
+from tfr_dist.sweeps.plotting import write_plot
+from tfr_dist.sweeps.results import RESULTS, SCORES, task_table, tidy
+from tfr_dist.sweeps.sharing import build_shared
+from tfr_dist.sweeps.spreading import spread
+from tfr_dist.sweeps.tasks import OpenTask, ReadTask
+from tfr_dist.sweeps.trials import Result, fit_candidate, plan_trial, run_trial
+
+PLOT = "results.png"
+CHOSEN = "chosen"
+TRIALS = "trials"
+
+Results = dict[tuple[str, int], Result]  # by task and trial
+
+
+@dataclass(frozen=True)
+class SweepRun:
+    job: SweepJob
+    tasks: list[OpenTask]
+
+    @classmethod
+    def prepare(cls, job: SweepJob) -> Self:
+        check_candidates(job.grid)
+        return cls(job, [OpenTask.open(task) for task in job.grid.tasks])
+
+    @property
+    def folder(self) -> RunFolder:
+        return RunFolder.at(self.job.out)
+
+    def execute(self, progress: Progress) -> Summary:
+        job, grid, folder, stopwatch = self.job, self.job.grid, self.folder, Stopwatch(progress)
+        with folder.scratch(job.store, job.keep_blocks) as store:
+            workspace = Workspace.on(store, stopwatch)
+            tasks = [task.read(workspace) for task in self.tasks]
+            folder.confirm(fingerprint([task.fingerprint for task in tasks], grid.candidates), {})
+            results = self._run_trials(workspace, tasks)
+            trials = range(len(grid.candidates))
+            tables = [task_table(task, grid, [results[task.name, at] for at in trials]) for task in tasks]
+            folder.clear(SUMMARY, RESULTS, PLOT, CHOSEN)
+            write_table((folder.location / RESULTS).url, [tidy(tables, grid)])
+            if all(result.error for result in results.values()):
+                raise ResourceError(
+                    f"Every trial failed; {folder.location / RESULTS} has each error. "
+                    f"The first: {results[tasks[0].name, 0].error}"
+                )
+            self._write_chosen(workspace, tasks, tables, results)
+            stopwatch.begin("Writing")
+            write_plot(folder.location / PLOT, tables, grid.criterion)
+            summary = self._summarise(tables) | {"stages": stopwatch.stop()}
+            if job.keep_blocks:
+                summary["blocks"] = str(store.location)
+            folder.write_json(SUMMARY, summary)
+        return summary
+
+    def _run_trials(self, workspace: Workspace, tasks: list[ReadTask]) -> Results:
+        journal, candidates = Journal(self.folder.location / TRIALS), self.job.grid.candidates
+        results: Results = {}
+        calls = {}
+        for task in tasks:
+            plans = self._plan_unfinished(Resources.of(workspace), journal, task, results)
+            # With a record of its own, a repair checks only this task's blocks.
+            own = replace(workspace, built={})
+            build_shared(own, task.problem.data, [(candidates[at], plan) for at, plan in plans.items()])
+            for at, plan in plans.items():
+                calls[task.name, at] = partial(run_trial, task.problem, candidates[at], plan)
+        workspace.progress.begin("Running trials", len(calls))
+        for name, value in spread(workspace.executor, calls):
+            results[name] = Result.failed(value) if isinstance(value, Exception) else value
+            journal.write(*name, results[name])
+            workspace.progress.advance()
+        return results
+
+    def _plan_unfinished(
+        self, resources: Resources, journal: Journal, task: ReadTask, results: Results
+    ) -> dict[int, Plan]:
+        """Adds to `results` the trials that have finished before, or are refused."""
+        plans = {}
+        for trial, candidate in enumerate(self.job.grid.candidates):
+            if result := journal.read(task.name, trial):
+                results[task.name, trial] = result
+                continue
+            try:
+                plans[trial] = plan_trial(candidate, task.problem.data, resources)
+            except TFRError as error:
+                results[task.name, trial] = Result.failed(error)
+        # One block size lets every method share the vectorised text. It never changes an answer.
+        rows = min((plan.block_rows for plan in plans.values()), default=0)
+        return {
+            trial: replace(plan, block_rows=rows) if plan.form == "linear" else plan
+            for trial, plan in plans.items()
+        }
+
+    def _write_chosen(
+        self, workspace: Workspace, tasks: list[ReadTask], tables: list[pd.DataFrame], results: Results
+    ) -> None:
+        """Fitting these again spares the disk a model for every trial."""
+        calls = {
+            at: partial(fit_candidate, task.problem, self.job.grid.candidates[trial], plan)
+            for at, (task, table) in enumerate(zip(tasks, tables, strict=True))
+            for trial in table.index[table["chosen"]]
+            if (plan := results[task.name, trial].plan)
+        }
+        workspace.progress.begin("Fitting the chosen models", len(calls))
+        for at, fitted in spread(workspace.executor, calls):
+            task = tasks[at]
+            if isinstance(fitted, Exception):
+                raise ResourceError(
+                    f"The chosen model of {task.name} could not be fitted again. The trials are saved, so "
+                    f"add --resume. {Result.failed(fitted).error}"
+                ) from fitted
+            location = self.folder.location / CHOSEN / task.name
+            fitted.model.save((location / MODEL).url)
+            for role, probabilities in fitted.probabilities.items():
+                name = PREDICTIONS if role == "target" else f"{role}-{PREDICTIONS}"
+                table = prediction_table(task.ids[role], task.problem.data.classes, probabilities)
+                write_table((location / name).url, [table])
+            workspace.progress.advance()
+
+    def _summarise(self, tables: list[pd.DataFrame]) -> Summary:
+        grid, notes = self.job.grid, []
+        chosen: dict[str, Any] = {}
+        for task, table in zip(grid.tasks, tables, strict=True):
+            if len(errors := table["error"].dropna()):
+                notes.append(
+                    f"{task.name}: {len(errors)} of {len(table)} failed. The first: {errors.iloc[0]}"
+                )
+            for row in table[table["chosen"]].to_dict("records"):
+                candidate = grid.candidates[row["trial"]]
+                chosen[task.name] = {
+                    "trial": row["trial"],
+                    "method": candidate.method,
+                    "settings": {name: str(value) for name, value in candidate.settings.items()},
+                    "seed": candidate.seed,
+                    "by": "validation" if VALIDATION in row else grid.criterion,
+                    "scores": {name: row[name] for name in SCORES if name in row},
+                }
+                if row["status"] == "collapsed":
+                    share = row["largest_share"]
+                    notes.append(f"{task.name}: the chosen model gives one class {share:.1%} of the target.")
+        return {
+            "version": __version__,
+            "trials": sum(map(len, tables)),
+            "failed": sum(int(table["error"].count()) for table in tables),
+            "chosen": chosen,
+            "warnings": notes,
+            "files": [RESULTS, PLOT, CHOSEN, SUMMARY],
+        }

@@ -1,0 +1,132 @@
+"""A task's files, read once for all its trials. What a trial sees is kept apart from the scoring labels."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from tfr_dist.arrays import Array
+from tfr_dist.corpus.batch import Batch
+from tfr_dist.corpus.files import Corpus, open_corpus
+from tfr_dist.corpus.staging import Key
+from tfr_dist.errors import InputError
+from tfr_dist.estimator.predictor import Predictor
+from tfr_dist.execution.workspace import Workspace
+from tfr_dist.inputs.columns import bind_columns, request_for
+from tfr_dist.inputs.domains import Domain, TrainingData
+from tfr_dist.inputs.rows import Rows
+from tfr_dist.runs.answering import answer
+from tfr_dist.runs.reading import TaskFiles, shared_rows
+from tfr_dist.storage.blocks import BlockStore
+from tfr_dist.storage.records import fingerprint
+from tfr_dist.sweeps.grid import Task
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Test or validation rows, without their labels."""
+
+    rows: Rows
+    keys: Mapping[str, Key]
+    batches: list[Batch]
+
+    @classmethod
+    def of(cls, domain: Domain) -> Self:
+        request = request_for(domain.keys.values())
+        batches = [batch for piece in domain.rows.pieces for batch in piece.batches(request)]
+        return cls(replace(domain.rows, pieces=()), domain.keys, batches)
+
+    def probabilities(self, predictor: Predictor) -> Array:
+        return np.concatenate(
+            [answer("predict_proba", self.keys, self.rows, predictor, batch).values for batch in self.batches]
+        )
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What travels to a trial's worker."""
+
+    store: BlockStore
+    data: TrainingData
+    held_out: dict[str, HeldOut]
+
+
+@dataclass(frozen=True)
+class Truth:
+    rows: Array  # a mask of those with a label
+    classes: Array  # for each of them its class's position; -1 if the source lacks the class
+
+    @classmethod
+    def of(cls, labels: Array, classes: Array) -> Self:
+        rows = ~pd.isna(labels)
+        return cls(rows, pd.Index([str(name) for name in classes]).get_indexer(labels[rows]))
+
+    def accuracy(self, predicted: Array) -> float:
+        return float(np.mean(predicted[self.rows] == self.classes))
+
+
+@dataclass(frozen=True)
+class ReadTask:
+    name: str
+    problem: Problem
+    fingerprint: str
+    ids: dict[str, pa.ChunkedArray]  # by role: target, test or validation
+    truths: dict[str, Truth]  # of the roles that have labels
+
+
+@dataclass(frozen=True)
+class OpenTask:
+    """Its columns have been checked. No row has been read yet."""
+
+    name: str
+    files: TaskFiles
+    held_out: dict[str, Corpus]
+
+    @classmethod
+    def open(cls, task: Task) -> Self:
+        files = TaskFiles.open(task.files["source"], task.files["target"], task.reading)
+        held_out: dict[str, Corpus] = {
+            role: open_corpus(task.files[role], encoding=task.reading.encoding)
+            for role in ("test", "validation")
+            if role in task.files
+        }
+        for corpus in held_out.values():
+            bind_columns(files.views, Rows.of_corpus(corpus))
+        if "validation" in held_out:
+            held_out["validation"].require(files.source_label, "the task's label key")
+        return cls(task.name, files, held_out)
+
+    def read(self, workspace: Workspace) -> ReadTask:
+        files, data = self.files, self.files.read(workspace)
+        ids, labels = {"target": files.target_ids(data)}, {"target": files.target_labels(data)}
+        held_out, contents = {}, []
+        for role, corpus in self.held_out.items():
+            id_column, label = corpus.find(files.target_id or "id"), corpus.find(files.source_label)
+            domain = Domain.read(
+                workspace,
+                shared_rows(workspace, corpus),
+                files.views,
+                id_column=id_column,
+                label_column=label,
+            )
+            held_out[role] = HeldOut.of(domain)
+            ids[role] = domain.ids() if id_column else pa.chunked_array([np.arange(len(domain))])
+            labels[role] = domain.labels() if label else None
+            contents += [role, *(block.name for view in files.views for block in domain.blocks(view))]
+        truths = {
+            role: Truth.of(own, data.classes)
+            for role, own in labels.items()
+            if own is not None and pd.notna(own).any()
+        }
+        if "validation" in held_out and not (
+            "validation" in truths and max(truths["validation"].classes) >= 0
+        ):
+            raise InputError(
+                f"No row of {self.held_out['validation'].location} is labelled with a class of the source, "
+                "so it cannot choose a model. Label some, or leave validation out."
+            )
+        problem = Problem(workspace.store, data, held_out)
+        return ReadTask(self.name, problem, fingerprint(self.name, data.fingerprint(), contents), ids, truths)
