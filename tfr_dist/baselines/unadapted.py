@@ -67,7 +67,7 @@ class NoAdaptation(DomainAdapter):
         sample_bytes = shape.feature_bytes * min(shape.n_source, MOST_SOURCE_ROWS) // shape.size
         needed = shape.solver_bytes + SAMPLE_COPIES * sample_bytes
         plan = replace(plan, form="linear", driver_memory=needed, resident_bytes=0)
-        return plan.check(resources, "Lower --max-features, or fit on a sample of the rows.")
+        return plan.check(resources, "Pass a smaller --max-features, or fit on a sample of the rows.")
 
     def _learn(self, features: Features, data: TrainingData, plan: Plan) -> Learned:
         features.workspace.progress.begin("Training on the source")
