@@ -21,6 +21,10 @@ class TFRError(Exception):
     def __str__(self) -> str:
         return redact(super().__str__())
 
+    def __repr__(self) -> str:
+        # Dask's workers log this form.
+        return f"{type(self).__name__}({str(self)!r})"
+
 
 class InputError(TFRError, ValueError):
     """The data, a file or a setting is wrong."""
@@ -62,7 +66,7 @@ def explain(error: BaseException) -> str | None:
     if isinstance(error, TFRError):
         return str(error)
     if isinstance(error, MemoryError):
-        return f"Out of memory ({error or 'no size given'}). Free some, or pass --form landmarks."
+        return f"Out of memory ({str(error) or 'no size given'}). Free some, or pass --form landmarks."
     if isinstance(error, OSError) and not isinstance(error, BrokenPipeError):
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             return f"The disk is full ({error.strerror}). Make room and add --resume, or use another --store."

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tfr_dist._version import __version__
 from tfr_dist.errors import RefusedError
@@ -12,6 +12,15 @@ if TYPE_CHECKING:
     from distributed import Client
 
 MOST_NAMED = 5
+
+
+def ask_workers(client: "Client", function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
+    """Leaves out a worker that dies meanwhile, since the run can do without it."""
+    answers = client.run(function, *arguments, on_error="return")
+    for answer in answers.values():
+        if isinstance(answer, Exception) and not isinstance(answer, OSError):
+            raise answer
+    return {name: answer for name, answer in answers.items() if not isinstance(answer, OSError)}
 
 
 def check_versions(client: "Client") -> None:
@@ -26,7 +35,9 @@ def check_versions(client: "Client") -> None:
     found = {
         f"The scheduler {client.scheduler_info()['address']}": client.run_on_scheduler(installed_version)
     }
-    found |= {f"The worker {name}": version for name, version in client.run(installed_version).items()}
+    found |= {
+        f"The worker {name}": version for name, version in ask_workers(client, installed_version).items()
+    }
     problems = [
         f"{name} has no tfr_dist." if version is None else f"{name} has tfr_dist {version}."
         for name, version in found.items()
@@ -37,7 +48,7 @@ def check_versions(client: "Client") -> None:
 
 
 def check_store(client: "Client", store: BlockStore) -> None:
-    reasons = client.run(store.why_unseen)
+    reasons = ask_workers(client, store.why_unseen)
     if blind := [f"{name} ({reason})" for name, reason in reasons.items() if reason]:
         raise RefusedError(
             f"The worker {', '.join(blind[:MOST_NAMED])} cannot see the store {store.location}. "

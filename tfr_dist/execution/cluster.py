@@ -20,6 +20,8 @@ CONNECT_SECONDS = 10
 LOCAL_SETTINGS = {
     # The nanny's default returns freed memory at once, which slows every block read.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
+    # Otherwise a worker that is not back 15 seconds after a death is dropped, and the run waits for ever.
+    "distributed.deploy.lost-worker-timeout": "365d",
     "distributed.worker.profile.enabled": False,
     "distributed.worker.multiprocessing-method": START_METHOD,
 }

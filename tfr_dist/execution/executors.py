@@ -16,7 +16,7 @@ from dask.system import CPU_COUNT
 from threadpoolctl import ThreadpoolController
 
 from tfr_dist.errors import ResourceError
-from tfr_dist.execution.checks import all_see, check_store, check_versions
+from tfr_dist.execution.checks import all_see, ask_workers, check_store, check_versions
 from tfr_dist.storage.blocks import BlockStore
 
 if TYPE_CHECKING:
@@ -161,7 +161,7 @@ class Cluster:
             check_store(self.client, store)
 
     def sees(self, urls: Sequence[str]) -> bool:
-        return all_see(self.client.run, urls)
+        return all_see(partial(ask_workers, self.client), urls)
 
 
 def _itself(value: Any) -> Any:

@@ -54,7 +54,7 @@ class RunFolder:
 
     @contextmanager
     def claimed(self, progress: Progress, resume: bool, then: str = "finished") -> Iterator[Heartbeat]:
-        """Holds the folder against other runs. A new run that is refused leaves nothing behind."""
+        """Holds the folder against other runs. An attempt that is refused leaves nothing behind."""
         self.check_free(resume)
         is_new, attempt = not self.location.exists(), self.status.claim()
         try:
@@ -63,6 +63,9 @@ class RunFolder:
         except (InputError, RefusedError):
             if attempt == 1 and self.location.names() == [STATUS]:
                 (self.location if is_new else self.location / STATUS).remove()
+            elif attempt > 1:
+                self.status.cancel_request(attempt).remove()
+                self.status.file(attempt).remove()
             raise
 
     def confirm(self, fingerprint: str, details: dict[str, Any]) -> dict[str, Any]:

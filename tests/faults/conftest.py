@@ -1,0 +1,1 @@
+from tests.runs.fixtures import tickets, undisturbed  # noqa: F401

@@ -1,0 +1,71 @@
+"""The driver as a process of its own: killed, or out of disk."""
+
+import resource
+import subprocess
+import sys
+
+from tests.runs.harness import (
+    ROOT,
+    assert_same_predictions,
+    descendant,
+    fit_flags,
+    has_ended,
+    stamps,
+    tfr,
+    tfr_process,
+    wait_for,
+)
+
+PAUSING_TFR = """
+import time
+from tfr_dist.cli import main, printing
+
+def begin(self, stage, total=None):
+    if stage == "Calibrating":
+        time.sleep(600)
+
+printing._Lines.begin = begin
+main()
+"""
+
+
+def test_a_killed_driver_leaves_no_orphans_and_is_resumed(tickets, undisturbed, tmp_path):
+    run = tmp_path / "run"
+    fit = ("fit", *tickets, "--out", run, *fit_flags(), "--workers", 1, "--keep-blocks")
+    with subprocess.Popen([sys.executable, "-c", PAUSING_TFR, *map(str, fit)], cwd=ROOT) as driver:
+        try:
+            wait_for(lambda: (run / "blocks").exists() and "Stage: Calibrating" in tfr("status", run))
+            assert "Another run is writing" in tfr_process(*fit, "--resume").stderr
+            children = descendant(driver.pid).children(recursive=True)
+        finally:
+            driver.kill()
+    assert children
+    wait_for(lambda: all(map(has_ended, children)))
+    assert "State: died" in tfr("status", run, exit_code=1)
+    finished = stamps(run / "blocks")
+    assert any("round-" in str(path) for path in finished)
+
+    assert "add --resume" in tfr_process(*fit).stderr
+    resumed = tfr_process(*fit, "--resume")
+
+    assert resumed.returncode == 0, resumed.stderr
+    assert stamps(run / "blocks") == finished
+    assert "State: finished" in tfr("status", run)
+    assert_same_predictions(run, undisturbed())
+
+
+def test_a_full_disk_is_named_and_the_run_is_resumed(tickets, undisturbed, tmp_path):
+    def leave_no_room_for_a_tile():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (36_000, 36_000))
+
+    run = tmp_path / "run"
+    fit = ("fit", *tickets, "--out", run, *fit_flags(), "--workers", 1)
+    full = tfr_process(*fit, preexec_fn=leave_no_room_for_a_tile)
+    assert full.returncode == 1
+    assert "The disk is full" in full.stderr
+    assert "Traceback" not in full.stderr
+    assert "The disk is full" in tfr("status", run, exit_code=1)
+
+    assert tfr_process(*fit, "--resume").returncode == 0
+    assert_same_predictions(run, undisturbed())
+    assert {path.name for path in run.iterdir()} == {"model.tfr", "predictions.csv", "status", "summary.json"}

@@ -1,0 +1,71 @@
+"""kill -9 of the only worker, so that every task in flight is lost."""
+
+import pytest
+
+from tests.runs.harness import (
+    assert_same_predictions,
+    assert_same_table,
+    descendant,
+    execute,
+    fit_job,
+    wait_for,
+)
+from tests.tables import read_summary
+from tfr_dist.cli.running import WORKER_MODULES
+from tfr_dist.execution.cluster import connect
+from tfr_dist.execution.forking import start_importing
+from tfr_dist.execution.progress import Progress
+from tfr_dist.runs.driving import prepare
+from tfr_dist.runs.jobs import ApplyJob
+
+
+@pytest.fixture(scope="module")
+def client():
+    start_importing(WORKER_MODULES)
+    with connect(None, 1) as client:
+        yield client
+
+
+class Killer(Progress):
+    """Once a stage: after its first step, or at its start if it counts none."""
+
+    def __init__(self, client):
+        self.cluster, self.victims = client.cluster, {}
+
+    def begin(self, stage, total=None):
+        self.stage = stage
+        if not total:
+            self.advance()
+
+    def advance(self):
+        if self.stage not in self.victims:
+            self.victims[self.stage] = wait_for(self.living_worker)
+            descendant(self.victims[self.stage]).kill()
+
+    def living_worker(self):
+        (nanny,) = self.cluster.workers.values()
+        pid = nanny.pid
+        joined = nanny.process.running.is_set() and nanny.worker_address in self.cluster.scheduler.workers
+        return joined and pid not in self.victims.values() and pid
+
+
+def heal(killer):
+    wait_for(killer.living_worker)
+
+
+@pytest.mark.parametrize("form", ["tiles", "landmarks"])
+def test_a_worker_dies_in_every_stage(client, tickets, undisturbed, tmp_path, form):
+    expected, killer = undisturbed(form), Killer(client)
+    execute(fit_job(tickets, tmp_path, form), killer)
+    heal(killer)
+    assert set(killer.victims) == {entry["stage"] for entry in read_summary(expected)["stages"]}
+    assert_same_predictions(tmp_path, expected)
+
+
+def test_a_worker_dies_while_predicting(client, tickets, undisturbed, tmp_path):
+    expected, killer = undisturbed(), Killer(client)
+    out = tmp_path / "out.csv"
+    prepare(ApplyJob("predict", str(expected / "model.tfr"), str(tickets[1]), out=str(out))).execute(killer)
+    heal(killer)
+    assert list(killer.victims) == ["Predicting"]
+    assert_same_table(out, expected / "predictions.csv")
