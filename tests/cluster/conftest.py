@@ -14,10 +14,11 @@ from click.testing import CliRunner
 from distributed import Client
 
 from tfr_dist.cli import main
+from tfr_dist.remote.watching import find_run
 from tfr_dist.runs.demo import write_demo_corpus
 
 SET_UPS = Path(__file__).parents[2] / "cluster"
-PATIENCE_SECONDS = 120
+PATIENCE_SECONDS = 300
 
 
 class Site:
@@ -81,7 +82,10 @@ class Site:
         return " ".join(self.printed[-1].split())
 
     def wait_for_run(self, run):
-        self.wait_until(lambda: "finished" in self.tfr("status", run).lower())
+        # Polling with the command would spend the cores on imports.
+        folder, attempt = find_run(run if "://" in run else str(self.folder / run))
+        self.wait_until(lambda: folder.status.read(attempt).state != "running")
+        assert "finished" in self.tfr("status", run).lower()
 
     def wait_until(self, condition):
         deadline = time.monotonic() + PATIENCE_SECONDS
