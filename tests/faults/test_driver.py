@@ -55,12 +55,12 @@ def test_a_killed_driver_leaves_no_orphans_and_is_resumed(tickets, undisturbed, 
 
 
 def test_a_full_disk_is_named_and_the_run_is_resumed(tickets, undisturbed, tmp_path):
-    def leave_no_room_for_a_tile():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (36_000, 36_000))
+    def leave_no_room_for_a_block():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (22_000, 22_000))
 
     run = tmp_path / "run"
     fit = ("fit", *tickets, "--out", run, *fit_flags(), "--workers", 1)
-    full = tfr_process(*fit, preexec_fn=leave_no_room_for_a_tile)
+    full = tfr_process(*fit, preexec_fn=leave_no_room_for_a_block)
     assert full.returncode == 1
     assert "The disk is full" in full.stderr
     assert "Traceback" not in full.stderr
