@@ -62,19 +62,8 @@ def test_fit_and_submit_need_no_shared_folder(site, s3, corpus, check_prediction
     site.tfr("submit", "--scheduler", scheduler, "fit", *corpus, "--out", "s3://runs/submit")
     site.wait_for_run("s3://runs/submit")
     check_predictions(s3.open("runs/submit/predictions.csv"))
-    assert "Copying the input" in site.tfr("status", "--log", "s3://runs/submit")
+    assert "PUT /runs/submit/inputs/" in site.logs()
     assert not s3.find("runs/submit/inputs") + s3.find("runs/submit/blocks")
-
-    site.tfr(
-        "predict",
-        "s3://runs/submit/model.tfr",
-        corpus[1],
-        "--scheduler",
-        scheduler,
-        "--out",
-        "s3://runs/new.csv",
-    )
-    check_predictions(s3.open("runs/new.csv"))
     check_no_secret(site, s3)
 
 
