@@ -37,6 +37,9 @@ class Location:
     def __str__(self) -> str:
         return redact(self.url)
 
+    def __repr__(self) -> str:
+        return f"Location({str(self)!r})"
+
     @property
     def is_local(self) -> bool:
         return "://" not in self.url
