@@ -24,3 +24,9 @@ def on_numbers(new_model):
 @pytest.fixture(scope="session")
 def on_text(new_model):
     return new_model().fit(*documents().training)
+
+
+@pytest.fixture
+def with_kernels(new_model):
+    if "kernels" not in new_model().get_params():
+        pytest.skip("this method takes no kernels")

@@ -158,6 +158,7 @@ def test_a_job_too_large_is_refused_before_any_block_is_written(
     assert not any(path.is_dir() for path in tmp_path.iterdir())
 
 
+@pytest.mark.usefixtures("with_kernels")
 def test_there_is_one_weight_for_each_kernel_whatever_the_classes(on_numbers):
     assert on_numbers.kernel_weights_.shape == (len(on_numbers.kernels_),)
     assert on_numbers.kernel_weights_.min() >= 0

@@ -43,6 +43,7 @@ def test_a_second_fit_forgets_the_first(on_text, on_numbers):
     assert_array_equal(model.predict_proba(NUMBERS.Xt), on_numbers.predict_proba(NUMBERS.Xt))
 
 
+@pytest.mark.usefixtures("with_kernels")
 def test_a_failed_fit_does_not_leave_half_of_each_model(on_numbers):
     model = pickle.loads(pickle.dumps(on_numbers)).set_params(kernels=[lambda X, Z: X])
     with pytest.raises(InputError):

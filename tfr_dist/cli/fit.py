@@ -37,7 +37,9 @@ SETTING_FLAGS = (
 @click.option("--no-text", is_flag=True, help="Read only the --vectors columns.")
 @click.option("--ngrams", type=COUNT, metavar="N", help="Also runs of up to N words.  [default: 1]")
 @click.option("--max-features", type=COUNT, metavar="N", help="Most terms kept.  [default: 1000000]")
-@click.option("--method", default="tfr", show_default=True, metavar="NAME", help="tfr, paper or paper-avg.")
+@click.option(
+    "--method", default="tfr", show_default=True, metavar="NAME", help="tfr, paper, paper-avg or none."
+)
 @click.option(
     "--target-prior", callback=parse_prior, metavar="SHARES", help="Known shares: a=0.2,b=0.8, or source."
 )

@@ -8,7 +8,6 @@ import numpy as np
 from tfr_dist.blocks.features import Features
 from tfr_dist.blocks.plan import Plan
 from tfr_dist.blocks.tiles import Tiles
-from tfr_dist.errors import InputError
 from tfr_dist.estimator.adapter import DomainAdapter
 from tfr_dist.execution.workspace import Workspace
 from tfr_dist.inputs.domains import TrainingData
@@ -33,8 +32,8 @@ def build_shared(workspace: Workspace, data: TrainingData, trials: Iterable[tupl
         if blocks in built:
             continue
         built.add(blocks)
-        # The trials that such an error concerns will meet it again, and record it.
-        with suppress(InputError):
+        # The trials that an error concerns will meet it again, and record it.
+        with suppress(Exception):
             if layout not in features:
                 features[layout] = vectorise(workspace, data, *layout)[0]
             _build_kernel_blocks(model, features[layout], data, plan)

@@ -53,11 +53,12 @@ class SweepRun:
         with folder.scratch(job.store, job.keep_blocks) as store:
             workspace = Workspace.on(store, stopwatch)
             tasks = [task.read(workspace) for task in self.tasks]
-            folder.confirm(fingerprint([task.fingerprint for task in tasks], grid.candidates), {})
-            results = self._run_trials(workspace, tasks)
+            identity = fingerprint([task.fingerprint for task in tasks], grid.candidates)
+            folder.confirm(identity, {})
+            results = self._run_trials(workspace, tasks, Journal(folder.location / TRIALS, identity))
             trials = range(len(grid.candidates))
             tables = [task_table(task, grid, [results[task.name, at] for at in trials]) for task in tasks]
-            folder.clear(SUMMARY, RESULTS, PLOT, CHOSEN)
+            folder.clear(SUMMARY, RESULTS, PLOT)
             write_table((folder.location / RESULTS).url, [tidy(tables, grid)])
             if all(result.error for result in results.values()):
                 raise ResourceError(
@@ -67,14 +68,14 @@ class SweepRun:
             self._write_chosen(workspace, tasks, tables, results)
             stopwatch.begin("Writing")
             write_plot(folder.location / PLOT, tables, grid.criterion)
-            summary = self._summarise(tables) | {"stages": stopwatch.stop()}
+            summary = self._summarise(tasks, tables) | {"stages": stopwatch.stop()}
             if job.keep_blocks:
                 summary["blocks"] = str(store.location)
             folder.write_json(SUMMARY, summary)
         return summary
 
-    def _run_trials(self, workspace: Workspace, tasks: list[ReadTask]) -> Results:
-        journal, candidates = Journal(self.folder.location / TRIALS), self.job.grid.candidates
+    def _run_trials(self, workspace: Workspace, tasks: list[ReadTask], journal: Journal) -> Results:
+        candidates = self.job.grid.candidates
         results: Results = {}
         calls = {}
         for task in tasks:
@@ -134,13 +135,21 @@ class SweepRun:
             for role, probabilities in fitted.probabilities.items():
                 name = PREDICTIONS if role == "target" else f"{role}-{PREDICTIONS}"
                 table = prediction_table(task.ids[role], task.problem.data.classes, probabilities)
+                (location / name).remove()
                 write_table((location / name).url, [table])
             workspace.progress.advance()
 
-    def _summarise(self, tables: list[pd.DataFrame]) -> Summary:
+    def _summarise(self, tasks: list[ReadTask], tables: list[pd.DataFrame]) -> Summary:
         grid, notes = self.job.grid, []
         chosen: dict[str, Any] = {}
-        for task, table in zip(grid.tasks, tables, strict=True):
+        for task, table in zip(tasks, tables, strict=True):
+            notes += task.foreign_label_notes()
+            if (
+                grid.criterion == "agreement"
+                and VALIDATION not in table
+                and (table["status"] == "ok").sum() == 2
+            ):
+                notes.append(f"{task.name}: agreement cannot tell two trials apart, so the first was chosen.")
             if len(errors := table["error"].dropna()):
                 notes.append(
                     f"{task.name}: {len(errors)} of {len(table)} failed. The first: {errors.iloc[0]}"

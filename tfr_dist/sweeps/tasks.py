@@ -76,6 +76,13 @@ class ReadTask:
     ids: dict[str, pa.ChunkedArray]  # by role: target, test or validation
     truths: dict[str, Truth]  # of the roles that have labels
 
+    def foreign_label_notes(self) -> list[str]:
+        return [
+            f"{self.name}: {role} rows whose label is no class of the source: {count:,}. They count as wrong."
+            for role, truth in self.truths.items()
+            if (count := int((truth.classes < 0).sum()))
+        ]
+
 
 @dataclass(frozen=True)
 class OpenTask:
