@@ -11,6 +11,9 @@ Array: TypeAlias = NDArray[Any]
 # Rows are samples: a dense 2-D array or a scipy.sparse.csr_array. SciPy ships no types to say so.
 Matrix: TypeAlias = Any
 
+# In an array of class positions, a row without a label.
+UNKNOWN = -1
+
 
 def stack_rows(parts: Sequence[Matrix]) -> Matrix:
     if len(parts) == 1:

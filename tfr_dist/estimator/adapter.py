@@ -104,6 +104,10 @@ class DomainAdapter(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap_
         if self.random_state is not None:
             require_count("random_state", self.random_state, least=0)
 
+    def _takes_checked(self) -> bool:
+        """Whether the method learns from checked target rows."""
+        return False
+
     def _fingerprint(self, data: TrainingData) -> str:
         settings = {name: value for name, value in self.get_params(deep=False).items() if name != "store"}
         return fingerprint(type(self).__name__, settings, data.fingerprint())

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from tfr_dist.arrays import Array
+from tfr_dist.arrays import UNKNOWN, Array
 from tfr_dist.corpus.staging import BatchSurvey, Key, RawBlock, Segment, stage, survey
 from tfr_dist.errors import InputError
 from tfr_dist.execution.workspace import Workspace
@@ -95,6 +95,7 @@ class TrainingData:
     classes: Array
     labels: Array  # for each source row, its position in `classes`
     n_unlabelled: int  # source rows left out
+    checked: Array  # for each target row, the class that the user has given it, or UNKNOWN
 
     @classmethod
     def of(cls, views: Mapping[str, View], source: Domain, labels: Array, target: Domain) -> "TrainingData":
@@ -104,14 +105,28 @@ class TrainingData:
                 [isinstance(label, str) and not label.strip() for label in labels.tolist()], bool
             )
         classes, codes = _encode(labels[~missing], source.rows.name)
-        return cls(views, source.keep(~missing), target, classes, codes, int(missing.sum()))
+        return cls(
+            views,
+            source.keep(~missing),
+            target,
+            classes,
+            codes,
+            int(missing.sum()),
+            np.full(len(target), UNKNOWN),
+        )
 
     def fingerprint(self) -> str:
         """Of all that a fit may read, which the target's labels are not."""
         domains = self.source, self.target
         names = [[block.name for block in domain.blocks(view)] for domain in domains for view in self.views]
         return fingerprint(
-            self.views, names, self.source.kept, self.target.kept, self.classes.tolist(), self.labels
+            self.views,
+            names,
+            self.source.kept,
+            self.target.kept,
+            self.classes.tolist(),
+            self.labels,
+            self.checked,
         )
 
     def look_alike_classes(self) -> tuple[str, str] | None:

@@ -34,6 +34,7 @@ def summarise(
         "target_shares": dict(zip(names, model.target_shares_.tolist(), strict=True)),
         "kernel_weights": {},
         "duality_gap": getattr(model, "duality_gap_", None),
+        "homophily": getattr(model, "homophily_", {}),
         "graph_weights": getattr(model, "graph_weights_", {}),
         "graph_recall": getattr(model, "graph_recall_", {}),
         "history": getattr(model, "history_", []),

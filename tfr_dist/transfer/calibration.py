@@ -6,9 +6,9 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
-from tfr_dist.arrays import Array
+from tfr_dist.arrays import UNKNOWN, Array
 from tfr_dist.numerics.solvers import IterativeSolver
-from tfr_dist.transfer.objective import UNKNOWN
+from tfr_dist.transfer.labelling import Labelling
 from tfr_dist.transfer.weights import WeightSearch
 
 HELD_OUT_EVERY = 5
@@ -18,7 +18,7 @@ SOLVER_TOLERANCE = 1e-3
 DEFAULT_TEMPERATURE = 0.25
 
 
-def fit_temperature(search: WeightSearch, target_labels: Array, ranks: Array) -> float:
+def fit_temperature(search: WeightSearch, labelling: Labelling, ranks: Array) -> float:
     """One more solve, without a fifth of each class, gives scores that have not seen their labels."""
     objective = search.objective
     held_out = _held_out_rows(objective.labels[: objective.n_source], ranks)
@@ -28,7 +28,7 @@ def fit_temperature(search: WeightSearch, target_labels: Array, ranks: Array) ->
     labels[held_out] = UNKNOWN
     reduced = replace(objective, labels=labels)
     solver = IterativeSolver(search.solver.kernel, reduced.sparse_part, reduced.mu, SOLVER_TOLERANCE)
-    solution = solver.solve(reduced.rhs, reduced.class_matching(target_labels))
+    solution = solver.solve(reduced.rhs, reduced.class_matching(labelling.labels, labelling.weights))
     return _best_temperature(solution.scores[held_out] @ objective.contrasts, objective.labels[held_out])
 
 

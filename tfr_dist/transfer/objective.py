@@ -13,11 +13,12 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import helmert
 
-from tfr_dist.arrays import Array, Matrix
+from tfr_dist.arrays import UNKNOWN, Array, Matrix
 from tfr_dist.numerics.operators import KernelBank, LowRank
 from tfr_dist.numerics.solvers import Solution, Solver
 
-UNKNOWN = -1
+# A checked target row counts for this many source rows.
+CHECKED_WEIGHT = 10
 HESSIAN_ENTRIES = 2**22
 
 
@@ -37,10 +38,13 @@ class Objective:
 
     @cached_property
     def row_weights(self) -> Array:
-        """Classes weigh alike, however many rows they have."""
-        known = self.labels != UNKNOWN
-        counts = np.bincount(self.labels[known], minlength=self.n_classes)
-        return known / (self.n_classes * counts[self.labels])
+        """In the source, classes weigh alike, however many rows they have."""
+        source, target = np.split(self.labels, [self.n_source])
+        counts = np.bincount(source[source != UNKNOWN], minlength=self.n_classes)
+        return np.r_[
+            (source != UNKNOWN) / (self.n_classes * counts[source]),
+            (target != UNKNOWN) * CHECKED_WEIGHT / self.n_source,
+        ]
 
     @cached_property
     def rhs(self) -> Array:
@@ -50,7 +54,7 @@ class Objective:
     @property
     def value_at_zero(self) -> float:
         """sum_i w_i |y_i|^2"""
-        return 1 - 1 / self.n_classes
+        return (1 - 1 / self.n_classes) * float(self.row_weights.sum())
 
     @cached_property
     def sparse_part(self) -> Matrix:
@@ -66,18 +70,21 @@ class Objective:
         column[self.n_source :] = -1 / (len(column) - self.n_source)
         return LowRank(column[:, None], np.array([self.mmd_weight]))
 
-    def class_matching(self, target_labels: Array) -> LowRank:
+    def class_matching(self, target_labels: Array, weights: Array | None = None) -> LowRank:
         """A column for each class that the target has: its source mean less its target mean."""
         present = np.unique(target_labels)
         columns = sparse.vstack(
             [
                 class_means(self.labels[: self.n_source], self.n_classes),
-                -class_means(target_labels, self.n_classes),
+                -class_means(target_labels, self.n_classes, weights),
             ]
         )
         return LowRank(
             sparse.csr_array(columns)[:, present], np.full(len(present), self.mmd_weight / self.n_classes)
         )
+
+    def target_scores(self, solution: Solution) -> Array:
+        return solution.scores[self.n_source :] @ self.contrasts
 
     def loss_times(self, matching: LowRank, scores: Array) -> Array:
         """M Z"""
@@ -89,11 +96,14 @@ class Objective:
         return self.value_at_zero + float(np.vdot(solution.scores, slope))
 
 
-def class_means(labels: Array, n_classes: int) -> Matrix:
+def class_means(labels: Array, n_classes: int, weights: Array | None = None) -> Matrix:
     """Column k averages the rows of class k."""
     rows = np.flatnonzero(labels != UNKNOWN)
-    counts = np.bincount(labels[rows], minlength=n_classes)
-    return sparse.csr_array((1 / counts[labels[rows]], (rows, labels[rows])), shape=(len(labels), n_classes))
+    own = np.ones(len(rows)) if weights is None else weights[rows]
+    totals = np.maximum(np.bincount(labels[rows], own, n_classes), 1e-300)
+    return sparse.csr_array(
+        (own / totals[labels[rows]], (rows, labels[rows])), shape=(len(labels), n_classes)
+    )
 
 
 @dataclass(frozen=True)

@@ -1,45 +1,36 @@
 """The labelling rounds: match class means on the current labels, solve, and label again."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from tfr_dist.arrays import Array
-from tfr_dist.numerics.solvers import Solution
-from tfr_dist.transfer.shares import bias_for_shares
+from tfr_dist.transfer.labelling import LabellingRule, shares_of
 from tfr_dist.transfer.weights import WeightSearch
 
 MAX_ROUNDS = 10
+# With weak evidence, later rounds mostly reinforce their own errors.
+WEAK_ROUNDS = 2
 SETTLED_SHARE = 0.001
 
 
-@dataclass(frozen=True)
-class Labelling:
-    labels: Array  # of the target rows
-    bias: Array
-
-
-def label_target(search: WeightSearch, scores: Array, shares: Array | None) -> Labelling:
-    objective = search.objective
-    class_scores = scores[objective.n_source :] @ objective.contrasts
-    bias = bias_for_shares(class_scores, shares)
-    return Labelling((class_scores + bias).argmax(axis=1), bias)
-
-
-def run_rounds(search: WeightSearch, shares: Array | None) -> None:
+def run_rounds(search: WeightSearch, homophily: float, known_shares: Array | None) -> LabellingRule:
     """Takes `search` from its solution without mean matching to the last round's."""
-    objective = search.objective
-    solution: Solution = search.solve(objective.domain_matching(), search.solution)
-    # The full MMD assumes equal class shares, and with none a small class can be swallowed: start halfway.
-    labels = label_target(search, (solution.scores + search.solution.scores) / 2, shares).labels
-    for _ in range(MAX_ROUNDS):
-        matching = objective.class_matching(labels)
+    objective, solution = search.objective, search.solution
+    scores = objective.target_scores(solution)
+    rule = LabellingRule(homophily, known_shares, shares_of(scores), objective.labels[objective.n_source :])
+    if not rule.keeps_unadapted_shares:
+        # The full MMD assumes equal class shares, and with none a small class can be swallowed: go halfway.
+        solution = search.solve(objective.domain_matching(), solution)
+        scores = (scores + objective.target_scores(solution)) / 2
+    labelling = rule.label(scores)
+    for _ in range(WEAK_ROUNDS if rule.is_weak else MAX_ROUNDS):
+        matching = objective.class_matching(labelling.labels, labelling.weights)
         solution = search.solve(matching, solution)
-        previous, labels = labels, label_target(search, solution.scores, shares).labels
-        changed = float(np.mean(previous != labels))
+        previous, labelling = labelling, rule.label(objective.target_scores(solution))
+        changed = float(np.mean(previous.labels != labelling.labels))
         search.history.append(
             {"stage": "round", "objective": objective.value(matching, solution), "changed": changed}
         )
         if changed < SETTLED_SHARE:
             break
     search.move_to(matching, solution)
+    return rule

@@ -10,6 +10,7 @@ from tfr_dist.errors import InputError, require_choice, require_number
 MAX_SWEEPS = 200
 # Scores this close, as a share of their range, differ by float32's rounding alone.
 TIE_SHARE = 1e-6
+EDGE_SHARE = 1e-3
 
 
 def resolve_prior(prior: object, classes: Array, labels: Array) -> Array | None:
@@ -30,12 +31,13 @@ def resolve_prior(prior: object, classes: Array, labels: Array) -> Array | None:
     return shares / shares.sum()
 
 
-def bias_for_shares(scores: Array, shares: Array | None) -> Array:
-    """Each class in turn takes the bias that wins it its count of rows, until all have theirs."""
+def bias_for_shares(scores: Array, shares: Array, *, firm: bool = True) -> Array:
+    """Each class in turn takes the bias that wins it its count of rows, until all have theirs.
+
+    A class without rows is shut out if the shares are `firm`. Otherwise new rows can still get it.
+    """
     size, n_classes = scores.shape
     bias = np.zeros(n_classes)
-    if shares is None:
-        return bias
     counts = np.diff(np.round(np.cumsum([0, *shares]) * size)).astype(int)
     reach = np.ptp(scores) + 1
     biased = np.array(scores, order="F")
@@ -46,7 +48,15 @@ def bias_for_shares(scores: Array, shares: Array | None) -> Array:
         for label, count in enumerate(counts):
             biased[:, label] = -np.inf
             needed = np.sort(biased.max(axis=1) - scores[:, label])
-            bias[label] = _cut(needed, count, reach)
+            cut = _cut(needed, count, reach)
+            if not firm and not needed[0] < cut < needed[-1]:
+                edge = EDGE_SHARE * reach
+                cut = (
+                    min(bias[label], needed[0] - edge)
+                    if cut < needed[0]
+                    else max(bias[label], needed[-1] + edge)
+                )
+            bias[label] = cut
             biased[:, label] = scores[:, label] + bias[label]
         if np.allclose(before, bias, rtol=0, atol=1e-9):
             break

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tfr_dist.arrays import Array
+from tfr_dist.arrays import UNKNOWN, Array
 from tfr_dist.blocks.features import Features
 from tfr_dist.blocks.landmark_bank import LandmarkBank
 from tfr_dist.blocks.plan import Plan, Resources
@@ -17,25 +17,25 @@ from tfr_dist.estimator.adapter import DomainAdapter, Learned
 from tfr_dist.inputs.domains import TrainingData
 from tfr_dist.inputs.vectorising import shape_of
 from tfr_dist.kernels.binding import bind_kernels, group_by_base
-from tfr_dist.kernels.definitions import Linear
 from tfr_dist.numerics.operators import DenseKernel, KernelBank
 from tfr_dist.numerics.readouts import LargestScore, NearestRow
 from tfr_dist.numerics.simplex import STEPS
 from tfr_dist.storage.records import fingerprint
 from tfr_dist.transfer.calibration import fit_temperature
+from tfr_dist.transfer.cautions import share_cautions
 from tfr_dist.transfer.checkpoints import Checkpoints
 from tfr_dist.transfer.geometry import Geometry, exact_geometry, searched_geometry
+from tfr_dist.transfer.labelling import shares_of
 from tfr_dist.transfer.metric import metric_embedding
-from tfr_dist.transfer.objective import UNKNOWN, Objective
+from tfr_dist.transfer.objective import Objective
 from tfr_dist.transfer.planning import Choices
-from tfr_dist.transfer.rounds import label_target, run_rounds
+from tfr_dist.transfer.rounds import run_rounds
 from tfr_dist.transfer.shares import resolve_prior
+from tfr_dist.transfer.starting import sparing_panels, starting_sample
 from tfr_dist.transfer.weights import GAP_TOLERANCE, WeightSearch
 from tfr_dist.views import View
 
 DEFAULT_COMPONENTS = 100
-# From twice this size on, the weights start from a fit on a sample, which spares most full-size steps.
-SAMPLE_ROWS = 1500
 
 Bank = TileBank | LandmarkBank
 
@@ -69,7 +69,7 @@ class TFR(DomainAdapter):
     classes_, target_shares_ : the classes, and the share of the target's rows that each was given.
     kernels_, kernel_weights_ : the basis kernels, and their weights, which sum to 1.
     duality_gap_ : a bound on how far the objective is above its minimum over the weights, as a share of it.
-    graph_weights_ : the graph weight used, by view.
+    homophily_, graph_weights_ : by view, how well nearness predicts a source label, and the graph's weight.
     graph_recall_ : by view, the share of a sample's true neighbours that an approximate graph found.
     history_ : one dictionary for each weight step and labelling round.
     warnings_ : what deserves a second look, in words.
@@ -139,6 +139,9 @@ class TFR(DomainAdapter):
             )
         self._choices()
 
+    def _takes_checked(self) -> bool:
+        return self.embedding == "scores"
+
     def _choices(self) -> Choices:
         solver = "dense" if self.embedding == "metric" and self.solver == "auto" else self.solver
         return Choices(self.form, solver, self.graph, self.n_landmarks, self.block_rows, self.memory)
@@ -155,15 +158,14 @@ class TFR(DomainAdapter):
         checkpoints = Checkpoints(
             features.workspace, fingerprint(self._fingerprint(data), plan, features.seed)
         )
-        search = self._learn_weights(features, bank, geometry, data.labels, plan, checkpoints)
+        search = self._learn_weights(features, bank, geometry, data, plan, checkpoints)
         if self.embedding == "metric":
             learned = self._learn_metric(search, bank, features)
         else:
-            learned = self._learn_scores(
-                search, bank, features, resolve_prior(self.target_prior, data.classes, data.labels)
-            )
+            learned = self._learn_scores(search, bank, features, data, max(geometry.homophily.values()))
         self.kernel_weights_, self.duality_gap_, self.history_ = search.weights, search.gap, search.history
         self.graph_weights_, self.graph_recall_ = geometry.graph_weights, geometry.recall
+        self.homophily_ = geometry.homophily
         if self.learn_weights and search.gap >= GAP_TOLERANCE:
             learned.notes.append(
                 f"The kernel weights stopped at a gap of {search.gap:.3g}, above {GAP_TOLERANCE}."
@@ -175,7 +177,7 @@ class TFR(DomainAdapter):
         features: Features,
         bank: Bank,
         geometry: Geometry,
-        labels: Array,
+        data: TrainingData,
         plan: Plan,
         checkpoints: Checkpoints,
     ) -> WeightSearch:
@@ -183,9 +185,13 @@ class TFR(DomainAdapter):
         if history:
             start = np.array(history[-1]["kernel_weights"])
         else:
-            start = self._starting_weights(features, labels, geometry)
-            start = self._cheap_start(start) if plan.form == "landmarks" and self.learn_weights else start
-        search = self._search(bank, geometry, labels, plan.solver == "dense", start)
+            start = self._starting_weights(features, data.labels, geometry)
+            start = (
+                sparing_panels(start, self.kernels_)
+                if plan.form == "landmarks" and self.learn_weights
+                else start
+            )
+        search = self._search(bank, geometry, data.labels, data.checked, plan.solver == "dense", start)
         search.checkpoints = checkpoints
         if history:
             search.history, search.gap = history, history[-1]["gap"]
@@ -205,11 +211,6 @@ class TFR(DomainAdapter):
         approximate = plan.graph == "approximate"
         return bank, searched_geometry(features, labels, self.n_neighbors, self.graph_weight, approximate)
 
-    def _cheap_start(self, weights: Array) -> Array:
-        """A panel with weight costs every solve a pass, so mostly linear weights start as wholly linear."""
-        linear = weights * [isinstance(kernel, Linear) for kernel in self.kernels_]
-        return linear / linear.sum() if linear.sum() > 0.5 else weights
-
     def _exact_bank(
         self, features: Features, labels: Array, graph_weight: float | str, stage: str | None
     ) -> tuple[TileBank, Geometry]:
@@ -219,11 +220,10 @@ class TFR(DomainAdapter):
         return TileBank(tiles), exact_geometry(tiles.neighbours, labels, self.n_neighbors, graph_weight)
 
     def _search(
-        self, bank: KernelBank, geometry: Geometry, labels: Array, dense: bool, start: Array
+        self, bank: KernelBank, geometry: Geometry, labels: Array, checked: Array, dense: bool, start: Array
     ) -> WeightSearch:
-        every_label = np.r_[labels, np.full(geometry.smoothness.shape[0] - len(labels), UNKNOWN)]
         objective = Objective(
-            every_label,
+            np.r_[labels, checked],
             int(labels.max()) + 1,
             len(labels),
             geometry.smoothness,
@@ -233,37 +233,31 @@ class TFR(DomainAdapter):
         return WeightSearch(objective, bank, dense, self.step, self.learn_weights, start)
 
     def _starting_weights(self, features: Features, labels: Array, geometry: Geometry) -> Array:
-        layout, equal = features.layout, np.full(len(self.kernels_), 1 / len(self.kernels_))
-        if not self.learn_weights or layout.size < 2 * SAMPLE_ROWS or len(equal) == 1:
+        equal = np.full(len(self.kernels_), 1 / len(self.kernels_))
+        if not self.learn_weights or len(equal) == 1 or not (sample := starting_sample(features, labels)):
             return equal
-        per_class = max(2, SAMPLE_ROWS // 2 // (labels.max() + 1))
-        source = np.sort(
-            np.concatenate(
-                [features.sample(np.flatnonzero(labels == k), per_class) for k in np.unique(labels)]
-            )
-        )
-        target = features.sample(np.arange(layout.n_source, layout.size), SAMPLE_ROWS // 2)
-        sample = features.subset(np.r_[source, target], SAMPLE_ROWS)
-        graph_weight = float(np.mean(list(geometry.graph_weights.values())))
+        bank, geometry = self._exact_bank(*sample, max(geometry.graph_weights.values()), None)
         search = self._search(
-            *self._exact_bank(sample, labels[source], graph_weight, None), labels[source], True, equal
+            bank, geometry, sample[1], np.full(sample[0].layout.n_target, UNKNOWN), True, equal
         )
         search.descend("sample")
         return search.weights
 
     def _learn_scores(
-        self, search: WeightSearch, bank: Bank, features: Features, shares: Array | None
+        self, search: WeightSearch, bank: Bank, features: Features, data: TrainingData, homophily: float
     ) -> Learned:
         progress, contrasts = features.workspace.progress, search.objective.contrasts
         progress.begin("Labelling the target")
-        run_rounds(search, shares)
+        rule = run_rounds(search, homophily, resolve_prior(self.target_prior, data.classes, data.labels))
         progress.begin("Checking kernel weights")
         search.descend("final weights")
         progress.begin("Calibrating")
-        labelling = label_target(search, search.solution.scores, shares)
-        readout = LargestScore(labelling.bias, fit_temperature(search, labelling.labels, features.ranks))
+        scores = search.objective.target_scores(search.solution)
+        labelling = rule.label(scores)
+        readout = LargestScore(labelling.bias, fit_temperature(search, labelling, features.ranks))
         feature_map = bank.feature_map(search.weights, search.solution.coefficients @ contrasts)
-        return Learned(feature_map, readout, search.solution.scores @ contrasts)
+        notes = share_cautions(rule, data.classes, shares_of(scores + labelling.bias))
+        return Learned(feature_map, readout, search.solution.scores @ contrasts, notes)
 
     def _learn_metric(self, search: WeightSearch, bank: Bank, features: Features) -> Learned:
         features.workspace.progress.begin("Embedding")

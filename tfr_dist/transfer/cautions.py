@@ -1,0 +1,27 @@
+"""What a TFR fit tells its user about how far it can be trusted."""
+
+from tfr_dist.arrays import Array
+from tfr_dist.transfer.labelling import LabellingRule
+
+# A class is rare below this part of an equal share.
+RARE_PART = 0.3
+REMEDY = (
+    "If you know the shares, pass --target-prior; or answer some rows of to_check.csv and pass --checked."
+)
+
+
+def share_cautions(rule: LabellingRule, classes: Array, shares: Array) -> list[str]:
+    if rule.known_shares is not None:
+        return []
+    if rule.is_weak:
+        return [
+            "Similar source rows often have different labels, so the target says little about its own class "
+            f"shares. They were kept as the unadapted fit gives them, and the gain may be small. {REMEDY}"
+        ]
+    rarest = int(shares.argmin())
+    if shares[rarest] * len(shares) < RARE_PART:
+        return [
+            f"The class {classes.tolist()[rarest]!r} gets only {shares[rarest]:.1%} of the target. "
+            f"A rare class is the hardest to find without labels. {REMEDY}"
+        ]
+    return []
