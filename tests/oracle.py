@@ -7,6 +7,7 @@ from scipy.linalg import block_diag, expm
 from scipy.spatial.distance import cdist
 
 from tfr_dist.kernels import Custom, Gaussian, Linear, Polynomial
+from tfr_dist.transfer.labelling import LabellingRule
 
 
 def distances(left, right):
@@ -94,8 +95,8 @@ class Problem:
     def domain_matching(self):
         return np.r_[self.w[: self.n1], np.full(self.n2, -1 / self.n2)][:, None]
 
-    def class_matching(self, target_labels):
-        pairs = [(self.labels == k, target_labels == k) for k in np.unique(target_labels)]
+    def class_matching(self, target_labels, sureness=1):
+        pairs = [(self.labels == k, sureness * (target_labels == k)) for k in np.unique(target_labels)]
         return np.column_stack([np.r_[s / s.sum(), t / -t.sum()] for s, t in pairs]) / np.sqrt(self.c)
 
     def kernel(self, weights):
@@ -133,13 +134,15 @@ class Problem:
         return (weights @ gradient - gradient.min()) / self.value(weights, matching)
 
     def last_matching(self, weights):
-        """The E at which the labelling rounds end."""
+        """The E at which the labelling rounds end. test_labelling.py checks the rule that labels."""
+        homophily = (graph_weight(self.rows[: self.n1], self.labels) / 2) ** 0.25
+        rule = LabellingRule(homophily, None, None, np.full(self.n2, -1))
         halfway = self.scores(weights, self.no_matching()) + self.scores(weights, self.domain_matching())
-        labels = halfway[self.n1 :].argmax(axis=1)
+        now = rule.label(halfway[self.n1 :] / 2)
         for _ in range(10):
-            matching = self.class_matching(labels)
-            previous, labels = labels, self.scores(weights, matching)[self.n1 :].argmax(axis=1)
-            if np.mean(previous != labels) < 0.001:
+            matching = self.class_matching(now.labels, now.weights)
+            previous, now = now, rule.label(self.scores(weights, matching)[self.n1 :])
+            if np.mean(previous.labels != now.labels) < 0.001:
                 break
         return matching
 

@@ -43,6 +43,9 @@ SETTING_FLAGS = (
 @click.option(
     "--target-prior", callback=parse_prior, metavar="SHARES", help="Known shares: a=0.2,b=0.8, or source."
 )
+@click.option(
+    "--checked", multiple=True, metavar="FILE", help="Ids and labels of target rows that you checked."
+)
 @click.option("--kernels", metavar="LIST", help="Such as linear,gaussian:2,polynomial:3.  [default: eleven]")
 @click.option("--solver", type=click.Choice(["auto", "dense", "iterative"]))
 @click.option("--step", type=click.Choice(["newton", "reduced-gradient"]))

@@ -12,15 +12,17 @@ from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
-from tfr_dist.arrays import Array
+from tfr_dist.arrays import UNKNOWN, Array
 from tfr_dist.blocks.features import Features
 from tfr_dist.blocks.plan import Plan, Resources
 from tfr_dist.errors import InputError, TFRWarning, require_count
 from tfr_dist.estimator.answering import answer_rows
+from tfr_dist.estimator.checking import rows_to_check
 from tfr_dist.estimator.predictor import Predictor, empty_documents_note, reads_text
 from tfr_dist.estimator.saving import save_estimator
 from tfr_dist.execution.workspace import Workspace, open_workspace
-from tfr_dist.inputs.conventions import read_training_data
+from tfr_dist.inputs.checked import with_checked
+from tfr_dist.inputs.conventions import read_training_data, target_ids
 from tfr_dist.inputs.domains import TrainingData
 from tfr_dist.inputs.vectorising import vectorise
 from tfr_dist.kernels.maps import FeatureMap
@@ -47,7 +49,8 @@ class Outcome:
 
     features: Features
     embedding: Array
-    target_probabilities: Array
+    target_probabilities: Array  # a checked row is certain of its label
+    to_check: Array  # positions in the target, the most useful first
 
 
 class DomainAdapter(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
@@ -57,24 +60,38 @@ class DomainAdapter(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap_
     store: "str | os.PathLike[str] | None"
     random_state: int | None
 
-    def fit(self, X: Any, y: Any = None, Xt: Any = None, *, sample_domain: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any = None, Xt: Any = None, *, sample_domain: Any = None, checked: Any = None
+    ) -> Self:
         """Call as `fit(Xs, ys, Xt)`, or as `fit(X, y, sample_domain=domain)` with target rows negative.
 
         Rows may be an array, a sparse matrix, a data frame or raw text. The `y` of target rows is never read.
+        `checked` maps target rows to labels that you have checked. A row is named by its `id` in a data frame
+        that has that column, and otherwise by its position. `to_check_` suggests rows, named likewise.
         """
         self._check_settings()
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
         with open_workspace(self.store) as workspace:
             data = read_training_data(workspace, self.views, X, y, Xt, sample_domain)
-            self._fit_data(workspace, data, self._plan(data, Resources.of(workspace)))
+            ids = target_ids(X if Xt is None else Xt, data)
+            if checked is not None:
+                if not hasattr(checked, "items"):
+                    raise InputError(
+                        "checked must map target rows to labels, as a dictionary or a Series does."
+                    )
+                data = with_checked(data, ids, checked.items(), "checked")
+            outcome = self._fit_data(workspace, data, self._plan(data, Resources.of(workspace)))
+        self.to_check_ = ids[outcome.to_check]
         for note in self.warnings_:
             warnings.warn(note, TFRWarning, stacklevel=2)
         return self
 
-    def fit_transform(self, X: Any, y: Any = None, Xt: Any = None, *, sample_domain: Any = None) -> Array:
+    def fit_transform(
+        self, X: Any, y: Any = None, Xt: Any = None, *, sample_domain: Any = None, checked: Any = None
+    ) -> Array:
         """The features of `X`, in its order."""
-        return self.fit(X, y, Xt, sample_domain=sample_domain).transform(X)
+        return self.fit(X, y, Xt, sample_domain=sample_domain, checked=checked).transform(X)
 
     def transform(self, X: Any) -> Array:
         """The learned features."""
@@ -120,6 +137,9 @@ class DomainAdapter(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap_
         raise NotImplementedError
 
     def _fit_data(self, workspace: Workspace, data: TrainingData, plan: Plan) -> Outcome:
+        is_checked = data.checked != UNKNOWN
+        if is_checked.any() and not self._takes_checked():
+            raise InputError('Only TFR with embedding="scores", the default, learns from checked rows.')
         seed = secrets.randbits(32) if self.random_state is None else int(self.random_state)
         features, encoders = vectorise(workspace, data, plan.block_rows, seed)
         if reads_text(encoders.values()) and features.empty_rows()[: len(data.source)].all():
@@ -133,9 +153,13 @@ class DomainAdapter(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap_
         self.classes_ = data.classes
         self.n_features_in_ = sum(matrix.width for matrix in features.views.values())
         self.n_empty_ = int(features.empty_rows().sum()) if reads_text(encoders.values()) else 0
-        self.target_shares_ = np.bincount(scores.argmax(axis=1), minlength=len(data.classes)) / len(scores)
+        probabilities = learned.readout.probabilities(scores)
+        probabilities[is_checked] = np.eye(len(data.classes))[data.checked[is_checked]]
+        self.target_shares_ = np.bincount(probabilities.argmax(axis=1), minlength=len(data.classes)) / len(
+            scores
+        )
         self.warnings_ = self._notes(data) + learned.notes
-        return Outcome(features, learned.embedding, learned.readout.probabilities(scores))
+        return Outcome(features, learned.embedding, probabilities, rows_to_check(scores, ~is_checked))
 
     def _notes(self, data: TrainingData) -> list[str]:
         notes = []

@@ -35,5 +35,7 @@ def save_estimator(estimator: Any, path: "str | os.PathLike[str] | Location") ->
     # The store is scratch space, and its URL may hold credentials.
     settings.pop("store", None)
     fitted = {name: value for name, value in vars(estimator).items() if name.endswith("_")}
+    # These are the target's ids, which a model has no need of.
+    fitted.pop("to_check_", None)
     state = {"estimator": type(estimator).__name__, "settings": settings, "fitted": fitted}
     write_model_file(Location.of(path), state, STORED_TYPES)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from dask import is_dask_collection
 
 from tfr_dist.arrays import Array
@@ -29,6 +30,13 @@ def read_training_data(
         return TrainingData.of(resolved, domain, labels, Domain.read(workspace, as_rows(Xt, "Xt"), resolved))
     is_target = _target_mask(_one_for_each_row(sample_domain, "sample_domain", len(domain)))
     return TrainingData.of(resolved, domain.keep(~is_target), labels[~is_target], domain.keep(is_target))
+
+
+def target_ids(given: Any, data: TrainingData) -> Array:
+    """What names each target row, within the rows that it was `given` among."""
+    if isinstance(given, pd.DataFrame) and "id" in given:
+        return np.asarray(given["id"])[data.target.kept]
+    return data.target.kept
 
 
 def _one_for_each_row(values: Any, name: str, count: int) -> Array:

@@ -15,6 +15,12 @@ def softmax(scores: Array) -> Array:
     return shares / shares.sum(axis=1, keepdims=True)
 
 
+def margins(scores: Array) -> Array:
+    """By how much each row's best class leads."""
+    best_two = np.partition(scores, -2, axis=1)[:, -2:]
+    return best_two[:, 1] - best_two[:, 0]
+
+
 @dataclass(frozen=True)
 class LargestScore:
     """The features are class scores already."""

@@ -10,9 +10,11 @@ from tfr_dist.corpus.writing import write_table
 from tfr_dist.estimator.adapter import DomainAdapter
 from tfr_dist.execution.progress import Progress, Stopwatch
 from tfr_dist.execution.workspace import Workspace
+from tfr_dist.inputs.checked import with_checked
 from tfr_dist.inputs.domains import TrainingData
 from tfr_dist.models import make_model
 from tfr_dist.report.summary import Summary, summarise
+from tfr_dist.runs.answers import read_answers
 from tfr_dist.runs.folder import MODEL, PREDICTIONS, SUMMARY, RunFolder
 from tfr_dist.runs.jobs import FitJob
 from tfr_dist.runs.reading import TaskFiles
@@ -26,11 +28,13 @@ class FitRun:
     job: FitJob
     model: DomainAdapter
     files: TaskFiles
+    answers: dict[str, list[tuple[object, object]]]  # by file
 
     @classmethod
     def prepare(cls, job: FitJob) -> Self:
         files = TaskFiles.open(job.source, job.target, job.reading)
-        return cls(job, make_model(job.method, job.settings | {"views": files.views}), files)
+        answers = {location: read_answers(location, job.reading) for location in job.checked}
+        return cls(job, make_model(job.method, job.settings | {"views": files.views}), files, answers)
 
     def execute(self, progress: Progress) -> Summary:
         job, model, files = self.job, self.model, self.files
@@ -38,6 +42,8 @@ class FitRun:
         with folder.scratch(job.store, job.keep_blocks) as store:
             workspace = replace(Workspace.on(store, stopwatch), checkpoints=True)
             data = files.read(workspace)
+            for name, answers in self.answers.items():
+                data = with_checked(data, files.target_ids(data).to_numpy(), answers, name)
             plan = self._plan(folder, workspace, data)
             if folder.is_finished:
                 return dict(folder.read_json(SUMMARY))

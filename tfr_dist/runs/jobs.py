@@ -46,6 +46,10 @@ class FitJob(Job):
     method: str = "tfr"
     settings: dict[str, Any] = field(default_factory=dict)
     reading: Reading = field(default_factory=Reading)
+    checked: tuple[str, ...] = ()
+
+    def with_inputs(self, moved: Callable[[str], str]) -> Self:
+        return replace(super().with_inputs(moved), checked=tuple(map(moved, self.checked)))
 
 
 @dataclass(frozen=True)

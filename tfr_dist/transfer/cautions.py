@@ -6,7 +6,8 @@ from tfr_dist.transfer.labelling import LabellingRule
 # A class is rare below this part of an equal share.
 RARE_PART = 0.3
 REMEDY = (
-    "If you know the shares, pass --target-prior; or answer some rows of to_check.csv and pass --checked."
+    "It helps to give the shares with --target-prior, or to answer rows of to_check.csv and pass --checked "
+    "(in Python: target_prior=, to_check_, checked=)."
 )
 
 

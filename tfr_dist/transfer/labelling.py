@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tfr_dist.arrays import UNKNOWN, Array
-from tfr_dist.numerics.readouts import softmax
+from tfr_dist.numerics.readouts import margins, softmax
 from tfr_dist.transfer.shares import bias_for_shares
 
 # Below this homophily, nearness says too little about the label for the target to correct a wrong share.
@@ -52,12 +52,6 @@ class LabellingRule:
 
 def shares_of(scores: Array) -> Array:
     return np.bincount(scores.argmax(axis=1), minlength=scores.shape[1]) / len(scores)
-
-
-def margins(scores: Array) -> Array:
-    """By how much each row's best class leads."""
-    best_two = np.partition(scores, -2, axis=1)[:, -2:]
-    return best_two[:, 1] - best_two[:, 0]
 
 
 def mixture_shares(scores: Array, strength: float) -> Array:

@@ -72,6 +72,7 @@ class TFR(DomainAdapter):
     homophily_, graph_weights_ : by view, how well nearness predicts a source label, and the graph's weight.
     graph_recall_ : by view, the share of a sample's true neighbours that an approximate graph found.
     history_ : one dictionary for each weight step and labelling round.
+    to_check_ : up to 100 target rows whose labels are most worth checking. It is not saved.
     warnings_ : what deserves a second look, in words.
     """
 
