@@ -3,6 +3,7 @@
 import argparse
 import ast
 import sys
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -16,10 +17,11 @@ from pipelines.datasets import MissingDataError
 from pipelines.faces import print_faces_table
 from pipelines.markdown import print_header, print_row
 from pipelines.tasks import SUITES, Task
-from tfr_dist import TFR
+from tfr_dist import TFR, TFRWarning
 from tfr_dist.views import Words
 
 SUITE_NAMES = (*SUITES, "faces")
+HARM_POINTS = 2
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class Result:
     unadapted: Score
     adapted: Score
     seconds: float  # TFR's alone: vectorising, fitting and predicting
+    warned: bool = False  # about its class shares
 
 
 def evaluate(task: Task, settings: Mapping[str, Any]) -> Result:
@@ -50,10 +53,15 @@ def evaluate(task: Task, settings: Mapping[str, Any]) -> Result:
     if task.is_text:
         settings = {"views": {"words": Words(ngrams=task.ngrams)}, **settings}
     start = perf_counter()
-    adapted = TFR(**settings).fit(task.source, task.source_labels, task.target).predict(task.target)
+    with warnings.catch_warnings(action="ignore", category=TFRWarning):
+        model = TFR(**settings).fit(task.source, task.source_labels, task.target)
+        adapted = model.predict(task.target)
+    warned = any("--target-prior" in note for note in model.warnings_)
     seconds = perf_counter() - start
     labels = task.scored(task.target_labels)
-    return Result(Score.of(labels, task.scored(unadapted)), Score.of(labels, task.scored(adapted)), seconds)
+    return Result(
+        Score.of(labels, task.scored(unadapted)), Score.of(labels, task.scored(adapted)), seconds, warned
+    )
 
 
 def summarise(results: Sequence[Result]) -> tuple[str, ...]:
@@ -76,13 +84,20 @@ def print_suites_table(suites: Sequence[str], settings: Mapping[str, Any], *, ea
     print_header(
         "suite", "no adaptation (balanced)", "TFR (balanced)", "worst task against no adaptation", "seconds"
     )
+    harmed = []
     for suite in suites:
         results = []
         for task in SUITES[suite]():
             results.append(evaluate(task, settings))
+            if (gain := results[-1].adapted.accuracy - results[-1].unadapted.accuracy) < -HARM_POINTS:
+                harmed.append(
+                    f"{suite}, {task.name}: {gain:+.1f}, {'with' if results[-1].warned else 'without'} a warning"
+                )
             if each:
                 print_row(f"{suite}: {task.name}", *summarise(results[-1:]))
         print_row(f"`{suite}`", *summarise(results))
+    for line in harmed:
+        print(f"\nUnder no adaptation: {line}")
 
 
 def parse_setting(text: str) -> tuple[str, Any]:

@@ -126,13 +126,16 @@ def _posts_on(
 
 
 def _topic_pairs(
-    source_steps: tuple[int, int] = (1, 1), target_steps: tuple[int, int] = (1, 1)
+    source_steps: tuple[int, int] = (1, 1), target_steps: tuple[int, int] = (1, 1), *, swapped: bool = False
 ) -> Iterator[Task]:
     """One task for each pair of topics; the steps thin the pair's first and second topic."""
     posts = load_posts()
+    source_groups, target_groups = (
+        (TARGET_GROUPS, SOURCE_GROUPS) if swapped else (SOURCE_GROUPS, TARGET_GROUPS)
+    )
     for pair in combinations(TOPICS, 2):
-        source = _thin(_posts_on(posts, pair, SOURCE_GROUPS), dict(zip(pair, source_steps, strict=True)))
-        target = _thin(_posts_on(posts, pair, TARGET_GROUPS), dict(zip(pair, target_steps, strict=True)))
+        source = _thin(_posts_on(posts, pair, source_groups), dict(zip(pair, source_steps, strict=True)))
+        target = _thin(_posts_on(posts, pair, target_groups), dict(zip(pair, target_steps, strict=True)))
         yield _text_task(" vs ".join(pair), source, target)
 
 
@@ -143,12 +146,17 @@ def _four_topics(target_thinnings: Mapping[str, Thinning]) -> Iterator[Task]:
         yield _text_task(name, source, _thin(target, thinning))
 
 
-def _amazon(pairs: Sequence[tuple[str, ...]], source_step: int = 1, target_step: int = 1) -> Iterator[Task]:
-    """One task for each pair of product types; the steps thin the negative reviews."""
+def _amazon(
+    pairs: Sequence[tuple[str, ...]],
+    source_step: int = 1,
+    target_step: int = 1,
+    thinned: int = NEGATIVE_REVIEW,
+) -> Iterator[Task]:
+    """One task for each pair of product types; the steps thin the reviews with one label."""
     reviews = load_reviews()
     for source_product, target_product in pairs:
-        source = _thin(reviews[reviews["domain"] == source_product], {NEGATIVE_REVIEW: source_step})
-        target = _thin(reviews[reviews["domain"] == target_product], {NEGATIVE_REVIEW: target_step})
+        source = _thin(reviews[reviews["domain"] == source_product], {thinned: source_step})
+        target = _thin(reviews[reviews["domain"] == target_product], {thinned: target_step})
         yield _text_task(f"{source_product} > {target_product}", source, target, ngrams=2)
 
 
@@ -185,6 +193,12 @@ def _digits() -> Iterator[Task]:
     yield from _ordered_pairs({name: _unit_rows(f"usps_mnist/{name}.npz") for name in ("usps", "mnist")})
 
 
+def _skewed_digits() -> Iterator[Task]:
+    for task in _digits():
+        kept = _thin(pd.DataFrame({"label": task.target_labels}), dict.fromkeys(range(1, 11, 2), 4)).index
+        yield replace(task, target=np.asarray(task.target)[kept], target_labels=task.target_labels[kept])
+
+
 SUITES: dict[str, Callable[[], Iterator[Task]]] = {
     "newsgroups": _topic_pairs,
     "newsgroups-4": partial(_four_topics, {"all four topics": {}}),
@@ -203,4 +217,11 @@ SUITES: dict[str, Callable[[], Iterator[Task]]] = {
     "office": _office,
     "digits": _digits,
     "reviews-108k": _products_to_films,
+    # No default was tuned on these.
+    "newsgroups-rare-first": partial(_topic_pairs, target_steps=(9, 1)),
+    "newsgroups-swapped-skewed": partial(_topic_pairs, target_steps=(1, 6), swapped=True),
+    "amazon-skewed-positive": partial(
+        _amazon, [pair[::-1] for pair in PRODUCT_CYCLE], target_step=4, thinned=1 - NEGATIVE_REVIEW
+    ),
+    "digits-skewed": _skewed_digits,
 }

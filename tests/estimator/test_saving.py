@@ -36,7 +36,9 @@ def test_a_loaded_model_has_the_same_settings_attributes_and_answers(on_numbers,
     for model, rows in ((on_numbers, NUMBERS.Xt), (on_text, TEXT.Xt)):
         loaded = reopened(model, tmp_path)
         assert type(loaded) is type(model)
-        assert_equal(vars(loaded) | {"predictor_": None}, vars(model) | {"predictor_": None})
+        assert not hasattr(loaded, "to_check_")
+        apart = {"predictor_": None, "to_check_": None}
+        assert_equal(vars(loaded) | apart, vars(model) | apart)
         assert_array_equal(loaded.predict(rows), model.predict(rows), strict=True)
         assert_allclose(loaded.transform(rows), model.transform(rows), atol=1e-8)
 
