@@ -1,10 +1,11 @@
 """Views: the ways in which a row becomes a vector. Each view brings its own kernels."""
 
+import os
 from dataclasses import KW_ONLY, dataclass
 
 from tfr_dist.errors import InputError, require_count, require_number
 
-__all__ = ["Vectors", "Words"]
+__all__ = ["Characters", "Embedding", "Vectors", "Words"]
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,31 @@ class Words(TextView):
 
 
 @dataclass(frozen=True)
+class Characters(TextView):
+    """Lower-cased runs of 1 to `ngrams` characters. They need no spaces, so they suit Chinese and Japanese.
+
+    Terms are kept by the same rules as in `Words`.
+    """
+
+    ngrams: int = 4
+
+
+@dataclass(frozen=True)
+class Embedding:
+    """Unit sentence embeddings of a text column. `model` is a name on Hugging Face, or a folder."""
+
+    model: str
+    column: str = "text"
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.model, str | os.PathLike) or not str(self.model).strip():
+            raise InputError(
+                f"model must be a folder or a name, such as all-MiniLM-L6-v2, not {self.model!r}."
+            )
+        object.__setattr__(self, "model", os.fspath(self.model))
+
+
+@dataclass(frozen=True)
 class Vectors:
     """Numbers, used as they are: one column of lists, several numeric columns, or by default all of them."""
 
@@ -47,4 +73,4 @@ class Vectors:
             object.__setattr__(self, "column", tuple(map(str, self.column)))
 
 
-View = TextView | Vectors
+View = TextView | Embedding | Vectors

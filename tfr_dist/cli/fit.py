@@ -35,6 +35,9 @@ SETTING_FLAGS = (
 @click.option("--out", metavar="RUN", help="A new folder for the results.  [required]")
 @column_options
 @click.option("--no-text", is_flag=True, help="Read only the --vectors columns.")
+@click.option("--chars", is_flag=True, help="Also runs of characters, as Chinese and Japanese need.")
+@click.option("--embed", metavar="MODEL", help="Also sentence embeddings: a Hugging Face name or a folder.")
+@click.option("--no-words", is_flag=True, help="Read the text only by --chars or --embed.")
 @click.option("--ngrams", type=COUNT, metavar="N", help="Also runs of up to N words.  [default: 1]")
 @click.option("--max-features", type=COUNT, metavar="N", help="Most terms kept.  [default: 1000000]")
 @click.option(

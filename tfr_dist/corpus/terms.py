@@ -10,7 +10,8 @@ import pyarrow as pa
 from scipy import sparse
 
 from tfr_dist.arrays import Matrix
-from tfr_dist.views import TextView
+from tfr_dist.corpus.characters import count_runs
+from tfr_dist.views import Characters, TextView
 
 # The same words as scikit-learn's default pattern.
 WORD = re.compile(r"\w\w+")
@@ -19,6 +20,8 @@ DOCUMENTS_AT_ONCE = 256
 
 def count_terms(view: TextView, documents: Sequence[str]) -> tuple[pa.Array, Matrix]:
     """The distinct terms, and how often each document has each."""
+    if isinstance(view, Characters):
+        return count_runs(documents, view.ngrams)
     chunks, lengths = [], [0]
     for start in range(0, len(documents), DOCUMENTS_AT_ONCE):
         terms = [_words(document, view.ngrams) for document in documents[start : start + DOCUMENTS_AT_ONCE]]

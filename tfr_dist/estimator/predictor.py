@@ -8,10 +8,9 @@ import numpy as np
 from tfr_dist.arrays import Array, squared_norms
 from tfr_dist.corpus.batch import Batch
 from tfr_dist.corpus.staging import Key
-from tfr_dist.corpus.tfidf import TextEncoder
 from tfr_dist.inputs.columns import bind_columns
 from tfr_dist.inputs.rows import Rows
-from tfr_dist.inputs.vectorising import Encoder, encode_batch
+from tfr_dist.inputs.vectorising import Encoder, VectorEncoder, encode_batch
 from tfr_dist.kernels.maps import FeatureMap
 from tfr_dist.numerics.readouts import Readout
 
@@ -49,7 +48,7 @@ class Predictor:
 
 
 def reads_text(encoders: Iterable[Encoder]) -> bool:
-    return any(isinstance(encoder, TextEncoder) for encoder in encoders)
+    return any(not isinstance(encoder, VectorEncoder) for encoder in encoders)
 
 
 def empty_documents_note(count: int, where: str) -> str:

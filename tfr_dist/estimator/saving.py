@@ -3,6 +3,8 @@
 import os
 from typing import Any
 
+from tfr_dist.corpus.embedding import EmbeddingEncoder
+from tfr_dist.corpus.pretrained import Recipe
 from tfr_dist.corpus.tfidf import TextEncoder
 from tfr_dist.errors import InputError
 from tfr_dist.estimator.predictor import Predictor
@@ -12,13 +14,14 @@ from tfr_dist.kernels.maps import FeatureMap, KernelTerm, LinearTerm
 from tfr_dist.numerics.readouts import LargestScore, NearestRow
 from tfr_dist.storage.locations import Location
 from tfr_dist.storage.model_file import write_model_file
-from tfr_dist.views import Vectors, Words
+from tfr_dist.views import Characters, Embedding, Vectors, Words
 
 # These names and their fields are the file format: renaming one needs a new version and a migration.
 STORED_TYPES: dict[str, type] = {
     kind.__name__: kind
     for kind in (
         *(Linear, Gaussian, Polynomial, Words, Vectors, TextEncoder, VectorEncoder),
+        *(Characters, Embedding, EmbeddingEncoder, Recipe),
         *(LinearTerm, KernelTerm, FeatureMap, LargestScore, NearestRow, Predictor),
     )
 }

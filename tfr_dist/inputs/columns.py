@@ -8,7 +8,7 @@ from tfr_dist.corpus.files.names import ColumnNames
 from tfr_dist.corpus.staging import Key
 from tfr_dist.errors import InputError
 from tfr_dist.inputs.rows import Rows
-from tfr_dist.views import TextView, Vectors, View, Words
+from tfr_dist.views import Vectors, View, Words
 
 # Never features by default: a target's labels must not reach the fit.
 RESERVED = ("id", "label")
@@ -65,7 +65,7 @@ def bind_columns(views: Mapping[str, View], rows: Rows) -> dict[str, Key]:
 
 def _key(view: View, rows: Rows) -> Key:
     names = ColumnNames(rows.columns, rows.name)
-    is_text = isinstance(view, TextView)
+    is_text = not isinstance(view, Vectors)
     if rows.bare:
         if is_text != (TEXT_COLUMN in rows.columns):
             expected, found = ("text", "numbers") if is_text else ("numbers", "text")
@@ -73,7 +73,7 @@ def _key(view: View, rows: Rows) -> Key:
                 f"Expected {expected}, as the model's views read, but {rows.name} holds {found}."
             )
         return TEXT_COLUMN if is_text else (MATRIX_COLUMN,)
-    if isinstance(view, TextView):
+    if not isinstance(view, Vectors):
         return names.names[names.require(view.column, "--text")]
     columns = (
         (view.column,) if isinstance(view.column, str) else view.column or _numeric_columns(rows, RESERVED)

@@ -11,6 +11,7 @@ from tfr_dist.blocks.features import Features
 from tfr_dist.blocks.plan import Shape
 from tfr_dist.blocks.shards import Layout, ShardedMatrix
 from tfr_dist.corpus.batch import Batch
+from tfr_dist.corpus.embedding import EmbeddingEncoder, embed_text
 from tfr_dist.corpus.staging import Key, Segment
 from tfr_dist.corpus.tfidf import TextEncoder, vectorise_text
 from tfr_dist.errors import InputError
@@ -19,10 +20,14 @@ from tfr_dist.inputs.domains import TrainingData
 from tfr_dist.inputs.rows import Rows
 from tfr_dist.storage.blocks import BlockStore
 from tfr_dist.storage.records import Record, fingerprint, pack_matrix
-from tfr_dist.views import TextView, Vectors
+from tfr_dist.views import Characters, Embedding, TextView, Vectors
 
 # English has about one distinct word for every eight bytes, and an entry of a sparse row takes eight.
 FEATURE_BYTES_PER_TEXT_BYTE = 1.0
+# For each length of run, a document has about one distinct run for every three bytes.
+RUN_BYTES_PER_TEXT_BYTE = 3.0
+# Four in the task's part, and four in the shard.
+EMBEDDING_BYTES_PER_NUMBER = 8
 # Heaps' law: a vocabulary grows about as the square root of its corpus.
 TERMS_PER_ROOT_BYTE = 15
 
@@ -47,7 +52,7 @@ class VectorEncoder:
         return sparse.csr_array(rows) if self.is_sparse else to_dense(rows)
 
 
-Encoder = TextEncoder | VectorEncoder
+Encoder = TextEncoder | EmbeddingEncoder | VectorEncoder
 
 
 def encode_batch(
@@ -56,7 +61,7 @@ def encode_batch(
     views = {}
     for name, encoder in encoders.items():
         key = keys[name]
-        if isinstance(encoder, TextEncoder):
+        if isinstance(encoder, TextEncoder | EmbeddingEncoder):
             views[name] = encoder.encode(batch.texts[str(key)])
         else:
             encoder.check(batch.vectors[tuple(key)].shape[1], rows)
@@ -69,18 +74,23 @@ def shape_of(data: TrainingData, n_bases: int) -> Shape:
         name: sum(block.n_bytes for domain in (data.source, data.target) for block in domain.blocks(name))
         for name in data.views
     }
-    feature_bytes = sum(
-        raw[name] * (FEATURE_BYTES_PER_TEXT_BYTE * view.ngrams if isinstance(view, TextView) else 1)
-        for name, view in data.views.items()
-    )
-    width = max(
-        min(view.max_features, int(TERMS_PER_ROOT_BYTE * raw[name] ** 0.5) * view.ngrams**2)
-        if isinstance(view, TextView)
-        else max(block.width for block in data.source.blocks(name))
-        for name, view in data.views.items()
-    )
-    sizes = len(data.source), len(data.target), len(data.classes), sum(raw.values()), int(feature_bytes)
-    return Shape(*sizes, n_bases, width)
+    n_bytes, widths = zip(*(_estimate(data, name, raw[name]) for name in data.views), strict=True)
+    sizes = len(data.source), len(data.target), len(data.classes), sum(raw.values()), int(sum(n_bytes))
+    return Shape(*sizes, n_bases, max(widths))
+
+
+def _estimate(data: TrainingData, name: str, raw_bytes: int) -> tuple[float, int]:
+    """A view's bytes in the store, and its width."""
+    view = data.views[name]
+    if isinstance(view, Vectors):
+        return raw_bytes, max(block.width for block in data.source.blocks(name))
+    if isinstance(view, Embedding):
+        width = EmbeddingEncoder.of(view).width
+        return EMBEDDING_BYTES_PER_NUMBER * width * (len(data.source) + len(data.target)), width
+    terms = int(TERMS_PER_ROOT_BYTE * raw_bytes**0.5) * view.ngrams
+    if isinstance(view, Characters):
+        return RUN_BYTES_PER_TEXT_BYTE * view.ngrams * raw_bytes, min(view.max_features, terms)
+    return FEATURE_BYTES_PER_TEXT_BYTE * view.ngrams * raw_bytes, min(view.max_features, terms * view.ngrams)
 
 
 def vectorise(
@@ -100,6 +110,12 @@ def vectorise(
         if isinstance(view, TextView):
             encoders[name] = text_encoder = vectorise_text(workspace, view, shards, matrix)
             width = len(text_encoder.terms)
+        elif isinstance(view, Embedding):
+            encoders[name] = embedder = EmbeddingEncoder.of(view)
+            # One name may stand for other weights next time.
+            matrix = replace(matrix, name=f"features/{fingerprint(matrix.name, embedder)}")
+            embed_text(workspace, embedder, shards, matrix)
+            width = embedder.width
         else:
             encoders[name] = encoder = _vector_encoder(data, name, view)
             matrix.build(

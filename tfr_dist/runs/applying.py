@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from tfr_dist.arrays import Array
 from tfr_dist.corpus.batch import Request
+from tfr_dist.corpus.embedding import EmbeddingEncoder
 from tfr_dist.corpus.files import Corpus, open_corpus
 from tfr_dist.corpus.staging import Key
 from tfr_dist.corpus.writing import check_output, write_table
@@ -26,7 +27,7 @@ from tfr_dist.runs.answering import answer
 from tfr_dist.runs.jobs import ApplyJob, Reading
 from tfr_dist.runs.reading import id_column, vectors_named
 from tfr_dist.runs.tables import feature_table, prediction_table
-from tfr_dist.views import TextView, View
+from tfr_dist.views import Vectors, View
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,9 @@ class ApplyRun:
     def prepare(cls, job: ApplyJob) -> "ApplyRun":
         check_output(job.out)
         predictor = load(job.model).predictor_
+        for encoder in predictor.encoders.values():
+            if isinstance(encoder, EmbeddingEncoder):
+                encoder.network()  # refuses other weights before any work
         corpus = open_corpus(job.input, encoding=job.reading.encoding)
         rows = Rows.of_corpus(corpus)
         keys = bind_columns(_views_on(corpus, predictor, job.reading), rows)
@@ -102,7 +106,7 @@ def _views_on(corpus: Corpus, predictor: Predictor, reading: Reading) -> dict[st
     for flag, given, of_text in (("--text", reading.text, True), ("--vectors", vectors, False)):
         if not given:
             continue
-        own = {name: view for name, view in views.items() if isinstance(view, TextView) == of_text}
+        own = {name: view for name, view in views.items() if isinstance(view, Vectors) != of_text}
         columns = list(dict.fromkeys(view.column for view in own.values()))
         if len(given) != len(columns):
             raise InputError(f"This model takes {flag} {len(columns)} times, not {len(given)}.")

@@ -16,6 +16,9 @@ class Reading:
     ngrams: int | None = None
     max_features: int | None = None
     encoding: str = "utf-8"
+    chars: bool = False
+    embed: str | None = None
+    no_words: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

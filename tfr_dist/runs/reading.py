@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from tfr_dist.arrays import Array
 from tfr_dist.corpus.batch import TEXT_COLUMN
+from tfr_dist.corpus.embedding import EmbeddingEncoder
 from tfr_dist.corpus.files import Corpus, open_corpus
 from tfr_dist.errors import InputError
 from tfr_dist.execution.workspace import Workspace
@@ -15,7 +16,7 @@ from tfr_dist.inputs.columns import RESERVED, bind_columns, resolve_views
 from tfr_dist.inputs.domains import Domain, TrainingData
 from tfr_dist.inputs.rows import Rows
 from tfr_dist.runs.jobs import Reading
-from tfr_dist.views import TextView, Vectors, View, Words
+from tfr_dist.views import Characters, Embedding, TextView, Vectors, View, Words
 
 
 @dataclass(frozen=True)
@@ -70,26 +71,55 @@ def id_column(corpus: Corpus, reading: Reading) -> str | None:
 
 def views_for(source: Corpus, reading: Reading, label: str) -> dict[str, View]:
     views = _named_views(source, reading) or _default_views(source, reading, label)
-    options = {name: value for name in ("ngrams", "max_features") if (value := getattr(reading, name))}
-    if options and not any(isinstance(view, TextView) for view in views.values()):
+    if (reading.ngrams or reading.max_features) and all(isinstance(view, Vectors) for view in views.values()):
         raise InputError(
             f"--ngrams and --max-features apply to text, and {source.location} is read as numbers."
         )
+    if reading.no_words and (reading.ngrams or (reading.max_features and not reading.chars)):
+        raise InputError("--no-words leaves nothing for --ngrams or --max-features to apply to.")
     for view in views.values():
         columns = (view.column,) if isinstance(view.column, str) else view.column or ()
         if label in map(source.find, columns):
             raise InputError(f"The column {label!r} holds the labels, so it cannot also be a feature.")
-    return {
-        name: replace(view, **options) if isinstance(view, Words) else view for name, view in views.items()
-    }
+        if isinstance(view, Embedding):
+            EmbeddingEncoder.of(view)  # refuses a wrong name before any work
+    return {name: _with_options(view, reading) for name, view in views.items()}
+
+
+def _with_options(view: View, reading: Reading) -> View:
+    if isinstance(view, Words) and reading.ngrams:
+        view = replace(view, ngrams=reading.ngrams)
+    if isinstance(view, TextView) and reading.max_features:
+        view = replace(view, max_features=reading.max_features)
+    return view
 
 
 def _named_views(source: Corpus, reading: Reading) -> dict[str, View]:
-    texts = reading.text
+    texts, added = reading.text, reading.chars or reading.embed is not None
+    if reading.no_words and not added:
+        raise InputError("--no-words needs --chars or --embed. To read no text at all, use --no-text.")
+    if texts == () and added:
+        raise InputError("--chars and --embed read text, so they cannot go with --no-text. Use --no-words.")
     if texts is None:
-        texts = (TEXT_COLUMN,) if reading.vectors and source.find(TEXT_COLUMN) else ()
-    views: dict[str, View] = {"words" if len(texts) == 1 else f"{text} words": Words(text) for text in texts}
-    return views | {name: vectors_named(source, name) for name in reading.vectors}
+        texts = (TEXT_COLUMN,) if added or (reading.vectors and source.find(TEXT_COLUMN)) else ()
+    views = {
+        kind if len(texts) == 1 else f"{text} {kind}": view
+        for text in texts
+        for kind, view in _text_views(text, reading).items()
+    }
+    # A column may be called "embedding" too.
+    return views | {
+        f"{name} vectors" if name in views else name: vectors_named(source, name) for name in reading.vectors
+    }
+
+
+def _text_views(column: str, reading: Reading) -> dict[str, View]:
+    views: dict[str, View] = {} if reading.no_words else {"words": Words(column)}
+    if reading.chars:
+        views["characters"] = Characters(column)
+    if reading.embed is not None:
+        views["embedding"] = Embedding(reading.embed, column)
+    return views
 
 
 def vectors_named(corpus: Corpus, name: str) -> Vectors:

@@ -92,12 +92,18 @@ def _task(table: Mapping[str, Any], number: int, folder: str) -> Task:
         for role, path in paths.items()
     }
     options = {key: _option(key, table[key], f"{where}'s {key}") for key in COLUMN_KEYS if key in table}
+    if "embed" in options and os.path.isdir(beside := os.path.join(folder, options["embed"])):
+        options["embed"] = beside
     return Task(name, files, Reading(**options))
 
 
 def _option(key: str, value: Any, where: str) -> Any:
     if key in ("ngrams", "max_features"):
         require_count(where, value)
+        return value
+    if key in ("chars", "no_words"):
+        if not isinstance(value, bool):
+            raise InputError(f"{where} must be true or false, not {value!r}.")
         return value
     if key in ("text", "vectors"):
         return tuple(_text(name, where) for name in (value if isinstance(value, list | tuple) else [value]))
