@@ -1,6 +1,7 @@
 """A sentence-embedding model in ONNX Runtime. A process loads it once, and a call uses one thread."""
 
 import hashlib
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -71,7 +72,6 @@ def open_network(files: ModelFiles, recipe: Recipe) -> Network:
 @lru_cache(maxsize=2)
 def _load(files: ModelFiles, recipe: Recipe, versions: tuple[tuple[Path, int], ...]) -> Network:
     import onnxruntime
-    from tokenizers import Tokenizer
 
     digest = hashlib.sha256()
     for path, _ in versions:
@@ -81,9 +81,7 @@ def _load(files: ModelFiles, recipe: Recipe, versions: tuple[tuple[Path, int], .
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     try:
         session = onnxruntime.InferenceSession(str(files.network), options, ["CPUExecutionProvider"])
-        tokenizer = Tokenizer.from_file(str(files.tokenizer))
-        tokenizer.no_padding()
-        tokenizer.enable_truncation(recipe.max_tokens)
+        tokenizer = _tokenizer(files.tokenizer, recipe.max_tokens)
         network = Network(session, tokenizer, recipe, digest.hexdigest())
         network.embed(["a trial"])
     except MemoryError:
@@ -94,3 +92,13 @@ def _load(files: ModelFiles, recipe: Recipe, versions: tuple[tuple[Path, int], .
             "another."
         ) from error
     return network
+
+
+def _tokenizer(path: Path, max_tokens: int) -> Any:
+    from tokenizers import Tokenizer
+
+    # Set in the file's own terms, which every version of the library reads.
+    truncation = {"direction": "Right", "max_length": max_tokens, "strategy": "LongestFirst", "stride": 0}
+    settings = json.loads(path.read_bytes()) | {"padding": None, "truncation": truncation}
+    tokenizer = Tokenizer.from_str(json.dumps(settings))
+    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer  # needed from version 1
