@@ -5,33 +5,35 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tfr_dist.arrays import Array
+from tfr_dist.arrays import UNKNOWN, Array
 from tfr_dist.estimator.adapter import DomainAdapter, Outcome
 from tfr_dist.inputs.domains import TrainingData
-from tfr_dist.report.unadapted import unadapted_labels
+from tfr_dist.report.scores import score
 
 Summary = dict[str, Any]
 
 
 def summarise(
-    model: DomainAdapter, data: TrainingData, outcome: Outcome, target_labels: Array | None
+    model: DomainAdapter, data: TrainingData, outcome: Outcome, unadapted: Array, target_labels: Array | None
 ) -> Summary:
     """`target_labels` are the file's own, None on a row without one. They serve only for the score."""
     names = [str(name) for name in data.classes]
+    predicted = outcome.target_probabilities.argmax(axis=1)
     kernels = zip(getattr(model, "kernels_", ()), getattr(model, "kernel_weights_", ()), strict=True)
     summary: Summary = {
         "rows": {
             "source": len(data.source),
             "target": len(data.target),
             "source_without_label": data.n_unlabelled,
+            "checked": int((data.checked != UNKNOWN).sum()),
             "empty": model.n_empty_,
         },
         "features": model.n_features_in_,
         "classes": names,
-        "source_shares": dict(
-            zip(names, (np.bincount(data.labels) / len(data.labels)).tolist(), strict=True)
-        ),
+        "source_shares": _shares(names, data.labels),
         "target_shares": dict(zip(names, model.target_shares_.tolist(), strict=True)),
+        "unadapted_shares": _shares(names, unadapted),
+        "agreement": float(np.mean(predicted == unadapted)),
         "kernel_weights": {},
         "duality_gap": getattr(model, "duality_gap_", None),
         "homophily": getattr(model, "homophily_", {}),
@@ -42,25 +44,20 @@ def summarise(
     }
     for kernel, weight in kernels:
         summary["kernel_weights"][kernel.name] = summary["kernel_weights"].get(kernel.name, 0) + float(weight)
-    if target_labels is not None and (scored := ~pd.isna(target_labels)).any():
+    if target_labels is not None and (scored := ~pd.isna(target_labels) & (data.checked == UNKNOWN)).any():
         truth = pd.Index(names).get_indexer(target_labels[scored])
         if (foreign := int((truth < 0).sum())) > 0:
             summary["warnings"].append(
                 f"Target rows whose label is no class of the source, such as "
                 f"{target_labels[scored][truth < 0][0]!r}: {foreign:,}. They count as wrong in the accuracy."
             )
-        predicted = outcome.target_probabilities.argmax(axis=1)
         summary["scores"] = {
             "rows": int(scored.sum()),
-            "adapted": _scores(truth, predicted[scored]),
-            "unadapted": _scores(truth, unadapted_labels(outcome.features, data.labels)[scored]),
+            "adapted": score(names, truth, predicted[scored]),
+            "unadapted": score(names, truth, unadapted[scored]),
         }
     return summary
 
 
-def _scores(truth: Array, predicted: Array) -> dict[str, float]:
-    correct = truth == predicted
-    return {
-        "accuracy": float(correct.mean()),
-        "balanced_accuracy": float(np.mean([correct[truth == label].mean() for label in np.unique(truth)])),
-    }
+def _shares(names: list[str], labels: Array) -> dict[str, float]:
+    return dict(zip(names, (np.bincount(labels, minlength=len(names)) / len(labels)).tolist(), strict=True))

@@ -13,12 +13,16 @@ from tfr_dist.execution.workspace import Workspace
 from tfr_dist.inputs.checked import with_checked
 from tfr_dist.inputs.domains import TrainingData
 from tfr_dist.models import make_model
+from tfr_dist.report.documents import pick_examples
+from tfr_dist.report.page import fit_page
+from tfr_dist.report.projection import before_and_after
 from tfr_dist.report.summary import Summary, summarise
+from tfr_dist.report.unadapted import unadapted_labels
 from tfr_dist.runs.answers import read_answers
-from tfr_dist.runs.folder import MODEL, PREDICTIONS, SUMMARY, RunFolder
+from tfr_dist.runs.folder import MODEL, PREDICTIONS, REPORT, SUMMARY, TO_CHECK, RunFolder
 from tfr_dist.runs.jobs import FitJob
 from tfr_dist.runs.reading import TaskFiles
-from tfr_dist.runs.tables import prediction_table
+from tfr_dist.runs.tables import prediction_table, to_check_table
 from tfr_dist.storage.blocks import BlockStore
 from tfr_dist.storage.locations import Location
 
@@ -47,15 +51,20 @@ class FitRun:
             plan = self._plan(folder, workspace, data)
             if folder.is_finished:
                 return dict(folder.read_json(SUMMARY))
-            folder.clear(PREDICTIONS)
+            folder.clear(PREDICTIONS, TO_CHECK, REPORT)
             outcome = model._fit_data(workspace, data, plan)
-            summary = summarise(model, data, outcome, files.target_labels(data))
+            unadapted = unadapted_labels(outcome.features, data.labels)
+            summary = summarise(model, data, outcome, unadapted, files.target_labels(data))
             stopwatch.begin("Writing")
             model.save((folder.location / MODEL).url)
-            table = prediction_table(files.target_ids(data), data.classes, outcome.target_probabilities)
+            ids = files.target_ids(data)
+            table = prediction_table(ids, data.classes, outcome.target_probabilities)
             write_table((folder.location / PREDICTIONS).url, [table])
             summary = {"version": __version__, "method": job.method, **summary, "plan": asdict(plan)}
-            summary |= {"stages": stopwatch.stop(), "files": [PREDICTIONS, MODEL, SUMMARY]}
+            examples = pick_examples(data, outcome, unadapted, ids)
+            write_table((folder.location / TO_CHECK).url, [to_check_table(examples.to_check)])
+            (folder.location / REPORT).write_bytes(fit_page(summary, examples, before_and_after(outcome)))
+            summary |= {"stages": stopwatch.stop(), "files": [PREDICTIONS, REPORT, TO_CHECK, MODEL, SUMMARY]}
             if job.keep_blocks:
                 summary["blocks"] = str(store.location)
             folder.write_json(SUMMARY, summary)

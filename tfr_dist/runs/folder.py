@@ -18,6 +18,8 @@ from tfr_dist.storage.locations import Location
 PREDICTIONS = "predictions.csv"
 MODEL = "model.tfr"
 SUMMARY = "summary.json"
+REPORT = "report.html"
+TO_CHECK = "to_check.csv"
 BLOCKS = "blocks"
 STARTED = f"{STATUS}/started.json"
 

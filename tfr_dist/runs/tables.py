@@ -1,9 +1,12 @@
 """The tables that a run writes."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 
 from tfr_dist.arrays import Array
+from tfr_dist.report.documents import Document
 
 
 def prediction_table(ids: pa.Array, classes: Array, probabilities: Array) -> pa.Table:
@@ -14,6 +17,19 @@ def prediction_table(ids: pa.Array, classes: Array, probabilities: Array) -> pa.
         "confidence": probabilities.max(axis=1),
     }
     return pa.table(columns | {f"p_{name}": probabilities[:, at] for at, name in enumerate(classes.tolist())})
+
+
+def to_check_table(documents: Sequence[Document]) -> pa.Table:
+    """The user fills in `label`."""
+    columns: dict[str, Sequence[object]] = {
+        "id": [document.id for document in documents],
+        "prediction": [document.prediction for document in documents],
+        "confidence": [round(document.confidence, 3) for document in documents],
+        "label": [""] * len(documents),
+    }
+    if any(document.text is not None for document in documents):
+        columns["text"] = [document.text for document in documents]
+    return pa.table(columns)
 
 
 def feature_table(ids: pa.Array, features: Array) -> pa.Table:

@@ -12,8 +12,9 @@ from tfr_dist.corpus.writing import write_table
 from tfr_dist.errors import ResourceError, TFRError
 from tfr_dist.execution.progress import Progress, Stopwatch
 from tfr_dist.execution.workspace import Workspace
+from tfr_dist.report.page import sweep_page
 from tfr_dist.report.summary import Summary
-from tfr_dist.runs.folder import MODEL, PREDICTIONS, SUMMARY, RunFolder
+from tfr_dist.runs.folder import MODEL, PREDICTIONS, REPORT, SUMMARY, RunFolder
 from tfr_dist.runs.tables import prediction_table
 from tfr_dist.storage.records import fingerprint
 from tfr_dist.sweeps.candidates import check_candidates
@@ -58,8 +59,9 @@ class SweepRun:
             results = self._run_trials(workspace, tasks, Journal(folder.location / TRIALS, identity))
             trials = range(len(grid.candidates))
             tables = [task_table(task, grid, [results[task.name, at] for at in trials]) for task in tasks]
-            folder.clear(SUMMARY, RESULTS, PLOT)
-            write_table((folder.location / RESULTS).url, [tidy(tables, grid)])
+            folder.clear(SUMMARY, RESULTS, PLOT, REPORT)
+            results_table = tidy(tables, grid)
+            write_table((folder.location / RESULTS).url, [results_table])
             if all(result.error for result in results.values()):
                 raise ResourceError(
                     f"Every trial failed; {folder.location / RESULTS} has each error. "
@@ -69,6 +71,8 @@ class SweepRun:
             stopwatch.begin("Writing")
             write_plot(folder.location / PLOT, tables, grid.criterion)
             summary = self._summarise(tasks, tables) | {"stages": stopwatch.stop()}
+            page = sweep_page(summary, results_table.to_pylist(), (folder.location / PLOT).read_bytes())
+            (folder.location / REPORT).write_bytes(page)
             if job.keep_blocks:
                 summary["blocks"] = str(store.location)
             folder.write_json(SUMMARY, summary)
@@ -173,5 +177,5 @@ class SweepRun:
             "failed": sum(int(table["error"].count()) for table in tables),
             "chosen": chosen,
             "warnings": notes,
-            "files": [RESULTS, PLOT, CHOSEN, SUMMARY],
+            "files": [RESULTS, PLOT, REPORT, CHOSEN, SUMMARY],
         }
