@@ -90,9 +90,8 @@ def print_suites_table(suites: Sequence[str], settings: Mapping[str, Any], *, ea
         for task in SUITES[suite]():
             results.append(evaluate(task, settings))
             if (gain := results[-1].adapted.accuracy - results[-1].unadapted.accuracy) < -HARM_POINTS:
-                harmed.append(
-                    f"{suite}, {task.name}: {gain:+.1f}, {'with' if results[-1].warned else 'without'} a warning"
-                )
+                warning = "with a warning" if results[-1].warned else "without a warning"
+                harmed.append(f"{suite}, {task.name}: {gain:+.1f}, {warning}")
             if each:
                 print_row(f"{suite}: {task.name}", *summarise(results[-1:]))
         print_row(f"`{suite}`", *summarise(results))
