@@ -7,11 +7,11 @@ from numpy.testing import assert_allclose
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from tests.fixtures.problems import documents
-from tfr_dist.corpus import terms
+from tfr_dist.corpus import characters, terms
 from tfr_dist.execution.workspace import open_workspace
 from tfr_dist.inputs.conventions import read_training_data
 from tfr_dist.inputs.vectorising import vectorise
-from tfr_dist.views import Words
+from tfr_dist.views import Characters, Words
 
 ODD = ["Straße İstanbul NAÏVE don't x a_b 42", "東京 naïve, straße; İstanbul\na_b 42 don't 東京", "?!"]
 TEXT = documents()
@@ -40,6 +40,28 @@ def test_terms_and_weights_equal_scikit_learns(view, block_rows, monkeypatch):
     assert encoder.terms.to_pylist() == reference.get_feature_names_out().tolist()
     assert_allclose(matrix.toarray(), expected.toarray(), atol=1e-6)
     new = ["garden1 garden1 unheard CAFÉ2", "", "unheard"]
+    assert_allclose(encoder.encode(pa.array(new)).toarray(), reference.transform(new).toarray(), atol=1e-6)
+
+
+@pytest.mark.parametrize("block_rows", [10, 1000])
+@pytest.mark.parametrize(
+    "view", [Characters(), Characters(ngrams=1), Characters(ngrams=6, min_df=1)], ids=repr
+)
+def test_character_runs_and_weights_equal_scikit_learns(view, block_rows, monkeypatch):
+    monkeypatch.setattr(characters, "DOCUMENTS_AT_ONCE", 7)
+    source = [*SOURCE, "今天天气很好。", "天气 \t 不好𠮷😀\0", "東京は晴れ𠮷😀\0", "は"]
+    reference = TfidfVectorizer(
+        analyzer="char",
+        sublinear_tf=True,
+        ngram_range=(1, view.ngrams),
+        min_df=view.min_df,
+        max_df=view.max_df,
+    )
+    expected = reference.fit_transform(source + TARGET)
+    encoder, matrix = vectorised(view, block_rows, source)
+    assert encoder.terms.to_pylist() == reference.get_feature_names_out().tolist()
+    assert_allclose(matrix.toarray(), expected.toarray(), atol=1e-6)
+    new = ["明天天气 GARDEN1", "", "ж"]
     assert_allclose(encoder.encode(pa.array(new)).toarray(), reference.transform(new).toarray(), atol=1e-6)
 
 
