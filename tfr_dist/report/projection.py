@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg, sparse
+from threadpoolctl import threadpool_limits
 
 from tfr_dist.arrays import Array, Matrix
 from tfr_dist.blocks.features import Features
@@ -27,7 +28,9 @@ def before_and_after(outcome: Outcome) -> tuple[Projection, Projection]:
     rows = np.concatenate([_sample(features, layout.source_shards), _sample(features, layout.target_shards)])
     views = [matrix.take(features.workspace, rows) for matrix in features.views.values()]
     is_target = rows >= layout.n_source
-    return project(views, is_target), project([outcome.embedding[rows]], is_target)
+    # On a busy machine, threads make this small problem many times slower.
+    with threadpool_limits(1):
+        return project(views, is_target), project([outcome.embedding[rows]], is_target)
 
 
 def _sample(features: Features, shards: range) -> Array:

@@ -20,7 +20,7 @@ def score(names: Sequence[str], truth: Array, predicted: Array) -> dict[str, Any
         "macro_f1": float(np.mean(2 * right[seen] / (true + given)[seen])),
         # Without the zeros, which would be most of a million cells for a thousand classes.
         "confusion": {
-            name: {names[at]: int(row[at]) for at in np.flatnonzero(row)}
+            name: {names[at]: int(row[at]) for at in np.flatnonzero(row).tolist()}
             for name, row in zip(names, counts[1:, 1:], strict=True)
             if row.any()
         },
