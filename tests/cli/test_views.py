@@ -67,6 +67,14 @@ def test_every_kind_of_view_is_judged_weighted_and_applied(tfr):
     tfr(*predict, "other.csv", refused="other weights")
 
 
+def test_documents_are_shown_when_only_an_embedding_reads_them(tfr):
+    write_network(Path("net"))
+    write_tables({"text": TEXT.Xs, "label": TEXT.ys}, {"text": TEXT.Xt})
+    tfr(*FIT, "--embed", "net", "--no-words", "--kernels", "linear")
+    sheet = pd.read_csv("run/to_check.csv")
+    assert sheet.text.tolist() == [TEXT.Xt[row] for row in sheet.id]
+
+
 def test_each_text_column_gets_each_view(tfr):
     write_tables({"a": TEXT.Xs, "b": TEXT.Xs, "label": TEXT.ys}, {"a": TEXT.Xt, "b": TEXT.Xt})
     tfr(*FIT, "--text", "a", "--text", "b", "--chars", "--kernels", "linear")

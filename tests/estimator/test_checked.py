@@ -31,6 +31,10 @@ def test_rows_are_named_by_position_or_by_id_in_both_conventions():
     assert_allclose(together.decision_function(XT), expected, atol=1e-4)
 
 
+def test_a_whole_number_names_a_class_that_is_a_float():
+    assert 3 not in TFR().fit(XS, YS.astype(float), XT, checked={3: 1}).to_check_
+
+
 @pytest.mark.parametrize(
     ("model", "checked", "message"),
     [
@@ -38,6 +42,7 @@ def test_rows_are_named_by_position_or_by_id_in_both_conventions():
         (TFR(), {0: "cat"}, "none of the source's classes: 0, 1"),
         (TFR(), {0: 0, "0": 1}, "second, different label"),
         (TFR(), [0, 1], "must map"),
+        (TFR(), pd.DataFrame({"id": [0, 1], "label": [1, 0]}), "must map"),
         (PaperTFR(), {0: 0}, "Only TFR"),
     ],
 )

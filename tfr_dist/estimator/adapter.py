@@ -76,7 +76,7 @@ class DomainAdapter(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap_
             data = read_training_data(workspace, self.views, X, y, Xt, sample_domain)
             ids = target_ids(X if Xt is None else Xt, data)
             if checked is not None:
-                if not hasattr(checked, "items"):
+                if not hasattr(checked, "items") or hasattr(checked, "columns"):
                     raise InputError(
                         "checked must map target rows to labels, as a dictionary or a Series does."
                     )

@@ -1,7 +1,10 @@
 """Target rows whose label the user has checked."""
 
-from collections.abc import Iterable
-from dataclasses import replace
+import re
+import unicodedata
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -10,24 +13,34 @@ from tfr_dist.arrays import Array
 from tfr_dist.errors import InputError
 from tfr_dist.inputs.domains import TrainingData
 
+# Without an exponent: a spreadsheet's 1E+11 is rounded, and may equal another row's id.
+NUMBER = re.compile(r"\+?(-?)0*(\d+)(?:\.(\d*?)0*)?")
+ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d+")
+
 
 def with_checked(
     data: TrainingData, ids: Array, answers: Iterable[tuple[object, object]], name: str
 ) -> TrainingData:
     """`answers` are pairs of an id and a label. Those without a label have not been checked yet."""
-    rows, classes = pd.Index(ids.astype(str)), pd.Index(data.classes.astype(str))
+    rows = _Names(pd.Index(ids.astype(str)), _plain_id)
+    classes = _Names(pd.Index(data.classes.astype(str)), _plain_label)
     checked = data.checked.copy()
     for key, label in answers:
-        if pd.isna(label) or not str(label).strip():
+        if pd.isna(label) is True or not str(label).strip():
             continue
-        found, position = _positions(rows, key), _positions(classes, label)
+        found, position = rows.positions(key), classes.positions(label)
         if len(found) != 1:
             problem = "no target row has" if len(found) == 0 else f"{len(found)} target rows share"
-            raise InputError(f"{name} has the id {key!r}, which {problem}. Each must name one row.")
-        if len(position) == 0:
+            remedy = (
+                "A spreadsheet may have rounded it: import the id column as text."
+                if ROUNDED.fullmatch(str(key))
+                else "Each must name one row."
+            )
+            raise InputError(f"{name} has the id {key!r}, which {problem}. {remedy}")
+        if len(position) != 1:
             raise InputError(
                 f"{name} gives the id {key!r} the label {label!r}, which is none of the source's classes: "
-                f"{', '.join(classes[:20])}{', ...' if len(classes) > 20 else ''}."
+                f"{', '.join(classes.exact[:20])}{', ...' if len(classes.exact) > 20 else ''}."
             )
         if 0 <= checked[found[0]] != position[0]:
             raise InputError(f"{name} gives the id {key!r} a second, different label. Keep one.")
@@ -35,10 +48,31 @@ def with_checked(
     return replace(data, checked=checked)
 
 
-def _positions(names: pd.Index, value: object) -> Array:
-    """As it stands; or without the apostrophe that guards it in a CSV file, or the .0 that pandas adds."""
-    whole = isinstance(value, float) and value.is_integer()
-    for text in (str(value), str(value).removeprefix("'"), str(value).removesuffix(".0" if whole else "")):
-        if text in names:
-            return np.asarray(names.get_indexer_for([text]))
-    return np.zeros(0, int)
+@dataclass(frozen=True)
+class _Names:
+    exact: pd.Index
+    simplify: Callable[[str], str]
+
+    @cached_property
+    def plain(self) -> pd.Index:
+        return self.exact.map(self.simplify)
+
+    def positions(self, value: object) -> Array:
+        """As it stands; or without the apostrophe that guards it in a CSV file; or in its plain form."""
+        for text in (str(value), str(value).removeprefix("'")):
+            if text in self.exact:
+                return np.asarray(self.exact.get_indexer_for([text]))
+        found = np.asarray(self.plain.get_indexer_for([self.simplify(str(value))]))
+        return found[found >= 0]
+
+
+def _plain_id(text: str) -> str:
+    """What survives a spreadsheet or pandas, which write 007, +7 and 7.0 alike."""
+    text = text.strip().removeprefix("'")
+    number = NUMBER.fullmatch(text)
+    return f"{number[1]}{number[2]}.{number[3] or ''}" if number else text
+
+
+def _plain_label(text: str) -> str:
+    """People type Billing for billing, and spreadsheets write TRUE for true."""
+    return _plain_id(unicodedata.normalize("NFC", text).casefold())

@@ -13,9 +13,8 @@ from tfr_dist.execution.workspace import Workspace
 from tfr_dist.inputs.domains import TrainingData
 from tfr_dist.storage.blocks import BlockStore
 from tfr_dist.storage.records import unpack_strings
-from tfr_dist.views import TextView
+from tfr_dist.views import Vectors
 
-MOST_TO_CHECK = 100
 MOST_DIFFERING = 8
 EXCERPT_LETTERS = 500
 
@@ -38,7 +37,7 @@ class Examples:
 def pick_examples(data: TrainingData, outcome: Outcome, unadapted: Array, ids: pa.ChunkedArray) -> Examples:
     probabilities, classes = outcome.target_probabilities, data.classes.tolist()
     predicted, confidence = probabilities.argmax(axis=1), probabilities.max(axis=1)
-    to_check = outcome.to_check[:MOST_TO_CHECK].tolist()
+    to_check = outcome.to_check.tolist()
     differing = np.flatnonzero((predicted != unadapted) & (data.checked == UNKNOWN))
     differing = differing[np.argsort(-confidence[differing], kind="stable")]
     # From the surest to the least sure: the surest alone would flatter the adaptation.
@@ -63,7 +62,7 @@ def _excerpts(workspace: Workspace, data: TrainingData, rows: list[int]) -> dict
     wanted = np.zeros(len(data.target), bool)
     wanted[rows] = True
     few = data.target.keep(wanted)
-    view_of_column = {view.column: name for name, view in data.views.items() if isinstance(view, TextView)}
+    view_of_column = {view.column: name for name, view in data.views.items() if not isinstance(view, Vectors)}
     columns = []
     for view in view_of_column.values():
         tasks = [partial(_read_starts, segment) for segment in few.segments(view, 0, len(rows))]

@@ -18,7 +18,7 @@ from tfr_dist.report.page import fit_page
 from tfr_dist.report.projection import before_and_after
 from tfr_dist.report.summary import Summary, summarise
 from tfr_dist.report.unadapted import unadapted_labels
-from tfr_dist.runs.answers import read_answers
+from tfr_dist.runs.answers import ids_as_written, read_answers
 from tfr_dist.runs.folder import MODEL, PREDICTIONS, REPORT, SUMMARY, TO_CHECK, RunFolder
 from tfr_dist.runs.jobs import FitJob
 from tfr_dist.runs.reading import TaskFiles
@@ -46,8 +46,9 @@ class FitRun:
         with folder.scratch(job.store, job.keep_blocks) as store:
             workspace = replace(Workspace.on(store, stopwatch), checkpoints=True)
             data = files.read(workspace)
+            ids = files.target_ids(data)
             for name, answers in self.answers.items():
-                data = with_checked(data, files.target_ids(data).to_numpy(), answers, name)
+                data = with_checked(data, ids_as_written(ids).to_numpy(), answers, name)
             plan = self._plan(folder, workspace, data)
             if folder.is_finished:
                 return dict(folder.read_json(SUMMARY))
@@ -57,12 +58,12 @@ class FitRun:
             summary = summarise(model, data, outcome, unadapted, files.target_labels(data))
             stopwatch.begin("Writing")
             model.save((folder.location / MODEL).url)
-            ids = files.target_ids(data)
             table = prediction_table(ids, data.classes, outcome.target_probabilities)
             write_table((folder.location / PREDICTIONS).url, [table])
             summary = {"version": __version__, "method": job.method, **summary, "plan": asdict(plan)}
             examples = pick_examples(data, outcome, unadapted, ids)
-            write_table((folder.location / TO_CHECK).url, [to_check_table(examples.to_check)])
+            sheet = to_check_table(ids.take(outcome.to_check), examples.to_check)
+            write_table((folder.location / TO_CHECK).url, [sheet])
             (folder.location / REPORT).write_bytes(fit_page(summary, examples, before_and_after(outcome)))
             summary |= {"stages": stopwatch.stop(), "files": [PREDICTIONS, REPORT, TO_CHECK, MODEL, SUMMARY]}
             if job.keep_blocks:

@@ -19,10 +19,10 @@ def prediction_table(ids: pa.Array, classes: Array, probabilities: Array) -> pa.
     return pa.table(columns | {f"p_{name}": probabilities[:, at] for at, name in enumerate(classes.tolist())})
 
 
-def to_check_table(documents: Sequence[Document]) -> pa.Table:
+def to_check_table(ids: pa.ChunkedArray, documents: Sequence[Document]) -> pa.Table:
     """The user fills in `label`."""
     columns: dict[str, Sequence[object]] = {
-        "id": [document.id for document in documents],
+        "id": ids,
         "prediction": [document.prediction for document in documents],
         "confidence": [round(document.confidence, 3) for document in documents],
         "label": [""] * len(documents),

@@ -41,6 +41,10 @@ class _Limited(io.RawIOBase):
         return len(data)
 
 
+class WrongEncodingError(InputError):
+    """The bytes are not text in the file's encoding."""
+
+
 @dataclass(frozen=True, slots=True)
 class File:
     filesystem: AbstractFileSystem
@@ -148,8 +152,8 @@ class File:
             "Copy or export it again."
         )
 
-    def wrong_encoding(self) -> InputError:
-        return InputError(
+    def wrong_encoding(self) -> WrongEncodingError:
+        return WrongEncodingError(
             f"{self.name} is not {self.encoding} text. Pass its encoding with --encoding "
             "(such as cp1252, latin-1 or utf-16), or save it as UTF-8."
         )
