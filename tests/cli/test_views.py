@@ -9,7 +9,7 @@ import pytest
 from tests.fixtures.networks import write_network
 from tests.fixtures.problems import documents
 from tfr_dist import InputError, load
-from tfr_dist.runs.jobs import Reading
+from tfr_dist.runs.jobs import FitJob, Reading
 from tfr_dist.sweeps.parsing import parse_grid
 
 TEXT = documents()
@@ -73,6 +73,14 @@ def test_documents_are_shown_when_only_an_embedding_reads_them(tfr):
     tfr(*FIT, "--embed", "net", "--no-words", "--kernels", "linear")
     sheet = pd.read_csv("run/to_check.csv")
     assert sheet.text.tolist() == [TEXT.Xt[row] for row in sheet.id]
+
+
+def test_a_submitted_job_names_the_models_folder_in_full(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("net").mkdir()
+    for given, sent in [("net", str(Path.cwd() / "net")), ("owner/name", "owner/name")]:
+        job = FitJob("s.csv", "t.csv", reading=Reading(embed=given), out="run")
+        assert job.with_inputs(str.upper).reading.embed == sent
 
 
 def test_each_text_column_gets_each_view(tfr):

@@ -1,5 +1,6 @@
 """What the user asked for, as plain values."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
@@ -52,7 +53,11 @@ class FitJob(Job):
     checked: tuple[str, ...] = ()
 
     def with_inputs(self, moved: Callable[[str], str]) -> Self:
-        return replace(super().with_inputs(moved), checked=tuple(map(moved, self.checked)))
+        reading = self.reading
+        if reading.embed and os.path.isdir(reading.embed):
+            # Not copied, as every worker needs it. But the driver starts in another folder.
+            reading = replace(reading, embed=os.path.abspath(reading.embed))
+        return replace(super().with_inputs(moved), checked=tuple(map(moved, self.checked)), reading=reading)
 
 
 @dataclass(frozen=True)
