@@ -49,3 +49,9 @@ def test_a_whole_number_names_a_class_that_is_a_float():
 def test_bad_answers_are_refused(model, checked, message):
     with pytest.raises(InputError, match=message):
         model.fit(XS, YS, XT, checked=checked)
+
+
+@pytest.mark.parametrize(("count", "warned"), [(0, False), (1, True), (10, False)])
+def test_very_few_answers_get_a_warning(count, warned):
+    model = TFR().fit(XS, YS, XT, checked={row: YT[row] for row in range(count)})
+    assert any("one wrong answer" in note for note in model.warnings_) == warned

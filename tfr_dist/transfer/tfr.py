@@ -22,7 +22,7 @@ from tfr_dist.numerics.readouts import LargestScore, NearestRow
 from tfr_dist.numerics.simplex import STEPS
 from tfr_dist.storage.records import fingerprint
 from tfr_dist.transfer.calibration import fit_temperature
-from tfr_dist.transfer.cautions import share_cautions
+from tfr_dist.transfer.cautions import answer_cautions, share_cautions
 from tfr_dist.transfer.checkpoints import Checkpoints
 from tfr_dist.transfer.geometry import Geometry, exact_geometry, searched_geometry
 from tfr_dist.transfer.labelling import shares_of
@@ -258,6 +258,7 @@ class TFR(DomainAdapter):
         readout = LargestScore(labelling.bias, fit_temperature(search, labelling, features.ranks))
         feature_map = bank.feature_map(search.weights, search.solution.coefficients @ contrasts)
         notes = share_cautions(rule, data.classes, shares_of(scores + labelling.bias))
+        notes += answer_cautions(data.checked)
         return Learned(feature_map, readout, search.solution.scores @ contrasts, notes)
 
     def _learn_metric(self, search: WeightSearch, bank: Bank, features: Features) -> Learned:
