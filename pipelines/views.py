@@ -1,6 +1,7 @@
 """Print what each view adds: accuracy, kernel weight by view, and each view's homophily on the source."""
 
 import sys
+import warnings
 from collections.abc import Mapping
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 from pipelines.datasets import MissingDataError
 from pipelines.markdown import print_header, print_row
 from pipelines.tasks import SUITES, Task
-from tfr_dist import TFR, TFRError
+from tfr_dist import TFR, TFRError, TFRWarning
 from tfr_dist.corpus.embedding import EmbeddingEncoder
 from tfr_dist.kernels.definitions import Gaussian, Kernel, Linear, paper_kernels
 from tfr_dist.views import Characters, Embedding, Vectors, View, Words
@@ -62,6 +63,7 @@ def print_task(task: Task) -> None:
 
 
 def main() -> None:
+    warnings.simplefilter("ignore", TFRWarning)
     print_header("Task", "Views", "Accuracy", "Weight by view", "h by view")
     try:
         for suite in ("amazon", "newsgroups"):
