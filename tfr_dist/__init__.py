@@ -10,6 +10,7 @@ from tfr_dist._version import __version__
 from tfr_dist.errors import InputError, ResourceError, TFRError, TFRWarning
 
 if TYPE_CHECKING:
+    from tfr_dist.mkl.estimators import MKLClassifier, MKLRegressor
     from tfr_dist.models import load
     from tfr_dist.sweeps.api import sweep
     from tfr_dist.transfer.paper import PaperTFR
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 __all__ = [
     "TFR",
     "InputError",
+    "MKLClassifier",
+    "MKLRegressor",
     "PaperTFR",
     "ResourceError",
     "TFRError",
@@ -28,7 +31,14 @@ __all__ = [
 ]
 
 # Imported on first use, so that `tfr --help` and the workers do not wait for scikit-learn.
-_HOMES = {"TFR": "transfer.tfr", "PaperTFR": "transfer.paper", "load": "models", "sweep": "sweeps.api"}
+_HOMES = {
+    "TFR": "transfer.tfr",
+    "PaperTFR": "transfer.paper",
+    "MKLClassifier": "mkl.estimators",
+    "MKLRegressor": "mkl.estimators",
+    "load": "models",
+    "sweep": "sweeps.api",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -8,6 +8,7 @@ from tfr_dist.errors import InputError, require_choice
 from tfr_dist.estimator.adapter import DomainAdapter
 from tfr_dist.estimator.saving import STORED_TYPES
 from tfr_dist.kernels.parsing import parse_kernels
+from tfr_dist.mkl.estimators import MKLClassifier, MKLRegressor
 from tfr_dist.storage.locations import Location
 from tfr_dist.storage.model_file import read_model_file
 from tfr_dist.transfer.paper import PaperTFR
@@ -38,7 +39,9 @@ def make_model(method: str, settings: dict[str, Any]) -> DomainAdapter:
 def load(path: "str | os.PathLike[str]") -> DomainAdapter:
     """Open a model that `save` or `tfr fit` wrote. The file holds no code, so opening it runs none."""
     state = read_model_file(Location.of(path), STORED_TYPES)
-    kinds = {kind.__name__: kind for kind, _ in METHODS.values()}
+    kinds = {kind.__name__: kind for kind, _ in METHODS.values()} | {
+        kind.__name__: kind for kind in (MKLClassifier, MKLRegressor)
+    }
     if state["estimator"] not in kinds:
         raise InputError(
             f"{path} holds a {state['estimator']}, which this version does not know. Upgrade tfr_dist."

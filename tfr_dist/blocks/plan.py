@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import psutil
-from dask.utils import format_bytes
+from dask.utils import format_bytes, parse_bytes
 
-from tfr_dist.errors import RefusedError
+from tfr_dist.errors import InputError, RefusedError
 from tfr_dist.execution.workspace import Workspace
 
 TILE_ROWS = 2048
@@ -74,9 +74,7 @@ class Resources:
 
     @classmethod
     def of(cls, workspace: Workspace) -> "Resources":
-        from distributed.system import MEMORY_LIMIT  # heeds a container's limit
-
-        free, executor = min(psutil.virtual_memory().available, MEMORY_LIMIT), workspace.executor
+        free, executor = free_memory(), workspace.executor
         per_task = executor.memory_per_slot() or free // executor.slots()
         return cls(free, per_task, workspace.store.location.free_bytes())
 
@@ -168,3 +166,16 @@ def plan_landmarks(
         landmarks,
         resident,
     )
+
+
+def memory_bytes(setting: int | str | None) -> int | None:
+    try:
+        return None if setting is None else parse_bytes(setting)
+    except (ValueError, AttributeError, OverflowError) as error:
+        raise InputError(f"memory must be a size such as 8GiB, not {setting!r}.") from error
+
+
+def free_memory() -> int:
+    from distributed.system import MEMORY_LIMIT  # heeds a container's limit
+
+    return int(min(psutil.virtual_memory().available, MEMORY_LIMIT))

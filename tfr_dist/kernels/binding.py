@@ -14,16 +14,21 @@ def bind_kernels(given: object, views: Sequence[str], *, relative: bool = True) 
     """A kernel that names no view is repeated for every view."""
     if given is None:
         return tuple(kernel for view in views for kernel in paper_kernels(relative=relative, view=view))
-    listed = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    if not listed:
-        raise InputError("kernels is empty. List at least one, or pass None for the default eleven.")
     bound: list[Kernel] = []
-    for entry in listed:
-        kernel = _as_kernel(entry)
+    for kernel in listed_kernels(given):
         if kernel.view is not None and kernel.view not in views:
             raise InputError(f"The kernel {kernel.name} names a view that is not one of {list(views)}.")
         bound += [kernel] if kernel.view is not None else [replace(kernel, view=view) for view in views]
     return tuple(bound)
+
+
+def listed_kernels(given: object) -> tuple[Kernel, ...]:
+    if given is None:
+        return tuple(paper_kernels())
+    listed = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if not listed:
+        raise InputError("kernels is empty. List at least one, or pass None for the default eleven.")
+    return tuple(map(_as_kernel, listed))
 
 
 def _as_kernel(entry: object) -> Kernel:

@@ -52,7 +52,8 @@ class Kernel:
             if not isinstance(self.columns, Collection):
                 raise InputError(f"A kernel's columns must be a list of positions, not {self.columns!r}.")
             for column in self.columns:
-                require_count("Each of a kernel's columns", column, least=0)
+                if type(column) is not int or column < 0:  # the full check is slow for 100,000 kernels
+                    require_count("Each of a kernel's columns", column, least=0)
             require_count("The number of a kernel's columns", len(self.columns))
             object.__setattr__(self, "columns", tuple(map(int, self.columns)))
 
@@ -101,12 +102,12 @@ class Gaussian(Kernel):
     def _formula_name(self) -> str:
         return f"gaussian({self.width:g})"
 
-    def _rate(self, pairs: Pairs) -> float:
+    def rate(self, spread: float) -> float:
         # A Python float: a NumPy float64 would silently promote float32 blocks.
-        return 0.5 / (float(self.width) ** 2 * (float(pairs.spread or 1.0) if self.relative else 1.0))
+        return 0.5 / (float(self.width) ** 2 * (float(spread or 1.0) if self.relative else 1.0))
 
     def _exponent(self, pairs: Pairs) -> Array:
-        rate = self._rate(pairs)
+        rate = self.rate(pairs.spread)
         exponent = pairs.base * -rate
         if rate * pairs.largest > -LOWEST_EXPONENT:
             np.maximum(exponent, LOWEST_EXPONENT, out=exponent)
@@ -118,7 +119,7 @@ class Gaussian(Kernel):
 
     def shifted(self, pairs: Pairs) -> Array:
         # expm1 is three times slower than exp, so it serves only where neither short cut is exact.
-        rate = self._rate(pairs)
+        rate = self.rate(pairs.spread)
         if rate * pairs.spread > 0.1:
             values = self.values(pairs)
             values -= 1

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 
 from tfr_dist.arrays import Array, Matrix, squared_norms
 from tfr_dist.kernels.definitions import Kernel
 from tfr_dist.kernels.pairs import Pairs
+from tfr_dist.kernels.sets import KernelSet
 
 # New rows meet the anchors in blocks of about this many pairs.
 BLOCK_ENTRIES = 2**23
@@ -61,8 +62,36 @@ class KernelTerm:
 
 
 @dataclass(frozen=True)
+class MixtureTerm:
+    """Output o is sum_m factors[m, o] k_m(x, anchors) coefficients[:, o], for any number of kernels."""
+
+    kernels: tuple[Kernel, ...]
+    spreads: Array
+    factors: Array
+    anchors: Mapping[str, Matrix]
+    coefficients: Array
+
+    @cached_property
+    def _set(self) -> KernelSet:
+        return KernelSet(self.kernels, self.spreads)
+
+    def apply(self, views: Mapping[str, Matrix]) -> Array:
+        kernels, factors = self._set, self.factors[self._set.order]
+        rows, anchors = kernels.select(views), kernels.select(self.anchors)
+        tiles = [(anchors[tile], self.coefficients[tile]) for tile in kernels.tiles(len(anchors))]
+        outputs = np.zeros((len(rows), factors.shape[1]))
+        for tile in kernels.tiles(len(rows)):
+            part = rows[tile]
+            for others, coefficients in tiles:
+                values = kernels.values(kernels.measure(part, others, np.float64), np.ones(len(kernels)))
+                mixed = (values @ factors).reshape(len(tile), *coefficients.shape)
+                outputs[tile] += np.einsum("iao,ao->io", mixed, coefficients)
+        return outputs
+
+
+@dataclass(frozen=True)
 class FeatureMap:
-    terms: tuple[LinearTerm | KernelTerm, ...]
+    terms: tuple[LinearTerm | KernelTerm | MixtureTerm, ...]
     offset: Array
 
     def apply(self, views: Mapping[str, Matrix]) -> Array:

@@ -57,6 +57,8 @@ def squared_distances(left: Matrix, right: Matrix, dtype: DTypeLike) -> Array:
 
 def _sparse_inner(left: Matrix, right: Matrix) -> Array:
     """Frequent columns go through BLAS, which leaves the sparse product a fraction of its work."""
+    if left.shape[0] == 1:
+        return (right @ left.toarray().T).T
     width = left.shape[1]
     shared = np.bincount(left.indices, minlength=width) * np.bincount(right.indices, minlength=width)
     frequent = np.flatnonzero(shared > DENSE_COLUMN_SHARE * left.shape[0] * right.shape[0])

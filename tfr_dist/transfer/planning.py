@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from dask.utils import parse_bytes
-
-from tfr_dist.blocks.plan import Plan, Resources, Shape, plan_landmarks, plan_tiles
+from tfr_dist.blocks.plan import Plan, Resources, Shape, memory_bytes, plan_landmarks, plan_tiles
 from tfr_dist.errors import InputError, require_choice, require_count
 from tfr_dist.kernels.binding import group_by_base
 from tfr_dist.kernels.definitions import Kernel, Linear
@@ -34,16 +32,10 @@ class Choices:
             require_count("block_rows", self.block_rows)
         if self.form == "landmarks" and self.solver == "dense":
             raise InputError('The dense solver and embedding="metric" need tiles: leave form at "auto".')
-        self._memory_bytes()
-
-    def _memory_bytes(self) -> int | None:
-        try:
-            return None if self.memory is None else parse_bytes(self.memory)
-        except (ValueError, AttributeError, OverflowError) as error:
-            raise InputError(f"memory must be a size such as 8GiB, not {self.memory!r}.") from error
+        memory_bytes(self.memory)
 
     def plan(self, shape: Shape, resources: Resources, kernels: Sequence[Kernel]) -> Plan:
-        if (limit := self._memory_bytes()) is not None:
+        if (limit := memory_bytes(self.memory)) is not None:
             resources = replace(resources, driver_memory=min(limit, resources.driver_memory))
         if self.form == "tiles" or self.solver == "dense":
             advice = "Leave --form and --solver at auto, which need no N x N matrix."

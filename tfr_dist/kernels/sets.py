@@ -1,0 +1,125 @@
+"""Thousands of kernels evaluated together, with no Python loop over them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from tfr_dist.arrays import Array, Matrix
+from tfr_dist.kernels.definitions import LOWEST_EXPONENT, Base, Gaussian, Kernel, Linear, Polynomial
+from tfr_dist.kernels.measures import Measure, Narrow, Own, Views, Wide
+
+MOST_NARROW_COLUMNS = 256
+TILE_ENTRIES = 2**20
+SMALLEST_TILE_ROWS = 12
+
+
+@dataclass(frozen=True)
+class Selected:
+    """Some rows, as each measure reads them."""
+
+    parts: list[Matrix]
+
+    def __len__(self) -> int:
+        return int(self.parts[0].shape[0])
+
+    def __getitem__(self, rows: Array | slice) -> "Selected":
+        return Selected([part[rows] for part in self.parts])
+
+
+class KernelSet:
+    """Results have a row for each pair and a column for each kernel, Gaussians first: see `order`."""
+
+    def __init__(self, kernels: Sequence[Kernel], spreads: Array | None = None) -> None:
+        """`spreads` holds r^2 for each of `kernels`, as `spreads_on` gives it."""
+        families = np.array([{Gaussian: 0, Linear: 1, Polynomial: 1}.get(type(k), 2) for k in kernels])
+        self.order = np.argsort(families, kind="stable")
+        self.kernels = [kernels[at] for at in self.order]
+        self.n_gaussians, self.n_built_in = np.searchsorted(families[self.order], [1, 2])
+        self.measures, self.sources = self._plan_measures()
+        self.is_direct = np.array_equal(self.sources, np.arange(len(kernels)))
+        self.powers = [
+            (getattr(kernel, "offset", 0.0), getattr(kernel, "degree", 1))
+            for kernel in self.kernels[self.n_gaussians : self.n_built_in]
+        ]
+        depth = max(len(kernels), *(measure.depth for measure in self.measures))
+        self.tile_rows = max(SMALLEST_TILE_ROWS, int((TILE_ENTRIES / depth) ** 0.5))
+        self._use(np.ones(len(kernels)) if spreads is None else spreads)
+
+    def __len__(self) -> int:
+        return len(self.kernels)
+
+    def _plan_measures(self) -> tuple[list[Measure], Array]:
+        """The measures, and for each kernel its column among theirs."""
+        keys = [(k.base, at >= self.n_gaussians) for at, k in enumerate(self.kernels[: self.n_built_in])]
+        groups: dict[tuple[object, bool], list[Base]] = {}
+        for base, inner in dict.fromkeys(keys):
+            is_narrow = base.columns is not None and len(base.columns) <= MOST_NARROW_COLUMNS
+            groups.setdefault((base.view if is_narrow else base, inner), []).append(base)
+        measures: list[Measure] = [
+            Wide(group, inner) if isinstance(group, Base) else Narrow(bases, inner)
+            for (group, inner), bases in groups.items()
+        ]
+        self.bases = [(base, inner) for (_, inner), bases in groups.items() for base in bases]
+        column_of = {key: at for at, key in enumerate(self.bases)}
+        own = [Own(kernel) for kernel in self.kernels[self.n_built_in :]]
+        sources = [*(column_of[key] for key in keys), *range(len(column_of), len(column_of) + len(own))]
+        return [*measures, *own], np.array(sources)
+
+    def _use(self, spreads: Array) -> None:
+        self.spreads, ordered = spreads, spreads[self.order]
+        gaussians = zip(self.kernels[: self.n_gaussians], ordered, strict=False)
+        self.rates = np.array([kernel.rate(spread) for kernel, spread in gaussians])  # type: ignore[attr-defined]
+        own = iter(ordered[self.n_built_in :].tolist())
+        self.measures = [replace(m, spread=next(own)) if isinstance(m, Own) else m for m in self.measures]
+
+    def adopt_scale(self, rows: Selected) -> None:
+        """Relative widths follow the spread of these rows from now on."""
+        spreads = [measure.spreads(part) for measure, part in zip(self.measures, rows.parts, strict=True)]
+        self._use(self.as_given(np.concatenate(spreads)[self.sources]))
+
+    def as_given(self, values: Array) -> Array:
+        """From this set's order of kernels, on the last axis, to the caller's."""
+        return values[..., np.argsort(self.order)]
+
+    def select(self, views: Views) -> Selected:
+        return Selected([measure.select(views) for measure in self.measures])
+
+    def tiles(self, count: int) -> Iterator[Array]:
+        for start in range(0, count, self.tile_rows):
+            yield np.arange(start, min(count, start + self.tile_rows))
+
+    def measure(self, left: Selected, right: Selected, dtype: DTypeLike = np.float32) -> Array:
+        """Pair (i, t) is in row i * len(right) + t."""
+        return measure_pairs(self.measures, left, right, dtype)
+
+    def diagonal(self, rows: Selected) -> Array:
+        return np.hstack([m.diagonal(part) for m, part in zip(self.measures, rows.parts, strict=True)])
+
+    def values(self, measured: Array, scales: Array) -> Array:
+        """Each kernel times its scale. `measured` may be overwritten."""
+        values = measured if self.is_direct else np.take(measured, self.sources, axis=1)
+        gaussians, others = values[:, : self.n_gaussians], values[:, self.n_gaussians :]
+        gaussians *= -self.rates.astype(values.dtype)
+        np.exp(np.maximum(gaussians, LOWEST_EXPONENT, out=gaussians), out=gaussians)
+        gaussians *= scales[: self.n_gaussians].astype(values.dtype)
+        # Before scaling, a power may be too large for float32.
+        others[:] = self._raised(others.astype(np.float64)) * scales[self.n_gaussians :]
+        return values
+
+    def _raised(self, others: Array) -> Array:
+        if self.powers:
+            offsets, degrees = np.array(self.powers).T
+            powers = others[:, : len(degrees)]
+            shifted = powers + offsets
+            powers[:] = shifted
+            for done in range(1, int(degrees.max())):
+                powers *= np.where(degrees > done, shifted, 1)
+        return others
+
+
+def measure_pairs(measures: Sequence[Measure], left: Selected, right: Selected, dtype: DTypeLike) -> Array:
+    sides = zip(measures, left.parts, right.parts, strict=True)
+    blocks = [measure.between(rows, columns, dtype) for measure, rows, columns in sides]
+    return blocks[0] if len(blocks) == 1 else np.hstack(blocks)

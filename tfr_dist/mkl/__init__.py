@@ -1,0 +1,1 @@
+"""Lp-norm multiple kernel SVMs."""
