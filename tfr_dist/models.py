@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from tfr_dist.baselines import NoAdaptation
+from tfr_dist.baselines import NoAdaptation, SourceMKL
 from tfr_dist.errors import InputError, require_choice
 from tfr_dist.estimator.adapter import DomainAdapter
 from tfr_dist.estimator.saving import STORED_TYPES
@@ -19,6 +19,7 @@ METHODS: dict[str, tuple[type[DomainAdapter], dict[str, Any]]] = {
     "paper": (PaperTFR, {}),
     "paper-avg": (PaperTFR, {"learn_weights": False}),
     "none": (NoAdaptation, {}),
+    "mkl": (SourceMKL, {}),
 }
 
 
@@ -36,11 +37,11 @@ def make_model(method: str, settings: dict[str, Any]) -> DomainAdapter:
     return model
 
 
-def load(path: "str | os.PathLike[str]") -> DomainAdapter:
+def load(path: "str | os.PathLike[str]") -> Any:
     """Open a model that `save` or `tfr fit` wrote. The file holds no code, so opening it runs none."""
     state = read_model_file(Location.of(path), STORED_TYPES)
-    kinds = {kind.__name__: kind for kind, _ in METHODS.values()} | {
-        kind.__name__: kind for kind in (MKLClassifier, MKLRegressor)
+    kinds = {
+        kind.__name__: kind for kind in (*(kind for kind, _ in METHODS.values()), MKLClassifier, MKLRegressor)
     }
     if state["estimator"] not in kinds:
         raise InputError(

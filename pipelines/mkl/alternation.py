@@ -1,4 +1,4 @@
-"""The baseline solver: scikit-learn's SVC in turn with the closed-form update of the weights (Kloft et al.)."""
+"""The baseline solver: SVC in turn with the closed-form update of the weights (Kloft et al.)."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -45,7 +45,7 @@ def plain_grams(left, right):
 
 @pytest.mark.parametrize("solver", SOLVERS)
 @pytest.mark.parametrize(("p", "dual"), [(1.1, 689.925254), (2, 229.824066), (3, 133.350619)])
-def test_sonar_reaches_the_reference_dual(real_data, solver, p, dual):
+def test_sonar_reaches_the_reference_dual(data_dir, solver, p, dual):
     rows, labels = load_sonar()
     model = MKLClassifier(sonar_kernels(), p=p, solver=solver).fit(scale(rows), labels)
     assert model.dual_objective_ == pytest.approx(dual, rel=1e-5)

@@ -43,7 +43,7 @@ def test_a_fit_of_inputs_that_only_the_departed_client_had(cluster, tickets, und
     shutil.rmtree(laptop)
     finish(run)
     assert_same_predictions(run, undisturbed())
-    assert {path.name for path in run.iterdir()} == {"model.tfr", "predictions.csv", "status", "summary.json"}
+    assert {path.name for path in run.iterdir()} == {"status", *read_summary(run)["files"]}
 
 
 @linux_only
@@ -138,3 +138,9 @@ def test_those_who_cannot_see_the_folder_are_named(cluster, tickets, tmp_path, m
     assert blind in tfr(*fit, *scheduler, exit_code=1)
     assert "The scheduler's host cannot see" in tfr("submit", *scheduler, *fit, exit_code=1)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_submitted_multiple_kernel_svm(cluster, tickets, tmp_path):
+    tfr("submit", "--scheduler", cluster.address, "mkl", tickets[0], "--out", tmp_path, "--p", 1.5)
+    finish(tmp_path)
+    assert read_summary(tmp_path)["duality_gap"] < 1e-3

@@ -14,7 +14,7 @@ from tfr_dist.arrays import Array
 from tfr_dist.blocks.features import Features
 from tfr_dist.blocks.linear import product
 from tfr_dist.blocks.plan import Plan, Resources, plan_landmarks
-from tfr_dist.errors import require_count, require_number
+from tfr_dist.errors import require_number
 from tfr_dist.estimator.adapter import DomainAdapter, Learned
 from tfr_dist.inputs.domains import TrainingData
 from tfr_dist.inputs.vectorising import shape_of
@@ -58,8 +58,6 @@ class NoAdaptation(DomainAdapter):
     def _check_settings(self) -> None:
         super()._check_settings()
         require_number("C", self.C, strict=True)
-        if self.block_rows is not None:
-            require_count("block_rows", self.block_rows)
 
     def _plan(self, data: TrainingData, resources: Resources) -> Plan:
         shape = shape_of(data, 0)

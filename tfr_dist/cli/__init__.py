@@ -8,6 +8,7 @@ from tfr_dist._version import __version__
 from tfr_dist.cli.apply import predict, transform
 from tfr_dist.cli.demo import demo
 from tfr_dist.cli.fit import fit
+from tfr_dist.cli.mkl import mkl
 from tfr_dist.cli.printing import printable
 from tfr_dist.cli.remote import cancel, status, submit
 from tfr_dist.cli.sweep import sweep
@@ -24,7 +25,7 @@ class _Commands(click.Group):
             raise click.ClickException(printable(message)) from error
 
 
-COMPUTING = [fit, predict, transform, sweep]
+COMPUTING = [fit, predict, transform, sweep, mkl]
 for command in COMPUTING:
     submit.add_command(command)
 

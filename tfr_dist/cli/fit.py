@@ -6,13 +6,14 @@ import click
 
 from tfr_dist.cli.options import (
     COUNT,
-    column_options,
+    method_options,
     parse_prior,
-    parse_settings,
     run_options,
     take_reading,
+    take_settings,
+    view_options,
 )
-from tfr_dist.cli.printing import print_findings, print_plan, say
+from tfr_dist.cli.printing import print_files, print_findings, print_plan, say
 from tfr_dist.cli.running import run_job
 from tfr_dist.runs.jobs import FitJob, PlanJob
 
@@ -33,15 +34,9 @@ SETTING_FLAGS = (
 @click.argument("source")
 @click.argument("target")
 @click.option("--out", metavar="RUN", help="A new folder for the results.  [required]")
-@column_options
-@click.option("--no-text", is_flag=True, help="Read only the --vectors columns.")
-@click.option("--chars", is_flag=True, help="Also runs of characters, as Chinese and Japanese need.")
-@click.option("--embed", metavar="MODEL", help="Also sentence embeddings: a Hugging Face name or a folder.")
-@click.option("--no-words", is_flag=True, help="Read the text only by --chars or --embed.")
-@click.option("--ngrams", type=COUNT, metavar="N", help="Also runs of up to N words.  [default: 1]")
-@click.option("--max-features", type=COUNT, metavar="N", help="Most terms kept.  [default: 1000000]")
+@view_options
 @click.option(
-    "--method", default="tfr", show_default=True, metavar="NAME", help="tfr, paper, paper-avg or none."
+    "--method", default="tfr", show_default=True, metavar="NAME", help="tfr, paper, paper-avg, mkl or none."
 )
 @click.option(
     "--target-prior", callback=parse_prior, metavar="SHARES", help="Known shares: a=0.2,b=0.8, or source."
@@ -49,23 +44,14 @@ SETTING_FLAGS = (
 @click.option(
     "--checked", multiple=True, metavar="FILE", help="Ids and labels of target rows that you checked."
 )
-@click.option("--kernels", metavar="LIST", help="Such as linear,gaussian:2,polynomial:3.  [default: eleven]")
 @click.option("--solver", type=click.Choice(["auto", "dense", "iterative"]))
 @click.option("--step", type=click.Choice(["newton", "reduced-gradient"]))
-@click.option(
-    "--set",
-    "settings",
-    multiple=True,
-    callback=parse_settings,
-    metavar="NAME=VALUE",
-    help="Any other setting of the method, such as alpha=0.1.",
-)
+@method_options
 @click.option("--form", type=click.Choice(["auto", "tiles", "landmarks"]), help="Exact, or large-scale.")
 @click.option("--landmarks", "n_landmarks", type=COUNT, metavar="N", help="In that form.  [default: 1000]")
 @click.option(
     "--graph", type=click.Choice(["auto", "exact", "approximate"]), help="How neighbours are found."
 )
-@click.option("--memory", metavar="SIZE", help="Most for the driver, such as 8GiB.  [default: what is free]")
 @click.option("--dry-run", is_flag=True, help="Print the plan, and stop.")
 @click.option("--block-rows", type=COUNT, metavar="N", help="Rows in a block.")
 @run_options
@@ -84,8 +70,7 @@ def fit_job(flags: dict[str, Any]) -> FitJob:
         raise click.UsageError("Missing option '--out'.")
     flags["out"] = flags["out"] or "."
     reading = take_reading(flags)
-    named = {name: flags.pop(name) for name in SETTING_FLAGS}
-    settings = flags.pop("settings") | {name: value for name, value in named.items() if value is not None}
+    settings = take_settings(flags, SETTING_FLAGS)
     return (PlanJob if dry_run else FitJob)(settings=settings, reading=reading, **flags)
 
 
@@ -97,6 +82,4 @@ def print_fit(job: FitJob, summary: dict[str, Any]) -> None:
         return
     say(f"Labelled {rows['target']:,} target rows from {rows['source']:,} source rows.")
     print_findings(summary)
-    say(f"\nWrote to {job.out}: {', '.join(summary['files'])}")
-    if "blocks" in summary:
-        say(f"Kept the blocks in {summary['blocks']}")
+    print_files(job.out, summary)

@@ -32,6 +32,18 @@ column_options = together(
     click.option("--encoding", default="utf-8", show_default=True, metavar="NAME", help="Of text files."),
 )
 
+view_options = together(
+    column_options,
+    click.option("--no-text", is_flag=True, help="Read only the --vectors columns."),
+    click.option("--chars", is_flag=True, help="Also runs of characters, as Chinese and Japanese need."),
+    click.option(
+        "--embed", metavar="MODEL", help="Also sentence embeddings: a Hugging Face name or a folder."
+    ),
+    click.option("--no-words", is_flag=True, help="Read the text only by --chars or --embed."),
+    click.option("--ngrams", type=COUNT, metavar="N", help="Also runs of up to N words.  [default: 1]"),
+    click.option("--max-features", type=COUNT, metavar="N", help="Most terms kept.  [default: 1000000]"),
+)
+
 cluster_options = together(
     click.option("--workers", type=COUNT, metavar="N", help="Local workers.  [default: one a core]"),
     click.option("--scheduler", "--scheduler-file", metavar="ADDRESS", help=SCHEDULER_HELP),
@@ -53,6 +65,12 @@ def take_reading(flags: dict[str, Any]) -> Reading:
         raise click.UsageError("Give --text or --no-text, not both.")
     given = {name: flags.pop(name) for name in Reading.__dataclass_fields__ if name in flags}
     return Reading(text=() if no_text else text or None, **given)
+
+
+def take_settings(flags: dict[str, Any], names: Sequence[str]) -> dict[str, Any]:
+    """Removes --set, and the flags `names` that stand for settings."""
+    named = {name: flags.pop(name) for name in names}
+    return dict(flags.pop("settings")) | {name: value for name, value in named.items() if value is not None}
 
 
 def parse_prior(context: click.Context, parameter: click.Parameter, text: str | None) -> Any:
@@ -94,3 +112,21 @@ def _value(text: str) -> Any:
         except ValueError:
             continue
     return text
+
+
+method_options = together(
+    click.option(
+        "--kernels", metavar="LIST", help="Such as linear,gaussian:2,polynomial:3.  [default: eleven]"
+    ),
+    click.option(
+        "--memory", metavar="SIZE", help="Most for the driver, such as 8GiB.  [default: what is free]"
+    ),
+    click.option(
+        "--set",
+        "settings",
+        multiple=True,
+        callback=parse_settings,
+        metavar="NAME=VALUE",
+        help="Any other setting of the method, by its name in Python.",
+    ),
+)

@@ -107,3 +107,9 @@ def print_findings(summary: Mapping[str, Any]) -> None:
         say(f"\nAccuracy on {scores['rows']:,} labelled rows: {scores['adapted']['accuracy']:.1%}{beside}")
     for note in summary["warnings"]:
         say(f"\nWarning: {note}")
+
+
+def print_files(out: str, summary: Mapping[str, Any]) -> None:
+    say(f"\nWrote to {out}: {', '.join(summary['files'])}")
+    if "blocks" in summary:
+        say(f"Kept the blocks in {summary['blocks']}")

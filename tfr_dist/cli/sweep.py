@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from tfr_dist.cli.options import run_options
-from tfr_dist.cli.printing import say
+from tfr_dist.cli.printing import print_files, say
 from tfr_dist.cli.running import run_job
 from tfr_dist.sweeps.grid import SweepJob
 from tfr_dist.sweeps.parsing import read_grid
@@ -31,4 +31,4 @@ def sweep(file: str, workers: int | None, scheduler: str | None, **flags: Any) -
         say(f"{task}: chose {chosen['method']}{settings} by {chosen['by']}{scores}")
     for note in summary["warnings"]:
         say(f"Warning: {note}")
-    say(f"\nWrote to {job.out}: {', '.join(summary['files'])}")
+    print_files(job.out, summary)

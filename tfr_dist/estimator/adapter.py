@@ -58,6 +58,7 @@ class DomainAdapter(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap_
 
     views: Mapping[str, View] | None
     store: "str | os.PathLike[str] | None"
+    block_rows: int | None
     random_state: int | None
 
     def fit(
@@ -117,7 +118,14 @@ class DomainAdapter(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap_
         check_is_fitted(self, "predictor_")
         save_estimator(self, path)
 
+    def _keep_settings(self, arguments: Mapping[str, Any]) -> None:
+        """A constructor passes its `locals()`."""
+        for name in self._get_param_names():
+            setattr(self, name, arguments[name])
+
     def _check_settings(self) -> None:
+        if self.block_rows is not None:
+            require_count("block_rows", self.block_rows)
         if self.random_state is not None:
             require_count("random_state", self.random_state, least=0)
 
@@ -132,6 +140,9 @@ class DomainAdapter(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap_
     def _plan(self, data: TrainingData, resources: Resources) -> Plan:
         """How the fit will run. Refuses one that cannot."""
         raise NotImplementedError
+
+    def _build_shared(self, features: Features, data: TrainingData, plan: Plan) -> None:
+        """Has the workers make the blocks that `_learn` will look for, which a sweep's trials share."""
 
     def _learn(self, features: Features, data: TrainingData, plan: Plan) -> Learned:
         raise NotImplementedError
@@ -155,9 +166,8 @@ class DomainAdapter(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap_
         self.n_empty_ = int(features.empty_rows().sum()) if reads_text(encoders.values()) else 0
         probabilities = learned.readout.probabilities(scores)
         probabilities[is_checked] = np.eye(len(data.classes))[data.checked[is_checked]]
-        self.target_shares_ = np.bincount(probabilities.argmax(axis=1), minlength=len(data.classes)) / len(
-            scores
-        )
+        counts = np.bincount(probabilities.argmax(axis=1), minlength=len(data.classes))
+        self.target_shares_ = counts / max(1, len(scores))
         self.warnings_ = self._notes(data) + learned.notes
         return Outcome(features, learned.embedding, probabilities, rows_to_check(scores, ~is_checked))
 

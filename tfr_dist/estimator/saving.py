@@ -11,7 +11,7 @@ from tfr_dist.estimator.predictor import Predictor
 from tfr_dist.inputs.vectorising import VectorEncoder
 from tfr_dist.kernels.definitions import Custom, Gaussian, Linear, Polynomial
 from tfr_dist.kernels.maps import FeatureMap, KernelTerm, LinearTerm, MixtureTerm
-from tfr_dist.numerics.readouts import LargestScore, NearestRow
+from tfr_dist.numerics.readouts import LargestScore, Margins, NearestRow
 from tfr_dist.storage.locations import Location
 from tfr_dist.storage.model_file import write_model_file
 from tfr_dist.views import Characters, Embedding, Vectors, Words
@@ -22,7 +22,7 @@ STORED_TYPES: dict[str, type] = {
     for kind in (
         *(Linear, Gaussian, Polynomial, Words, Vectors, TextEncoder, VectorEncoder),
         *(Characters, Embedding, EmbeddingEncoder, Recipe),
-        *(LinearTerm, KernelTerm, MixtureTerm, FeatureMap, LargestScore, NearestRow, Predictor),
+        *(LinearTerm, KernelTerm, MixtureTerm, FeatureMap, LargestScore, NearestRow, Margins, Predictor),
     )
 }
 

@@ -11,8 +11,12 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from tfr_dist.arrays import Array
 from tfr_dist.errors import InputError, require_number
+from tfr_dist.estimator.predictor import Predictor
+from tfr_dist.inputs.vectorising import VectorEncoder
 from tfr_dist.mkl.dual import Loss
-from tfr_dist.mkl.machine import KernelMachine
+from tfr_dist.mkl.machine import VIEW, KernelMachine
+from tfr_dist.numerics.readouts import Margins
+from tfr_dist.views import Vectors
 
 
 class MKLClassifier(ClassifierMixin, KernelMachine):
@@ -82,11 +86,21 @@ class MKLClassifier(ClassifierMixin, KernelMachine):
         return self
 
     def _losses(self, classes: Array, labels: Array) -> list[Loss]:
-        factors = compute_class_weight(self.class_weight, classes=classes, y=classes[labels])
+        try:
+            factors = compute_class_weight(self.class_weight, classes=classes, y=classes[labels])
+        except ValueError as error:
+            raise InputError(f'class_weight must be "balanced", or map labels to numbers. {error}') from error
         for factor in factors:
             require_number("Each class weight", float(factor), strict=True)
         positives = [1] if len(classes) == 2 else range(len(classes))
         return [Loss.hinge(labels == positive, self.C * factors[labels]) for positive in positives]
+
+    @property
+    def predictor_(self) -> Predictor:
+        """The model as `tfr predict` applies it."""
+        names = tuple(getattr(self, "feature_names_in_", ())) or None
+        encoder = VectorEncoder(Vectors(names), self.n_features_in_, self.was_sparse_)
+        return Predictor({VIEW: encoder}, self.feature_map_, Margins(), self.classes_)
 
     def decision_function(self, X: Any) -> Array:
         """A score for each class; with two classes, one that is positive for the second."""

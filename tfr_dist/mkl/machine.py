@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from tfr_dist.arrays import Array, Matrix
 from tfr_dist.blocks.plan import memory_bytes
@@ -24,7 +24,7 @@ from tfr_dist.kernels.measures import Views
 from tfr_dist.mkl.dual import Loss
 from tfr_dist.mkl.sources import ComputedKernels, GivenKernels
 from tfr_dist.mkl.stored import StoredBank
-from tfr_dist.mkl.training import Trainer
+from tfr_dist.mkl.training import Route, Trainer
 
 VIEW = "features"
 
@@ -50,11 +50,14 @@ class KernelMachine(BaseEstimator):
         """Have the workers fill the bank in `store` for all of `X`, so that every fold of it shares one."""
         if self.store is None or self._takes_grams:
             raise InputError("fill_store needs store=, and kernels given as formulas.")
-        views = {VIEW: _as_matrix(X if sparse.issparse(X) else np.asarray(X))}
-        source = ComputedKernels(self._bound_kernels(views), views, self.unit_trace)
         with open_workspace(self.store) as workspace:
-            StoredBank(workspace, source.kernels).fill(source.rows)
+            self._fill(workspace, {VIEW: _as_matrix(check_array(X, accept_sparse="csr", dtype=np.float64))})
         return self
+
+    def _fill(self, workspace: Workspace, views: Views) -> None:
+        source = ComputedKernels(self._bound_kernels(views), views, self.unit_trace)
+        if (bank := StoredBank(workspace, source.kernels)).is_reusable:
+            bank.fill(source.rows)
 
     def save(self, path: "str | os.PathLike[str]") -> None:
         """Write the fitted model to a file or URL that `tfr_dist.load` reads."""
@@ -83,6 +86,7 @@ class KernelMachine(BaseEstimator):
             delattr(self, name)
         if not self._takes_grams:
             X, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64, **checks)
+            self.was_sparse_ = sparse.issparse(X)
             return {VIEW: _as_matrix(X)}, y
         y = validate_data(self, y=y, **checks)
         return _as_grams(X, ("kernels", len(y), len(y))), y
@@ -98,16 +102,16 @@ class KernelMachine(BaseEstimator):
         rows: Array | Views,
         losses: Sequence[Loss],
         workspace: Workspace | None,
-        free: int | None = None,
+        route: Route | None = None,
     ) -> None:
         trainer, size = self._trainer(), len(losses[0].targets)
         source: ComputedKernels | GivenKernels
         if isinstance(rows, np.ndarray):
-            route = trainer.route(size, len(rows), given=True, free=free)
+            route = route or trainer.route(size, len(rows), given=True)
             source = GivenKernels(rows, self.unit_trace)
         else:
             self.kernels_ = self._bound_kernels(rows)
-            route = trainer.route(size, len(self.kernels_), free=free)
+            route = route or trainer.route(size, len(self.kernels_))
             source = ComputedKernels(self.kernels_, rows, self.unit_trace)
         solutions = trainer.train(source, losses, route, workspace)
 
@@ -166,8 +170,8 @@ class KernelMachine(BaseEstimator):
 
 def _as_matrix(rows: Matrix) -> Matrix:
     if not sparse.issparse(rows):
-        return rows.astype(np.float64, copy=False)
-    rows = sparse.csr_array(rows, dtype=np.float64, copy=True)
+        return rows
+    rows = sparse.csr_array(rows, copy=True)
     rows.sum_duplicates()
     return rows
 

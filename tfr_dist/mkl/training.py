@@ -62,7 +62,8 @@ class Trainer:
             # Arrays of rows by kernels; then the Hessian and its terms, or SMO's index into the bank.
             needed = 32 * size * count + (4 * precompute if solver == "smo" else 16) * size**2
             needed += PackedBank.n_bytes(size, count) if precompute else 4 * LEAST_SLOTS * size * (count + 1)
-            cache = limit - needed if self.memory else min(limit - needed, ROW_CACHE_BYTES)
+            cache = min(limit - needed, 4 * size**2 * (count + 1), limit if self.memory else ROW_CACHE_BYTES)
+            cache *= solver == "smo" and not precompute
             routes.append(Route(solver, precompute, needed, cache))
             if needed <= limit:
                 return routes[-1]

@@ -59,4 +59,15 @@ class NearestRow:
         return softmax(-np.log(np.maximum(-scores, 1e-300)))
 
 
-Readout = LargestScore | NearestRow
+@dataclass(frozen=True)
+class Margins:
+    """An SVM's outputs: one for each class, or with two classes one that is positive for the second."""
+
+    def scores(self, features: Array) -> Array:
+        return features * np.array([-0.5, 0.5]) if features.shape[1] == 1 else features
+
+    def probabilities(self, scores: Array) -> Array:
+        return softmax(scores)
+
+
+Readout = LargestScore | NearestRow | Margins

@@ -26,6 +26,10 @@ def fit_page(summary: Summary, examples: Examples, projections: Sequence[Project
     )
 
 
+def mkl_page(summary: Summary) -> bytes:
+    return _render("mkl.html", summary=summary)
+
+
 def sweep_page(summary: Summary, trials: Sequence[Mapping[str, Any]], plot: bytes) -> bytes:
     """`trials` are the rows of the results table, and `plot` is a PNG."""
     return _render("sweep.html", summary=summary, trials=trials, plot=base64.b64encode(plot).decode())

@@ -41,7 +41,11 @@ class ApplyRun:
     @classmethod
     def prepare(cls, job: ApplyJob) -> "ApplyRun":
         check_output(job.out)
-        predictor = load(job.model).predictor_
+        if (predictor := getattr(load(job.model), "predictor_", None)) is None:
+            raise InputError(
+                f"{job.model} is a regressor, or was fitted on Gram matrices. Apply it from Python, with "
+                "tfr_dist.load."
+            )
         for encoder in predictor.encoders.values():
             if isinstance(encoder, EmbeddingEncoder):
                 encoder.network()  # refuses other weights before any work

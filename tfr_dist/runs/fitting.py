@@ -5,13 +5,12 @@ from dataclasses import asdict, dataclass, replace
 from typing import Self
 
 from tfr_dist._version import __version__
-from tfr_dist.blocks.plan import Plan, Resources
+from tfr_dist.blocks.plan import Resources
 from tfr_dist.corpus.writing import write_table
 from tfr_dist.estimator.adapter import DomainAdapter
 from tfr_dist.execution.progress import Progress, Stopwatch
 from tfr_dist.execution.workspace import Workspace
 from tfr_dist.inputs.checked import with_checked
-from tfr_dist.inputs.domains import TrainingData
 from tfr_dist.models import make_model
 from tfr_dist.report.documents import pick_examples
 from tfr_dist.report.page import fit_page
@@ -49,7 +48,9 @@ class FitRun:
             ids = files.target_ids(data)
             for name, answers in self.answers.items():
                 data = with_checked(data, ids_as_written(ids).to_numpy(), answers, name)
-            plan = self._plan(folder, workspace, data)
+            plan = folder.confirm_plan(
+                model._fingerprint(data), lambda: model._plan(data, Resources.of(workspace))
+            )
             if folder.is_finished:
                 return dict(folder.read_json(SUMMARY))
             folder.clear(PREDICTIONS, TO_CHECK, REPORT)
@@ -70,13 +71,6 @@ class FitRun:
                 summary["blocks"] = str(store.location)
             folder.write_json(SUMMARY, summary)
         return summary
-
-    def _plan(self, folder: RunFolder, workspace: Workspace, data: TrainingData) -> Plan:
-        """A resumed run keeps its first plan: with other free memory, a new one could choose other blocks."""
-        details = (
-            {} if folder.has_started else {"plan": asdict(self.model._plan(data, Resources.of(workspace)))}
-        )
-        return Plan(**folder.confirm(self.model._fingerprint(data), details)["plan"])
 
 
 class PlanRun(FitRun):

@@ -2,11 +2,12 @@
 
 import json
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
+from tfr_dist.blocks.plan import Plan
 from tfr_dist.errors import InputError, RefusedError, redact
 from tfr_dist.execution.progress import Progress
 from tfr_dist.runs.heartbeat import Heartbeat
@@ -81,6 +82,11 @@ class RunFolder:
                 "cannot be resumed with these. Repeat its command, or choose another --out."
             )
         return dict(started)
+
+    def confirm_plan(self, fingerprint: str, make_plan: Callable[[], Plan]) -> Plan:
+        """A resumed run keeps its first plan: with other free memory, a new one could choose other blocks."""
+        details = {} if self.has_started else {"plan": asdict(make_plan())}
+        return Plan(**self.confirm(fingerprint, details)["plan"])
 
     def read_json(self, name: str) -> Any:
         try:

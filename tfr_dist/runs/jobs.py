@@ -69,6 +69,16 @@ class PlanJob(FitJob):
 
 
 @dataclass(frozen=True)
+class MKLJob(Job):
+    runner = "tfr_dist.runs.training:MKLRun"
+    input_fields = ("train",)
+
+    train: str
+    settings: dict[str, Any] = field(default_factory=dict)
+    reading: Reading = field(default_factory=Reading)
+
+
+@dataclass(frozen=True)
 class ApplyJob(Job):
     """`predict` or `transform`."""
 

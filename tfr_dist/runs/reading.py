@@ -24,26 +24,32 @@ class TaskFiles:
     """A source and a target whose columns have been checked. No row has been read yet."""
 
     source: Corpus
-    target: Corpus
+    target: Corpus | None
     views: Mapping[str, View]
     source_label: str
     target_label: str | None
     target_id: str | None
 
     @classmethod
-    def open(cls, source_location: str, target_location: str, reading: Reading) -> "TaskFiles":
+    def open(cls, source_location: str, target_location: str | None, reading: Reading) -> "TaskFiles":
         source = open_corpus(source_location, encoding=reading.encoding)
-        target = open_corpus(target_location, encoding=reading.encoding)
+        target = None if target_location is None else open_corpus(target_location, encoding=reading.encoding)
         label = source.require(reading.label or "label", "--label")
         views = views_for(source, reading, label)
-        for corpus in (source, target):
-            bind_columns(views, Rows.of_corpus(corpus))
+        bind_columns(views, Rows.of_corpus(source))
+        if target is None:
+            return cls(source, None, views, label, None, None)
+        bind_columns(views, Rows.of_corpus(target))
         return cls(source, target, views, label, target.find(label), id_column(target, reading))
 
     def read(self, workspace: Workspace) -> TrainingData:
         source = Domain.read(
             workspace, shared_rows(workspace, self.source), self.views, label_column=self.source_label
         )
+        if self.target is None:
+            return TrainingData.of(
+                self.views, source, source.labels(), source.keep(np.zeros(len(source), bool))
+            )
         target = Domain.read(
             workspace,
             shared_rows(workspace, self.target),

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfr_dist.arrays import Array
+from tfr_dist.kernels.definitions import Kernel
 from tfr_dist.report.documents import Document
 
 
@@ -34,3 +35,9 @@ def to_check_table(ids: pa.ChunkedArray, documents: Sequence[Document]) -> pa.Ta
 
 def feature_table(ids: pa.Array, features: Array) -> pa.Table:
     return pa.table({"id": ids} | {f"z{at}": column for at, column in enumerate(np.transpose(features))})
+
+
+def weight_table(kernels: Sequence[Kernel], classes: Array, weights: Array) -> pa.Table:
+    """`weights` has one row with two classes, and otherwise one for each class."""
+    names = ["weight"] if len(weights) == 1 else [f"weight_{name}" for name in classes.tolist()]
+    return pa.table({"kernel": [kernel.name for kernel in kernels]} | dict(zip(names, weights, strict=True)))

@@ -7,6 +7,7 @@ from typing import Any, Self
 from tfr_dist.runs.jobs import Job, Reading
 
 UNADAPTED = "none"
+SOURCE_ONLY = (UNADAPTED, "mkl")
 FILES = ("source", "target", "test", "validation")
 # The first is the default.
 CRITERIA = ("agreement", "information", "confidence", "objective")
@@ -17,6 +18,7 @@ class Task:
     name: str
     files: dict[str, str]  # by the names in FILES
     reading: Reading
+    folds: int = 0  # in place of a target
 
 
 @dataclass(frozen=True)

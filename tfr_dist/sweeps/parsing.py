@@ -12,7 +12,7 @@ from typing import Any
 from tfr_dist.errors import InputError, require_choice, require_count
 from tfr_dist.runs.jobs import Reading
 from tfr_dist.storage.locations import Location
-from tfr_dist.sweeps.grid import CRITERIA, FILES, UNADAPTED, Candidate, Grid, Task
+from tfr_dist.sweeps.grid import CRITERIA, FILES, SOURCE_ONLY, UNADAPTED, Candidate, Grid, Task
 
 COLUMN_KEYS = tuple(Reading.__dataclass_fields__)
 # A task's name becomes a folder's.
@@ -52,6 +52,12 @@ def parse_grid(content: Mapping[str, Any], folder: str = "") -> Grid:
     require_choice("criterion", criterion, CRITERIA)
     methods = dict(_table(content.get("methods", {"tfr": {}}), "[methods]"))
     methods.setdefault(UNADAPTED, {})
+    if any(task.folds for task in tasks) and (
+        adapting := [name for name in methods if name not in SOURCE_ONLY]
+    ):
+        raise InputError(
+            f"The method {adapting[0]} needs a target. With folds, use [methods.mkl] or [methods.none]."
+        )
     candidates = (
         Candidate(method, settings, int(seed))
         for method, tables in methods.items()
@@ -77,13 +83,17 @@ def _combinations(method: str, tables: Any) -> Iterator[dict[str, Any]]:
 
 def _task(table: Mapping[str, Any], number: int, folder: str) -> Task:
     where = f"Task {number}"
-    require_known(table, ("name", *FILES, *COLUMN_KEYS), where, "key")
+    require_known(table, ("name", "folds", *FILES, *COLUMN_KEYS), where, "key")
     if not TASK_NAME.fullmatch(name := _text(table["name"], f"{where}'s name")):
         raise InputError(
             f"{where}'s name, {name!r}, will name a folder. Use up to 80 letters, digits, spaces, dots and "
             "hyphens, with a letter or digit at each end."
         )
-    for role in ("source", "target"):
+    if "folds" in table:
+        require_count(f"{where}'s folds", table["folds"], least=2)
+        if table.keys() & FILES != {"source"}:
+            raise InputError(f"{where} has folds, so it takes a source and no other file.")
+    for role in ("source",) if "folds" in table else ("source", "target"):
         if role not in table:
             raise InputError(f'{where} needs a {role}, such as {role} = "{role}.csv".')
     paths = {role: _text(table[role], f"{where}'s {role}") for role in FILES if role in table}
@@ -94,7 +104,7 @@ def _task(table: Mapping[str, Any], number: int, folder: str) -> Task:
     options = {key: _option(key, table[key], f"{where}'s {key}") for key in COLUMN_KEYS if key in table}
     if "embed" in options and os.path.isdir(beside := os.path.join(folder, options["embed"])):
         options["embed"] = beside
-    return Task(name, files, Reading(**options))
+    return Task(name, files, Reading(**options), table.get("folds", 0))
 
 
 def _option(key: str, value: Any, where: str) -> Any:

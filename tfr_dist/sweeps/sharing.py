@@ -3,21 +3,14 @@
 from collections.abc import Iterable
 from contextlib import suppress
 
-import numpy as np
-
 from tfr_dist.blocks.features import Features
 from tfr_dist.blocks.plan import Plan
-from tfr_dist.blocks.tiles import Tiles
-from tfr_dist.estimator.adapter import DomainAdapter
 from tfr_dist.execution.workspace import Workspace
 from tfr_dist.inputs.domains import TrainingData
 from tfr_dist.inputs.vectorising import vectorise
-from tfr_dist.kernels.binding import bind_kernels
 from tfr_dist.numerics.graphs import NEIGHBOUR_LIST_LENGTH
 from tfr_dist.sweeps.candidates import model_for
 from tfr_dist.sweeps.grid import Candidate
-from tfr_dist.transfer.paper import PaperTFR
-from tfr_dist.transfer.tfr import TFR
 
 
 def build_shared(workspace: Workspace, data: TrainingData, trials: Iterable[tuple[Candidate, Plan]]) -> None:
@@ -36,13 +29,4 @@ def build_shared(workspace: Workspace, data: TrainingData, trials: Iterable[tupl
         with suppress(Exception):
             if layout not in features:
                 features[layout] = vectorise(workspace, data, *layout)[0]
-            _build_kernel_blocks(model, features[layout], data, plan)
-
-
-def _build_kernel_blocks(model: DomainAdapter, features: Features, data: TrainingData, plan: Plan) -> None:
-    if isinstance(model, TFR):
-        model.kernels_ = bind_kernels(model.kernels, list(data.views))
-        model._bank(features, data.labels, plan)
-    elif isinstance(model, PaperTFR):
-        kernels = bind_kernels(model.kernels, list(data.views), relative=False)
-        Tiles(features, kernels, n_neighbors=model.n_neighbors, shifted=False, dtype=np.float64)
+            model._build_shared(features[layout], data, plan)

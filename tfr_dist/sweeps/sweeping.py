@@ -1,5 +1,6 @@
 """One sweep, from files to files."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -25,7 +26,7 @@ from tfr_dist.sweeps.plotting import write_plot
 from tfr_dist.sweeps.results import RESULTS, SCORES, task_table, tidy
 from tfr_dist.sweeps.sharing import build_shared
 from tfr_dist.sweeps.spreading import spread
-from tfr_dist.sweeps.tasks import OpenTask, ReadTask
+from tfr_dist.sweeps.tasks import OpenTask, Problem, ReadTask
 from tfr_dist.sweeps.trials import Result, fit_candidate, plan_trial, run_trial
 
 PLOT = "results.png"
@@ -81,34 +82,48 @@ class SweepRun:
     def _run_trials(self, workspace: Workspace, tasks: list[ReadTask], journal: Journal) -> Results:
         candidates = self.job.grid.candidates
         results: Results = {}
-        calls = {}
+        calls: dict[tuple[str, int], Callable[[], Result]] = {}
         for task in tasks:
-            plans = self._plan_unfinished(Resources.of(workspace), journal, task, results)
             # With a record of its own, a repair checks only this task's blocks.
-            own = replace(workspace, built={})
-            build_shared(own, task.problem.data, [(candidates[at], plan) for at, plan in plans.items()])
-            for at, plan in plans.items():
-                calls[task.name, at] = partial(run_trial, task.problem, candidates[at], plan)
+            own, resources = replace(workspace, built={}), Resources.of(workspace)
+            if task.folds is not None:
+                # Kernels between all the rows serve every fold.
+                plans = self._plan_unfinished(resources, journal, task.name, task.problem, {})
+                build_shared(own, task.problem.data, [(candidates[at], plan) for at, plan in plans.items()])
+            for name, problem in task.parts().items():
+                plans = self._plan_unfinished(resources, journal, name, problem, results)
+                build_shared(own, problem.data, [(candidates[at], plan) for at, plan in plans.items()])
+                calls |= {
+                    (name, at): partial(run_trial, problem, candidates[at], plan)
+                    for at, plan in plans.items()
+                }
         workspace.progress.begin("Running trials", len(calls))
-        for name, value in spread(workspace.executor, calls):
-            results[name] = Result.failed(value) if isinstance(value, Exception) else value
-            journal.write(*name, results[name])
+        for key, value in spread(workspace.executor, calls):
+            results[key] = Result.failed(value) if isinstance(value, Exception) else value
+            journal.write(*key, results[key])
             workspace.progress.advance()
+        for task in tasks:
+            if task.folds is not None:
+                names = list(task.parts())
+                for at in range(len(candidates)):
+                    results[task.name, at] = Result.of_folds(
+                        task.folds, [results.pop((name, at)) for name in names]
+                    )
         return results
 
     def _plan_unfinished(
-        self, resources: Resources, journal: Journal, task: ReadTask, results: Results
+        self, resources: Resources, journal: Journal, name: str, problem: Problem, results: Results
     ) -> dict[int, Plan]:
         """Adds to `results` the trials that have finished before, or are refused."""
         plans = {}
         for trial, candidate in enumerate(self.job.grid.candidates):
-            if result := journal.read(task.name, trial):
-                results[task.name, trial] = result
+            if result := journal.read(name, trial):
+                results[name, trial] = result
                 continue
             try:
-                plans[trial] = plan_trial(candidate, task.problem.data, resources)
+                plans[trial] = plan_trial(candidate, problem.data, resources)
             except TFRError as error:
-                results[task.name, trial] = Result.failed(error)
+                results[name, trial] = Result.failed(error)
         # One block size lets every method share the vectorised text. It never changes an answer.
         rows = min((plan.block_rows for plan in plans.values()), default=0)
         return {
@@ -120,12 +135,13 @@ class SweepRun:
         self, workspace: Workspace, tasks: list[ReadTask], tables: list[pd.DataFrame], results: Results
     ) -> None:
         """Fitting these again spares the disk a model for every trial."""
-        calls = {
-            at: partial(fit_candidate, task.problem, self.job.grid.candidates[trial], plan)
-            for at, (task, table) in enumerate(zip(tasks, tables, strict=True))
-            for trial in table.index[table["chosen"]]
-            if (plan := results[task.name, trial].plan)
-        }
+        calls = {}
+        for at, (task, table) in enumerate(zip(tasks, tables, strict=True)):
+            for trial in table.index[table["chosen"]]:
+                candidate, plan = self.job.grid.candidates[trial], results[task.name, trial].plan
+                if task.folds is not None or plan is None:
+                    plan = plan_trial(candidate, task.problem.data, Resources.of(workspace))
+                calls[at] = partial(fit_candidate, task.problem, candidate, plan)
         workspace.progress.begin("Fitting the chosen models", len(calls))
         for at, fitted in spread(workspace.executor, calls):
             task = tasks[at]
@@ -136,7 +152,7 @@ class SweepRun:
                 ) from fitted
             location = self.folder.location / CHOSEN / task.name
             fitted.model.save((location / MODEL).url)
-            for role, probabilities in fitted.probabilities.items():
+            for role, probabilities in fitted.probabilities.items() if task.folds is None else ():
                 name = PREDICTIONS if role == "target" else f"{role}-{PREDICTIONS}"
                 table = prediction_table(task.ids[role], task.problem.data.classes, probabilities)
                 (location / name).remove()

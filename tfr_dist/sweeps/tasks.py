@@ -22,6 +22,7 @@ from tfr_dist.runs.answering import answer
 from tfr_dist.runs.reading import TaskFiles, shared_rows
 from tfr_dist.storage.blocks import BlockStore
 from tfr_dist.storage.records import fingerprint
+from tfr_dist.sweeps.folds import assign_folds, hold_out
 from tfr_dist.sweeps.grid import Task
 
 
@@ -75,6 +76,18 @@ class ReadTask:
     fingerprint: str
     ids: dict[str, pa.ChunkedArray]  # by role: target, test or validation
     truths: dict[str, Truth]  # of the roles that have labels
+    folds: Array | None = None  # for each source row, the fold that holds it out
+
+    def parts(self) -> dict[str, Problem]:
+        """What each trial is fitted on, by name: the task itself, or each of its folds."""
+        if self.folds is None:
+            return {self.name: self.problem}
+        return {
+            f"{self.name}/{fold}": Problem(
+                self.problem.store, hold_out(self.problem.data, self.folds == fold), {}
+            )
+            for fold in np.unique(self.folds)
+        }
 
     def foreign_label_notes(self) -> list[str]:
         return [
@@ -91,10 +104,11 @@ class OpenTask:
     name: str
     files: TaskFiles
     held_out: dict[str, Corpus]
+    folds: int
 
     @classmethod
     def open(cls, task: Task) -> Self:
-        files = TaskFiles.open(task.files["source"], task.files["target"], task.reading)
+        files = TaskFiles.open(task.files["source"], task.files.get("target"), task.reading)
         held_out: dict[str, Corpus] = {
             role: open_corpus(task.files[role], encoding=task.reading.encoding)
             for role in ("test", "validation")
@@ -104,7 +118,7 @@ class OpenTask:
             bind_columns(files.views, Rows.of_corpus(corpus))
         if "validation" in held_out:
             held_out["validation"].require(files.source_label, "the task's label key")
-        return cls(task.name, files, held_out)
+        return cls(task.name, files, held_out, task.folds)
 
     def read(self, workspace: Workspace) -> ReadTask:
         files, data = self.files, self.files.read(workspace)
@@ -136,4 +150,8 @@ class OpenTask:
                 "so it cannot choose a model. Label some, or leave validation out."
             )
         problem = Problem(workspace.store, data, held_out)
-        return ReadTask(self.name, problem, fingerprint(self.name, data.fingerprint(), contents), ids, truths)
+        identity = fingerprint(self.name, data.fingerprint(), contents, self.folds)
+        if not self.folds:
+            return ReadTask(self.name, problem, identity, ids, truths)
+        truths = {"validation": Truth(np.ones(len(data.labels), bool), data.labels), **truths}
+        return ReadTask(self.name, problem, identity, ids, truths, assign_folds(data, self.folds))

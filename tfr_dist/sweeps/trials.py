@@ -1,6 +1,8 @@
 """One trial: a whole fit inside one worker's thread, on the store's shared blocks."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from statistics import fmean
 from time import perf_counter
 
 import numpy as np
@@ -14,6 +16,7 @@ from tfr_dist.execution.executors import Threads
 from tfr_dist.execution.workspace import Workspace
 from tfr_dist.inputs.domains import TrainingData
 from tfr_dist.sweeps.candidates import model_for
+from tfr_dist.sweeps.folds import stitch
 from tfr_dist.sweeps.grid import Candidate
 from tfr_dist.sweeps.tasks import Problem
 
@@ -33,6 +36,15 @@ class Result:
     @classmethod
     def failed(cls, error: BaseException) -> "Result":
         return cls(error=explain(error) or redact(f"{type(error).__name__}: {error}"))
+
+    @classmethod
+    def of_folds(cls, folds: Array, results: Sequence["Result"]) -> "Result":
+        """Each row's label comes from the fold that held it out."""
+        if failure := next((result for result in results if result.error), None):
+            return failure
+        labels = stitch(folds, [result.predicted["target"] for result in results])
+        measures = {name: fmean(result.measures[name] for result in results) for name in results[0].measures}
+        return cls(results[0].plan, {"target": labels, "validation": labels}, measures)
 
 
 @dataclass(frozen=True)

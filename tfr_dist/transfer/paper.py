@@ -90,8 +90,6 @@ class PaperTFR(DomainAdapter):
         require_count("n_neighbors", self.n_neighbors)
         require_count("max_iter", self.max_iter, least=0)
         require_choice("init", self.init, ("random", "equal"))
-        if self.block_rows is not None:
-            require_count("block_rows", self.block_rows)
 
     def _plan(self, data: TrainingData, resources: Resources) -> Plan:
         shape = shape_of(data, len(group_by_base(bind_kernels(self.kernels, list(data.views)))) + 1)
@@ -105,10 +103,16 @@ class PaperTFR(DomainAdapter):
             resources, advice
         )
 
-    def _learn(self, features: Features, data: TrainingData, plan: Plan) -> Learned:
-        self.kernels_ = bind_kernels(self.kernels, list(data.views), relative=False)
+    def _build_shared(self, features: Features, data: TrainingData, plan: Plan) -> None:
+        self._tiles(features)
+
+    def _tiles(self, features: Features) -> Tiles:
+        self.kernels_ = bind_kernels(self.kernels, list(features.views), relative=False)
         # K is inverted, which float32's rounding would not survive.
-        tiles = Tiles(features, self.kernels_, n_neighbors=self.n_neighbors, shifted=False, dtype=np.float64)
+        return Tiles(features, self.kernels_, n_neighbors=self.n_neighbors, shifted=False, dtype=np.float64)
+
+    def _learn(self, features: Features, data: TrainingData, plan: Plan) -> Learned:
+        tiles = self._tiles(features)
         features.workspace.progress.begin("Building diffusion kernels")
         objective = PaperObjective(
             self._laplacians(tiles, data.labels), self.diffusion, self.mmd_weight, self.ridge

@@ -152,6 +152,10 @@ class TFR(DomainAdapter):
         kernels = bind_kernels(self.kernels, list(data.views))
         return self._choices().plan(shape_of(data, len(group_by_base(kernels))), resources, kernels)
 
+    def _build_shared(self, features: Features, data: TrainingData, plan: Plan) -> None:
+        self.kernels_ = bind_kernels(self.kernels, list(data.views))
+        self._bank(features, data.labels, plan)
+
     def _learn(self, features: Features, data: TrainingData, plan: Plan) -> Learned:
         self.kernels_ = bind_kernels(self.kernels, list(data.views))
         bank, geometry = self._bank(features, data.labels, plan)
