@@ -8,6 +8,7 @@ from scipy import sparse
 
 from tests.fixtures.problems import blobs, documents
 from tfr_dist import TFR, InputError, PaperTFR, ResourceError, TFRWarning
+from tfr_dist.baselines import SourceMKL
 from tfr_dist.blocks.plan import Resources
 
 NUMBERS, TEXT = blobs(), documents()
@@ -160,6 +161,8 @@ def test_a_job_too_large_is_refused_before_any_block_is_written(
 
 @pytest.mark.usefixtures("with_kernels")
 def test_there_is_one_weight_for_each_kernel_whatever_the_classes(on_numbers):
+    if isinstance(on_numbers, SourceMKL):
+        pytest.skip("each class has its own weights")
     assert on_numbers.kernel_weights_.shape == (len(on_numbers.kernels_),)
     assert on_numbers.kernel_weights_.min() >= 0
     assert on_numbers.kernel_weights_.sum() == pytest.approx(1)

@@ -70,7 +70,7 @@ class KernelSet:
     def _use(self, spreads: Array) -> None:
         self.spreads, ordered = spreads, spreads[self.order]
         gaussians = zip(self.kernels[: self.n_gaussians], ordered, strict=False)
-        self.rates = np.array([kernel.rate(spread) for kernel, spread in gaussians])  # type: ignore[attr-defined]
+        self.rates = np.array([kernel.rate(spread) for kernel, spread in gaussians])
         own = iter(ordered[self.n_built_in :].tolist())
         self.measures = [replace(m, spread=next(own)) if isinstance(m, Own) else m for m in self.measures]
 

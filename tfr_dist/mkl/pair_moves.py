@@ -71,7 +71,7 @@ def minimise_quadratic(
         if highest - lowest <= tolerance:
             return
         j, best_gain, step = -1, -1.0, 0.0
-        for t in rows:
+        for t in range(len(beta)):
             excess = falling_slope(loss, beta, outputs, t) - lowest
             if excess > 0:
                 curvature = max(

@@ -42,7 +42,7 @@ class _Svm:
         level = max(float(np.trace(self.free_kernel)) / size, 1e-300)
         system = np.full((size + 1, size + 1), level)
         system[:size, :size], system[size, size] = self.free_kernel + RIDGE * level * np.eye(size), 0
-        forces = np.vstack([self.products[np.ix_(self.free, chosen)], np.zeros(len(chosen))])
+        forces = np.vstack([self.products[:, list(chosen)][self.free], np.zeros(len(chosen))])
         return forces.T @ np.linalg.solve(system, forces)
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from dask.utils import format_bytes
+
 from tfr_dist.blocks.plan import free_memory
 from tfr_dist.errors import InputError, RefusedError, require_choice, require_count, require_number
 from tfr_dist.execution.workspace import Workspace
@@ -69,9 +71,9 @@ class Trainer:
                 return routes[-1]
         least = min(route.needed for route in routes)
         raise RefusedError(
-            f"{size:,} rows and {count:,} kernels need {least / 2**30:.3g} GiB this way, and the limit is "
-            f"{limit / 2**30:.3g} GiB. Raise memory, or use fewer rows or kernels. The least is needed with "
-            "p above 1, solver and precompute at auto, and kernels given as formulas."
+            f"{size:,} rows and {count:,} kernels need about {format_bytes(least)} of memory this way, and "
+            f"the limit is {format_bytes(limit)}. Raise memory, or use fewer rows or kernels. The least is "
+            "needed with p above 1, solver and precompute at auto, and kernels given as formulas."
         )
 
     def _preferences(self, size: int, given: bool) -> list[tuple[str, bool]]:
