@@ -132,7 +132,8 @@ def test_regression_with_one_kernel_is_an_svr():
 
 @pytest.mark.parametrize("whole_numbers", [False, True])
 @pytest.mark.parametrize("as_rows", [np.asarray, sparse.csr_matrix])
-def test_a_small_row_cache_changes_nothing(whole_numbers, as_rows):
+def test_a_small_row_cache_changes_nothing(whole_numbers, as_rows, monkeypatch):
+    monkeypatch.setattr("tfr_dist.mkl.smo.MOST_ACTIVE_ROWS", 100)
     rows, labels, _ = problem(size=300)
     rows = rows.round() if whole_numbers else rows
     kernels = [Gaussian(0.5), Gaussian(2)]

@@ -3,13 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tfr_dist.arrays import Array, Matrix, squared_norms
 from tfr_dist.kernels.definitions import Kernel
 from tfr_dist.kernels.pairs import Pairs
-from tfr_dist.kernels.sets import KernelSet
+
+if TYPE_CHECKING:
+    from tfr_dist.kernels.sets import KernelSet
 
 # New rows meet the anchors in blocks of about this many pairs.
 BLOCK_ENTRIES = 2**23
@@ -72,7 +75,9 @@ class MixtureTerm:
     coefficients: Array
 
     @cached_property
-    def _set(self) -> KernelSet:
+    def _set(self) -> "KernelSet":
+        from tfr_dist.kernels.sets import KernelSet  # needs numba
+
         return KernelSet(self.kernels, self.spreads)
 
     def apply(self, views: Mapping[str, Matrix]) -> Array:

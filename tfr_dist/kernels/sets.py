@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tfr_dist.arrays import Array, Matrix
+from tfr_dist.kernels.compiling import compiled
 from tfr_dist.kernels.definitions import LOWEST_EXPONENT, Base, Gaussian, Kernel, Linear, Polynomial
 from tfr_dist.kernels.measures import Measure, Narrow, Own, Views, Wide
 
@@ -38,11 +39,9 @@ class KernelSet:
         self.kernels = [kernels[at] for at in self.order]
         self.n_gaussians, self.n_built_in = np.searchsorted(families[self.order], [1, 2])
         self.measures, self.sources = self._plan_measures()
-        self.is_direct = np.array_equal(self.sources, np.arange(len(kernels)))
-        self.powers = [
-            (getattr(kernel, "offset", 0.0), getattr(kernel, "degree", 1))
-            for kernel in self.kernels[self.n_gaussians : self.n_built_in]
-        ]
+        others = self.kernels[self.n_gaussians :]
+        self.offsets = np.array([k.offset if type(k) is Polynomial else 0 for k in others], np.float64)
+        self.degrees = np.array([k.degree if type(k) is Polynomial else 1 for k in others], np.int64)
         depth = max(len(kernels), *(measure.depth for measure in self.measures))
         self.tile_rows = max(SMALLEST_TILE_ROWS, int((TILE_ENTRIES / depth) ** 0.5))
         self._use(np.ones(len(kernels)) if spreads is None else spreads)
@@ -65,7 +64,7 @@ class KernelSet:
         column_of = {key: at for at, key in enumerate(self.bases)}
         own = [Own(kernel) for kernel in self.kernels[self.n_built_in :]]
         sources = [*(column_of[key] for key in keys), *range(len(column_of), len(column_of) + len(own))]
-        return [*measures, *own], np.array(sources)
+        return [*measures, *own], np.array(sources, np.uint32)
 
     def _use(self, spreads: Array) -> None:
         self.spreads, ordered = spreads, spreads[self.order]
@@ -98,25 +97,40 @@ class KernelSet:
         return np.hstack([m.diagonal(part) for m, part in zip(self.measures, rows.parts, strict=True)])
 
     def values(self, measured: Array, scales: Array) -> Array:
-        """Each kernel times its scale. `measured` may be overwritten."""
-        values = measured if self.is_direct else np.take(measured, self.sources, axis=1)
-        gaussians, others = values[:, : self.n_gaussians], values[:, self.n_gaussians :]
-        gaussians *= -self.rates.astype(values.dtype)
-        np.exp(np.maximum(gaussians, LOWEST_EXPONENT, out=gaussians), out=gaussians)
+        """Each kernel times its scale."""
+        values = np.empty((len(measured), len(self)), measured.dtype)
+        rates, scaled = self.rates.astype(values.dtype), scales[self.n_gaussians :]
+        _gather(
+            np.ascontiguousarray(measured), self.sources, rates, self.offsets, self.degrees, scaled, values
+        )
+        # NumPy's exp uses vector instructions, and numba's does not.
+        gaussians = values[:, : self.n_gaussians]
+        np.exp(gaussians, out=gaussians)
         gaussians *= scales[: self.n_gaussians].astype(values.dtype)
-        # Before scaling, a power may be too large for float32.
-        others[:] = self._raised(others.astype(np.float64)) * scales[self.n_gaussians :]
         return values
 
-    def _raised(self, others: Array) -> Array:
-        if self.powers:
-            offsets, degrees = np.array(self.powers).T
-            powers = others[:, : len(degrees)]
-            shifted = powers + offsets
-            powers[:] = shifted
-            for done in range(1, int(degrees.max())):
-                powers *= np.where(degrees > done, shifted, 1)
-        return others
+
+@compiled
+def _gather(
+    measured: Array,
+    sources: Array,
+    rates: Array,
+    offsets: Array,
+    degrees: Array,
+    scales: Array,
+    values: Array,
+) -> None:
+    """The Gaussians' exponents, and then the other kernels' values."""
+    first, lowest = len(rates), np.float32(LOWEST_EXPONENT)
+    for pair in range(len(values)):
+        for k in range(first):
+            values[pair, k] = max(-rates[k] * measured[pair, sources[k]], lowest)
+        for k in range(len(degrees)):
+            # In float64, as a power may be too large for float32 until it is scaled.
+            shifted, power = offsets[k] + measured[pair, sources[first + k]], scales[k]
+            for _ in range(degrees[k]):
+                power *= shifted
+            values[pair, first + k] = power
 
 
 def measure_pairs(measures: Sequence[Measure], left: Selected, right: Selected, dtype: DTypeLike) -> Array:

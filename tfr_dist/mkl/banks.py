@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tfr_dist.arrays import Array
-from tfr_dist.mkl.pair_moves import compiled
+from tfr_dist.kernels.compiling import compiled
 
 
 class PairBlock(NamedTuple):

@@ -1,12 +1,11 @@
 """Moving one multiplier up and another down, which both compiled solvers do."""
 
 import numpy as np
-from numba import njit
 
 from tfr_dist.arrays import Array
+from tfr_dist.kernels.compiling import compiled
 from tfr_dist.mkl.dual import Loss
 
-compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
 LEAST_CURVATURE = 1e-12
 
 
@@ -23,6 +22,14 @@ def falling_slope(loss: Loss, beta: Array, outputs: Array, t: int) -> float:
     if beta[t] <= loss.lower[t]:
         return -np.inf
     return outputs[t] - loss.targets[t] + (loss.tube if beta[t] > 0 else -loss.tube)
+
+
+@compiled
+def all_slopes(loss: Loss, beta: Array, outputs: Array) -> tuple[Array, Array]:
+    rising, falling = np.empty(len(beta)), np.empty(len(beta))
+    for t in range(len(beta)):
+        rising[t], falling[t] = rising_slope(loss, beta, outputs, t), falling_slope(loss, beta, outputs, t)
+    return rising, falling
 
 
 @compiled

@@ -6,7 +6,7 @@ from scipy import sparse
 from tfr_dist.arrays import Array, Matrix, squared_norms, to_dense
 from tfr_dist.kernels.measures import Wide
 from tfr_dist.mkl.banks import PackedBank, triangle_index
-from tfr_dist.mkl.smo_steps import RowTable
+from tfr_dist.mkl.smo_steps import RowTable, mark_used
 from tfr_dist.mkl.sources import ComputedKernels
 
 LEAST_SLOTS = 2
@@ -23,15 +23,13 @@ class KernelRows:
 
     def fetch(self, row: int) -> None:
         table = self.table
-        if table.slots[row] >= 0:
-            return
-        slot = int(table.last_used[:-1].argmin())
-        if self.owners[slot] >= 0:
-            table.slots[self.owners[slot]] = -1
-        self._fill(slot, row)
-        self.owners[slot], table.slots[row] = row, slot
-        table.last_used[-1] += 1
-        table.last_used[slot] = table.last_used[-1]
+        if table.slots[row] < 0:
+            slot = int(table.last_used[:-1].argmin())
+            if self.owners[slot] >= 0:
+                table.slots[self.owners[slot]] = -1
+            self._fill(slot, row)
+            self.owners[slot], table.slots[row] = row, slot
+        mark_used(table, row)
 
     def _fill(self, slot: int, row: int) -> None:
         raise NotImplementedError

@@ -4,36 +4,59 @@ import numpy as np
 
 from tfr_dist.arrays import Array
 from tfr_dist.mkl.dual import Loss, Penalty, Solution
-from tfr_dist.mkl.pair_moves import steepest
+from tfr_dist.mkl.pair_moves import all_slopes
 from tfr_dist.mkl.rows import KernelRows
-from tfr_dist.mkl.smo_steps import CONVERGED, State, add_row, advance
+from tfr_dist.mkl.smo_steps import CONVERGED, State, add_rows, advance
 
 MOST_STEPS_BETWEEN_SHRINKS = 200
-FIRST_REDUCTION = 0.05
+LEAST_REDUCTION = 0.05
+# A step costs as much as there are active rows, so a large problem starts each round shrunk to this many.
+MOST_ACTIVE_ROWS = 1024
+LEAST_ACTIVE_ROWS = 64
+# Of a round that leaves rows out. Solving it closely would be undone by the next.
+PARTIAL_REDUCTION = 0.2
 
 
 def solve_smo(loss: Loss, penalty: Penalty, rows: KernelRows, tol: float, max_steps: int) -> Solution:
     size, count = rows.table.diagonal.shape
     state = State(np.zeros(size), np.zeros((size, count)), np.zeros(count), np.zeros(count), np.zeros(size))
-    steps, reduction = 0, FIRST_REDUCTION
+    # Rows that all fit the cache are computed once a round.
+    room = (
+        size
+        if size <= MOST_ACTIVE_ROWS
+        else int(np.clip(len(rows.owners), LEAST_ACTIVE_ROWS, MOST_ACTIVE_ROWS))
+    )
+    steps, reduction, active = 0, LEAST_REDUCTION, np.arange(0)
     while True:
-        _, lowest, highest = steepest(loss, state.beta, state.outputs, np.arange(size))
-        tolerance = max(reduction * (highest - lowest), 1e-12 * np.abs(loss.targets).max())
-        taken = _descend(loss, penalty, rows, state, tolerance, max_steps - steps)
+        rising, falling = all_slopes(loss, state.beta, state.outputs)
+        active = _most_promising(rising, falling, active, room)
+        violation = (reduction if room == size else PARTIAL_REDUCTION) * (falling.max() - rising.min())
+        tolerance = max(violation, 1e-12 * np.abs(loss.targets).max())
+        taken = _descend(loss, penalty, rows, state, active, tolerance, max_steps - steps)
         steps += taken
         solution = Solution.of(loss, penalty, state.beta, state.products, steps)
         if solution.gap <= tol or steps >= max_steps or taken == 0:
             return solution
         # The gap falls about as the violation does.
-        reduction = float(np.clip(0.7 * tol / solution.gap, FIRST_REDUCTION, 0.7))
+        reduction = float(np.clip(0.7 * tol / solution.gap, LEAST_REDUCTION, 0.7))
+
+
+def _most_promising(rising: Array, falling: Array, previous: Array, room: int) -> Array:
+    """The worst violators on each side, and up to half the room for the last round's free rows."""
+    if room == len(rising):
+        return np.arange(room)
+    free = previous[np.isfinite(rising[previous]) & np.isfinite(falling[previous])][: room // 2]
+    by_turns = np.column_stack([np.argsort(rising)[:room], np.argsort(-falling)[:room]]).ravel()
+    by_turns = by_turns[np.sort(np.unique(by_turns, return_index=True)[1])]
+    return np.r_[by_turns[~np.isin(by_turns, free)][: room - len(free)], free]
 
 
 def _descend(
-    loss: Loss, penalty: Penalty, rows: KernelRows, state: State, tolerance: float, budget: int
+    loss: Loss, penalty: Penalty, rows: KernelRows, state: State, chosen: Array, tolerance: float, budget: int
 ) -> int:
-    """Until the rows that are not shrunk meet `tolerance`. Leaves every row's state up to date."""
-    active, steps = np.arange(len(state.beta)), 0
-    start = state.beta.copy(), state.products.copy()
+    """Until the rows that stay active meet `tolerance`. Leaves every row's state up to date."""
+    active, steps = np.sort(chosen), 0
+    first_beta, first_products = state.beta.copy(), state.products[chosen]
     interval = min(len(active), MOST_STEPS_BETWEEN_SHRINKS)
     while steps < budget:
         allowed = min(interval - steps % interval, budget - steps)
@@ -45,29 +68,27 @@ def _descend(
             rows.fetch(status)
         else:
             active = _shrink(loss, state, active)
-    _restore(penalty, rows, state, np.setdiff1d(np.arange(len(state.beta)), active), *start)
+    dropped = ~np.isin(chosen, active)
+    state.products[chosen[dropped]] = first_products[dropped]
+    _catch_up(rows, state.products, np.setdiff1d(np.arange(len(first_beta)), active), state.beta - first_beta)
+    state.energies[:] = state.beta @ state.products / 2
+    state.outputs[:] = state.products @ penalty.weights(state.energies)[0]
     return steps
 
 
 def _shrink(loss: Loss, state: State, active: Array) -> Array:
     """Without the rows that no violating pair could include."""
-    _, lowest, highest = steepest(loss, state.beta, state.outputs, active)
-    beta, slopes = state.beta[active], state.outputs[active] - loss.targets[active]
-    may_rise = (beta < loss.upper[active]) & (slopes + np.where(beta >= 0, 1, -1) * loss.tube <= highest)
-    may_fall = (beta > loss.lower[active]) & (slopes + np.where(beta > 0, 1, -1) * loss.tube >= lowest)
-    return active[may_rise | may_fall]
+    rising, falling = (slopes[active] for slopes in all_slopes(loss, state.beta, state.outputs))
+    return active[(rising <= falling.max()) | (falling >= rising.min())]
 
 
-def _restore(
-    penalty: Penalty, rows: KernelRows, state: State, shrunk: Array, beta: Array, products: Array
-) -> None:
-    """Brings the `shrunk` rows from the earlier `beta` and `products` to the present."""
-    if len(shrunk):
-        state.products[shrunk] = products[shrunk]
-        moved = np.flatnonzero(state.beta != beta)
-        # Rows at hand go first, before a fetch can evict them.
-        for row in moved[np.argsort(rows.table.slots[moved] < 0, kind="stable")]:
+def _catch_up(rows: KernelRows, products: Array, behind: Array, change: Array) -> None:
+    """Adds K_k change to the products of the rows `behind`."""
+    moved = np.flatnonzero(change if len(behind) else [])
+    # Rows at hand go first, before a fetch can evict them.
+    moved = moved[np.argsort(rows.table.slots[moved] < 0, kind="stable")]
+    for start in range(0, len(moved), len(rows.owners)):
+        batch = moved[start : start + len(rows.owners)]
+        for row in batch:
             rows.fetch(row)
-            add_row(rows.table, state.products, shrunk, row, state.beta[row] - beta[row])
-    state.energies[:] = state.beta @ state.products / 2
-    state.outputs[:] = state.products @ penalty.weights(state.energies)[0]
+        add_rows(rows.table, products, behind, batch, change[batch])

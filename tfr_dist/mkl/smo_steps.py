@@ -5,10 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from tfr_dist.arrays import Array
+from tfr_dist.kernels.compiling import compiled
 from tfr_dist.mkl.dual import NEGLIGIBLE, Loss, Penalty
-from tfr_dist.mkl.pair_moves import compiled, falling_slope, longest_step, move, steepest
+from tfr_dist.mkl.pair_moves import falling_slope, longest_step, move, steepest
 
 CONVERGED, OUT_OF_STEPS = -1, -2
+# So many products stay in the processor's cache while every moved row is added to them.
+STRIP_ENTRIES = 2048
 MOST_TRIALS = 60
 SLOPE_REDUCTION = 0.01
 
@@ -48,10 +51,10 @@ def advance(
         i, lowest, highest = steepest(loss, state.beta, state.outputs, active)
         if highest - lowest <= tolerance:
             return CONVERGED, done
-        if not _at_hand(table, i):
+        if not mark_used(table, i):
             return i, done
         j = _partner(loss, penalty, table, state, active, i, lowest, ratios, norm)
-        if not _at_hand(table, j):
+        if not mark_used(table, j):
             return j, done
         slopes = state.products[i] - state.products[j]
         bends = table.diagonal[i].astype(np.float64) + table.diagonal[j]
@@ -68,7 +71,8 @@ def advance(
 
 
 @compiled
-def _at_hand(table: RowTable, row: int) -> bool:
+def mark_used(table: RowTable, row: int) -> bool:
+    """False if the row is not at hand."""
     if table.slots[row] < 0:
         return False
     table.last_used[-1] += 1
@@ -201,9 +205,14 @@ def _bracketed_newton(
 
 
 @compiled
-def add_row(table: RowTable, products: Array, rows: Array, source: int, factor: float) -> None:
-    pool, codes = table.pool, table.codes[table.slots[source]]
-    for t in rows:
-        code = codes[t]
-        for k in range(products.shape[1]):
-            products[t, k] += factor * pool[code, k]
+def add_rows(table: RowTable, products: Array, rows: Array, sources: Array, factors: Array) -> None:
+    pool, codes = table.pool, table.codes
+    height = max(1, STRIP_ENTRIES // products.shape[1])
+    for start in range(0, len(rows), height):
+        for at in range(len(sources)):
+            slot, factor = table.slots[sources[at]], factors[at]
+            for position in range(start, min(start + height, len(rows))):
+                t = rows[position]
+                code = codes[slot, t]
+                for k in range(products.shape[1]):
+                    products[t, k] += factor * pool[code, k]

@@ -42,7 +42,7 @@ class ComputedKernels:
 
     def _diagonals(self) -> Iterator[Array]:
         for tile in self.kernels.tiles(self.size):
-            measured = self.kernels.diagonal(self.rows[tile]).astype(np.float64, order="C")
+            measured = self.kernels.diagonal(self.rows[tile]).astype(np.float64)
             yield self.kernels.values(measured, self.scales)
 
     def diagonal(self) -> Array:
@@ -66,8 +66,7 @@ class ComputedKernels:
                 yield block._replace(values=self._values(block.values))
 
     def _values(self, measured: Array) -> Array:
-        with np.errstate(over="ignore", invalid="ignore"):
-            values = self.kernels.values(np.ascontiguousarray(measured), self.scales)
+        values = self.kernels.values(measured, self.scales)
         self._require_finite(values)
         return values
 
