@@ -1,7 +1,11 @@
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
 from sklearn.datasets import make_classification
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import euclidean_distances
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from tfr_dist import InputError, MKLClassifier, MKLRegressor, ResourceError, load
@@ -62,6 +66,10 @@ def test_an_iteration_cap_warns_with_the_gap(settings):
         ({"C": 0}, "C must be"),
         ({"solver": "sgd"}, "solver must be"),
         ({"class_weight": {0: -1}}, "class weight"),
+        ({"class_weight": {"spam": 2}}, "the classes are"),
+        ({"kernels": [lambda a, b: a @ b.T + a[:, :1]]}, "not symmetric"),
+        ({"kernels": [euclidean_distances]}, "distances, not similarities"),
+        ({"kernels": [Gaussian(1e-30)]}, "too small for float32"),
         ({"kernels": [Linear(columns=[6])]}, "column 6"),
         ({"kernels": [lambda a, b: a @ b.T * np.nan]}, "NaN"),
     ],
@@ -84,6 +92,37 @@ def test_bad_settings_are_named(settings, message):
 def test_bad_data_is_named(gram, labels, message):
     with pytest.raises(InputError, match=message):
         MKLClassifier("precomputed").fit([np.eye(2), gram], labels)
+
+
+@pytest.mark.parametrize("factor", [1e-25, 1e25])
+def test_scales_beyond_float32_are_refused(factor):
+    with pytest.raises(InputError, match="Scale the data"):
+        MKLClassifier([Gaussian(1)], solver="smo").fit(factor * ROWS, LABELS)
+
+
+@pytest.mark.parametrize("labels", [LABELS, LABELS.astype(str)])
+def test_class_weights_may_name_digits_as_text(labels):
+    model = MKLClassifier(KERNELS, C=1, class_weight={"1": 3}).fit(ROWS, labels)
+    assert np.abs(model.dual_coef_).max() == pytest.approx(3)
+
+
+@pytest.mark.parametrize("cost", [1, 10])
+def test_p_of_one_converges_on_kernels_of_low_rank(cost):
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(30, 5)) * (random.random((30, 5)) < 0.7)
+    model = MKLClassifier([Linear(columns=[column]) for column in range(5)], p=1, C=cost)
+    model.fit(rows, np.digitize(rows[:, 0] + rows[:, 1], [-0.5, 0.5]))
+    assert model.duality_gap_.max() <= model.tol
+    assert model.kernel_weights_.sum(axis=1) == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("name", "method"), [("mkl-classifier", "decision_function"), ("mkl-regressor", "predict")]
+)
+def test_files_of_format_one_still_open(name, method):
+    path = Path(__file__).parents[1] / f"fixtures/format-1/{name}.tfr"
+    model, expected = load(path), json.loads(path.with_suffix(".json").read_text(encoding="utf-8"))
+    assert getattr(model, method)(expected["rows"]) == pytest.approx(np.array(expected[method]), abs=1e-5)
 
 
 def test_a_bank_that_cannot_fit_is_refused():

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tfr_dist.arrays import Array
+from tfr_dist.errors import InputError
 
 # A kernel whose energy is below this share of the largest has only rounding left in it.
 NEGLIGIBLE = 1e-12
@@ -67,6 +68,21 @@ class Penalty(NamedTuple):
         norm = largest * total ** (1 / self.q)
         return powers * (norm / self.lam / total ** (1 - 1 / self.q)), norm
 
+    def coupling(self, norm: float) -> float:
+        """The factor on h h' / N^2 in the Hessian."""
+        return (2 - self.q) * self.lam
+
+
+class UnitNorm(Penalty):
+    """|d|_p = 1 in place of a penalty. The dual then loses N itself."""
+
+    def weights(self, energies: Array) -> tuple[Array, float]:
+        weights, norm = super().weights(energies)
+        return weights * (self.lam / (norm or 1)), norm
+
+    def coupling(self, norm: float) -> float:
+        return (1 - self.q) * norm
+
 
 @dataclass(frozen=True)
 class Solution:
@@ -98,5 +114,7 @@ class Solution:
         offset = loss.best_offset(outputs)
         primal = float(beta @ outputs) / 2 + loss.cost(outputs + offset) + terms[0]
         dual = loss.gain(beta) - terms[1]
+        if not np.isfinite(primal - dual):
+            raise InputError("The objective is too large to compute. Scale the data, or lower C.")
         gap = max(0.0, (primal - dual) / primal) if primal > 0 else 0.0
         return cls(beta, weights, offset, dual, gap, iterations)

@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
 from tfr_dist.arrays import Array
@@ -86,14 +85,25 @@ class MKLClassifier(ClassifierMixin, KernelMachine):
         return self
 
     def _losses(self, classes: Array, labels: Array) -> list[Loss]:
-        try:
-            factors = compute_class_weight(self.class_weight, classes=classes, y=classes[labels])
-        except ValueError as error:
-            raise InputError(f'class_weight must be "balanced", or map labels to numbers. {error}') from error
-        for factor in factors:
-            require_number("Each class weight", float(factor), strict=True)
+        factors = self._class_factors(classes.tolist(), labels)
         positives = [1] if len(classes) == 2 else range(len(classes))
         return [Loss.hinge(labels == positive, self.C * factors[labels]) for positive in positives]
+
+    def _class_factors(self, classes: list[Any], labels: Array) -> Array:
+        given = {} if self.class_weight is None else self.class_weight
+        if isinstance(given, str) and given == "balanced":
+            return len(labels) / len(classes) / np.bincount(labels)
+        if not isinstance(given, Mapping):
+            raise InputError(f'class_weight must be "balanced", or map labels to numbers, not {given!r}.')
+        # A label in a sweep file is always text.
+        named = {str(label): factor for label, factor in given.items()}
+        factors = [given.get(label, named.get(str(label))) for label in classes]
+        if None in factors and len(given) > len(factors) - factors.count(None):
+            raise InputError(f"class_weight names {list(given)}, but the classes are {classes}.")
+        factors = [1 if factor is None else factor for factor in factors]
+        for factor in factors:
+            require_number("Each class weight", factor, strict=True)
+        return np.array(factors, np.float64)
 
     @property
     def predictor_(self) -> Predictor:

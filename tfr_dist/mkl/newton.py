@@ -16,20 +16,25 @@ WHOLE_STEP_SLOPE = 0.1
 
 def solve_newton(loss: Loss, penalty: Penalty, bank: Bank, tol: float, max_rounds: int) -> Solution:
     beta, products = np.zeros(bank.size), np.zeros((bank.size, bank.count))
-    solution = Solution.of(loss, penalty, beta, products, 0)
     for done in range(1, max_rounds + 1):
-        target, hessian = beta.copy(), _hessian(penalty, bank, beta, products)
-        outputs = products @ solution.weights
-        minimise_quadratic(loss, hessian, target, outputs, MODEL_REDUCTION, MODEL_STEPS_PER_ROW * bank.size)
-        del hessian
-        change = bank.multiply(target - beta)
-        length = _step_length(loss, penalty, beta, target - beta, products, change)
-        beta = target if length == 1 else beta + length * (target - beta)
-        products += np.multiply(change, length, out=change)
+        length = newton_round(loss, penalty, bank, beta, products)
         solution = Solution.of(loss, penalty, beta, products, done)
         if solution.gap <= tol or length == 0:
             break
     return solution
+
+
+def newton_round(loss: Loss, penalty: Penalty, bank: Bank, beta: Array, products: Array) -> float:
+    """Moves `beta` and `products` in place, and gives the share of the model's step that it took."""
+    target, hessian = beta.copy(), _hessian(penalty, bank, beta, products)
+    outputs = products @ penalty.weights(beta @ products / 2)[0]
+    minimise_quadratic(loss, hessian, target, outputs, MODEL_REDUCTION, MODEL_STEPS_PER_ROW * bank.size)
+    del hessian
+    change = bank.multiply(target - beta)
+    length = _step_length(loss, penalty, beta, target - beta, products, change)
+    beta[:] = target if length == 1 else beta + length * (target - beta)
+    products += np.multiply(change, length, out=change)
+    return length
 
 
 def _hessian(penalty: Penalty, bank: Bank, beta: Array, products: Array) -> Array:
@@ -42,7 +47,7 @@ def _hessian(penalty: Penalty, bank: Bank, beta: Array, products: Array) -> Arra
     hessian, scaled = bank.combine(weights), products * np.sqrt((penalty.q - 1) * ratios)
     hessian += scaled @ scaled.T
     outputs = products @ weights / norm
-    hessian += np.outer((2 - penalty.q) * penalty.lam * outputs, outputs)
+    hessian += np.outer(penalty.coupling(norm) * outputs, outputs)
     return hessian
 
 

@@ -8,11 +8,14 @@ from tfr_dist.arrays import Array
 from tfr_dist.errors import InputError
 from tfr_dist.kernels.binding import require_finite
 from tfr_dist.kernels.definitions import Kernel
-from tfr_dist.kernels.measures import Views, view_rows
+from tfr_dist.kernels.measures import Own, Views, view_rows
 from tfr_dist.kernels.sets import KernelSet
 from tfr_dist.mkl.banks import PairBlock
 
 ASYMMETRY = 1e-5  # of the largest entry, which allows for float32
+# Squared distances and their inverses must stay well inside float32's range.
+LARGEST_SCALE = 1e32
+PROBED_ROWS = 64
 
 
 def lower_pairs(left: Array, right: Array, values: Array) -> PairBlock:
@@ -37,8 +40,29 @@ class ComputedKernels:
         with np.errstate(over="ignore"):
             traces = sum(part.sum(axis=0) for part in self._diagonals())
         self._require_finite(np.asarray(traces)[None])
+        self._require_range()
+        self._probe_functions()
         if unit_trace:
             self.scales = unit_trace_scales(np.asarray(traces))
+
+    def _require_range(self) -> None:
+        kernels = self.kernels
+        spreads = kernels.spreads[kernels.order][: kernels.n_built_in]
+        is_beyond = ~(spreads < LARGEST_SCALE) | ((spreads > 0) & (spreads < 1 / LARGEST_SCALE))
+        is_beyond[: kernels.n_gaussians] |= kernels.rates > np.finfo(np.float32).max
+        if is_beyond.any():
+            raise InputError(
+                f"The kernel {kernels.kernels[is_beyond.argmax()].name} has features or a width too large or "
+                "too small for float32. Scale the data."
+            )
+
+    def _probe_functions(self) -> None:
+        """The solvers read only one order of each pair, so they would not notice a wrong function."""
+        for measure, part in zip(self.kernels.measures, self.rows.parts, strict=True):
+            if isinstance(measure, Own):
+                rows = part[:PROBED_ROWS]
+                gram = measure.between(rows, rows, np.float64).reshape(rows.shape[0], -1)
+                _require_gram(gram, f"The kernel {measure.kernel.name}")
 
     def _diagonals(self) -> Iterator[Array]:
         for tile in self.kernels.tiles(self.size):
@@ -81,9 +105,11 @@ class GivenKernels:
     def __init__(self, grams: Array, unit_trace: bool) -> None:
         self.grams, (self.count, self.size, _) = grams, grams.shape
         for at, gram in enumerate(grams):
-            _require_gram(gram, at)
+            _require_gram(gram, f"Gram matrix {at}")
         traces = np.einsum("kii->k", grams, dtype=np.float64)
         self.scales = unit_trace_scales(traces) if unit_trace else np.ones(self.count)
+        if (traces * self.scales).max() > LARGEST_SCALE:
+            raise InputError("The Gram matrices are too large for float32. Scale them, or set unit_trace.")
 
     def blocks(self) -> Iterator[PairBlock]:
         for row in range(self.size):
@@ -91,8 +117,8 @@ class GivenKernels:
             yield PairBlock(np.full(row + 1, row), np.arange(row + 1), values.T)
 
 
-def _require_gram(gram: Array, position: int) -> None:
-    name, largest = f"Gram matrix {position}", np.abs(gram).max()
+def _require_gram(gram: Array, name: str) -> None:
+    largest = np.abs(gram).max()
     if not np.isfinite(largest):
         raise InputError(f"{name} has NaN or infinity.")
     if np.abs(gram - gram.T).max() > ASYMMETRY * largest:

@@ -1,19 +1,23 @@
 """p = 1: simplex steps on the weights, with an SVM solved at each."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from tfr_dist.arrays import Array
 from tfr_dist.mkl.banks import Bank
-from tfr_dist.mkl.dual import Loss, Solution
+from tfr_dist.mkl.dual import Loss, Solution, UnitNorm
+from tfr_dist.mkl.newton import newton_round
 from tfr_dist.mkl.pair_moves import minimise_quadratic
 from tfr_dist.numerics.simplex import SimplexDescent
 
 MOST_NEW_KERNELS = 50
 SVM_REDUCTION = 1e-8
-SVM_STEPS_PER_ROW = 5000
+SVM_STEPS_PER_ROW = 200
+STEPS_TO_HALVE_GAP = 4
+SMOOTHING_EXPONENTS = 4.0 ** np.arange(1, 13)
+ROUNDS_PER_EXPONENT = 8
 # Of the mean diagonal. Where K_d is singular, it keeps the Hessian of the optimum finite.
 RIDGE = 1e-7
 
@@ -54,9 +58,7 @@ def solve_on_simplex(loss: Loss, bank: Bank, tol: float, max_steps: int) -> Solu
         minimise_quadratic(loss, kernel, beta, kernel @ beta, SVM_REDUCTION, SVM_STEPS_PER_ROW * bank.size)
         products = bank.multiply(beta)
         energies = beta @ products / 2
-        solution = Solution.certify(
-            loss, beta.copy(), weights, products @ weights, (0, float(energies.max())), 0
-        )
+        solution = _certify(loss, beta, weights, products)
         free = np.flatnonzero((loss.lower < beta) & (beta < loss.upper) & (beta != 0))
         value = loss.gain(beta) - float(weights @ energies)
         return _Svm(solution, value, products, free, kernel[np.ix_(free, free)])
@@ -65,6 +67,39 @@ def solve_on_simplex(loss: Loss, bank: Bank, tol: float, max_steps: int) -> Solu
     if bank.count > MOST_NEW_KERNELS:
         weights[np.argsort(evaluate(weights).gradient())[MOST_NEW_KERNELS:]] = 0
     descent = SimplexDescent(evaluate, weights / weights.sum())
-    # The SVM's own gap takes up a little of the tolerance.
-    history = descent.run("newton", 0.9 * tol, max_steps)
-    return replace(descent.point.solution, iterations=max(1, len(history) - 1))
+    steps = 0
+    while steps < max_steps:
+        # The SVM's own gap takes up a little of the tolerance.
+        history = descent.run("newton", 0.9 * tol, min(STEPS_TO_HALVE_GAP, max_steps - steps))
+        steps += len(history) - 1
+        if len(history) <= STEPS_TO_HALVE_GAP or history[-1].gap > history[0].gap / 2:
+            break
+    best = descent.point.solution
+    del descent
+    smoothed = _smoothed_solutions(loss, bank, tol)
+    while best.gap > tol and steps < max_steps and (solution := next(smoothed, None)):
+        best, steps = min(best, solution, key=lambda found: found.gap), steps + 1
+    return replace(best, iterations=max(1, steps))
+
+
+def _smoothed_solutions(loss: Loss, bank: Bank, tol: float) -> Iterator[Solution]:
+    """Where K_d has low rank, the SVM's optimum has kinks that stall the simplex steps. The dual is smooth
+    with |g|_q in place of max(g), so Newton's method follows it as q grows."""
+    beta, products = np.zeros(bank.size), np.zeros((bank.size, bank.count))
+    for exponent in SMOOTHING_EXPONENTS:
+        penalty = UnitNorm(exponent, 1.0)
+        for _ in range(ROUNDS_PER_EXPONENT):
+            length = newton_round(loss, penalty, bank, beta, products)
+            weights, norm = penalty.weights(beta @ products / 2)
+            if norm == 0:
+                weights = np.ones(bank.count)
+            weights[weights < 1e-12] = 0
+            yield _certify(loss, beta, weights / weights.sum(), products)
+            own_gap = Solution.certify(loss, beta, weights, products @ weights, (0, norm), 0).gap
+            if length == 0 or own_gap < max(tol / 2, 0.01 / exponent):
+                break
+
+
+def _certify(loss: Loss, beta: Array, weights: Array, products: Array) -> Solution:
+    largest = float((beta @ products).max()) / 2
+    return Solution.certify(loss, beta.copy(), weights, products @ weights, (0, largest), 0)
