@@ -15,7 +15,7 @@ from tfr_dist.numerics.simplex import SimplexDescent
 MOST_NEW_KERNELS = 50
 SVM_REDUCTION = 1e-8
 SVM_STEPS_PER_ROW = 200
-STEPS_TO_HALVE_GAP = 4
+STEPS_TO_HALVE_GAP = 10
 SMOOTHING_EXPONENTS = 4.0 ** np.arange(1, 13)
 ROUNDS_PER_EXPONENT = 8
 # Of the mean diagonal. Where K_d is singular, it keeps the Hessian of the optimum finite.
