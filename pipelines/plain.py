@@ -13,12 +13,15 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.svm import LinearSVC
 
 
+def vectorizer(ngrams: int) -> TfidfVectorizer:
+    return TfidfVectorizer(sublinear_tf=True, min_df=2, max_df=0.5, ngram_range=(1, ngrams))
+
+
 def tfidf(
     source: Sequence[str], target: Iterable[str], ngrams: int = 1
 ) -> tuple[sparse.csr_matrix, sparse.csr_matrix]:
     """Source and target features, with the vocabulary and its weights taken from both."""
-    vectorizer = TfidfVectorizer(sublinear_tf=True, min_df=2, max_df=0.5, ngram_range=(1, ngrams))
-    features = vectorizer.fit_transform([*source, *target])
+    features = vectorizer(ngrams).fit_transform([*source, *target])
     return features[: len(source)], features[len(source) :]
 
 

@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -16,6 +17,7 @@ from pipelines.measure import CommandError, Measurement, measure
 from pipelines.plain import read_table
 from pipelines.tasks import SUITES, Task
 from tfr_dist import TFR
+from tfr_dist.baselines import TCA
 
 DEFAULT_OPTIONS = ("--workers", "2")
 DENSE_OPTIONS = ("--solver", "dense", *DEFAULT_OPTIONS)
@@ -86,18 +88,22 @@ def compare_with_skada(task: Task, repeats: int) -> None:
         estimator_type().fit(rows, labels, sample_domain=domain)
         return perf_counter() - start
 
-    turns = [(seconds_to_fit(TransferComponentAnalysisAdapter), seconds_to_fit(TFR)) for _ in range(repeats)]
-    skada_seconds, tfr_seconds = np.median(turns, axis=0)
+    # skada's defaults are a Gaussian kernel and as many components as features.
+    same_work = partial(TCA, kernel="gaussian", n_components=rows.shape[1])
+    makers: dict[str, Callable] = {
+        "skada's `TransferComponentAnalysisAdapter()`": TransferComponentAnalysisAdapter,
+        "`TFR()`": TFR,
+        f'`TCA(kernel="gaussian", n_components={rows.shape[1]})`': same_work,
+        "`TCA()`": TCA,
+    }
+    medians = np.median([list(map(seconds_to_fit, makers.values())) for _ in range(repeats)], axis=0)
     print_header(
         f"`fit` on {len(rows):,} generated rows of {rows.shape[1]} features",
         f"seconds, median of {repeats}",
         "times faster than skada",
     )
-    for name, seconds in (
-        ("skada's `TransferComponentAnalysisAdapter()`", skada_seconds),
-        ("`TFR()`", tfr_seconds),
-    ):
-        print_row(name, f"{seconds:.2f}", f"{skada_seconds / seconds:.1f}")
+    for name, seconds in zip(makers, medians, strict=True):
+        print_row(name, f"{seconds:.2f}", f"{medians[0] / seconds:.1f}")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

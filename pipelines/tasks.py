@@ -73,12 +73,12 @@ class Task:
         """
         folder.mkdir(parents=True, exist_ok=True)
         return (
-            _write_side(folder / "source", self.source, self.source_labels),
-            _write_side(folder / "target", self.target, self.target_labels, self.labelled is None),
+            write_rows(folder / "source", self.source, self.source_labels),
+            write_rows(folder / "target", self.target, self.target_labels, self.labelled is None),
         )
 
 
-def _write_side(stem: Path, rows: Rows, labels: np.ndarray, with_labels: bool = True) -> Path:
+def write_rows(stem: Path, rows: Rows, labels: np.ndarray, with_labels: bool = True) -> Path:
     if isinstance(rows, list):
         path = stem.with_suffix(".csv")
         table = pd.DataFrame({"text": rows, "label": labels} if with_labels else {"text": rows})

@@ -23,6 +23,14 @@ def stack_rows(parts: Sequence[Matrix]) -> Matrix:
     return np.concatenate(parts)
 
 
+def stack_columns(parts: Sequence[Matrix]) -> Matrix:
+    if len(parts) == 1:
+        return parts[0]
+    if any(sparse.issparse(part) for part in parts):
+        return sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
+    return np.hstack(parts)
+
+
 def to_dense(matrix: Matrix) -> Array:
     return matrix.toarray() if sparse.issparse(matrix) else np.asarray(matrix)
 

@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from tfr_dist.baselines import NoAdaptation, SourceMKL
+from tfr_dist.baselines import CDML, IGML, JDA, SSTCA, TCA, NoAdaptation, SourceMKL, SubspaceAlignment, TrFLDA
 from tfr_dist.errors import InputError, require_choice
 from tfr_dist.estimator.adapter import DomainAdapter
 from tfr_dist.estimator.saving import STORED_TYPES
@@ -20,6 +20,13 @@ METHODS: dict[str, tuple[type[DomainAdapter], dict[str, Any]]] = {
     "paper-avg": (PaperTFR, {"learn_weights": False}),
     "none": (NoAdaptation, {}),
     "mkl": (SourceMKL, {}),
+    "tca": (TCA, {}),
+    "sstca": (SSTCA, {}),
+    "jda": (JDA, {}),
+    "cdml": (CDML, {}),
+    "igml": (IGML, {}),
+    "trflda": (TrFLDA, {}),
+    "sa": (SubspaceAlignment, {}),
 }
 
 

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from tests.fixtures.problems import blobs, documents
 from tfr_dist import TFR, InputError, PaperTFR, ResourceError, TFRWarning
-from tfr_dist.baselines import SourceMKL
+from tfr_dist.baselines import SourceMKL, SubspaceAlignment
 from tfr_dist.blocks.plan import Resources
 
 NUMBERS, TEXT = blobs(), documents()
@@ -35,7 +35,8 @@ def test_shuffling_the_domains_together_changes_nothing(new_model, on_numbers):
     model = new_model()
     features = model.fit_transform(X, y, sample_domain=domain)
     assert_same_answers(model, on_numbers, X)
-    assert_allclose(features[::-1], model.transform(X[::-1]), atol=1e-6)
+    told = {"sample_domain": domain[::-1]} if isinstance(model, SubspaceAlignment) else {}
+    assert_allclose(features[::-1], model.transform(X[::-1], **told), atol=1e-6)
 
 
 def test_y_of_target_rows_is_never_read(new_model, on_numbers):

@@ -37,7 +37,7 @@ def test_a_loaded_model_has_the_same_settings_attributes_and_answers(on_numbers,
         loaded = reopened(model, tmp_path)
         assert type(loaded) is type(model)
         assert not hasattr(loaded, "to_check_")
-        apart = {"predictor_": None, "to_check_": None}
+        apart = {"predictor_": None, "to_check_": None, "source_map_": None}
         assert_equal(vars(loaded) | apart, vars(model) | apart)
         assert_array_equal(loaded.predict(rows), model.predict(rows), strict=True)
         assert_allclose(loaded.transform(rows), model.transform(rows), atol=1e-8)

@@ -15,9 +15,9 @@ def test_every_person_gets_the_same_number_of_training_images():
 def test_the_embedding_recognises_people_that_the_source_lacks():
     generator = np.random.default_rng(0)
     source, target = generator.normal(size=(2, 20, 128))[:, PEOPLE] + generator.normal(0, 0.1, (2, 120, 128))
-    training = faces.choose_training_images(PEOPLE, 2, seed=0)
+    split = faces.split_faces("strangers", (source, PEOPLE), (target, PEOPLE + 100), 2, seed=0)
 
-    trial = faces.run_trial((source, PEOPLE), (target, PEOPLE + 100), training, {})
+    plain, adapted = faces.accuracies(split, {})
 
-    assert trial.plain == 100
-    assert trial.adapted > 90
+    assert plain == 100
+    assert adapted > 90

@@ -1,6 +1,13 @@
-"""Methods to compare TFR with."""
+"""Methods to compare TFR with. All take `views`, `store`, `block_rows` and `random_state` as it does."""
 
+from tfr_dist.baselines.cdml import CDML
+from tfr_dist.baselines.igml import IGML
+from tfr_dist.baselines.jda import JDA
 from tfr_dist.baselines.source_mkl import SourceMKL
+from tfr_dist.baselines.sstca import SSTCA
+from tfr_dist.baselines.subspace_alignment import SubspaceAlignment
+from tfr_dist.baselines.tca import TCA
+from tfr_dist.baselines.trflda import TrFLDA
 from tfr_dist.baselines.unadapted import NoAdaptation
 
-__all__ = ["NoAdaptation", "SourceMKL"]
+__all__ = ["CDML", "IGML", "JDA", "SSTCA", "TCA", "NoAdaptation", "SourceMKL", "SubspaceAlignment", "TrFLDA"]

@@ -100,10 +100,7 @@ class SourceMKL(DomainAdapter):
 
 
 def _source_rows(features: Features) -> Views:
-    rows = np.arange(features.layout.n_source)
-    return {
-        name: view.take(features.workspace, rows).astype(np.float64) for name, view in features.views.items()
-    }
+    return features.take(np.arange(features.layout.n_source))
 
 
 def _apply(views: Mapping[str, ShardedMatrix], shard: int, store: BlockStore, machine: FeatureMap) -> Array:

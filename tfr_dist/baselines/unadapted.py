@@ -11,6 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import LinearSVC
 
 from tfr_dist.arrays import Array
+from tfr_dist.baselines.projecting import Table
 from tfr_dist.blocks.features import Features
 from tfr_dist.blocks.linear import product
 from tfr_dist.blocks.plan import Plan, Resources, plan_landmarks
@@ -18,7 +19,6 @@ from tfr_dist.errors import require_number
 from tfr_dist.estimator.adapter import DomainAdapter, Learned
 from tfr_dist.inputs.domains import TrainingData
 from tfr_dist.inputs.vectorising import shape_of
-from tfr_dist.kernels.definitions import Linear
 from tfr_dist.kernels.maps import FeatureMap, LinearTerm
 from tfr_dist.numerics.readouts import LargestScore
 from tfr_dist.views import View
@@ -40,6 +40,8 @@ class NoAdaptation(DomainAdapter):
     The probabilities are a softmax of the margins, and are not calibrated.
     """
 
+    C: float
+
     def __init__(
         self,
         *,
@@ -49,11 +51,7 @@ class NoAdaptation(DomainAdapter):
         block_rows: int | None = None,
         random_state: int | None = 0,
     ) -> None:
-        self.C = C
-        self.views = views
-        self.store = store
-        self.block_rows = block_rows
-        self.random_state = random_state
+        self._keep_settings(locals())
 
     def _check_settings(self) -> None:
         super()._check_settings()
@@ -79,12 +77,9 @@ def source_svm(features: Features, labels: Array, penalty: float = 1.0) -> Featu
     rows = features.sample(np.arange(len(labels)), MOST_SOURCE_ROWS)
     # A sample could miss a rare class.
     rows = np.union1d(rows, np.unique(labels, return_index=True)[1])
-    parts = [matrix.take(features.workspace, rows) for matrix in features.views.values()]
-    if any(map(sparse.issparse, parts)):
-        source = sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
+    table = Table(features.take(rows), labels[rows])
+    if sparse.issparse(source := table.rows):
         source.indices, source.indptr = source.indices.astype(np.int32), source.indptr.astype(np.int32)
-    else:
-        source = np.hstack(parts)
     # The solver's path follows the order of the rows, which must not be the file's.
     order = np.argsort(features.ranks[rows])
     with warnings.catch_warnings():
@@ -92,9 +87,7 @@ def source_svm(features: Features, labels: Array, penalty: float = 1.0) -> Featu
         warnings.filterwarnings("ignore", "The number of unique classes")
         svm = LinearSVC(C=penalty, random_state=0).fit(source[order], labels[rows[order]])
     to_classes = np.array([[-0.5, 0.5]]) if len(svm.classes_) == 2 else np.eye(len(svm.classes_))
-    weights = np.split(svm.coef_.T @ to_classes, np.cumsum([part.shape[1] for part in parts])[:-1])
-    terms = (LinearTerm(Linear(view=view), own) for view, own in zip(features.views, weights, strict=True))
-    return FeatureMap(tuple(terms), svm.intercept_ @ to_classes)
+    return replace(table.linear_map(svm.coef_.T @ to_classes), offset=svm.intercept_ @ to_classes)
 
 
 def class_scores(svm: FeatureMap, features: Features, shards: range) -> Array:

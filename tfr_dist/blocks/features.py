@@ -7,7 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 from scipy import sparse
 
-from tfr_dist.arrays import Array, squared_norms
+from tfr_dist.arrays import Array, Matrix, squared_norms
 from tfr_dist.blocks.shards import Layout, ShardedMatrix, given_rows
 from tfr_dist.errors import InputError
 from tfr_dist.execution.workspace import Workspace
@@ -77,6 +77,10 @@ class Features:
     def sample(self, rows: Array, count: int) -> Array:
         """Up to `count` of `rows`, in ascending order."""
         return np.sort(rows[np.argsort(self.ranks[rows])[:count]])
+
+    def take(self, rows: Array) -> dict[str, Matrix]:
+        """Some rows, in ascending order, on the driver and in float64."""
+        return {name: view.take(self.workspace, rows).astype(np.float64) for name, view in self.views.items()}
 
     def subset(self, rows: Array, block_rows: int) -> "Features":
         """Some rows, in ascending order, as a small problem for the driver alone."""

@@ -36,7 +36,11 @@ SETTING_FLAGS = (
 @click.option("--out", metavar="RUN", help="A new folder for the results.  [required]")
 @view_options
 @click.option(
-    "--method", default="tfr", show_default=True, metavar="NAME", help="tfr, paper, paper-avg, mkl or none."
+    "--method",
+    default="tfr",
+    show_default=True,
+    metavar="NAME",
+    help="Or paper, paper-avg, none, mkl, tca, sstca, jda, cdml, igml, trflda, sa.",
 )
 @click.option(
     "--target-prior", callback=parse_prior, metavar="SHARES", help="Known shares: a=0.2,b=0.8, or source."

@@ -8,6 +8,7 @@ import numpy as np
 from tfr_dist.arrays import Array
 from tfr_dist.errors import InputError
 from tfr_dist.kernels.definitions import Base, Custom, Kernel, paper_kernels
+from tfr_dist.kernels.measures import Views, view_rows
 
 
 def bind_kernels(given: object, views: Sequence[str], *, relative: bool = True) -> tuple[Kernel, ...]:
@@ -53,3 +54,12 @@ def group_by_base(kernels: Sequence[Kernel], chosen: Iterable[int] | None = None
 def require_finite(kernel: Kernel, values: Array | float) -> None:
     if not np.isfinite(values).all():
         raise InputError(f"The kernel {kernel.name} has values that are NaN or too large. Scale the data.")
+
+
+def require_columns(kernels: Sequence[Kernel], views: Views) -> None:
+    for kernel in kernels:
+        if kernel.columns and max(kernel.columns) >= (width := view_rows(views, kernel.view).shape[1]):
+            raise InputError(
+                f"The kernel {kernel.name} asks for column {max(kernel.columns)}, but there are only "
+                f"{width}, counted from 0."
+            )

@@ -98,7 +98,14 @@ class MixtureTerm:
 class FeatureMap:
     terms: tuple[LinearTerm | KernelTerm | MixtureTerm, ...]
     offset: Array
+    unit_rows: bool = False
 
     def apply(self, views: Mapping[str, Matrix]) -> Array:
         count = next(iter(views.values())).shape[0]
-        return sum((term.apply(views) for term in self.terms), np.tile(self.offset, (count, 1)))
+        features = sum((term.apply(views) for term in self.terms), np.tile(self.offset, (count, 1)))
+        return unit_length(features) if self.unit_rows else features
+
+
+def unit_length(rows: Array) -> Array:
+    lengths = np.linalg.norm(rows, axis=1, keepdims=True)
+    return rows / np.where(lengths > 0, lengths, 1)

@@ -6,9 +6,9 @@ import numpy as np
 
 from tfr_dist.arrays import Array
 from tfr_dist.errors import InputError
-from tfr_dist.kernels.binding import require_finite
+from tfr_dist.kernels.binding import require_columns, require_finite
 from tfr_dist.kernels.definitions import Kernel
-from tfr_dist.kernels.measures import Own, Views, view_rows
+from tfr_dist.kernels.measures import Own, Views
 from tfr_dist.kernels.sets import KernelSet
 from tfr_dist.mkl.banks import PairBlock
 
@@ -31,7 +31,7 @@ def unit_trace_scales(traces: Array) -> Array:
 
 class ComputedKernels:
     def __init__(self, kernels: Sequence[Kernel], views: Views, unit_trace: bool) -> None:
-        _require_columns(kernels, views)
+        require_columns(kernels, views)
         self.kernels = KernelSet(kernels)
         self.rows = self.kernels.select(views)
         self.kernels.adopt_scale(self.rows)
@@ -126,12 +126,3 @@ def _require_gram(gram: Array, name: str) -> None:
     diagonal = np.diagonal(gram)
     if diagonal.min() < -ASYMMETRY * largest or diagonal.max() < (1 - ASYMMETRY) * largest:
         raise InputError(f"{name} is not positive semi-definite. Does it hold distances, not similarities?")
-
-
-def _require_columns(kernels: Sequence[Kernel], views: Views) -> None:
-    for kernel in kernels:
-        if kernel.columns and max(kernel.columns) >= (width := view_rows(views, kernel.view).shape[1]):
-            raise InputError(
-                f"The kernel {kernel.name} asks for column {max(kernel.columns)}, but there are only "
-                f"{width}, counted from 0."
-            )

@@ -47,6 +47,14 @@ def unpack_candidates(packed: Array, ranks: Array) -> Neighbours:
     return Neighbours(np.argsort(ranks)[packed.astype(np.uint32)], distances.astype(np.float64))
 
 
+def nearest_in(distances: Array, count: int) -> Neighbours:
+    """From the squared distances among all the rows. It overwrites their diagonal."""
+    np.fill_diagonal(distances, np.inf)
+    count = min(count, len(distances))
+    indices = np.argpartition(distances, range(count), axis=1)[:, :count]
+    return Neighbours(indices, np.take_along_axis(distances, indices, axis=1))
+
+
 def adjacency(neighbours: Neighbours, squared_width: float | None = None) -> Matrix:
     """Gaussian edge weights, symmetrised by maximum. The width defaults to the edges' own mean."""
     size, found = len(neighbours.indices), neighbours.found
@@ -64,6 +72,14 @@ def normalised_laplacian(weights: Matrix) -> Matrix:
     linked = degrees > 0
     scale = sparse.diags_array(linked / np.sqrt(np.where(linked, degrees, 1)))
     return sparse.diags_array(linked.astype(float)) - scale @ weights @ scale
+
+
+def same_class_laplacian(distances: Array, labels: Array, width: float) -> Array:
+    """Normalised and dense, with Gaussian edges between all the rows of a class."""
+    edges = np.exp(distances / (-2 * width**2))
+    edges *= labels[:, None] == labels
+    np.fill_diagonal(edges, 0)
+    return np.asarray(normalised_laplacian(sparse.csr_array(edges)).toarray())
 
 
 def homophily(own_labels: Array, neighbours: Neighbours, labels: Array) -> float:

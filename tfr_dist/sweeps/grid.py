@@ -35,6 +35,7 @@ class Grid:
     tasks: tuple[Task, ...]
     candidates: tuple[Candidate, ...]
     criterion: str
+    nearest: str | None = None  # whose rows also label the test rows, by 1-NN on the features
 
 
 @dataclass(frozen=True)

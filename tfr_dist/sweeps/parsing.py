@@ -35,7 +35,9 @@ def read_grid(file: "str | os.PathLike[str]") -> Grid:
 
 def parse_grid(content: Mapping[str, Any], folder: str = "") -> Grid:
     """Relative paths start at `folder`."""
-    require_known(content, ("tasks", "methods", "columns", "seeds", "criterion"), "The sweep", "key")
+    require_known(
+        content, ("tasks", "methods", "columns", "seeds", "criterion", "nearest"), "The sweep", "key"
+    )
     columns = _table(content.get("columns", {}), "[columns]")
     require_known(columns, COLUMN_KEYS, "[columns]", "key")
     tasks = [
@@ -64,7 +66,11 @@ def parse_grid(content: Mapping[str, Any], folder: str = "") -> Grid:
         for settings in _combinations(method, tables)
         for seed in seeds
     )
-    return Grid(tuple(tasks), tuple(candidates), criterion)
+    if (nearest := content.get("nearest")) is not None:
+        require_choice("nearest", nearest, ("source", "target"))
+        if not all("test" in task.files for task in tasks):
+            raise InputError("nearest scores the test rows, so every task needs a test file.")
+    return Grid(tuple(tasks), tuple(candidates), criterion, nearest)
 
 
 def require_known(given: Iterable[str], known: Collection[str], where: str, noun: str) -> None:

@@ -12,7 +12,7 @@ from tfr_dist.sweeps.tasks import ReadTask
 from tfr_dist.sweeps.trials import Result
 
 RESULTS = "results.csv"
-SCORES = ("validation_accuracy", "target_accuracy", "test_accuracy")
+SCORES = ("validation_accuracy", "target_accuracy", "nearest_accuracy", "test_accuracy")
 MEASURES = (*CRITERIA, "largest_share", "seconds")
 
 

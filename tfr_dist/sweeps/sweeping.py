@@ -54,7 +54,7 @@ class SweepRun:
         job, grid, folder, stopwatch = self.job, self.job.grid, self.folder, Stopwatch(progress)
         with folder.scratch(job.store, job.keep_blocks) as store:
             workspace = Workspace.on(store, stopwatch)
-            tasks = [task.read(workspace) for task in self.tasks]
+            tasks = [task.read(workspace, grid.nearest) for task in self.tasks]
             identity = fingerprint([task.fingerprint for task in tasks], grid.candidates)
             folder.confirm(identity, {})
             results = self._run_trials(workspace, tasks, Journal(folder.location / TRIALS, identity))

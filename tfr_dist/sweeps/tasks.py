@@ -18,7 +18,6 @@ from tfr_dist.execution.workspace import Workspace
 from tfr_dist.inputs.columns import bind_columns, request_for
 from tfr_dist.inputs.domains import Domain, TrainingData
 from tfr_dist.inputs.rows import Rows
-from tfr_dist.runs.answering import answer
 from tfr_dist.runs.reading import TaskFiles, shared_rows
 from tfr_dist.storage.blocks import BlockStore
 from tfr_dist.storage.records import fingerprint
@@ -40,10 +39,8 @@ class HeldOut:
         batches = [batch for piece in domain.rows.pieces for batch in piece.batches(request)]
         return cls(replace(domain.rows, pieces=()), domain.keys, batches)
 
-    def probabilities(self, predictor: Predictor) -> Array:
-        return np.concatenate(
-            [answer("predict_proba", self.keys, self.rows, predictor, batch).values for batch in self.batches]
-        )
+    def features(self, predictor: Predictor) -> Array:
+        return np.concatenate([predictor.embed(batch, self.keys, self.rows)[0] for batch in self.batches])
 
 
 @dataclass(frozen=True)
@@ -53,19 +50,28 @@ class Problem:
     store: BlockStore
     data: TrainingData
     held_out: dict[str, HeldOut]
+    nearest: str | None = None
 
 
 @dataclass(frozen=True)
 class Truth:
     rows: Array  # a mask of those with a label
     classes: Array  # for each of them its class's position; -1 if the source lacks the class
+    of_neighbours: Array | None = None  # where a prediction is a row, each row's class
 
     @classmethod
     def of(cls, labels: Array, classes: Array) -> Self:
         rows = ~pd.isna(labels)
         return cls(rows, pd.Index([str(name) for name in classes]).get_indexer(labels[rows]))
 
+    @classmethod
+    def among(cls, labels: Array, neighbours: Array) -> Self:
+        """The neighbours' labels need not be the source's classes."""
+        rows, codes = ~pd.isna(labels), pd.factorize(np.r_[labels, neighbours.astype(object)])[0]
+        return cls(rows, codes[: len(labels)][rows], codes[len(labels) :])
+
     def accuracy(self, predicted: Array) -> float:
+        predicted = predicted if self.of_neighbours is None else self.of_neighbours[predicted]
         return float(np.mean(predicted[self.rows] == self.classes))
 
 
@@ -93,7 +99,7 @@ class ReadTask:
         return [
             f"{self.name}: {role} rows whose label is no class of the source: {count:,}. They count as wrong."
             for role, truth in self.truths.items()
-            if (count := int((truth.classes < 0).sum()))
+            if "nearest" not in self.truths and (count := int((truth.classes < 0).sum()))
         ]
 
 
@@ -120,7 +126,7 @@ class OpenTask:
             held_out["validation"].require(files.source_label, "the task's label key")
         return cls(task.name, files, held_out, task.folds)
 
-    def read(self, workspace: Workspace) -> ReadTask:
+    def read(self, workspace: Workspace, nearest: str | None) -> ReadTask:
         files, data = self.files, self.files.read(workspace)
         ids, labels = {"target": files.target_ids(data)}, {"target": files.target_labels(data)}
         held_out, contents = {}, []
@@ -149,8 +155,15 @@ class OpenTask:
                 f"No row of {self.held_out['validation'].location} is labelled with a class of the source, "
                 "so it cannot choose a model. Label some, or leave validation out."
             )
-        problem = Problem(workspace.store, data, held_out)
-        identity = fingerprint(self.name, data.fingerprint(), contents, self.folds)
+        problem = Problem(workspace.store, data, held_out, nearest)
+        identity = fingerprint(self.name, data.fingerprint(), contents, self.folds, nearest)
+        if nearest:
+            known = labels["target"] if nearest == "target" else data.classes[data.labels]
+            if known is None or labels["test"] is None:
+                raise InputError(
+                    f"{self.name}: nearest needs a label column in the {nearest} and the test files."
+                )
+            truths["nearest"] = Truth.among(labels["test"], known)
         if not self.folds:
             return ReadTask(self.name, problem, identity, ids, truths)
         truths = {"validation": Truth(np.ones(len(data.labels), bool), data.labels), **truths}

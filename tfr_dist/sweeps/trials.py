@@ -7,6 +7,7 @@ from time import perf_counter
 
 import numpy as np
 from scipy.stats import entropy
+from sklearn.metrics import pairwise_distances_argmin
 
 from tfr_dist.arrays import Array
 from tfr_dist.blocks.plan import Plan, Resources
@@ -51,6 +52,7 @@ class Result:
 class Fitted:
     model: DomainAdapter
     probabilities: dict[str, Array]  # by role
+    nearest: Array | None = None  # for each test row, the nearest row of the domain that was asked for
 
 
 def plan_trial(candidate: Candidate, data: TrainingData, resources: Resources) -> Plan:
@@ -66,8 +68,14 @@ def plan_trial(candidate: Candidate, data: TrainingData, resources: Resources) -
 def fit_candidate(problem: Problem, candidate: Candidate, plan: Plan) -> Fitted:
     model = model_for(candidate, problem.data.views)
     outcome = model._fit_data(Workspace(problem.store, Threads(1)).cached(), problem.data, plan)
-    held_out = {role: rows.probabilities(model.predictor_) for role, rows in problem.held_out.items()}
-    return Fitted(model, {"target": outcome.target_probabilities, **held_out})
+    features = {role: rows.features(model.predictor_) for role, rows in problem.held_out.items()}
+    held_out = {role: model.predictor_.answer("predict_proba", own) for role, own in features.items()}
+    fitted = Fitted(model, {"target": outcome.target_probabilities, **held_out})
+    if problem.nearest is None:
+        return fitted
+    source, target = np.split(outcome.embedding, [len(problem.data.source)])
+    known = source if problem.nearest == "source" else target
+    return replace(fitted, nearest=pairwise_distances_argmin(features["test"], known))
 
 
 def run_trial(problem: Problem, candidate: Candidate, plan: Plan) -> Result:
@@ -83,4 +91,6 @@ def run_trial(problem: Problem, candidate: Candidate, plan: Plan) -> Result:
     if history := getattr(fitted.model, "history_", None):
         measures["objective"] = float(history[-1]["objective"])
     predicted = {role: own.argmax(axis=1).astype(np.int16) for role, own in fitted.probabilities.items()}
+    if fitted.nearest is not None:
+        predicted["nearest"] = fitted.nearest
     return Result(plan, predicted, measures)

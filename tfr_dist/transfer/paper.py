@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from tfr_dist.arrays import Array
 from tfr_dist.blocks.features import Features
@@ -19,7 +18,7 @@ from tfr_dist.kernels.binding import bind_kernels, group_by_base
 from tfr_dist.kernels.definitions import Base
 from tfr_dist.kernels.maps import FeatureMap
 from tfr_dist.kernels.pairs import squared_distances
-from tfr_dist.numerics.graphs import Neighbours, adjacency, normalised_laplacian
+from tfr_dist.numerics.graphs import Neighbours, adjacency, normalised_laplacian, same_class_laplacian
 from tfr_dist.numerics.readouts import NearestRow
 from tfr_dist.numerics.simplex import SUFFICIENT_DECREASE, move, reduced_gradient_direction
 from tfr_dist.transfer.paper_objective import PaperObjective, PaperPoint
@@ -143,16 +142,12 @@ class PaperTFR(DomainAdapter):
         features, n_source = tiles.features, len(labels)
         view = next(iter(features.views))
         rows = features.matrix(Base(view)).take(features.workspace, np.arange(n_source))
-        same_class = np.exp(squared_distances(rows, rows, np.float64) / (-2 * self.edge_width**2))
-        same_class *= labels[:, None] == labels
-        np.fill_diagonal(same_class, 0)
+        source = same_class_laplacian(squared_distances(rows, rows, np.float64), labels, self.edge_width)
         lists = tiles.neighbours[view].nearest(self.n_neighbors)
         nearest = adjacency(
             Neighbours(lists.indices[n_source:] - n_source, lists.distances[n_source:]), self.edge_width**2
         )
-        return normalised_laplacian(sparse.csr_array(same_class)).toarray(), normalised_laplacian(
-            nearest
-        ).toarray()
+        return source, normalised_laplacian(nearest).toarray()
 
     def _step(self, tiles: Tiles, point: PaperPoint, weights: Array) -> Array | None:
         """Equation 16 with a line search on F(., A*), since J is flat. None once d would barely move."""

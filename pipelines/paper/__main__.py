@@ -1,0 +1,66 @@
+"""Run the TFR paper's experiments as sweeps. The defaults are the paper's ten repeats and its grids."""
+
+import argparse
+import sys
+import warnings
+from functools import partial
+from pathlib import Path
+
+from pipelines.datasets import MissingDataError
+from pipelines.faces import face_splits
+from pipelines.paper import figure, text
+from pipelines.paper.grids import GRIDS, PAPER_POINTS
+from pipelines.paper.sweeping import Experiment
+from tfr_dist import TFRError, TFRWarning
+from tfr_dist.execution.cluster import connect
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m pipelines.paper", description=__doc__)
+    parser.add_argument("experiment", choices=["table", "faces", "convergence"])
+    parser.add_argument(
+        "--out", type=Path, required=True, help="a folder for the runs, which resume, and plots"
+    )
+    parser.add_argument("--repeats", type=int, default=10)
+    parser.add_argument(
+        "--points", type=int, default=PAPER_POINTS, help="for each method, its defaults included"
+    )
+    parser.add_argument("--methods", nargs="+", choices=GRIDS)
+    parser.add_argument(
+        "--suites", nargs="+", choices=text.SHARES, default=list(text.SHARES), help="for table"
+    )
+    parser.add_argument("--sizes", type=int, metavar="N", help="for table: only the N smallest target shares")
+    parser.add_argument("--scheduler", help="default: a local cluster")
+    options = parser.parse_args()
+    if min(options.repeats, options.points, 1 if options.sizes is None else options.sizes) < 1:
+        parser.error("--repeats, --points and --sizes must be at least 1")
+    warnings.simplefilter("ignore", TFRWarning)
+    options.out.mkdir(parents=True, exist_ok=True)
+    try:
+        run(options)
+    except (MissingDataError, TFRError) as error:
+        sys.exit(str(error))
+
+
+def run(options: argparse.Namespace) -> None:
+    if options.experiment == "convergence":
+        figure.show_convergence(options.out / "convergence.png")
+        return
+    if options.experiment == "table":
+        splits = partial(text.splits, options.suites, options.sizes)
+        experiment = Experiment(splits, options.methods or text.METHODS, options.points, "source", {})
+    else:
+        fixed = {"tfr": {"embedding": "metric"}}
+        experiment = Experiment(
+            face_splits, options.methods or figure.METHODS, options.points, "target", fixed
+        )
+    with connect(options.scheduler, None):
+        errors = experiment.run(options.out / options.experiment, options.repeats)
+    if options.experiment == "table":
+        text.print_tables(errors)
+    else:
+        figure.show_faces(errors, options.out / "faces.png")
+
+
+if __name__ == "__main__":
+    main()

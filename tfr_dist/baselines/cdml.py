@@ -1,0 +1,83 @@
+"""Cross-Domain Metric Learning (Wang and colleagues, 2014), reconstructed from the TFR paper."""
+
+import os
+from collections.abc import Mapping
+
+import numpy as np
+
+from tfr_dist.arrays import Array
+from tfr_dist.baselines.metrics import inverse_root, reduction
+from tfr_dist.baselines.projecting import Projection, Table
+from tfr_dist.blocks.plan import Shape
+from tfr_dist.errors import require_count, require_number
+from tfr_dist.kernels.maps import FeatureMap
+from tfr_dist.kernels.pairs import squared_distances
+from tfr_dist.numerics.graphs import adjacency, nearest_in, normalised_laplacian, same_class_laplacian
+from tfr_dist.views import View
+
+GRAPH_MATRICES = 7
+# The paper's grid reaches e^100, where float64 would keep nothing of the smooth directions.
+LARGEST_EXPONENT = 20.0
+
+
+class CDML(Projection):
+    """The printed TFR objective with the rows in place of the kernel, which has a closed form.
+
+    Parameters
+    ----------
+    n_components : wider rows are first reduced to this many by an SVD. They are not centred.
+    mmd_weight, diffusion, edge_width, n_neighbors : as for `PaperTFR`.
+    """
+
+    mmd_weight: float
+    diffusion: float
+    edge_width: float
+    n_neighbors: int
+
+    def __init__(
+        self,
+        *,
+        n_components: int = 100,
+        mmd_weight: float = 1.0,
+        diffusion: float = 1.0,
+        edge_width: float = 1.0,
+        n_neighbors: int = 3,
+        views: Mapping[str, View] | None = None,
+        store: "str | os.PathLike[str] | None" = None,
+        block_rows: int | None = None,
+        random_state: int | None = 0,
+    ) -> None:
+        self._keep_settings(locals())
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        require_number("mmd_weight", self.mmd_weight)
+        require_number("diffusion", self.diffusion)
+        require_number("edge_width", self.edge_width, strict=True)
+        require_count("n_neighbors", self.n_neighbors)
+
+    def _square_entries(self, shape: Shape) -> int:
+        return GRAPH_MATRICES * max(shape.n_source, shape.n_target) ** 2
+
+    def _project(self, table: Table) -> tuple[FeatureMap, Array]:
+        axes = reduction(table.rows, self.n_components)
+        rows = table.rows @ axes
+        source, target = np.split(rows, [table.n_source])
+        same_class = same_class_laplacian(
+            squared_distances(source, source, np.float64), table.labels, self.edge_width
+        )
+        factors = [self._roughness(same_class, source)]
+        del same_class
+        neighbours = nearest_in(squared_distances(target, target, np.float64), self.n_neighbors)
+        factors.append(
+            self._roughness(normalised_laplacian(adjacency(neighbours, self.edge_width**2)).toarray(), target)
+        )
+        factors.append(np.sqrt(self.mmd_weight) * table.mean_difference @ rows)
+        feature_map = table.linear_map(axes @ inverse_root(np.vstack(factors)) * np.sqrt(2))
+        return feature_map, feature_map.apply(table.views)
+
+    def _roughness(self, laplacian: Array, rows: Array) -> Array:
+        """F, where F'F = X' expm(sd^2/2 Ln) X."""
+        values, vectors = np.linalg.eigh(laplacian)
+        exponents = np.minimum(self.diffusion**2 / 2 * values, LARGEST_EXPONENT)
+        return np.exp(exponents / 2)[:, None] * (vectors.T @ rows)

@@ -1,0 +1,51 @@
+"""Information Geometry Metric Learning (Wang and Jin, 2009)."""
+
+import os
+from collections.abc import Mapping
+
+import numpy as np
+
+from tfr_dist.arrays import Array
+from tfr_dist.baselines.metrics import class_means, inverse_root, reduction
+from tfr_dist.baselines.projecting import Projection, Table
+from tfr_dist.errors import require_number
+from tfr_dist.kernels.maps import FeatureMap
+from tfr_dist.views import View
+
+
+class IGML(Projection):
+    """The metric whose kernel on the source is nearest the labels' kernel. It does not use the target.
+
+    Parameters
+    ----------
+    n_components : wider rows are first reduced to this many by an SVD of the source. They are not centred.
+    lam : added to the diagonal of the labels' kernel.
+    """
+
+    lam: float
+
+    def __init__(
+        self,
+        *,
+        n_components: int = 100,
+        lam: float = 0.5,
+        views: Mapping[str, View] | None = None,
+        store: "str | os.PathLike[str] | None" = None,
+        block_rows: int | None = None,
+        random_state: int | None = 0,
+    ) -> None:
+        self._keep_settings(locals())
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        require_number("lam", self.lam, strict=True)
+
+    def _project(self, table: Table) -> tuple[FeatureMap, Array]:
+        source = table.rows[: table.n_source]
+        axes = reduction(source, self.n_components)
+        source, sizes = source @ axes, np.bincount(table.labels)[:, None]
+        means = class_means(source, table.labels)
+        between = means * np.sqrt(self.lam * sizes / (self.lam + sizes))
+        root = inverse_root(np.vstack([source - means[table.labels], between]) / np.sqrt(self.lam))
+        feature_map = table.linear_map(axes @ root)
+        return feature_map, feature_map.apply(table.views)

@@ -1,0 +1,121 @@
+"""Transferred Fisher's Linear Discriminant Analysis (Si, Tao and Geng, 2010), reconstructed."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from tfr_dist.arrays import Array
+from tfr_dist.baselines.divergence import Divergence
+from tfr_dist.baselines.kernel_components import centred
+from tfr_dist.baselines.metrics import class_means
+from tfr_dist.baselines.projecting import Projection, Table, skew_signs
+from tfr_dist.blocks.plan import Shape
+from tfr_dist.errors import require_count, require_number
+from tfr_dist.kernels.maps import FeatureMap
+from tfr_dist.numerics.eigen import principal_axes
+from tfr_dist.views import View
+
+RATIO_PASSES = 15
+FIRST_STEP, LAST_STEP = 0.1, 1e-4
+# Under this, the domains are alike to within rounding.
+LEAST_DIVERGENCE = 1e-12
+
+
+class TrFLDA(Projection):
+    """Discriminant directions, moved until the domains' densities along them are alike.
+
+    It gives one feature fewer than there are classes.
+
+    Parameters
+    ----------
+    n_components : the rows are first reduced to at most this many principal components.
+    lam : the weight of the densities' divergence, measured against its value at the start.
+    max_iter : the most gradient steps.
+    """
+
+    lam: float
+    max_iter: int
+
+    def __init__(
+        self,
+        *,
+        n_components: int = 100,
+        lam: float = 0.1,
+        max_iter: int = 50,
+        views: Mapping[str, View] | None = None,
+        store: "str | os.PathLike[str] | None" = None,
+        block_rows: int | None = None,
+        random_state: int | None = 0,
+    ) -> None:
+        self._keep_settings(locals())
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        require_number("lam", self.lam)
+        require_count("max_iter", self.max_iter, least=0)
+
+    def _square_entries(self, shape: Shape) -> int:
+        return 2 * max(shape.n_source, shape.n_target) ** 2
+
+    def _project(self, table: Table) -> tuple[FeatureMap, Array]:
+        n_classes, centre = table.labels.max() + 1, table.rows.mean(axis=0)
+        # More components than this would make the scatter within classes singular.
+        axes = principal_axes(table.rows, min(self.n_components, max(1, table.n_source - n_classes)), centre)
+        source, target = np.split(table.rows @ axes - centre @ axes, [table.n_source])
+        ratio = FisherRatio.of(source, table.labels)
+        if ratio.between.any():
+            axes = axes @ self._descend(ratio, source, target, ratio.minimiser(n_classes - 1))
+        feature_map = table.linear_map(axes * skew_signs(table.rows @ axes), centre)
+        return feature_map, feature_map.apply(table.views)
+
+    def _descend(self, ratio: "FisherRatio", source: Array, target: Array, directions: Array) -> Array:
+        divergence = Divergence.at(source, target, directions)
+        weight = self.lam / max(divergence.evaluate(directions)[0], LEAST_DIVERGENCE)
+
+        def evaluate(point: Array) -> tuple[float, Array]:
+            (first, own), (second, other) = ratio.evaluate(point), divergence.evaluate(point)
+            gradient = own + weight * other
+            return first + weight * second, gradient - point @ (point.T @ gradient)
+
+        (value, gradient), length = evaluate(directions), FIRST_STEP
+        for _ in range(self.max_iter):
+            if length < LAST_STEP or (norm := np.linalg.norm(gradient)) < 1e-9:
+                break
+            trial, triangle = np.linalg.qr(directions - length / norm * gradient)
+            trial *= np.sign(np.diag(triangle))
+            trial_value, trial_gradient = evaluate(trial)
+            if trial_value < value:
+                directions, value, gradient = trial, trial_value, trial_gradient
+            else:
+                length /= 2
+        return directions
+
+
+@dataclass(frozen=True)
+class FisherRatio:
+    """F(W) = tr(W' Sw W) / tr(W' Sb W)"""
+
+    within: Array
+    between: Array
+
+    @classmethod
+    def of(cls, rows: Array, labels: Array) -> "FisherRatio":
+        means = class_means(rows, labels)[labels]
+        return cls((rows - means).T @ (rows - means), centred(means).T @ centred(means))
+
+    def evaluate(self, directions: Array) -> tuple[float, Array]:
+        within, between = self.within @ directions, self.between @ directions
+        spread = max(np.vdot(directions, between), 1e-100)
+        value = float(np.vdot(directions, within) / spread)
+        return value, 2 * (within - value * between) / spread
+
+    def minimiser(self, count: int) -> Array:
+        """Each pass is a Newton step on F's least value."""
+        directions = np.linalg.eigh(-self.between).eigenvectors[:, :count]
+        for _ in range(RATIO_PASSES):
+            directions = np.linalg.eigh(
+                self.within - self.evaluate(directions)[0] * self.between
+            ).eigenvectors[:, :count]
+        return directions
