@@ -110,7 +110,7 @@ def test_a_path_that_cannot_be_written_is_named(path, tmp_path):
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-@pytest.mark.parametrize("name", ["text", "characters", "numeric", "paper", "mkl"])
+@pytest.mark.parametrize("name", ["text", "characters", "numeric", "paper", "mkl", "jda", "sa"])
 def test_files_of_every_format_version_still_open(name, version):
     path = FIXTURES / f"format-{version}/{name}.tfr"
     model, expected = load(path), json.loads(path.with_suffix(".json").read_text(encoding="utf-8"))

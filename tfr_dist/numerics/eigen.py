@@ -36,9 +36,9 @@ def _largest(operator: Operator, size: int, count: int) -> tuple[Array, Array]:
         start = np.random.default_rng(0).standard_normal(size)
         # Many equal eigenvalues can stall it.
         with suppress(ArpackError):
-            return eigsh(linear, count, which="LA", v0=start, tol=1e-10, maxiter=MOST_RESTARTS)  # type: ignore[no-any-return]
+            return eigsh(linear, count, which="LA", v0=start, tol=1e-10, maxiter=MOST_RESTARTS)
     matrix = operator(np.eye(size))
-    return eigh(matrix, subset_by_index=(size - count, size - 1), overwrite_a=True)  # type: ignore[no-any-return]
+    return eigh(matrix, subset_by_index=(size - count, size - 1), overwrite_a=True)
 
 
 def principal_axes(rows: Matrix, count: int, centre: Array | None = None) -> Array:

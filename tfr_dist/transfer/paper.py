@@ -25,7 +25,7 @@ from tfr_dist.transfer.paper_objective import PaperObjective, PaperPoint
 from tfr_dist.views import View
 
 MAX_ROWS = 10_000
-MATRICES_IN_MEMORY = 11
+MATRICES_IN_MEMORY = 12
 # Added to K's diagonal, as a share of its mean: the paper inverts K, and wide Gaussians are singular.
 JITTER = 1e-6
 SMALLEST_MOVE = 1e-3

@@ -11,12 +11,22 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import inv, solve_triangular
 
 from tfr_dist.arrays import Array
 
 # exp(-300) squared is still a normal float64.
 LOWEST_LOG_SCALE = -300.0
+
+
+@dataclass
+class Optimum:
+    """G = T W W' T' at Equation 14's A."""
+
+    whitened: Array  # W
+    factor: Array  # T W
+    value: float  # J
+    coupling: Array | None = None
 
 
 class PaperObjective:
@@ -45,21 +55,37 @@ class PaperObjective:
             [basis @ matrix[rows] for basis, rows in zip(self.bases, self.domains, strict=True)]
         )
 
-    def whitened_root(self, inverse_kernel_t: Array) -> Array:
-        """W, for which G = T W W' T' at Equation 14's A. Without a ridge it does not depend on K."""
+    def optimum(self, inverse_kernel: Array) -> "Optimum":
+        """Without a ridge it does not depend on K, so it is found once."""
         if not self.ridge:
-            return self._root_without_ridge
-        return self._root(self.ridge * (inverse_kernel_t.T @ inverse_kernel_t))
+            return self._optimum_without_ridge
+        inverse_kernel_t = self.rotate(inverse_kernel).T * self.scales
+        return self._optimum(self.ridge * (inverse_kernel_t.T @ inverse_kernel_t))
 
     @cached_property
-    def _root_without_ridge(self) -> Array:
-        return self._root(np.zeros((len(self.shift), len(self.shift))))
+    def _optimum_without_ridge(self) -> "Optimum":
+        return self._optimum(np.zeros((len(self.shift), len(self.shift))))
 
-    def _root(self, system: Array) -> Array:
+    def _optimum(self, system: Array) -> "Optimum":
         system += self.mmd_weight * np.outer(self.shift, self.shift)
         system[np.diag_indices_from(system)] += 1
         lower = np.linalg.cholesky(system)
-        return np.sqrt(2) * solve_triangular(lower, np.eye(len(system)), lower=True, check_finite=False).T
+        whitened = np.sqrt(2) * solve_triangular(lower, np.eye(len(system)), lower=True, check_finite=False).T
+        factor = self.rotate_back(self.scales[:, None] * whitened)
+        return Optimum(whitened, factor, self.value(whitened))
+
+    def coupling(self, optimum: "Optimum") -> Array:
+        """G P"""
+        if optimum.coupling is None:
+            gram, (source, target) = optimum.whitened @ optimum.whitened.T, self.domains
+            # In the eigenbases: identities on the diagonal, G_st G_tt^-1 and G_ts G_ss^-1 beside them.
+            coupling = np.eye(len(gram))
+            for rows, columns in ((source, target), (target, source)):
+                block = np.linalg.solve(gram[columns, columns], gram[columns, rows]).T
+                coupling[rows, columns] = self.scales[rows, None] * (block / self.scales[columns])
+            del gram
+            optimum.coupling = self.rotate_back(self.rotate_back(coupling).T).T
+        return optimum.coupling
 
     def value(self, whitened: Array) -> float:
         """F at G = T W W' T'."""
@@ -76,25 +102,15 @@ class PaperPoint:
     kernel: Array
 
     def __post_init__(self) -> None:
-        objective = self.objective
-        self._inverse_kernel = np.linalg.inv(self.kernel)
-        inverse_kernel_t = objective.rotate(self._inverse_kernel).T * objective.scales
-        self._whitened = objective.whitened_root(inverse_kernel_t)
-        self.root = inverse_kernel_t @ self._whitened  # S
-        self.value = objective.value(self._whitened)  # J
+        self._inverse_kernel = inv(self.kernel, check_finite=False)
+        self._optimum = self.objective.optimum(self._inverse_kernel)
+        self.root = self._inverse_kernel @ self._optimum.factor  # S
+        self.value = self._optimum.value
 
     def gradient_matrix(self) -> Array:
         """(R + R')/2, where Equation 15 is <K_m, R> and R = 2 K^-1 (G B - G P)."""
-        objective, (source, target) = self.objective, self.objective.domains
-        gram = self._whitened @ self._whitened.T
-        # G P in the eigenbases: identities on the diagonal, G_st G_tt^-1 and G_ts G_ss^-1 beside them.
-        coupling = np.eye(len(gram))
-        for rows, columns in ((source, target), (target, source)):
-            block = np.linalg.solve(gram[columns, columns], gram[columns, rows]).T
-            coupling[rows, columns] = objective.scales[rows, None] * (block / objective.scales[columns])
-        del gram
-        coupling = objective.rotate_back(objective.rotate_back(coupling).T).T
-        matrix = 2 * self._inverse_kernel - self._inverse_kernel @ coupling
+        objective = self.objective
+        matrix = 2 * self._inverse_kernel - self._inverse_kernel @ objective.coupling(self._optimum)
         if objective.ridge:  # G B = 2 I - ridge G K^-2
             matrix -= objective.ridge * (self.root @ (self.root.T @ self._inverse_kernel))
         return matrix + matrix.T
@@ -105,6 +121,6 @@ class PaperPoint:
 
         def value(length: float) -> float:
             with np.errstate(over="ignore", invalid="ignore"):
-                return self.objective.value(self._whitened + length * change)
+                return self.objective.value(self._optimum.whitened + length * change)
 
         return value
