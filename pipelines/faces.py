@@ -49,20 +49,19 @@ def face_splits(seed: int) -> Iterator[Split]:
             yield split_faces(f"{source} > {target}", faces[source], faces[target], count, seed)
 
 
-def accuracies(split: Split, settings: Mapping[str, Any]) -> tuple[float, float]:
-    """Of 1-NN from the target's training images: on the rows, and on TFR's features."""
+def accuracies(split: Split, settings: Mapping[str, Any]) -> list[float]:
+    """Of 1-NN from the target's training images: on the rows, on their directions, and on TFR's features."""
     task = split.task
     embed = (
         TFR(**{"embedding": "metric", **settings}).fit(task.source, task.source_labels, task.target).transform
     )
-    return 100 - split.plain_error("target"), 100 - split.error(
-        embed(task.target), task.target_labels, embed(split.test)
-    )
+    maps = np.asarray, normalize, embed
+    return [100 - split.error(own(task.target), task.target_labels, own(split.test)) for own in maps]
 
 
 def print_faces_table(settings: Mapping[str, Any]) -> None:
-    print_header(f"`faces`, mean of {len(SEEDS)} splits", "1-NN", "TFR, then 1-NN", "difference")
+    print_header(f"`faces`, mean of {len(SEEDS)} splits", "1-NN", "1-NN by cosine", "TFR, then 1-NN")
     for splits in zip(*map(face_splits, SEEDS), strict=True):
-        plain, adapted = np.mean([accuracies(split, settings) for split in splits], axis=0)
+        means = np.mean([accuracies(split, settings) for split in splits], axis=0)
         name = f"{splits[0].task.name}, {splits[0].size} images a person"
-        print_row(name, f"{plain:.1f}", f"{adapted:.1f}", f"{adapted - plain:+.1f}")
+        print_row(name, *(f"{mean:.1f}" for mean in means))

@@ -155,7 +155,8 @@ class Problem:
         values, vectors = np.linalg.eigh(K @ A @ K)
         constant = np.abs(vectors.sum(axis=0)).argmax()
         kept = [at for at in np.argsort(-values) if at != constant][:n_components]
-        return self.new_row_kernel(weights, new) @ A @ K @ vectors[:, kept] / np.sqrt(values[kept])
+        features = self.new_row_kernel(weights, new) @ A @ K @ vectors[:, kept] / np.sqrt(values[kept])
+        return features / np.linalg.norm(features, axis=1, keepdims=True)
 
 
 def reduced_gradient(weights, gradient):

@@ -17,7 +17,14 @@ def test_the_embedding_recognises_people_that_the_source_lacks():
     source, target = generator.normal(size=(2, 20, 128))[:, PEOPLE] + generator.normal(0, 0.1, (2, 120, 128))
     split = faces.split_faces("strangers", (source, PEOPLE), (target, PEOPLE + 100), 2, seed=0)
 
-    plain, adapted = faces.accuracies(split, {})
+    plain, _, adapted = faces.accuracies(split, {})
 
     assert plain == 100
     assert adapted > 90
+
+
+def test_the_embedding_beats_plain_nearest_neighbours_at_each_size(data_dir):
+    scores = np.mean(
+        [[faces.accuracies(split, {}) for split in faces.face_splits(seed)] for seed in range(3)], axis=0
+    )
+    assert (scores[:, 2] >= scores[:, 0]).all()

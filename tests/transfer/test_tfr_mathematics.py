@@ -137,7 +137,7 @@ def assert_same_but_for_signs(found, expected, share):
 @pytest.mark.parametrize(("exact_rows", "share"), [(2000, 1e-3), (0, 1e-2)], ids=["exact", "subspace"])
 def test_metric_embedding_follows_its_formula(exact_rows, share, monkeypatch):
     monkeypatch.setattr(metric, "EXACT_ROWS", exact_rows)
-    model, rows = fit(embedding="metric", n_components=5), np.vstack([ROWS, NEW])
+    model, rows = fit(*paper_kernels(), embedding="metric", n_components=5), np.vstack([ROWS, NEW])
     expected = PLAIN.metric_embedding(model.kernel_weights_, 5, rows)
     assert_same_but_for_signs(model.transform(rows), expected, share)
     assert_array_equal(model.predict(rows), oracle.nearest_label(expected, expected[: len(LABELS)], LABELS))

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ from tfr_dist.estimator.adapter import DomainAdapter, Learned
 from tfr_dist.inputs.domains import TrainingData
 from tfr_dist.inputs.vectorising import shape_of
 from tfr_dist.kernels.binding import bind_kernels, group_by_base
+from tfr_dist.kernels.definitions import Kernel, Linear
+from tfr_dist.kernels.maps import unit_length
 from tfr_dist.numerics.operators import DenseKernel, KernelBank
 from tfr_dist.numerics.readouts import LargestScore, NearestRow
 from tfr_dist.numerics.simplex import STEPS
@@ -54,7 +57,8 @@ class TFR(DomainAdapter):
     learn_weights : False keeps equal kernel weights.
     step : "newton" or "reduced-gradient".
     solver : "auto", "dense" or "iterative".
-    embedding : "scores" gives one feature a class. "metric" gives `n_components` (100) and predicts by 1-NN.
+    embedding : "scores" gives one feature a class. "metric" gives `n_components` (100) of unit length,
+        predicts by 1-NN, and by default uses the linear kernel alone.
     views : names mapped to views; by default words for text, and the numbers themselves otherwise.
     store : a folder or URL that keeps the blocks; by default a temporary folder.
     block_rows : rows in a block. It changes speed and memory, not the answer.
@@ -147,17 +151,22 @@ class TFR(DomainAdapter):
         solver = "dense" if self.embedding == "metric" and self.solver == "auto" else self.solver
         return Choices(self.form, solver, self.graph, self.n_landmarks, self.block_rows, self.memory)
 
+    def _bound_kernels(self, data: TrainingData) -> tuple[Kernel, ...]:
+        # Weights fitted to the source's classes favour narrow Gaussians, which tell nothing of other classes.
+        given = Linear() if self.kernels is None and self.embedding == "metric" else self.kernels
+        return bind_kernels(given, list(data.views))
+
     def _plan(self, data: TrainingData, resources: Resources) -> Plan:
         resolve_prior(self.target_prior, data.classes, data.labels)
-        kernels = bind_kernels(self.kernels, list(data.views))
+        kernels = self._bound_kernels(data)
         return self._choices().plan(shape_of(data, len(group_by_base(kernels))), resources, kernels)
 
     def _build_shared(self, features: Features, data: TrainingData, plan: Plan) -> None:
-        self.kernels_ = bind_kernels(self.kernels, list(data.views))
+        self.kernels_ = self._bound_kernels(data)
         self._bank(features, data.labels, plan)
 
     def _learn(self, features: Features, data: TrainingData, plan: Plan) -> Learned:
-        self.kernels_ = bind_kernels(self.kernels, list(data.views))
+        self.kernels_ = self._bound_kernels(data)
         bank, geometry = self._bank(features, data.labels, plan)
         features.workspace.progress.begin("Learning kernel weights")
         checkpoints = Checkpoints(
@@ -272,5 +281,7 @@ class TFR(DomainAdapter):
         solution = metric_embedding(
             objective, kernel, self.n_components or DEFAULT_COMPONENTS, features.ranks
         )
-        readout = NearestRow.of(solution.scores[: objective.n_source], objective.labels[: objective.n_source])
-        return Learned(bank.feature_map(search.weights, solution.coefficients), readout, solution.scores)
+        embedding = unit_length(solution.scores)
+        readout = NearestRow.of(embedding[: objective.n_source], objective.labels[: objective.n_source])
+        feature_map = replace(bank.feature_map(search.weights, solution.coefficients), unit_rows=True)
+        return Learned(feature_map, readout, embedding)
