@@ -51,6 +51,12 @@ def require_number(name: str, value: object, *, least: float = 0, strict: bool =
         )
 
 
+def require_flag(name: str, value: object) -> None:
+    """Any text would count as true, "no" included."""
+    if value not in (True, False):
+        raise InputError(f"{name} must be true or false, not {value!r}.")
+
+
 def require_count(name: str, value: object, *, least: int = 1) -> None:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from tfr_dist.arrays import Array
-from tfr_dist.baselines.metrics import inverse_root, reduction
+from tfr_dist.baselines.metrics import inverse_root, reduction, unreduced_entries
 from tfr_dist.baselines.projecting import Projection, Table
 from tfr_dist.blocks.plan import Shape
 from tfr_dist.errors import require_count, require_number
@@ -57,7 +57,8 @@ class CDML(Projection):
         require_count("n_neighbors", self.n_neighbors)
 
     def _square_entries(self, shape: Shape) -> int:
-        return GRAPH_MATRICES * max(shape.n_source, shape.n_target) ** 2
+        graphs = GRAPH_MATRICES * max(shape.n_source, shape.n_target) ** 2
+        return graphs + unreduced_entries(shape.width, self.n_components)
 
     def _project(self, table: Table) -> tuple[FeatureMap, Array]:
         axes = reduction(table.rows, self.n_components)

@@ -6,8 +6,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from tfr_dist.arrays import Array
-from tfr_dist.baselines.metrics import class_means, inverse_root, reduction
+from tfr_dist.baselines.metrics import class_means, inverse_root, reduction, unreduced_entries
 from tfr_dist.baselines.projecting import Projection, Table
+from tfr_dist.blocks.plan import Shape
 from tfr_dist.errors import require_number
 from tfr_dist.kernels.maps import FeatureMap
 from tfr_dist.views import View
@@ -39,6 +40,9 @@ class IGML(Projection):
     def _check_settings(self) -> None:
         super()._check_settings()
         require_number("lam", self.lam, strict=True)
+
+    def _square_entries(self, shape: Shape) -> int:
+        return unreduced_entries(shape.width, self.n_components)
 
     def _project(self, table: Table) -> tuple[FeatureMap, Array]:
         source = table.rows[: table.n_source]

@@ -17,7 +17,7 @@ from tfr_dist.kernels.maps import FeatureMap, KernelTerm
 from tfr_dist.kernels.measures import column_variances
 from tfr_dist.kernels.pairs import Pairs
 from tfr_dist.kernels.parsing import parse_kernels
-from tfr_dist.numerics.eigen import RANK_CUTOFF, Operator, Whitening, by_strips, leading_eigenpairs
+from tfr_dist.numerics.eigen import RANK_CUTOFF, Operator, Whitening, leading_eigenpairs
 
 MOST_REDUCED_WIDTH = 2000
 KERNEL_MATRICES = 5
@@ -42,7 +42,7 @@ class KernelBasis:
         def operator(columns: Array) -> Array:
             return constraint.transposed(design.T @ spread(design @ constraint.apply(columns)))
 
-        values, vectors = leading_eigenpairs(by_strips(operator, 512), design.shape[1], count)
+        values, vectors = leading_eigenpairs(operator, design.shape[1], count)
         if not len(values):
             return np.zeros((design.shape[1], 1))
         directions = constraint.apply(vectors)

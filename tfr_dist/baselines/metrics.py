@@ -14,6 +14,11 @@ def reduction(rows: Matrix, count: int) -> Array:
     return np.eye(rows.shape[1]) if rows.shape[1] <= count else principal_axes(rows, count)
 
 
+def unreduced_entries(width: int, count: int) -> int:
+    """Rows that `reduction` leaves whole need its identity, a metric and their product."""
+    return 3 * width**2 if width <= count else 0
+
+
 def class_means(rows: Array, labels: Array) -> Array:
     members = np.eye(labels.max() + 1)[labels]
     return members.T @ rows / members.sum(axis=0)[:, None]

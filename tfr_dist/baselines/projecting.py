@@ -13,11 +13,14 @@ from tfr_dist.inputs.domains import TrainingData
 from tfr_dist.inputs.vectorising import shape_of
 from tfr_dist.kernels.definitions import Linear
 from tfr_dist.kernels.maps import FeatureMap, LinearTerm
+from tfr_dist.numerics.eigen import STRIP_COLUMNS
 from tfr_dist.numerics.readouts import ROWS_AT_ONCE, NearestRow
 
 ROW_COPIES = 6
 # Arrays of rows or features by components: Lanczos vectors, directions and embeddings.
 THIN_ARRAYS = 8
+# Likewise, by the columns of a strip.
+STRIP_ARRAYS = 3
 
 
 @dataclass(frozen=True)
@@ -67,12 +70,15 @@ class Projection(DomainAdapter):
         require_count("n_components", self.n_components)
 
     def _square_entries(self, shape: Shape) -> int:
-        """How many float64 entries it holds at once in matrices of rows by rows."""
+        """How many float64 entries it holds at once in square matrices."""
         return 0
 
     def _plan(self, data: TrainingData, resources: Resources) -> Plan:
         shape = shape_of(data, 0)
-        thin = THIN_ARRAYS * (shape.size + shape.width) * min(self.n_components, shape.size)
+        shape = replace(shape, width=shape.width * len(data.views))  # at most, side by side
+        columns = THIN_ARRAYS * min(self.n_components, shape.size)
+        columns += STRIP_ARRAYS * min(STRIP_COLUMNS, shape.size, shape.width)
+        thin = (shape.size + shape.width) * columns
         entries = self._square_entries(shape) + thin + 2 * ROWS_AT_ONCE * shape.n_source
         plan = replace(
             plan_landmarks(shape, resources, self.block_rows, 0, 0, ""),

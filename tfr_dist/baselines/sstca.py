@@ -11,10 +11,10 @@ from tfr_dist.arrays import Array, Matrix
 from tfr_dist.baselines.kernel_components import KERNEL_MATRICES, KernelProjection, centred
 from tfr_dist.baselines.projecting import Table
 from tfr_dist.blocks.plan import Shape
-from tfr_dist.errors import InputError, require_count, require_number
+from tfr_dist.errors import InputError, require_count, require_flag, require_number
 from tfr_dist.kernels.maps import FeatureMap
 from tfr_dist.kernels.pairs import squared_distances
-from tfr_dist.numerics.eigen import Whitening, by_strips
+from tfr_dist.numerics.eigen import Whitening, matrix_of
 from tfr_dist.numerics.graphs import adjacency, nearest_in
 from tfr_dist.views import View
 
@@ -61,6 +61,7 @@ class SSTCA(KernelProjection):
         if self.gamma > 1:
             raise InputError(f"gamma must be from 0 to 1, not {self.gamma!r}.")
         require_count("n_neighbors", self.n_neighbors)
+        require_flag("whiten", self.whiten)
 
     def _square_entries(self, shape: Shape) -> int:
         return KERNEL_MATRICES * shape.size**2
@@ -79,7 +80,12 @@ class SSTCA(KernelProjection):
         def spread(scores: Array) -> Array:
             return self.gamma * members @ (members.T @ scores) + (1 - self.gamma) * centred(scores)
 
-        constraint = Whitening.of_matrix(by_strips(penalty, 512)(np.eye(design.shape[1])))
+        try:
+            constraint = Whitening.of_matrix(matrix_of(penalty, design.shape[1]))
+        except np.linalg.LinAlgError:
+            raise InputError(
+                f"mu={self.mu:g} is lost in rounding beside the kernel. Raise it, or scale the rows down."
+            ) from None
         directions = basis.directions(constraint, spread, self.n_components, self.whiten)
         return basis.feature_map(directions), design @ directions
 

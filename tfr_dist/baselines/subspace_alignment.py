@@ -9,6 +9,7 @@ import numpy as np
 
 from tfr_dist.arrays import Array
 from tfr_dist.baselines.projecting import Projection, Table, skew_signs
+from tfr_dist.errors import InputError
 from tfr_dist.estimator.answering import answer_rows
 from tfr_dist.kernels.maps import FeatureMap
 from tfr_dist.numerics.eigen import principal_axes
@@ -57,8 +58,11 @@ class SubspaceAlignment(Projection):
         features = super().transform(X)
         if sample_domain is None:
             return features
+        domain = np.reshape(sample_domain, (-1, 1))
+        if domain.dtype.kind not in "iuf" or len(domain) not in (1, features.shape[0]):
+            raise InputError("sample_domain must be one number, or one a row; negative for the target.")
         as_source = answer_rows(replace(self.predictor_, feature_map=self.source_map_), "transform", X)
-        return np.where(np.reshape(sample_domain, (-1, 1)) < 0, features, as_source)
+        return np.where(domain < 0, features, as_source)
 
     def fit_transform(
         self, X: Any, y: Any = None, Xt: Any = None, *, sample_domain: Any = None, checked: Any = None

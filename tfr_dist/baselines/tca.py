@@ -7,7 +7,7 @@ from typing import Any
 from tfr_dist.arrays import Array
 from tfr_dist.baselines.kernel_components import KernelProjection, centred
 from tfr_dist.baselines.projecting import Table
-from tfr_dist.errors import require_number
+from tfr_dist.errors import require_flag, require_number
 from tfr_dist.kernels.maps import FeatureMap
 from tfr_dist.numerics.eigen import Whitening
 from tfr_dist.views import View
@@ -44,6 +44,7 @@ class TCA(KernelProjection):
     def _check_settings(self) -> None:
         super()._check_settings()
         require_number("mu", self.mu, strict=True)
+        require_flag("whiten", self.whiten)
 
     def _project(self, table: Table) -> tuple[FeatureMap, Array]:
         basis = self._basis(table)

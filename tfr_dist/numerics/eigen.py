@@ -18,6 +18,7 @@ LEAST_LANCZOS_SIZE = 1000
 MOST_LANCZOS_SHARE = 0.125
 MOST_RESTARTS = 300
 RANK_CUTOFF = 1e-12
+STRIP_COLUMNS = 128
 
 
 def leading_eigenpairs(operator: Operator, size: int, count: int) -> tuple[Array, Array]:
@@ -37,7 +38,7 @@ def _largest(operator: Operator, size: int, count: int) -> tuple[Array, Array]:
         # Many equal eigenvalues can stall it.
         with suppress(ArpackError):
             return eigsh(linear, count, which="LA", v0=start, tol=1e-10, maxiter=MOST_RESTARTS)
-    matrix = operator(np.eye(size))
+    matrix = matrix_of(operator, size)
     return eigh(matrix, subset_by_index=(size - count, size - 1), overwrite_a=True)
 
 
@@ -54,15 +55,14 @@ def principal_axes(rows: Matrix, count: int, centre: Array | None = None) -> Arr
 
     if width <= height:
         return leading_eigenpairs(lambda axes: gather(project(axes)), width, count)[1]
-    # By the strip, as all the rows' own axes would be a dense copy of them.
-    values, vectors = leading_eigenpairs(by_strips(lambda scores: project(gather(scores))), height, count)
+    values, vectors = leading_eigenpairs(lambda scores: project(gather(scores)), height, count)
     return gather(vectors) / np.sqrt(values)
 
 
-def by_strips(operator: Operator, width: int = 128) -> Operator:
-    return lambda columns: np.hstack(
-        [operator(columns[:, at : at + width]) for at in range(0, columns.shape[1], width)]
-    )
+def matrix_of(operator: Operator, size: int) -> Array:
+    """By the strip: on all the columns at once, an operator would make a dense copy of sparse rows."""
+    starts = range(0, size, STRIP_COLUMNS)
+    return np.hstack([operator(np.eye(size, min(STRIP_COLUMNS, size - at), -at)) for at in starts])
 
 
 @dataclass(frozen=True)

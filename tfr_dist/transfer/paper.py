@@ -10,7 +10,7 @@ from tfr_dist.arrays import Array
 from tfr_dist.blocks.features import Features
 from tfr_dist.blocks.plan import Plan, Resources, plan_tiles
 from tfr_dist.blocks.tiles import Tiles
-from tfr_dist.errors import RefusedError, require_choice, require_count, require_number
+from tfr_dist.errors import RefusedError, require_choice, require_count, require_flag, require_number
 from tfr_dist.estimator.adapter import DomainAdapter, Learned
 from tfr_dist.inputs.domains import TrainingData
 from tfr_dist.inputs.vectorising import shape_of
@@ -88,6 +88,7 @@ class PaperTFR(DomainAdapter):
         require_number("edge_width", self.edge_width, strict=True)
         require_count("n_neighbors", self.n_neighbors)
         require_count("max_iter", self.max_iter, least=0)
+        require_flag("learn_weights", self.learn_weights)
         require_choice("init", self.init, ("random", "equal"))
 
     def _plan(self, data: TrainingData, resources: Resources) -> Plan:

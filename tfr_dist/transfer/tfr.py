@@ -13,7 +13,7 @@ from tfr_dist.blocks.landmark_bank import LandmarkBank
 from tfr_dist.blocks.plan import Plan, Resources
 from tfr_dist.blocks.tile_bank import TileBank
 from tfr_dist.blocks.tiles import Tiles
-from tfr_dist.errors import InputError, require_choice, require_count, require_number
+from tfr_dist.errors import InputError, require_choice, require_count, require_flag, require_number
 from tfr_dist.estimator.adapter import DomainAdapter, Learned
 from tfr_dist.inputs.domains import TrainingData
 from tfr_dist.inputs.vectorising import shape_of
@@ -130,6 +130,7 @@ class TFR(DomainAdapter):
         if self.graph_weight != "auto":
             require_number('graph_weight, unless "auto",', self.graph_weight)
         require_count("n_neighbors", self.n_neighbors)
+        require_flag("learn_weights", self.learn_weights)
         require_choice("step", self.step, STEPS)
         require_choice("embedding", self.embedding, ("scores", "metric"))
         if self.n_components is not None:
