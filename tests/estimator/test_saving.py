@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
+from tests.fixtures.make import MODELS
 from tests.fixtures.problems import blobs, documents
 from tfr_dist import TFR, InputError, load
 from tfr_dist.kernels import Gaussian, Linear, Polynomial
@@ -110,10 +111,13 @@ def test_a_path_that_cannot_be_written_is_named(path, tmp_path):
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-@pytest.mark.parametrize("name", ["text", "characters", "numeric", "paper", "mkl", "jda", "sa"])
+@pytest.mark.parametrize("name", MODELS)
 def test_files_of_every_format_version_still_open(name, version):
     path = FIXTURES / f"format-{version}/{name}.tfr"
     model, expected = load(path), json.loads(path.with_suffix(".json").read_text(encoding="utf-8"))
-    assert model.predict(expected["rows"]).tolist() == expected["predict"]
-    for method in ("predict_proba", "transform"):
-        assert_allclose(getattr(model, method)(expected["rows"]), expected[method], rtol=1e-4, atol=1e-6)
+    rows = expected.pop("rows")
+    for method, answers in expected.items():
+        if np.asarray(answers).dtype.kind == "f":
+            assert_allclose(getattr(model, method)(rows), answers, rtol=1e-4, atol=1e-6)
+        else:
+            assert getattr(model, method)(rows).tolist() == answers

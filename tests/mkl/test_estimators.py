@@ -1,6 +1,3 @@
-import json
-from pathlib import Path
-
 import numpy as np
 import pytest
 from sklearn.datasets import make_classification
@@ -114,15 +111,6 @@ def test_p_of_one_converges_on_kernels_of_low_rank(cost):
     model.fit(rows, np.digitize(rows[:, 0] + rows[:, 1], [-0.5, 0.5]))
     assert model.duality_gap_.max() <= model.tol
     assert model.kernel_weights_.sum(axis=1) == pytest.approx(1)
-
-
-@pytest.mark.parametrize(
-    ("name", "method"), [("mkl-classifier", "decision_function"), ("mkl-regressor", "predict")]
-)
-def test_files_of_format_one_still_open(name, method):
-    path = Path(__file__).parents[1] / f"fixtures/format-1/{name}.tfr"
-    model, expected = load(path), json.loads(path.with_suffix(".json").read_text(encoding="utf-8"))
-    assert getattr(model, method)(expected["rows"]) == pytest.approx(np.array(expected[method]), abs=1e-5)
 
 
 def test_a_bank_that_cannot_fit_is_refused():

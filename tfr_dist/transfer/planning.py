@@ -28,8 +28,6 @@ class Choices:
         require_choice("solver", self.solver, ("auto", "dense", "iterative"))
         require_choice("graph", self.graph, ("auto", "exact", "approximate"))
         require_count("n_landmarks", self.n_landmarks, least=2)
-        if self.block_rows is not None:
-            require_count("block_rows", self.block_rows)
         if self.form == "landmarks" and self.solver == "dense":
             raise InputError('The dense solver and embedding="metric" need tiles: leave form at "auto".')
         memory_bytes(self.memory)
