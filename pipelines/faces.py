@@ -15,7 +15,7 @@ from pipelines.tasks import Task
 from tfr_dist import TFR
 
 IMAGES_PER_PERSON = (2, 4, 6)
-SEEDS = range(5)
+SEEDS = range(10)
 PCA_COMPONENTS = 100
 
 Faces = tuple[np.ndarray, np.ndarray]  # images, and the person in each

@@ -18,6 +18,7 @@ from sklearn.svm import LinearSVC
 from pipelines.datasets import MissingDataError
 from pipelines.markdown import print_header, print_row
 from pipelines.tasks import SUITES, Task
+from tfr_dist import TFRWarning
 from tfr_dist.baselines import JDA, TCA, SubspaceAlignment
 
 TEXT_COMPONENTS = 300
@@ -41,7 +42,7 @@ def adapters() -> Iterator[tuple[str, str, Callable[[], Any]]]:
         yield (
             "Entropic transport",
             f"reg_e {entropy}",
-            partial(EntropicOTMappingAdapter, reg_e=entropy, max_iter=100, tol=1e-5),
+            partial(EntropicOTMappingAdapter, reg_e=entropy, max_iter=300, tol=1e-5),
         )
 
 
@@ -78,7 +79,7 @@ def main() -> None:
     parser.add_argument("--suites", nargs="+", choices=COMPARED, default=COMPARED)
     suites = parser.parse_args().suites
     names = list(dict.fromkeys(name for name, _, _ in adapters()))
-    warnings.simplefilter("ignore")
+    warnings.simplefilter("ignore", TFRWarning)
     print_header("suite", *names)
     try:
         for suite in suites:

@@ -17,7 +17,7 @@ class Split:
     test: Rows
     test_labels: np.ndarray
 
-    def plain_error(self, nearest: str) -> float:
+    def plain_error(self, nearest: str, metric: str) -> float:
         """Of 1-NN from the rows of the "source" or the "target", in percent."""
         task = self.task
         rows, labels = (
@@ -25,8 +25,10 @@ class Split:
         )
         if task.is_text:
             encode = vectorizer(task.ngrams).fit([*task.source, *task.target]).transform
-            return self.error(encode(rows), labels, encode(self.test))
-        return self.error(rows, labels, self.test)
+            return self.error(encode(rows), labels, encode(self.test), metric)
+        return self.error(rows, labels, self.test, metric)
 
-    def error(self, known: Matrix, labels: np.ndarray, test: Matrix) -> float:
-        return 100 * (1 - float(KNeighborsClassifier(1).fit(known, labels).score(test, self.test_labels)))
+    def error(self, known: Matrix, labels: np.ndarray, test: Matrix, metric: str = "euclidean") -> float:
+        return 100 * (
+            1 - float(KNeighborsClassifier(1, metric=metric).fit(known, labels).score(test, self.test_labels))
+        )

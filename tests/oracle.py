@@ -151,7 +151,7 @@ class Problem:
         same_class = self.labels[:, None] == self.labels
         scatter = (np.eye(self.n1) - same_class / same_class.sum(axis=0)) / self.n1
         M0 = block_diag(scatter, np.zeros((self.n2, self.n2))) + self.smoothness + self.mmd_weight * E @ E.T
-        A = np.linalg.pinv(K @ M0 @ K + self.mu * K, rcond=1e-12, hermitian=True)
+        A = np.linalg.pinv(K @ M0 @ K + 10 * self.mu * K, rcond=1e-12, hermitian=True)
         values, vectors = np.linalg.eigh(K @ A @ K)
         constant = np.abs(vectors.sum(axis=0)).argmax()
         kept = [at for at in np.argsort(-values) if at != constant][:n_components]

@@ -1,6 +1,7 @@
 """Transfer Feature Representation by multiple kernel learning.
 
-The names here, `tfr_dist.kernels` and `tfr_dist.views` are public. Everything else may change.
+The names here, `tfr_dist.kernels`, `tfr_dist.views` and `tfr_dist.baselines` are public.
+Everything else may change.
 """
 
 from importlib import import_module

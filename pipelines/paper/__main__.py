@@ -34,6 +34,8 @@ def main() -> None:
     options = parser.parse_args()
     if min(options.repeats, options.points, 1 if options.sizes is None else options.sizes) < 1:
         parser.error("--repeats, --points and --sizes must be at least 1")
+    if options.points > PAPER_POINTS:
+        parser.error(f"--points must be at most {PAPER_POINTS}, so that every method has as many")
     warnings.simplefilter("ignore", TFRWarning)
     options.out.mkdir(parents=True, exist_ok=True)
     try:

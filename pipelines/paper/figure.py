@@ -6,13 +6,14 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from pipelines.markdown import print_frame
-from pipelines.paper.sweeping import PLAIN, at_best, at_defaults
+from pipelines.paper.sweeping import COSINE, PLAIN, at_best, at_defaults
 from pipelines.paper.text import split
 from pipelines.tasks import SUITES
 from tfr_dist import TFR, PaperTFR
 
 # JDA needs the domains to share their classes.
 METHODS = ("tca", "sstca", "cdml", "igml", "trflda", "sa", "paper", "paper-avg", "tfr")
+PLAIN_STYLES = {PLAIN: {"color": "black", "linestyle": "--"}, COSINE: {"color": "black", "linestyle": ":"}}
 
 
 def show_faces(errors: pd.DataFrame, path: Path) -> None:
@@ -24,7 +25,7 @@ def show_faces(errors: pd.DataFrame, path: Path) -> None:
         for axes, (task, own) in zip(row, table.groupby("task", sort=False), strict=True):
             sizes = own.index.get_level_values("size")
             for method in own:
-                style = {"color": "black", "linestyle": "--"} if method == PLAIN else {"marker": "o"}
+                style = PLAIN_STYLES.get(method, {"marker": "o"})
                 axes.plot(sizes, own[method], label=method, **style)
             axes.set(
                 title=f"{task}: {title}", xlabel="target images a person", ylabel="error, %", xticks=sizes

@@ -12,7 +12,9 @@ from pipelines.splits import Split
 from pipelines.tasks import write_rows
 from tfr_dist import sweep
 
-PLAIN, OWN = "1-NN", "tfr, own labels"
+PLAIN, COSINE = "1-NN", "1-NN by cosine"
+# These are also scored by their own predictions.
+OWN = {"tfr": "tfr, own labels", "none": "linear SVM"}
 CELL = ["task", "size"]
 
 
@@ -40,24 +42,29 @@ class Experiment:
             for method in self.methods
         }
         grid = {"tasks": tasks, "methods": methods, "seeds": repeat, "nearest": self.nearest}
-        trials = sweep(grid, folder / "run", resume=True).query("method != 'none'")
+        trials = sweep(grid, folder / "run", resume=True)
         for failure in trials[trials["status"] == "failed"].itertuples():
             print(f"Failed: {failure.method} on {splits[failure.task].task.name}: {failure.error}")
         trials = trials.assign(point=trials.groupby(["task", "method"]).cumcount())
         parts = [
-            trials.assign(error=100 * (1 - trials["nearest_accuracy"])),
-            pd.DataFrame(
-                {"task": name, "method": PLAIN, "point": 0, "error": split.plain_error(self.nearest)}
-                for name, split in splits.items()
-            ),
+            trials.assign(error=100 * (1 - trials["nearest_accuracy"])).query("method != 'none'"),
+            self._plain(splits, PLAIN, "euclidean"),
         ]
         if self.nearest == "source":
-            own = trials.query("method == 'tfr'")
-            parts.append(own.assign(method=OWN, error=100 * (1 - own["test_accuracy"])))
+            own = trials[trials["method"].isin(OWN)]
+            parts.append(own.assign(method=own["method"].map(OWN), error=100 * (1 - own["test_accuracy"])))
+        else:
+            parts.append(self._plain(splits, COSINE, "cosine"))
         errors = pd.concat([part[["task", "method", "point", "error"]] for part in parts])
         chosen = [splits[name] for name in errors["task"]]
         return errors.assign(
             task=[split.task.name for split in chosen], size=[split.size for split in chosen]
+        )
+
+    def _plain(self, splits: Mapping[str, Split], method: str, metric: str) -> pd.DataFrame:
+        return pd.DataFrame(
+            {"task": name, "method": method, "point": 0, "error": split.plain_error(self.nearest, metric)}
+            for name, split in splits.items()
         )
 
 
@@ -69,5 +76,5 @@ def at_best(errors: pd.DataFrame) -> pd.DataFrame:
     """For each task and size, each method's lowest mean error over the repeats. This uses the test labels."""
     means = errors.groupby([*CELL, "method", "point"], sort=False)["error"].mean(skipna=False)
     best = means.groupby([*CELL, "method"], sort=False).min().unstack("method")
-    methods = sorted(errors["method"].unique(), key=lambda method: method != PLAIN)
+    methods = sorted(errors["method"].unique(), key=lambda method: method not in (PLAIN, COSINE))
     return best.loc[pd.MultiIndex.from_frame(errors[CELL].drop_duplicates()), methods]

@@ -25,6 +25,6 @@ def test_the_embedding_recognises_people_that_the_source_lacks():
 
 def test_the_embedding_beats_plain_nearest_neighbours_at_each_size(data_dir):
     scores = np.mean(
-        [[faces.accuracies(split, {}) for split in faces.face_splits(seed)] for seed in range(3)], axis=0
+        [[faces.accuracies(split, {}) for split in faces.face_splits(seed)] for seed in faces.SEEDS], axis=0
     )
     assert (scores[:, 2] >= scores[:, 0]).all()

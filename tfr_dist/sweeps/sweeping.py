@@ -127,7 +127,7 @@ class SweepRun:
         # One block size lets every method share the vectorised text. It never changes an answer.
         rows = min((plan.block_rows for plan in plans.values()), default=0)
         return {
-            trial: replace(plan, block_rows=rows) if plan.form == "linear" else plan
+            trial: replace(plan, block_rows=rows) if plan.form in ("linear", "driver") else plan
             for trial, plan in plans.items()
         }
 

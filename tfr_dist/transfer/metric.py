@@ -13,13 +13,15 @@ EXACT_ROWS = 2000
 SUBSPACE_ITERATIONS = 6
 # float32 kernels cannot tell smaller eigenvalues from zero.
 RANK_CUTOFF = 1e-5
+# At the scores' own penalty, directions in which the source happens to vary little would dominate.
+PENALTY_FACTOR = 10
 
 
 def metric_embedding(objective: Objective, kernel: DenseKernel, n_components: int, ranks: Array) -> Solution:
     """With A = (K M0 K + mu K)^+, K A K = K (M0 K + mu I)^-1, so each product with it is one solve."""
-    size, n_source = len(objective.labels), objective.n_source
+    size, n_source, mu = len(objective.labels), objective.n_source, PENALTY_FACTOR * objective.mu
     on_source = sparse.diags_array((np.arange(size) < n_source) / n_source)
-    solver = DenseSolver(kernel, sparse.csr_array(on_source + objective.smoothness), objective.mu)
+    solver = DenseSolver(kernel, sparse.csr_array(on_source + objective.smoothness), mu)
     matching = objective.domain_matching()
     class_sizes = np.bincount(objective.labels[:n_source])
     # The class-mean projector is taken away, which leaves the scatter within classes.
@@ -40,7 +42,7 @@ def metric_embedding(objective: Objective, kernel: DenseKernel, n_components: in
     order = np.argsort(-values)
     kept = order[order != constant][:n_components]
     values, vectors = values[kept], vectors[:, kept]
-    usable = values > RANK_CUTOFF * max(values[0], 1 / objective.mu)
+    usable = values > RANK_CUTOFF * max(values[0], 1 / mu)
     # The sign of an eigenvector is arbitrary, so fix it by the embedding's own skew.
     signs = np.where(((basis @ vectors) ** 3).sum(axis=0) < 0, -1, 1)
     directions = vectors * (usable * signs / np.sqrt(np.where(usable, values, 1)))
