@@ -39,7 +39,7 @@ def find_files(model: str) -> ModelFiles:
     if missing := [package for package in PACKAGES if find_spec(package) is None]:
         raise ResourceError(
             f"An embedding view needs {', '.join(missing)}, here and on every worker. "
-            "Install the extra: pip install 'tfr_dist[embed]'"
+            "Install the extra: pip install 'tfr_dist[embed]', or '.[embed]' in a clone."
         )
     folder = Path(model).expanduser()
     if os.path.isdir(folder):
