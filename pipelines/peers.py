@@ -33,6 +33,16 @@ def adapters() -> Iterator[tuple[str, str, Callable[[], Any]]]:
         from skada import CORALAdapter, EntropicOTMappingAdapter
     except ImportError:
         sys.exit("CORAL and entropic transport need skada: pip install -e '.[bench]'")
+
+    class Transport(EntropicOTMappingAdapter):
+        def _create_transport_estimator(self) -> Any:
+            # The same plan as in the default log domain, many times sooner. Unit rows cannot underflow.
+            return (
+                super()
+                ._create_transport_estimator()
+                .set_params(method="sinkhorn", out_of_sample_map="ferradans")
+            )
+
     for name, kind in (("JDA", JDA), ("TCA", TCA), ("Subspace alignment", SubspaceAlignment)):
         for width in WIDTHS:
             yield name, f"{width} components", partial(kind, n_components=width)
@@ -42,7 +52,7 @@ def adapters() -> Iterator[tuple[str, str, Callable[[], Any]]]:
         yield (
             "Entropic transport",
             f"reg_e {entropy}",
-            partial(EntropicOTMappingAdapter, reg_e=entropy, max_iter=300, tol=1e-5),
+            partial(Transport, reg_e=entropy, max_iter=1000, tol=1e-5),
         )
 
 

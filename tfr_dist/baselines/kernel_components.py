@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.sparse.linalg import aslinearoperator
 
 from tfr_dist.arrays import Array, Matrix, squared_norms, to_dense
@@ -101,5 +102,5 @@ def _linear_basis(table: Table) -> KernelBasis:
         return KernelBasis(design, lambda directions: table.linear_map(rows.T @ directions))
     values, axes = np.linalg.eigh(to_dense(rows.T @ rows))
     scaled = axes * np.sqrt(values * (values > RANK_CUTOFF * values[-1]))  # V S
-    design = aslinearoperator(rows) @ aslinearoperator(scaled)
+    design = aslinearoperator(rows) @ aslinearoperator(scaled) if sparse.issparse(rows) else rows @ scaled
     return KernelBasis(design, lambda directions: table.linear_map(scaled @ directions))
