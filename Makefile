@@ -2,13 +2,16 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-cluster lint
+.PHONY: demo test test-slow test-cluster lint
 
 demo: $(VENV)/.installed
 	$(BIN)/tfr demo
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist worksteal
+
+test-slow: $(VENV)/.installed-dev
+	$(BIN)/pytest -n 2 --dist worksteal -m slow
 
 # Needs Slurm, MUNGE and OpenSSH: see cluster/README.md.
 test-cluster: $(VENV)/.installed-test-cluster

@@ -2,6 +2,8 @@
 
 from statistics import fmean
 
+import pytest
+
 from pipelines.accuracy import evaluate
 from pipelines.tasks import SUITES
 
@@ -11,6 +13,7 @@ def test_adaptation_gains_on_newsgroups(data_dir):
     assert result.adapted.accuracy >= max(98, result.unadapted.accuracy + 10)
 
 
+@pytest.mark.slow
 def test_adaptation_gains_on_digits(data_dir):
     results = [evaluate(task, {}) for task in SUITES["digits"]()]
     assert fmean(result.adapted.accuracy for result in results) >= 75

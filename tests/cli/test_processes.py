@@ -26,6 +26,7 @@ def test_help_imports_nothing_heavy():
     assert run(sys.executable, "-c", code).stdout.strip() == "set()"
 
 
+@pytest.mark.slow
 def test_a_given_scheduler_does_the_work(tickets, tmp_path):
     options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=1, processes=False, **options) as cluster:
@@ -38,7 +39,7 @@ def test_a_given_scheduler_does_the_work(tickets, tmp_path):
     assert first.tolist() == again.tolist()
 
 
-@pytest.mark.parametrize("origin", ["wheel", "git"])
+@pytest.mark.parametrize("origin", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
 def test_the_demo_runs_when_installed_outside_the_checkout(origin, tmp_path):
     copy, installed = tmp_path / "copy", tmp_path / "installed"
     shutil.copytree(ROOT / "tfr_dist", copy / "tfr_dist", ignore=shutil.ignore_patterns("__pycache__"))

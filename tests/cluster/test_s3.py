@@ -67,6 +67,7 @@ def test_fit_and_submit_need_no_shared_folder(site, s3, corpus, check_prediction
     check_no_secret(site, s3)
 
 
+@pytest.mark.cluster
 def test_a_submitted_fit_finishes_on_s3(site, s3, corpus, check_predictions):
     scheduler = site.set_up("local.py", "--workers", 1)
     site.tfr("submit", "--scheduler", scheduler, "fit", *corpus, "--out", "s3://runs/one")

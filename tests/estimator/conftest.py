@@ -5,8 +5,12 @@ import pytest
 from tests.fixtures.problems import blobs, documents
 from tfr_dist.models import METHODS, make_model
 
+# These share nearly all their code with a method that always runs.
+SIBLINGS = ("paper-avg", "tca", "sstca", "igml", "trflda")
+EVERY_METHOD = [pytest.param(name, marks=[pytest.mark.slow] * (name in SIBLINGS)) for name in METHODS]
 
-@pytest.fixture(scope="session", params=METHODS)
+
+@pytest.fixture(scope="session", params=EVERY_METHOD)
 def new_model(request):
     """Every method in turn, so that a new one inherits these tests."""
     return partial(_new_model, request.param)

@@ -44,6 +44,7 @@ def test_a_loaded_model_has_the_same_settings_attributes_and_answers(on_numbers,
         assert_allclose(loaded.transform(rows), model.transform(rows), atol=1e-8)
 
 
+@pytest.mark.slow
 def test_one_row_in_another_process_answers_as_in_a_batch_here(tmp_path):
     models = {tmp_path / method: make_model(method, {}).fit(*TEXT.training) for method in METHODS}
     for path, model in models.items():

@@ -38,6 +38,7 @@ class Vandal(Progress):
 
 
 @pytest.mark.parametrize("form", FORMS)
+@pytest.mark.slow
 def test_every_chunk_vanishes_in_every_stage(tickets, undisturbed, tmp_path, form):
     vandal = Vandal(tmp_path, delete)
     execute(fit_job(tickets, tmp_path, form), vandal)
@@ -46,6 +47,7 @@ def test_every_chunk_vanishes_in_every_stage(tickets, undisturbed, tmp_path, for
 
 
 @pytest.mark.parametrize("damage", [flip_a_bit, delete])
+@pytest.mark.slow
 def test_worker_processes_repair_damage(tickets, undisturbed, tmp_path, damage):
     vandal = Vandal(tmp_path, damage, ["Learning kernel weights"])
     with connect(None, 2):

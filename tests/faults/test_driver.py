@@ -4,6 +4,8 @@ import resource
 import subprocess
 import sys
 
+import pytest
+
 from tests.runs.harness import (
     ROOT,
     assert_same_predictions,
@@ -54,6 +56,7 @@ def test_a_killed_driver_leaves_no_orphans_and_is_resumed(tickets, undisturbed, 
     assert_same_predictions(run, undisturbed())
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_named_and_the_run_is_resumed(tickets, undisturbed, tmp_path):
     def leave_no_room_for_a_block():
         resource.setrlimit(resource.RLIMIT_FSIZE, (22_000, 22_000))
@@ -68,4 +71,11 @@ def test_a_full_disk_is_named_and_the_run_is_resumed(tickets, undisturbed, tmp_p
 
     assert tfr_process(*fit, "--resume").returncode == 0
     assert_same_predictions(run, undisturbed())
-    assert {path.name for path in run.iterdir()} == {"model.tfr", "predictions.csv", "status", "summary.json"}
+    assert {path.name for path in run.iterdir()} == {
+        "model.tfr",
+        "report.html",
+        "to_check.csv",
+        "predictions.csv",
+        "status",
+        "summary.json",
+    }

@@ -53,7 +53,7 @@ def heal(killer):
     wait_for(killer.living_worker)
 
 
-@pytest.mark.parametrize("form", ["tiles", "landmarks"])
+@pytest.mark.parametrize("form", ["tiles", pytest.param("landmarks", marks=pytest.mark.slow)])
 def test_a_worker_dies_in_every_stage(client, tickets, undisturbed, tmp_path, form):
     expected, killer = undisturbed(form), Killer(client)
     execute(fit_job(tickets, tmp_path, form), killer)
@@ -62,6 +62,7 @@ def test_a_worker_dies_in_every_stage(client, tickets, undisturbed, tmp_path, fo
     assert_same_predictions(tmp_path, expected)
 
 
+@pytest.mark.slow
 def test_a_worker_dies_while_predicting(client, tickets, undisturbed, tmp_path):
     expected, killer = undisturbed(), Killer(client)
     out = tmp_path / "out.csv"

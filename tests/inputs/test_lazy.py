@@ -185,6 +185,7 @@ def test_a_wrong_shape_is_refused_at_once(rows, number_model):
         number_model.predict(rows)
 
 
+@pytest.mark.slow
 def test_on_a_cluster_rows_never_reach_the_driver(text_model, number_model, tmp_path):
     driver = os.getpid()
 

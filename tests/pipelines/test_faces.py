@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from pipelines import faces
 
@@ -23,6 +24,7 @@ def test_the_embedding_recognises_people_that_the_source_lacks():
     assert adapted > 90
 
 
+@pytest.mark.slow
 def test_the_embedding_beats_plain_nearest_neighbours_at_each_size(data_dir):
     scores = np.mean(
         [[faces.accuracies(split, {}) for split in faces.face_splits(seed)] for seed in faces.SEEDS], axis=0

@@ -7,6 +7,7 @@ from pipelines import speed
 from pipelines.tasks import Task
 
 
+@pytest.mark.slow
 def test_both_commands_run_and_are_scored_from_their_files(capsys):
     animals, trees = ["fox", "owl", "elk", "hare"], ["oak", "elm", "ash", "fir"]
     generator = np.random.default_rng(0)

@@ -87,6 +87,7 @@ class TestRealData:
         ]
         assert accuracies == pytest.approx([0.447, 0.659], abs=1e-3)
 
+    @pytest.mark.slow
     def test_only_labelled_film_reviews_are_scored(self):
         (task,) = SUITES["reviews-108k"]()
         assert (len(task.source), len(task.target)) == (8_000, 100_000)

@@ -28,6 +28,7 @@ def site(tickets):
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_inputs_behind_a_password(cluster, site, undisturbed, tmp_path):
     submit, out = ("submit", "--scheduler", cluster.address, "fit"), ("--out", tmp_path, *fit_flags())
     said = tfr(*submit, f"{site}/absent.csv", f"{site}/target.csv", *out, exit_code=1)

@@ -48,6 +48,7 @@ def test_a_fit_of_inputs_that_only_the_departed_client_had(cluster, tickets, und
 
 @linux_only
 @pytest.mark.parametrize("verb", ["predict", "transform"])
+@pytest.mark.slow
 def test_a_model_that_only_the_client_has(cluster, tickets, undisturbed, tmp_path, monkeypatch, verb):
     monkeypatch.chdir(undisturbed())
     job = (verb, f"{PRIVATE}/model.tfr", tickets[1], "--out")
@@ -57,6 +58,7 @@ def test_a_model_that_only_the_client_has(cluster, tickets, undisturbed, tmp_pat
     assert_same_table(tmp_path / "submitted.csv", tmp_path / "direct.csv")
 
 
+@pytest.mark.slow
 def test_a_run_is_cancelled_then_killed_then_resumed(cluster, tickets, undisturbed, tmp_path):
     submit = ("submit", "--scheduler", cluster.address, "fit", *tickets, "--out", tmp_path, *fit_flags())
     worker = descendant(cluster.first_worker.pid)
@@ -89,6 +91,7 @@ def test_status_shows_why_a_submitted_run_failed(cluster, tickets, tmp_path):
 
 
 @pytest.mark.usefixtures("data_dir")
+@pytest.mark.slow
 def test_newsgroups_with_the_dense_solve_while_the_scheduler_answers(cluster, tmp_path):
     fit = ("fit", *next(SUITES["newsgroups"]()).write(tmp_path), "--solver", "dense", "--out")
     run, answered_in = tmp_path / "submitted", set()
