@@ -86,12 +86,13 @@ def test_sstca_solves_its_eigenproblem_and_extends_tca():
     assert_allclose(plain, TCA(**settings).fit(*training).transform(rows), atol=1e-8)
 
 
-def test_jda_gives_the_published_accuracies_on_office(data_dir):
-    accuracies = [
-        100 * JDA().fit(task.source, task.source_labels, task.target).score(task.target, task.target_labels)
-        for task in SUITES["office"]()
-    ]
-    assert accuracies == pytest.approx(PUBLISHED_JDA, abs=0.4)
+@pytest.mark.parametrize(
+    "at", [pytest.param(at, marks=[pytest.mark.slow] * (at not in (2, 8, 11))) for at in range(12)]
+)
+def test_jda_gives_the_published_accuracies_on_office(data_dir, at):
+    task = list(SUITES["office"]())[at]
+    model = JDA().fit(task.source, task.source_labels, task.target)
+    assert 100 * model.score(task.target, task.target_labels) == pytest.approx(PUBLISHED_JDA[at], abs=0.4)
 
 
 def assert_minimises(metric, scatter, multiple):

@@ -31,6 +31,7 @@ main()
 """
 
 
+@pytest.mark.slow
 def test_a_killed_driver_leaves_no_orphans_and_is_resumed(tickets, undisturbed, tmp_path):
     run = tmp_path / "run"
     fit = ("fit", *tickets, "--out", run, *fit_flags(), "--workers", 1, "--keep-blocks")
