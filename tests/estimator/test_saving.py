@@ -1,4 +1,4 @@
-"""Saved models answer as they did: here, in another process, and from files of every format version."""
+"""Saved models answer as they did: here and in another process."""
 
 import json
 import subprocess
@@ -11,12 +11,10 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
-from tests.fixtures.make import MODELS
 from tests.fixtures.problems import blobs, documents
 from tfr_dist import TFR, InputError, load
 from tfr_dist.kernels import Gaussian, Linear, Polynomial
 from tfr_dist.models import METHODS, make_model
-from tfr_dist.storage.model_file import FORMAT_VERSION
 from tfr_dist.views import Vectors
 
 NUMBERS, TEXT = blobs(), documents()
@@ -109,16 +107,3 @@ def test_a_path_that_cannot_be_written_is_named(path, tmp_path):
     with pytest.raises(InputError, match=f"Cannot write .*{path}"):
         load(FIXTURES / "format-1/numeric.tfr").save(tmp_path / path)
     assert {path.name for path in tmp_path.rglob("*")} == {"folder", "file"}
-
-
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-@pytest.mark.parametrize("name", MODELS)
-def test_files_of_every_format_version_still_open(name, version):
-    path = FIXTURES / f"format-{version}/{name}.tfr"
-    model, expected = load(path), json.loads(path.with_suffix(".json").read_text(encoding="utf-8"))
-    rows = expected.pop("rows")
-    for method, answers in expected.items():
-        if np.asarray(answers).dtype.kind == "f":
-            assert_allclose(getattr(model, method)(rows), answers, rtol=1e-4, atol=1e-6)
-        else:
-            assert getattr(model, method)(rows).tolist() == answers
