@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-slow test-cluster lint
+.PHONY: demo test test-slow test-contract test-cluster lint
 
 demo: $(VENV)/.installed
 	$(BIN)/tfr demo
@@ -12,6 +12,10 @@ test: $(VENV)/.installed-dev
 
 test-slow: $(VENV)/.installed-dev
 	$(BIN)/pytest -n 2 --dist worksteal -m slow
+
+# The released interface, slow tests included.
+test-contract: $(VENV)/.installed-dev
+	$(BIN)/pytest -n 2 --dist worksteal -m 'not cluster' tests/contract
 
 # Needs Slurm, MUNGE and OpenSSH: see cluster/README.md.
 test-cluster: $(VENV)/.installed-test-cluster

@@ -1,19 +1,19 @@
 import os
+import shlex
 import shutil
 import socket
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, nullcontext, suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pandas as pd
 import psutil
 import pytest
-from click.testing import CliRunner
 from distributed import Client
 
-from tfr_dist.cli import main
+from tests.fixtures.commands import shared_scheduler, tfr
 from tfr_dist.remote.watching import find_run
 from tfr_dist.runs.demo import write_demo_corpus
 
@@ -139,11 +139,8 @@ def corpus(tmp_path_factory):
 def check_predictions(corpus, tmp_path_factory):
     """Compares a predictions file with that of a fit on this process's threads."""
     out = tmp_path_factory.mktemp("reference") / "run"
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("tfr_dist.execution.cluster.connect", lambda *_: nullcontext())
-        patch.setattr("tfr_dist.cli.running.start_importing", lambda _: None)
-        result = CliRunner().invoke(main, ["fit", *map(str, corpus), "--out", str(out)])
-    assert result.exit_code == 0, result.output
+    with shared_scheduler() as address:
+        tfr(shlex.join(["fit", *map(str, corpus), "--out", str(out), "--scheduler", address]))
     expected = pd.read_csv(out / "predictions.csv")
     assert len(expected) == 90
     return lambda file: pd.testing.assert_frame_equal(pd.read_csv(file), expected, atol=1e-3)

@@ -1,4 +1,4 @@
-"""The run folder and the store on an S3 server."""
+"""The run folder and the store on an S3 server. The tests that need only moto are also `slow`, for CI."""
 
 import io
 import os
@@ -68,6 +68,7 @@ def test_fit_and_submit_need_no_shared_folder(site, s3, corpus, check_prediction
 
 
 @pytest.mark.cluster
+@pytest.mark.slow
 def test_a_submitted_fit_finishes_on_s3(site, s3, corpus, check_predictions):
     scheduler = site.set_up("local.py", "--workers", 1)
     site.tfr("submit", "--scheduler", scheduler, "fit", *corpus, "--out", "s3://runs/one")
@@ -79,6 +80,7 @@ def test_a_submitted_fit_finishes_on_s3(site, s3, corpus, check_predictions):
 
 
 @pytest.mark.cluster
+@pytest.mark.slow
 @pytest.mark.usefixtures("s3")
 def test_a_missing_bucket_and_missing_credentials_are_explained(site, corpus):
     refusal = site.tfr("fit", *corpus, "--workers", 1, "--out", "s3://absent/run", succeeds=False)

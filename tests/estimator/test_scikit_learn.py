@@ -1,6 +1,8 @@
 """The estimators among scikit-learn's and skada's tools."""
 
+import os
 import pickle
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -22,7 +24,8 @@ NUMBERS, TEXT = blobs(), documents()
 def skada():
     # Importing skada turns metadata routing on, which must not reach other tests.
     with sklearn.config_context(enable_metadata_routing=True):
-        yield pytest.importorskip("skada")
+        # CI must have it, so that these tests cannot be skipped there unnoticed.
+        yield (import_module if os.environ.get("CI") else pytest.importorskip)("skada")
 
 
 def test_a_clone_has_the_settings_and_no_fit(on_text, tmp_path):
