@@ -18,7 +18,7 @@ from pipelines.faces import print_faces_table
 from pipelines.markdown import print_header, print_row
 from pipelines.tasks import SUITES, Task
 from tfr_dist import TFR, TFRWarning
-from tfr_dist.views import Words
+from tfr_dist.views.terms import Words
 
 SUITE_NAMES = (*SUITES, "faces")
 HARM_POINTS = 2
@@ -56,7 +56,7 @@ def evaluate(task: Task, settings: Mapping[str, Any]) -> Result:
     with warnings.catch_warnings(action="ignore", category=TFRWarning):
         model = TFR(**settings).fit(task.source, task.source_labels, task.target)
         adapted = model.predict(task.target)
-    warned = any("--target-prior" in note for note in model.warnings_)
+    warned = any("target_prior" in note for note in model.warnings_)
     seconds = perf_counter() - start
     labels = task.scored(task.target_labels)
     return Result(

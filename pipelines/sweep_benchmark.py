@@ -18,10 +18,9 @@ from pipelines.accuracy import parse_setting
 from pipelines.markdown import print_header, print_row
 from pipelines.tasks import SUITES, Task
 from tfr_dist import TFR, sweep
-from tfr_dist.execution.cluster import connect
-from tfr_dist.sweeps.choosing import choose
-from tfr_dist.sweeps.grid import CRITERIA, UNADAPTED
-from tfr_dist.sweeps.parsing import read_grid
+from tfr_dist.runs.sweep.grid import CRITERIA, UNADAPTED, read_grid
+from tfr_dist.runs.sweep.results import choose
+from tfr_dist.runtime.cluster import connect
 
 GRID_FILE = Path(__file__).parent / "sweeps" / "penalties.toml"
 AXES = tomllib.loads(GRID_FILE.read_text())["methods"]["tfr"]
@@ -44,7 +43,7 @@ def print_speed(task: Task, folder: Path) -> None:
     )
     (file := folder / GRID_FILE.name).write_text(GRID_FILE.read_text())
     swept = seconds_of("sweep", file, "--out", folder / "sweep")
-    points = [point.settings for point in read_grid(file).candidates if point.method != UNADAPTED]
+    points = [point.settings for point in read_grid(file).setups if point.method != UNADAPTED]
     separate = 0.0
     for at, point in enumerate(points):
         flags = [f"--set={name}={value}" for name, value in point.items()]

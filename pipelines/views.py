@@ -11,9 +11,11 @@ from pipelines.datasets import MissingDataError
 from pipelines.markdown import print_header, print_row
 from pipelines.tasks import SUITES, Task
 from tfr_dist import TFR, TFRError, TFRWarning
-from tfr_dist.corpus.embedding import EmbeddingEncoder
-from tfr_dist.kernels.definitions import Gaussian, Kernel, Linear, paper_kernels
-from tfr_dist.views import Characters, Embedding, Vectors, View, Words
+from tfr_dist.kernels.formulas import Gaussian, Kernel, Linear, paper_kernels
+from tfr_dist.views.base import View
+from tfr_dist.views.embedding import Embedding, EmbeddingEncoder
+from tfr_dist.views.terms import Characters, Words
+from tfr_dist.views.vectors import Vectors
 
 ROWS_A_SIDE = 800
 NOISE_WIDTH = 20

@@ -11,11 +11,11 @@ from tfr_dist._version import __version__
 from tfr_dist.errors import InputError, ResourceError, TFRError, TFRWarning
 
 if TYPE_CHECKING:
-    from tfr_dist.mkl.estimators import MKLClassifier, MKLRegressor
+    from tfr_dist.methods.mkl.estimators import MKLClassifier, MKLRegressor
+    from tfr_dist.methods.paper.estimator import PaperTFR
+    from tfr_dist.methods.tfr.estimator import TFR
     from tfr_dist.models import load
-    from tfr_dist.sweeps.api import sweep
-    from tfr_dist.transfer.paper import PaperTFR
-    from tfr_dist.transfer.tfr import TFR
+    from tfr_dist.runs.sweep.run import sweep
 
 __all__ = [
     "TFR",
@@ -33,12 +33,12 @@ __all__ = [
 
 # Imported on first use, so that `tfr --help` and the workers do not wait for scikit-learn.
 _HOMES = {
-    "TFR": "transfer.tfr",
-    "PaperTFR": "transfer.paper",
-    "MKLClassifier": "mkl.estimators",
-    "MKLRegressor": "mkl.estimators",
+    "TFR": "methods.tfr.estimator",
+    "PaperTFR": "methods.paper.estimator",
+    "MKLClassifier": "methods.mkl.estimators",
+    "MKLRegressor": "methods.mkl.estimators",
     "load": "models",
-    "sweep": "sweeps.api",
+    "sweep": "runs.sweep.run",
 }
 
 

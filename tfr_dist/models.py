@@ -4,15 +4,15 @@ import os
 from typing import Any
 
 from tfr_dist.baselines import CDML, IGML, JDA, SSTCA, TCA, NoAdaptation, SourceMKL, SubspaceAlignment, TrFLDA
-from tfr_dist.errors import InputError, require_choice
-from tfr_dist.estimator.adapter import DomainAdapter
-from tfr_dist.estimator.saving import STORED_TYPES
-from tfr_dist.kernels.parsing import parse_kernels
-from tfr_dist.mkl.estimators import MKLClassifier, MKLRegressor
-from tfr_dist.storage.locations import Location
-from tfr_dist.storage.model_file import read_model_file
-from tfr_dist.transfer.paper import PaperTFR
-from tfr_dist.transfer.tfr import TFR
+from tfr_dist.errors import InputError
+from tfr_dist.kernels.spec import parse_kernels
+from tfr_dist.methods.base import DomainAdapter
+from tfr_dist.methods.mkl.estimators import MKLClassifier, MKLRegressor
+from tfr_dist.methods.model_file import STORED_TYPES, read_model_file
+from tfr_dist.methods.paper.estimator import PaperTFR
+from tfr_dist.methods.tfr.estimator import TFR
+from tfr_dist.runtime.paths import Location
+from tfr_dist.settings import require_choice
 
 METHODS: dict[str, tuple[type[DomainAdapter], dict[str, Any]]] = {
     "tfr": (TFR, {}),

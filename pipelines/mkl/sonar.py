@@ -15,9 +15,9 @@ from pipelines.markdown import print_header, print_row
 from pipelines.mkl.alternation import alternate, gram_matrices
 from pipelines.mkl.problems import load_sonar, sonar_kernels
 from tfr_dist import MKLClassifier
-from tfr_dist.mkl.banks import PackedBank
-from tfr_dist.mkl.dual import Loss
-from tfr_dist.mkl.sources import ComputedKernels
+from tfr_dist.methods.mkl.dual import Loss
+from tfr_dist.methods.mkl.engine import Trainer
+from tfr_dist.methods.mkl.kernel_values import ComputedKernels, PackedBank
 
 # For each p, the slides' seconds and selected kernels.
 QUOTED = {1.1: (4.95, 91.2), 2.0: (3.31, 661.2), 3.0: (3.96, 786.0)}
@@ -62,7 +62,7 @@ def print_speed_table() -> None:
         )
         for solver in ("newton", "smo"):
             model = MKLClassifier(kernels, p=p, C=COST, tol=GAP, solver=solver)
-            trainer = model._trainer()
+            trainer = Trainer.of(model)
             alone, _ = _timed(
                 partial(trainer.solve, source, bank, losses, trainer.route(bank.size, bank.count))
             )

@@ -12,7 +12,7 @@ from pipelines.paper import figure, text
 from pipelines.paper.grids import GRIDS, PAPER_POINTS
 from pipelines.paper.sweeping import Experiment
 from tfr_dist import TFRError, TFRWarning
-from tfr_dist.execution.cluster import connect
+from tfr_dist.runtime.cluster import connect
 
 
 def main() -> None:

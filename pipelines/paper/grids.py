@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import ParameterGrid
 
-from tfr_dist.kernels.definitions import PAPER_WIDTHS
+from tfr_dist.kernels.formulas import PAPER_WIDTHS
 from tfr_dist.models import make_model
 
 PAPER_POINTS = 45

@@ -16,10 +16,9 @@ from sklearn.metrics.pairwise import rbf_kernel
 from pipelines.tasks import SUITES
 from tfr_dist import InputError, ResourceError, load
 from tfr_dist.baselines import CDML, IGML, JDA, SSTCA, TCA, SubspaceAlignment, TrFLDA
-from tfr_dist.baselines.divergence import Divergence
-from tfr_dist.baselines.trflda import FisherRatio
-from tfr_dist.blocks.plan import Resources
+from tfr_dist.baselines.trflda import Divergence, FisherRatio
 from tfr_dist.kernels import Gaussian
+from tfr_dist.runtime.workspace import Resources
 
 # From Long and colleagues (2013), in the order of the suite.
 PUBLISHED_JDA = [39.36, 39.49, 37.97, 44.78, 45.22, 41.69, 33.09, 31.52, 89.49, 32.78, 31.17, 89.17]

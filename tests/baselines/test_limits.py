@@ -9,7 +9,7 @@ from scipy import sparse
 from tests.fixtures.problems import blobs
 from tfr_dist import TFR, PaperTFR
 from tfr_dist.baselines import CDML, IGML, JDA, SSTCA, TCA, SubspaceAlignment, TrFLDA
-from tfr_dist.baselines.projecting import Projection
+from tfr_dist.baselines.base import Projection
 from tfr_dist.errors import InputError, RefusedError
 
 WIDE, TALL = (200, 20_000), (6000, 600)

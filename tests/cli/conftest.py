@@ -11,8 +11,8 @@ from tfr_dist.runs.demo import write_demo_corpus
 def tfr(monkeypatch, tmp_path):
     """The command in this process, on threads, in an empty folder. test_processes.py starts clusters."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("tfr_dist.execution.cluster.connect", lambda *_: nullcontext())
-    monkeypatch.setattr("tfr_dist.cli.running.start_importing", lambda _: None)
+    monkeypatch.setattr("tfr_dist.runtime.cluster.connect", lambda *_: nullcontext())
+    monkeypatch.setattr("tfr_dist.cli.jobs.start_importing", lambda _: None)
 
     def run(*arguments, refused=None):
         result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.tables import read_csv
+from tests.support.tables import read_csv
 from tfr_dist import TFR, load
 
 

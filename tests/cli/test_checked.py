@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.tables import read_csv, read_summary
+from tests.support.tables import read_csv, read_summary
 
 
 def test_to_check_is_filled_in_and_passed_back(tfr, tickets):

@@ -7,7 +7,7 @@ from sklearn.datasets import dump_svmlight_file, make_blobs
 from sklearn.svm import LinearSVC
 
 from pipelines.plain import tfidf
-from tests.tables import read_csv, read_summary
+from tests.support.tables import read_csv, read_summary
 from tfr_dist import TFR, PaperTFR, load
 
 

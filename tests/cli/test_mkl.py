@@ -3,7 +3,7 @@ import pytest
 from sklearn.datasets import make_classification
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
-from tests.tables import read_summary
+from tests.support.tables import read_summary
 from tfr_dist import InputError, MKLClassifier, MKLRegressor, load, sweep
 from tfr_dist.kernels import Gaussian, Linear
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from distributed import LocalCluster
 
-from tests.tables import read_csv, read_summary
+from tests.support.tables import read_csv, read_summary
 
 ROOT = Path(__file__).parents[2]
 

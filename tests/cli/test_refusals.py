@@ -68,5 +68,5 @@ def test_a_disk_that_fills_during_the_run(tfr, tickets, monkeypatch):
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr("tfr_dist.storage.blocks.BlockStore.write", full)
+    monkeypatch.setattr("tfr_dist.runtime.store.BlockStore.write", full)
     tfr("fit", *tickets, "--out", "run", refused="The disk is full")

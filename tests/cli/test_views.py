@@ -9,8 +9,8 @@ import pytest
 from tests.fixtures.networks import write_network
 from tests.fixtures.problems import documents
 from tfr_dist import InputError, load
-from tfr_dist.runs.jobs import FitJob, Reading
-from tfr_dist.sweeps.parsing import parse_grid
+from tfr_dist.runs.jobs import FitJob, ReadOptions
+from tfr_dist.runs.sweep.grid import parse_grid
 
 TEXT = documents()
 FIT = ("fit", "source.jsonl", "target.jsonl", "--out", "run")
@@ -79,7 +79,7 @@ def test_a_submitted_job_names_the_models_folder_in_full(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("net").mkdir()
     for given, sent in [("net", str(Path.cwd() / "net")), ("owner/name", "owner/name")]:
-        job = FitJob("s.csv", "t.csv", reading=Reading(embed=given), out="run")
+        job = FitJob("s.csv", "t.csv", reading=ReadOptions(embed=given), out="run")
         assert job.with_inputs(str.upper).reading.embed == sent
 
 
@@ -109,6 +109,6 @@ def test_a_sweep_file_names_the_views(tmp_path):
     (tmp_path / "net").mkdir()
     tasks = [{"source": "s.csv", "target": "t.csv"}]
     grid = parse_grid({"tasks": tasks, "columns": {"chars": True, "embed": "net"}}, str(tmp_path))
-    assert grid.tasks[0].reading == Reading(chars=True, embed=str(tmp_path / "net"))
+    assert grid.tasks[0].reading == ReadOptions(chars=True, embed=str(tmp_path / "net"))
     with pytest.raises(InputError, match="true or false"):
         parse_grid({"tasks": tasks, "columns": {"chars": "no"}})

@@ -14,8 +14,8 @@ import pytest
 from distributed import Client
 
 from tests.fixtures.commands import shared_scheduler, tfr
-from tfr_dist.remote.watching import find_run
 from tfr_dist.runs.demo import write_demo_corpus
+from tfr_dist.runs.folder import find_run
 
 SET_UPS = Path(__file__).parents[2] / "cluster"
 PATIENCE_SECONDS = 300

@@ -8,7 +8,7 @@ import zipfile
 import pytest
 import s3fs
 
-from tfr_dist.storage.locations import Location
+from tfr_dist.runtime.paths import Location
 
 KEY, SECRET = "dummy-key-5521", "dummy-secret-8093"
 

@@ -3,8 +3,8 @@
 import pytest
 
 from tests.runs.harness import CrashAt, CrashError, assert_same_predictions, execute, fit_job
-from tfr_dist.execution.cluster import connect
-from tfr_dist.execution.progress import Progress
+from tfr_dist.runtime.cluster import connect
+from tfr_dist.runtime.progress import Progress
 
 FORMS = ["tiles", "landmarks"]
 

@@ -20,13 +20,14 @@ from tests.runs.harness import (
 
 PAUSING_TFR = """
 import time
-from tfr_dist.cli import main, printing
+from tfr_dist.cli import main
+from tfr_dist.runtime import progress
 
 def begin(self, stage, total=None):
     if stage == "Calibrating":
         time.sleep(600)
 
-printing._Lines.begin = begin
+progress._Lines.begin = begin
 main()
 """
 

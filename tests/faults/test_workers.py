@@ -10,13 +10,13 @@ from tests.runs.harness import (
     fit_job,
     wait_for,
 )
-from tests.tables import read_summary
-from tfr_dist.cli.running import WORKER_MODULES
-from tfr_dist.execution.cluster import connect
-from tfr_dist.execution.forking import start_importing
-from tfr_dist.execution.progress import Progress
-from tfr_dist.runs.driving import prepare
+from tests.support.tables import read_summary
+from tfr_dist.cli.jobs import WORKER_MODULES
+from tfr_dist.runs.execute import prepare
 from tfr_dist.runs.jobs import ApplyJob
+from tfr_dist.runtime.cluster import connect
+from tfr_dist.runtime.forkserver import start_importing
+from tfr_dist.runtime.progress import Progress
 
 
 @pytest.fixture(scope="module")

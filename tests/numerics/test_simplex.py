@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from tests import oracle
+from tests.support import oracle
 from tfr_dist.numerics.simplex import (
     STEPS,
     SimplexDescent,

@@ -7,7 +7,7 @@ from pipelines.paper import text
 from pipelines.paper.grids import GRIDS, PAPER_POINTS, grid_points
 from pipelines.paper.sweeping import Experiment, at_best, at_defaults
 from pipelines.tasks import SUITES, Task
-from tests.blocks.banks import shifted_classes
+from tests.support.banks import shifted_classes
 from tfr_dist import TFR
 from tfr_dist.baselines import TCA
 from tfr_dist.models import make_model

@@ -11,10 +11,10 @@ from click.testing import CliRunner
 from pandas.testing import assert_frame_equal
 
 from tfr_dist.cli import main
-from tfr_dist.execution.progress import Progress
-from tfr_dist.runs.driving import prepare
+from tfr_dist.runs.execute import prepare
 from tfr_dist.runs.folder import RunFolder
 from tfr_dist.runs.jobs import FitJob
+from tfr_dist.runtime.progress import Progress
 
 ROOT = Path(__file__).parents[2]
 PATIENCE_SECONDS = 120
@@ -45,7 +45,7 @@ def fit_flags(form="tiles"):
 
 def execute(job, progress=None):
     """On the current client, or on threads."""
-    with RunFolder.at(job.out).claimed(progress or Progress(), job.resume) as heartbeat:
+    with RunFolder.at(job.out).claimed(job, progress or Progress()) as heartbeat:
         return prepare(job).execute(heartbeat)
 
 

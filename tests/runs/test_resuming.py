@@ -6,10 +6,11 @@ import pytest
 
 from tests.runs.harness import CrashAt, CrashError, assert_same_predictions, execute, fit_job, stamps, tfr
 from tfr_dist import InputError
-from tfr_dist.execution.progress import Progress
+from tfr_dist.methods.tfr.weights import WeightSearch
 from tfr_dist.runs.demo import write_demo_corpus
 from tfr_dist.runs.folder import RunFolder
-from tfr_dist.transfer.weights import WeightSearch
+from tfr_dist.runs.jobs import Job
+from tfr_dist.runtime.progress import Progress
 
 
 def crash(job, stage):
@@ -65,7 +66,7 @@ def test_of_runs_that_start_together_one_gets_the_folder(tmp_path):
     def start(_):
         together.wait()
         try:
-            with RunFolder.at(str(tmp_path / "run")).claimed(Progress(), resume=True):
+            with RunFolder.at(str(tmp_path / "run")).claimed(Job(out="run", resume=True), Progress()):
                 together.wait()
                 return True
         except InputError:

@@ -2,12 +2,10 @@
 
 from tfr_dist.baselines.cdml import CDML
 from tfr_dist.baselines.igml import IGML
-from tfr_dist.baselines.jda import JDA
 from tfr_dist.baselines.source_mkl import SourceMKL
-from tfr_dist.baselines.sstca import SSTCA
 from tfr_dist.baselines.subspace_alignment import SubspaceAlignment
-from tfr_dist.baselines.tca import TCA
+from tfr_dist.baselines.tca import JDA, SSTCA, TCA
 from tfr_dist.baselines.trflda import TrFLDA
-from tfr_dist.baselines.unadapted import NoAdaptation
+from tfr_dist.methods.unadapted import NoAdaptation
 
 __all__ = ["CDML", "IGML", "JDA", "SSTCA", "TCA", "NoAdaptation", "SourceMKL", "SubspaceAlignment", "TrFLDA"]

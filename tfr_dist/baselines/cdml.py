@@ -5,15 +5,14 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from tfr_dist.arrays import Array
-from tfr_dist.baselines.metrics import inverse_root, reduction, unreduced_entries
-from tfr_dist.baselines.projecting import Projection, Table
-from tfr_dist.blocks.plan import Shape
-from tfr_dist.errors import require_count, require_number
+from tfr_dist.baselines.base import Projection, inverse_root, reduction, unreduced_entries
+from tfr_dist.kernels.banks.features import TrainingRows
 from tfr_dist.kernels.maps import FeatureMap
-from tfr_dist.kernels.pairs import squared_distances
+from tfr_dist.methods.plan import JobSize
+from tfr_dist.numerics.arrays import Array, squared_distances
 from tfr_dist.numerics.graphs import adjacency, nearest_in, normalised_laplacian, same_class_laplacian
-from tfr_dist.views import View
+from tfr_dist.settings import require_count, require_number, require_positive
+from tfr_dist.views.base import View
 
 GRAPH_MATRICES = 7
 # The paper's grid reaches e^100, where float64 would keep nothing of the smooth directions.
@@ -29,10 +28,12 @@ class CDML(Projection):
     mmd_weight, diffusion, edge_width, n_neighbors : as for `PaperTFR`.
     """
 
-    mmd_weight: float
-    diffusion: float
-    edge_width: float
-    n_neighbors: int
+    _rules = Projection._rules | {
+        "mmd_weight": require_number,
+        "diffusion": require_number,
+        "edge_width": require_positive,
+        "n_neighbors": require_count,
+    }
 
     def __init__(
         self,
@@ -47,20 +48,15 @@ class CDML(Projection):
         block_rows: int | None = None,
         random_state: int | None = 0,
     ) -> None:
-        self._keep_settings(locals())
+        super().__init__(views, store, block_rows, random_state)
+        self.n_components, self.mmd_weight, self.diffusion = n_components, mmd_weight, diffusion
+        self.edge_width, self.n_neighbors = edge_width, n_neighbors
 
-    def _check_settings(self) -> None:
-        super()._check_settings()
-        require_number("mmd_weight", self.mmd_weight)
-        require_number("diffusion", self.diffusion)
-        require_number("edge_width", self.edge_width, strict=True)
-        require_count("n_neighbors", self.n_neighbors)
-
-    def _square_entries(self, shape: Shape) -> int:
+    def _square_entries(self, shape: JobSize) -> int:
         graphs = GRAPH_MATRICES * max(shape.n_source, shape.n_target) ** 2
         return graphs + unreduced_entries(shape.width, self.n_components)
 
-    def _project(self, table: Table) -> tuple[FeatureMap, Array]:
+    def _project(self, table: TrainingRows) -> tuple[FeatureMap, Array]:
         axes = reduction(table.rows, self.n_components)
         rows = table.rows @ axes
         source, target = np.split(rows, [table.n_source])

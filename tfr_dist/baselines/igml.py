@@ -5,13 +5,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from tfr_dist.arrays import Array
-from tfr_dist.baselines.metrics import class_means, inverse_root, reduction, unreduced_entries
-from tfr_dist.baselines.projecting import Projection, Table
-from tfr_dist.blocks.plan import Shape
-from tfr_dist.errors import require_number
+from tfr_dist.baselines.base import Projection, class_centres, inverse_root, reduction, unreduced_entries
+from tfr_dist.kernels.banks.features import TrainingRows
 from tfr_dist.kernels.maps import FeatureMap
-from tfr_dist.views import View
+from tfr_dist.methods.plan import JobSize
+from tfr_dist.numerics.arrays import Array
+from tfr_dist.settings import require_positive
+from tfr_dist.views.base import View
 
 
 class IGML(Projection):
@@ -23,7 +23,7 @@ class IGML(Projection):
     lam : added to the diagonal of the labels' kernel.
     """
 
-    lam: float
+    _rules = Projection._rules | {"lam": require_positive}
 
     def __init__(
         self,
@@ -35,20 +35,17 @@ class IGML(Projection):
         block_rows: int | None = None,
         random_state: int | None = 0,
     ) -> None:
-        self._keep_settings(locals())
+        super().__init__(views, store, block_rows, random_state)
+        self.n_components, self.lam = n_components, lam
 
-    def _check_settings(self) -> None:
-        super()._check_settings()
-        require_number("lam", self.lam, strict=True)
-
-    def _square_entries(self, shape: Shape) -> int:
+    def _square_entries(self, shape: JobSize) -> int:
         return unreduced_entries(shape.width, self.n_components)
 
-    def _project(self, table: Table) -> tuple[FeatureMap, Array]:
+    def _project(self, table: TrainingRows) -> tuple[FeatureMap, Array]:
         source = table.rows[: table.n_source]
         axes = reduction(source, self.n_components)
         source, sizes = source @ axes, np.bincount(table.labels)[:, None]
-        means = class_means(source, table.labels)
+        means = class_centres(source, table.labels)
         between = means * np.sqrt(self.lam * sizes / (self.lam + sizes))
         root = inverse_root(np.vstack([source - means[table.labels], between]) / np.sqrt(self.lam))
         feature_map = table.linear_map(axes @ root)

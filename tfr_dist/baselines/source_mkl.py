@@ -8,24 +8,24 @@ from typing import Any
 
 import numpy as np
 
-from tfr_dist.arrays import Array
-from tfr_dist.blocks.features import Features
-from tfr_dist.blocks.plan import Plan, Resources, plan_landmarks
-from tfr_dist.blocks.shards import ShardedMatrix
 from tfr_dist.errors import InputError
-from tfr_dist.estimator.adapter import DomainAdapter, Learned
-from tfr_dist.inputs.domains import TrainingData
-from tfr_dist.inputs.vectorising import shape_of
+from tfr_dist.kernels.banks.features import Features
 from tfr_dist.kernels.maps import FeatureMap
-from tfr_dist.kernels.measures import Views
-from tfr_dist.mkl.estimators import MKLClassifier
-from tfr_dist.mkl.training import Route
-from tfr_dist.numerics.readouts import Margins
-from tfr_dist.storage.blocks import BlockStore
-from tfr_dist.views import View
+from tfr_dist.kernels.spec import Views
+from tfr_dist.methods.base import DomainAdapter
+from tfr_dist.methods.dataset import Dataset
+from tfr_dist.methods.heads import Margins
+from tfr_dist.methods.mkl.engine import Route, Trainer, class_losses, takes_grams
+from tfr_dist.methods.plan import Plan, plan_on_driver
+from tfr_dist.methods.result import Diagnostics, Learned, kernel_shares
+from tfr_dist.numerics.arrays import Array
+from tfr_dist.runtime.shards import ShardedMatrix
+from tfr_dist.runtime.store import BlockStore
+from tfr_dist.runtime.workspace import Resources
+from tfr_dist.views.base import View
 
 BANK, ON_DEMAND = "bank", "on demand"
-FITTED = ("kernels_", "kernel_weights_", "dual_objective_", "duality_gap_", "solver_", "n_iter_", "support_")
+FITTED = ("kernels", "kernel_weights", "dual_objective", "duality_gap", "solver", "n_iter", "support")
 # The rows as read, in float64, and as the kernels select them.
 ROW_COPIES = 5
 
@@ -56,47 +56,47 @@ class SourceMKL(DomainAdapter):
         block_rows: int | None = None,
         random_state: int | None = 0,
     ) -> None:
-        self._keep_settings(locals())
+        super().__init__(views, store, block_rows, random_state)
+        self.kernels, self.p, self.C = kernels, p, C
+        self.lam, self.tol, self.solver = lam, tol, solver
+        self.class_weight, self.precompute, self.unit_trace = class_weight, precompute, unit_trace
+        self.memory, self.max_iter = memory, max_iter
 
-    def _machine(self) -> MKLClassifier:
-        return MKLClassifier(**{name: getattr(self, name) for name in MKLClassifier().get_params()})
+    def _method_name(self) -> str:
+        return "mkl"
 
     def _check_settings(self) -> None:
         super()._check_settings()
-        machine = self._machine()
-        machine._trainer()
-        if machine._takes_grams:
+        if takes_grams(Trainer.of(self).kernels):
             raise InputError("Only MKLClassifier and MKLRegressor take precomputed kernels.")
 
-    def _plan(self, data: TrainingData, resources: Resources) -> Plan:
-        machine, shape = self._machine(), shape_of(data, 0)
-        rows_bytes = ROW_COPIES * shape.feature_bytes
-        count = len(machine._bound_kernels(data.views))
-        route = machine._trainer().route(
-            shape.n_source, count, free=max(0, resources.driver_memory - rows_bytes)
-        )
-        plan = replace(
-            plan_landmarks(shape, resources, self.block_rows, 0, 0, ""),
-            form=BANK if route.precompute else ON_DEMAND,
-            solver=route.solver,
-            driver_memory=rows_bytes + route.needed + route.cache,
-            resident_bytes=route.cache,
-        )
+    def _plan(self, data: Dataset, resources: Resources) -> Plan:
+        trainer, size = Trainer.of(self), data.size()
+        rows_bytes, count = ROW_COPIES * size.feature_bytes, len(trainer.bound_kernels(data.views))
+        route = trainer.route(size.n_source, count, free=max(0, resources.driver_memory - rows_bytes))
+        form, memory = BANK if route.precompute else ON_DEMAND, rows_bytes + route.needed + route.cache
+        plan = plan_on_driver(size, resources, self.block_rows, form, memory)
+        plan = replace(plan, solver=route.solver, resident_bytes=route.cache)
         return plan.check(resources, "Fit on a sample of the rows.")
 
-    def _build_shared(self, features: Features, data: TrainingData, plan: Plan) -> None:
-        if plan.form == BANK:
-            self._machine()._fill(features.workspace, _source_rows(features))
+    def _shared_settings(self) -> object:
+        return self.kernels
 
-    def _learn(self, features: Features, data: TrainingData, plan: Plan) -> Learned:
-        machine, workspace = self._machine(), features.workspace
+    def _build_shared(self, features: Features, data: Dataset, plan: Plan) -> None:
+        if plan.form == BANK:
+            Trainer.of(self).fill(features.workspace, _source_rows(features))
+
+    def _learn(self, features: Features, data: Dataset, plan: Plan) -> Learned:
         route = Route(plan.solver, plan.form == BANK, plan.driver_memory, plan.resident_bytes)
-        machine._train(_source_rows(features), machine._losses(data.classes, data.labels), workspace, route)
-        for name in FITTED:
-            setattr(self, name, getattr(machine, name))
+        losses = class_losses(data.classes, data.labels, self.C, self.class_weight)
+        machine = Trainer.of(self).fit(_source_rows(features), losses, features.workspace, route)
+        machine.describe(self, FITTED)
+        assert machine.feature_map is not None
         tasks = [partial(_apply, features.views, shard) for shard in features.layout.shards]
-        margins = np.vstack(workspace.map("Scoring", tasks, machine.feature_map_))
-        return Learned(machine.feature_map_, Margins(), margins, machine.warnings_)
+        margins = np.vstack(features.workspace.map("Scoring", tasks, machine.feature_map))
+        shares = kernel_shares(machine.kernels or (), machine.kernel_weights)
+        diagnostics = Diagnostics(shares, float(np.max(machine.duality_gap)))
+        return Learned(machine.feature_map, Margins(), margins, machine.warnings, diagnostics)
 
 
 def _source_rows(features: Features) -> Views:

@@ -7,13 +7,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from tfr_dist.arrays import Array
-from tfr_dist.baselines.projecting import Projection, Table, skew_signs
+from tfr_dist.baselines.base import Projection
 from tfr_dist.errors import InputError
-from tfr_dist.estimator.answering import answer_rows
+from tfr_dist.kernels.banks.features import TrainingRows
 from tfr_dist.kernels.maps import FeatureMap
+from tfr_dist.methods.predictor import Predictor, answer_rows
+from tfr_dist.numerics.arrays import Array, skew_signs
 from tfr_dist.numerics.eigen import principal_axes
-from tfr_dist.views import View
+from tfr_dist.views.base import View
 
 
 class SubspaceAlignment(Projection):
@@ -37,9 +38,10 @@ class SubspaceAlignment(Projection):
         block_rows: int | None = None,
         random_state: int | None = 0,
     ) -> None:
-        self._keep_settings(locals())
+        super().__init__(views, store, block_rows, random_state)
+        self.n_components = n_components
 
-    def _project(self, table: Table) -> tuple[FeatureMap, Array]:
+    def _project(self, table: TrainingRows) -> tuple[FeatureMap, Array]:
         rows = table.rows
         domains = rows[: table.n_source], rows[table.n_source :]
         centres = [domain.mean(axis=0) for domain in domains]
@@ -61,11 +63,13 @@ class SubspaceAlignment(Projection):
         domain = np.reshape(sample_domain, (-1, 1))
         if domain.dtype.kind not in "iuf" or len(domain) not in (1, features.shape[0]):
             raise InputError("sample_domain must be one number, or one a row; negative for the target.")
-        as_source = answer_rows(replace(self.predictor_, feature_map=self.source_map_), "transform", X)
+        as_source = answer_rows(
+            replace(self.predictor_, feature_map=self.source_map_), Predictor.unchanged, X
+        )
         return np.where(domain < 0, features, as_source)
 
-    def fit_transform(
-        self, X: Any, y: Any = None, Xt: Any = None, *, sample_domain: Any = None, checked: Any = None
-    ) -> Array:
-        self.fit(X, y, Xt, sample_domain=sample_domain, checked=checked)
+    def _transform_training_rows(self, X: Any, sample_domain: Any) -> Array:
         return self.transform(X, sample_domain=1 if sample_domain is None else sample_domain)
+
+    def _method_name(self) -> str:
+        return "sa"

@@ -1,16 +1,117 @@
-"""Transfer Component Analysis (Pan, Tsang, Kwok and Yang, 2011)."""
+"""TCA and its descendants SSTCA and JDA: the leading solutions of K P K w = t A w, and z(x) = k(x) W."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
-from tfr_dist.arrays import Array
-from tfr_dist.baselines.kernel_components import KernelProjection, centred
-from tfr_dist.baselines.projecting import Table
-from tfr_dist.errors import require_flag, require_number
-from tfr_dist.kernels.maps import FeatureMap
-from tfr_dist.numerics.eigen import Whitening
-from tfr_dist.views import View
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import aslinearoperator
+
+from tfr_dist.baselines.base import Projection
+from tfr_dist.errors import InputError
+from tfr_dist.kernels.banks.features import TrainingRows
+from tfr_dist.kernels.formulas import Kernel, Linear, Pairs
+from tfr_dist.kernels.maps import FeatureMap, KernelTerm
+from tfr_dist.kernels.spec import bind_kernels, listed_kernels, parse_kernels, require_columns, require_finite
+from tfr_dist.methods.heads import NearestRow
+from tfr_dist.methods.plan import JobSize
+from tfr_dist.numerics.arrays import (
+    Array,
+    Matrix,
+    centred,
+    column_variances,
+    skew_signs,
+    squared_distances,
+    squared_norms,
+    to_dense,
+    unit_length,
+)
+from tfr_dist.numerics.eigen import RANK_CUTOFF, Operator, Whitening, leading_eigenpairs, matrix_of
+from tfr_dist.numerics.graphs import adjacency, nearest_in
+from tfr_dist.settings import require_count, require_flag, require_number, require_positive, require_share
+from tfr_dist.views.base import View
+
+MOST_REDUCED_WIDTH = 2000
+KERNEL_MATRICES = 5
+
+
+@dataclass(frozen=True)
+class KernelBasis:
+    """`design` is K, or a narrower matrix with the same singular values and left vectors."""
+
+    design: Matrix
+    feature_map: Callable[[Array], FeatureMap]
+
+    def directions(self, constraint: Whitening, spread: Operator, count: int, whiten: bool = False) -> Array:
+        """W, for P = `spread`. Its columns have unit length, or with `whiten` W'K P K W = I."""
+        design = self.design
+
+        def operator(columns: Array) -> Array:
+            return constraint.transposed(design.T @ spread(design @ constraint.apply(columns)))
+
+        values, vectors = leading_eigenpairs(operator, design.shape[1], count)
+        if not len(values):
+            return np.zeros((design.shape[1], 1))
+        directions = constraint.apply(vectors)
+        directions /= np.sqrt(values) if whiten else np.linalg.norm(directions, axis=0)
+        return directions * skew_signs(design @ directions)
+
+
+class KernelProjection(Projection):
+    kernel: Any
+
+    def _kernel(self) -> Kernel:
+        given = parse_kernels(self.kernel) if isinstance(self.kernel, str) else self.kernel
+        kernel, *others = listed_kernels(Linear() if given is None else given)
+        if others:
+            raise InputError(f"{type(self).__name__} takes one kernel, not {1 + len(others)}.")
+        return kernel
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        self._kernel()
+
+    def _square_entries(self, shape: JobSize) -> int:
+        if self._kernel() == Linear() and 8 * self.n_components <= shape.size:
+            return KERNEL_MATRICES * min(shape.width, shape.size, MOST_REDUCED_WIDTH) ** 2
+        return KERNEL_MATRICES * shape.size**2
+
+    def _basis(self, table: TrainingRows) -> KernelBasis:
+        """With several views, K is the sum of the kernel on each."""
+        if self._kernel() == Linear():
+            return _linear_basis(table)
+        self.kernels_ = bind_kernels(self._kernel(), list(table.views))
+        require_columns(self.kernels_, table.views)
+        gram, anchors = np.zeros((table.size, table.size)), []
+        for kernel in self.kernels_:
+            rows = kernel.base.select(table.views[str(kernel.view)])
+            norms, spread = squared_norms(rows), float(column_variances(rows).sum())
+            for strip, pairs in Pairs(
+                kernel.base.block(rows, rows, np.float64), norms, norms, spread
+            ).strips():
+                gram[strip] += kernel.values(pairs)
+            require_finite(kernel, gram)
+            anchors.append(((kernel,), np.ones(1), rows, spread))
+
+        def feature_map(directions: Array) -> FeatureMap:
+            terms = tuple(KernelTerm(*own, directions[None], shifted=False) for own in anchors)
+            return FeatureMap(terms, np.zeros(directions.shape[1]))
+
+        return KernelBasis(gram, feature_map)
+
+
+def _linear_basis(table: TrainingRows) -> KernelBasis:
+    """K = X X' is never formed."""
+    rows = table.rows
+    if rows.shape[1] > min(table.size, MOST_REDUCED_WIDTH):
+        design = aslinearoperator(rows) @ aslinearoperator(rows.T)
+        return KernelBasis(design, lambda directions: table.linear_map(rows.T @ directions))
+    values, axes = np.linalg.eigh(to_dense(rows.T @ rows))
+    scaled = axes * np.sqrt(values * (values > RANK_CUTOFF * values[-1]))  # V S
+    design = aslinearoperator(rows) @ aslinearoperator(scaled) if sparse.issparse(rows) else rows @ scaled
+    return KernelBasis(design, lambda directions: table.linear_map(scaled @ directions))
 
 
 class TCA(KernelProjection):
@@ -24,8 +125,7 @@ class TCA(KernelProjection):
     whiten : scale the features to equal variance, instead of the directions to unit length.
     """
 
-    mu: float
-    whiten: bool
+    _rules = Projection._rules | {"mu": require_positive, "whiten": require_flag}
 
     def __init__(
         self,
@@ -39,15 +139,138 @@ class TCA(KernelProjection):
         block_rows: int | None = None,
         random_state: int | None = 0,
     ) -> None:
-        self._keep_settings(locals())
+        super().__init__(views, store, block_rows, random_state)
+        self.n_components, self.mu, self.kernel = n_components, mu, kernel
+        self.whiten = whiten
 
-    def _check_settings(self) -> None:
-        super()._check_settings()
-        require_number("mu", self.mu, strict=True)
-        require_flag("whiten", self.whiten)
-
-    def _project(self, table: Table) -> tuple[FeatureMap, Array]:
+    def _project(self, table: TrainingRows) -> tuple[FeatureMap, Array]:
         basis = self._basis(table)
         constraint = Whitening.of_low_rank(self.mu, basis.design.T @ table.mean_difference[:, None])
         directions = basis.directions(constraint, centred, self.n_components, self.whiten)
         return basis.feature_map(directions), basis.design @ directions
+
+
+class SSTCA(KernelProjection):
+    """`TCA` that also follows the source's labels, and keeps neighbours close.
+
+    Parameters
+    ----------
+    n_components, mu, kernel, whiten : as for `TCA`.
+    gamma : from 0 to 1, how much the labels count against the variance.
+    lam : the weight of the neighbour graph, before division by N^2.
+    n_neighbors : for that graph, whose edge width is the mean distance between rows.
+    """
+
+    _rules = Projection._rules | {
+        "mu": require_positive,
+        "lam": require_number,
+        "gamma": require_share,
+        "n_neighbors": require_count,
+        "whiten": require_flag,
+    }
+
+    def __init__(
+        self,
+        *,
+        n_components: int = 30,
+        mu: float = 1.0,
+        gamma: float = 0.5,
+        lam: float = 1.0,
+        n_neighbors: int = 5,
+        kernel: Any = None,
+        whiten: bool = False,
+        views: Mapping[str, View] | None = None,
+        store: "str | os.PathLike[str] | None" = None,
+        block_rows: int | None = None,
+        random_state: int | None = 0,
+    ) -> None:
+        super().__init__(views, store, block_rows, random_state)
+        self.n_components, self.mu, self.gamma = n_components, mu, gamma
+        self.lam, self.n_neighbors, self.kernel = lam, n_neighbors, kernel
+        self.whiten = whiten
+
+    def _square_entries(self, shape: JobSize) -> int:
+        return KERNEL_MATRICES * shape.size**2
+
+    def _project(self, table: TrainingRows) -> tuple[FeatureMap, Array]:
+        laplacian, basis = self._laplacian(table.rows), self._basis(table)
+        design, shift = basis.design, table.mean_difference[:, None]
+        members = np.zeros((table.size, table.labels.max() + 1))
+        members[np.arange(table.n_source), table.labels] = 1
+        members = centred(members)
+
+        def penalty(columns: Array) -> Array:
+            scores = design @ columns
+            return self.mu * columns + design.T @ (shift @ (shift.T @ scores) + laplacian @ scores)
+
+        def spread(scores: Array) -> Array:
+            return self.gamma * members @ (members.T @ scores) + (1 - self.gamma) * centred(scores)
+
+        try:
+            constraint = Whitening.of_matrix(matrix_of(penalty, design.shape[1]))
+        except np.linalg.LinAlgError:
+            raise InputError(
+                f"mu={self.mu:g} is lost in rounding beside the kernel. Raise it, or scale the rows down."
+            ) from None
+        directions = basis.directions(constraint, spread, self.n_components, self.whiten)
+        return basis.feature_map(directions), design @ directions
+
+    def _laplacian(self, rows: Matrix) -> Matrix:
+        distances = squared_distances(rows, rows, np.float64)
+        size = len(distances)
+        width = np.sqrt(distances).sum() / (size * (size - 1)) or 1.0
+        edges = adjacency(nearest_in(distances, self.n_neighbors), width**2)
+        return (sparse.diags_array(edges.sum(axis=1)) - edges) * (self.lam / size**2)
+
+
+class JDA(KernelProjection):
+    """`TCA` that also matches each class's means, on labels that 1-NN renews. Features have unit length.
+
+    Parameters
+    ----------
+    n_components, kernel : as for `TCA`.
+    lam : the penalty on the directions' length.
+    max_iter : the most passes. It stops sooner if no label changes.
+    """
+
+    _rules = Projection._rules | {"lam": require_positive, "max_iter": require_count}
+
+    def __init__(
+        self,
+        *,
+        n_components: int = 100,
+        lam: float = 1.0,
+        max_iter: int = 10,
+        kernel: Any = None,
+        views: Mapping[str, View] | None = None,
+        store: "str | os.PathLike[str] | None" = None,
+        block_rows: int | None = None,
+        random_state: int | None = 0,
+    ) -> None:
+        super().__init__(views, store, block_rows, random_state)
+        self.n_components, self.lam, self.max_iter = n_components, lam, max_iter
+        self.kernel = kernel
+
+    def _project(self, table: TrainingRows) -> tuple[FeatureMap, Array]:
+        basis, guesses = self._basis(table), None
+        for done in range(1, self.max_iter + 1):
+            constraint = Whitening.of_low_rank(self.lam, basis.design.T @ _differences(table, guesses))
+            directions = basis.directions(constraint, centred, self.n_components)
+            embedding = unit_length(basis.design @ directions)
+            source, target = np.split(embedding, [table.n_source])
+            previous, guesses = guesses, NearestRow.of(source, table.labels).scores(target).argmax(axis=1)
+            self.n_iter_ = done
+            if previous is not None and np.array_equal(previous, guesses):
+                break
+        return replace(basis.feature_map(directions), unit_rows=True), embedding
+
+
+def _differences(table: TrainingRows, guesses: Array | None) -> Array:
+    """E, where the matching term E E' has unit Frobenius norm."""
+    n_classes = table.labels.max() + 1
+    columns = np.sqrt(n_classes) * table.mean_difference[:, None]
+    if guesses is not None:
+        source, target = (np.eye(n_classes)[labels] for labels in (table.labels, guesses))
+        by_class = np.vstack([source / source.sum(axis=0), -target / np.maximum(target.sum(axis=0), 1)])
+        columns = np.hstack([columns, by_class])
+    return columns / np.sqrt(np.linalg.norm(columns.T @ columns))

@@ -6,21 +6,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tfr_dist.arrays import Array
-from tfr_dist.baselines.divergence import Divergence
-from tfr_dist.baselines.kernel_components import centred
-from tfr_dist.baselines.metrics import class_means
-from tfr_dist.baselines.projecting import Projection, Table, skew_signs
-from tfr_dist.blocks.plan import Shape
-from tfr_dist.errors import require_count, require_number
+from tfr_dist.baselines.base import Projection, class_centres
+from tfr_dist.kernels.banks.features import TrainingRows
+from tfr_dist.kernels.formulas import LOWEST_EXPONENT
 from tfr_dist.kernels.maps import FeatureMap
+from tfr_dist.methods.plan import JobSize
+from tfr_dist.numerics.arrays import Array, centred, skew_signs, squared_distances
 from tfr_dist.numerics.eigen import principal_axes
-from tfr_dist.views import View
+from tfr_dist.settings import require_number, require_whole
+from tfr_dist.views.base import View
 
 RATIO_PASSES = 15
 FIRST_STEP, LAST_STEP = 0.1, 1e-4
 # Under this, the domains are alike to within rounding.
 LEAST_DIVERGENCE = 1e-12
+
+# Toward a round bandwidth, as a domain with few rows has a singular covariance.
+SHRINKAGE = 0.1
 
 
 class TrFLDA(Projection):
@@ -35,8 +37,7 @@ class TrFLDA(Projection):
     max_iter : the most gradient steps.
     """
 
-    lam: float
-    max_iter: int
+    _rules = Projection._rules | {"lam": require_number, "max_iter": require_whole}
 
     def __init__(
         self,
@@ -49,17 +50,13 @@ class TrFLDA(Projection):
         block_rows: int | None = None,
         random_state: int | None = 0,
     ) -> None:
-        self._keep_settings(locals())
+        super().__init__(views, store, block_rows, random_state)
+        self.n_components, self.lam, self.max_iter = n_components, lam, max_iter
 
-    def _check_settings(self) -> None:
-        super()._check_settings()
-        require_number("lam", self.lam)
-        require_count("max_iter", self.max_iter, least=0)
-
-    def _square_entries(self, shape: Shape) -> int:
+    def _square_entries(self, shape: JobSize) -> int:
         return 2 * max(shape.n_source, shape.n_target) ** 2
 
-    def _project(self, table: Table) -> tuple[FeatureMap, Array]:
+    def _project(self, table: TrainingRows) -> tuple[FeatureMap, Array]:
         n_classes, centre = table.labels.max() + 1, table.rows.mean(axis=0)
         # More components than this would make the scatter within classes singular.
         axes = principal_axes(table.rows, min(self.n_components, max(1, table.n_source - n_classes)), centre)
@@ -102,7 +99,7 @@ class FisherRatio:
 
     @classmethod
     def of(cls, rows: Array, labels: Array) -> "FisherRatio":
-        means = class_means(rows, labels)[labels]
+        means = class_centres(rows, labels)[labels]
         return cls((rows - means).T @ (rows - means), centred(means).T @ centred(means))
 
     def evaluate(self, directions: Array) -> tuple[float, Array]:
@@ -119,3 +116,49 @@ class FisherRatio:
                 self.within - self.evaluate(directions)[0] * self.between
             ).eigenvectors[:, :count]
         return directions
+
+
+@dataclass(frozen=True)
+class Divergence:
+    source: Array
+    target: Array
+    bandwidths: tuple[Array, Array]
+
+    @classmethod
+    def at(cls, source: Array, target: Array, directions: Array) -> "Divergence":
+        """Scott's rule sets the bandwidths here, and they then stay fixed."""
+        count = directions.shape[1]
+        round_part = (
+            SHRINKAGE * np.var(np.vstack([source, target]) @ directions, axis=0).mean() * np.eye(count)
+        )
+
+        def bandwidth(rows: Array) -> Array:
+            covariance = np.atleast_2d(np.cov(rows @ directions, rowvar=False, ddof=0))
+            return ((1 - SHRINKAGE) * covariance + round_part) * len(rows) ** (-2 / (count + 4))
+
+        return cls(source, target, (bandwidth(source), bandwidth(target)))
+
+    def evaluate(self, directions: Array) -> tuple[float, Array]:
+        """The value and gradient, over the largest of the densities' normalisers, which could underflow."""
+        first, second = self.bandwidths
+        blocks = (
+            (self.source, self.source, 2 * first, 1),
+            (self.target, self.target, 2 * second, 1),
+            (self.source, self.target, first + second, -2),
+        )
+        logs = np.array([-np.linalg.slogdet(covariance).logabsdet / 2 for _, _, covariance, _ in blocks])
+        value, gradient = 0.0, np.zeros_like(directions)
+        for (left, right, covariance, factor), normaliser in zip(
+            blocks, np.exp(logs - logs.max()), strict=True
+        ):
+            root = np.linalg.inv(np.linalg.cholesky(covariance)).T
+            here, there = left @ (directions @ root), right @ (directions @ root)
+            density = squared_distances(here, there, np.float64)
+            density *= -0.5
+            np.exp(np.maximum(density, LOWEST_EXPONENT, out=density), out=density)
+            weight = factor * normaliser / density.size
+            value += weight * density.sum()
+            pulls = left.T @ (density.sum(axis=1)[:, None] * here - density @ there)
+            pulls += right.T @ (density.sum(axis=0)[:, None] * there - density.T @ here)
+            gradient -= weight * pulls @ root.T
+        return value, gradient

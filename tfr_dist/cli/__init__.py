@@ -6,10 +6,9 @@ import click
 
 from tfr_dist._version import __version__
 from tfr_dist.cli.apply import predict, transform
-from tfr_dist.cli.demo import demo
-from tfr_dist.cli.fit import fit
-from tfr_dist.cli.mkl import mkl
-from tfr_dist.cli.printing import printable
+from tfr_dist.cli.fit import demo, fit, mkl
+from tfr_dist.cli.jobs import JOB
+from tfr_dist.cli.output import printable
 from tfr_dist.cli.remote import cancel, status, submit
 from tfr_dist.cli.sweep import sweep
 from tfr_dist.errors import explain
@@ -22,7 +21,8 @@ class _Commands(click.Group):
         except Exception as error:
             if (message := explain(error)) is None:
                 raise
-            raise click.ClickException(printable(message)) from error
+            job = ctx.meta.get(JOB)
+            raise click.ClickException(printable(job.worded(message) if job else message)) from error
 
 
 COMPUTING = [fit, predict, transform, sweep, mkl]

@@ -4,9 +4,9 @@ from typing import Any
 
 import click
 
+from tfr_dist.cli.jobs import run_job
 from tfr_dist.cli.options import cluster_options, column_options, take_reading, together
-from tfr_dist.cli.printing import print_findings, say
-from tfr_dist.cli.running import run_job
+from tfr_dist.cli.output import print_findings, say
 from tfr_dist.runs.jobs import ApplyJob
 
 _apply_options = together(

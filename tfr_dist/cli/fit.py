@@ -1,11 +1,16 @@
-"""tfr fit"""
+"""tfr fit, tfr mkl and tfr demo"""
 
+import shlex
+from itertools import count
+from pathlib import Path
 from typing import Any
 
 import click
 
+from tfr_dist.cli.jobs import run_job
 from tfr_dist.cli.options import (
     COUNT,
+    cluster_options,
     method_options,
     parse_prior,
     run_options,
@@ -13,9 +18,9 @@ from tfr_dist.cli.options import (
     take_settings,
     view_options,
 )
-from tfr_dist.cli.printing import print_files, print_findings, print_plan, say
-from tfr_dist.cli.running import run_job
-from tfr_dist.runs.jobs import FitJob, PlanJob
+from tfr_dist.cli.output import print_files, print_findings, print_plan, say
+from tfr_dist.errors import InputError
+from tfr_dist.runs.jobs import FitJob
 
 SETTING_FLAGS = (
     "target_prior",
@@ -28,6 +33,10 @@ SETTING_FLAGS = (
     "memory",
     "block_rows",
 )
+
+MKL_SETTING_FLAGS = ("kernels", "memory", "p", "C", "lam", "tol", "solver", "class_weight")
+
+FOLDER = "tfr-demo"
 
 
 @click.command()
@@ -64,26 +73,66 @@ def fit(workers: int | None, scheduler: str | None, **flags: Any) -> None:
 
     Each is a file, a folder or a quoted glob. Labels in the target serve only for the reported accuracy.
     """
-    job = fit_job(flags)
-    print_fit(job, run_job(job, workers, scheduler))
-
-
-def fit_job(flags: dict[str, Any]) -> FitJob:
-    dry_run = flags.pop("dry_run")
-    if flags["out"] is None and not dry_run:
+    if flags["out"] is None and not flags["dry_run"]:
         raise click.UsageError("Missing option '--out'.")
-    flags["out"] = flags["out"] or "."
-    reading = take_reading(flags)
-    settings = take_settings(flags, SETTING_FLAGS)
-    return (PlanJob if dry_run else FitJob)(settings=settings, reading=reading, **flags)
+    reading, settings = take_reading(flags), take_settings(flags, SETTING_FLAGS)
+    job = FitJob(settings=settings, reading=reading, out=flags.pop("out") or ".", **flags)
+    print_fit(job, run_job(job, workers, scheduler))
 
 
 def print_fit(job: FitJob, summary: dict[str, Any]) -> None:
     rows = summary["rows"]
-    if isinstance(job, PlanJob):
+    if job.dry_run:
         say(f"{rows['source']:,} source rows and {rows['target']:,} target rows. Nothing was written.")
         print_plan(summary["plan"], summary["resources"])
         return
     say(f"Labelled {rows['target']:,} target rows from {rows['source']:,} source rows.")
     print_findings(summary)
     print_files(job.out, summary)
+
+
+@click.command()
+@click.argument("train")
+@click.option("--out", required=True, metavar="RUN", help="A new folder for the results.")
+@view_options
+@click.option("--p", type=float, help="The norm on the weights, from 1 up. Lower is sparser.  [default: 2]")
+@click.option("--C", "C", type=float, help="The penalty on errors.  [default: 100]")
+@click.option("--lam", type=float, help="The penalty on the weights.  [default: 1]")
+@click.option("--tol", type=float, help="The relative duality gap to reach.  [default: 0.001]")
+@click.option("--solver", type=click.Choice(["auto", "smo", "newton"]))
+@click.option("--class-weight", type=click.Choice(["balanced"]), help="Make every class count equally.")
+@method_options
+@run_options
+def mkl(workers: int | None, scheduler: str | None, **flags: Any) -> None:
+    """Train a multiple kernel SVM on the labelled TRAIN. It adapts to no target."""
+    reading, settings = take_reading(flags), take_settings(flags, MKL_SETTING_FLAGS)
+    job = FitJob(flags.pop("train"), None, "mkl", settings=settings, reading=reading, **flags)
+    summary = run_job(job, workers, scheduler)
+    say(f"Trained on {summary['rows']['source']:,} rows. Support vectors: {summary['support_rows']:,}.")
+    say(f"Dual objective {summary['dual_objective']:.6g}, at a gap of {summary['duality_gap']:.1e}.")
+    print_findings(summary)
+    print_files(job.out, summary)
+
+
+@click.command()
+@click.option("--out", type=click.Path(path_type=Path), help=f"A new folder.  [default: {FOLDER}]")
+@cluster_options
+@click.help_option("-h", "--help")
+def demo(out: Path | None, workers: int | None, scheduler: str | None) -> None:
+    """Generate a small corpus of two domains, and run a fit on it."""
+    from tfr_dist.runs.demo import write_demo_corpus
+
+    folder = out or _unused_folder()
+    if folder.is_file() or any(folder.glob("*")):
+        raise InputError(f"{folder} already exists. Choose another --out, or remove it first.")
+    source, target = write_demo_corpus(folder)
+    say(f"Wrote a generated corpus to {folder}: tickets about printers (source) and bicycles (target).\n")
+    job = FitJob(str(source), str(target), out=str(folder / "run"))
+    print_fit(job, run_job(job, workers, scheduler))
+    same = shlex.join(["tfr", "fit", str(source), str(target), "--out", str(folder / "run-again")])
+    say(f"\nThis does the same, and works on your own files:\n\n  {same}")
+
+
+def _unused_folder() -> Path:
+    names = (FOLDER if turn == 1 else f"{FOLDER}-{turn}" for turn in count(1))
+    return next(Path(name) for name in names if not Path(name).exists())

@@ -1,12 +1,13 @@
 """Flags that several commands share, and the small languages of their values."""
 
+import ast
 import json
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import click
 
-from tfr_dist.runs.jobs import Reading
+from tfr_dist.runs.jobs import ReadOptions
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 COUNT = click.IntRange(min=1)
@@ -58,19 +59,22 @@ run_options = together(
 )
 
 
-def take_reading(flags: dict[str, Any]) -> Reading:
+def take_reading(flags: dict[str, Any]) -> ReadOptions:
     """Removes the flags that say how to read the input."""
     text, no_text = flags.pop("text"), flags.pop("no_text", False)
     if text and no_text:
         raise click.UsageError("Give --text or --no-text, not both.")
-    given = {name: flags.pop(name) for name in Reading.__dataclass_fields__ if name in flags}
-    return Reading(text=() if no_text else text or None, **given)
+    given = {name: flags.pop(name) for name in ReadOptions.__dataclass_fields__ if name in flags}
+    return ReadOptions(text=() if no_text else text or None, **given)
 
 
 def take_settings(flags: dict[str, Any], names: Sequence[str]) -> dict[str, Any]:
     """Removes --set, and the flags `names` that stand for settings."""
     named = {name: flags.pop(name) for name in names}
-    return dict(flags.pop("settings")) | {name: value for name, value in named.items() if value is not None}
+    settings = dict(flags.pop("settings"))
+    store = settings.pop("store", None)  # the run owns the store, and not its model
+    flags["store"] = flags["store"] or (None if store is None else str(store))
+    return settings | {name: value for name, value in named.items() if value is not None}
 
 
 def parse_prior(context: click.Context, parameter: click.Parameter, text: str | None) -> Any:
@@ -106,10 +110,11 @@ def parse_settings(
 
 
 def _value(text: str) -> Any:
-    for parse in (int, float, lambda text: json.loads(text.lower())):
+    plain = text.lower() if text.strip().lower() in ("true", "false", "null") else text
+    for parse in (int, float, json.loads, ast.literal_eval):
         try:
-            return parse(text)
-        except ValueError:
+            return parse(plain)
+        except (ValueError, SyntaxError, TypeError):
             continue
     return text
 

@@ -2,9 +2,9 @@
 
 import click
 
+from tfr_dist.cli.jobs import SUBMIT_TO
 from tfr_dist.cli.options import SCHEDULER_HELP
-from tfr_dist.cli.printing import print_findings, say
-from tfr_dist.cli.running import SUBMIT_TO
+from tfr_dist.cli.output import print_findings, say
 
 LOG_LINES = 15
 
@@ -24,8 +24,7 @@ def submit(context: click.Context, scheduler: str) -> None:
 @click.help_option("-h", "--help")
 def status(run: str, whole_log: bool) -> None:
     """Show where a RUN stands. The exit status is 1 if it failed or died."""
-    from tfr_dist.remote.watching import find_run
-    from tfr_dist.runs.folder import SUMMARY
+    from tfr_dist.runs.folder import SUMMARY, find_run
 
     folder, attempt = find_run(run)
     now = folder.status.read(attempt)
@@ -46,7 +45,8 @@ def status(run: str, whole_log: bool) -> None:
 @click.help_option("-h", "--help")
 def cancel(run: str) -> None:
     """Stop a RUN. Its finished work is kept for --resume."""
-    from tfr_dist.remote import watching
 
-    state = watching.cancel(run).state
+    from tfr_dist.runs import folder
+
+    state = folder.cancel(run).state
     say("Cancelled." if state == "cancelled" else f"There was nothing to cancel: the run has {state}.")

@@ -4,11 +4,10 @@ from typing import Any
 
 import click
 
+from tfr_dist.cli.jobs import run_job
 from tfr_dist.cli.options import run_options
-from tfr_dist.cli.printing import print_files, say
-from tfr_dist.cli.running import run_job
-from tfr_dist.sweeps.grid import SweepJob
-from tfr_dist.sweeps.parsing import read_grid
+from tfr_dist.cli.output import print_files, say
+from tfr_dist.runs.sweep.grid import SweepJob, read_grid
 
 
 @click.command()

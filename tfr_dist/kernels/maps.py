@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tfr_dist.arrays import Array, Matrix, squared_norms
-from tfr_dist.kernels.definitions import Kernel
-from tfr_dist.kernels.pairs import Pairs
+from tfr_dist.kernels.formulas import Kernel, Pairs
+from tfr_dist.numerics.arrays import Array, Matrix, squared_norms, unit_length
 
 if TYPE_CHECKING:
-    from tfr_dist.kernels.sets import KernelSet
+    from tfr_dist.kernels.batched import KernelSet
 
 # New rows meet the anchors in blocks of about this many pairs.
 BLOCK_ENTRIES = 2**23
@@ -76,7 +75,7 @@ class MixtureTerm:
 
     @cached_property
     def _set(self) -> "KernelSet":
-        from tfr_dist.kernels.sets import KernelSet  # needs numba
+        from tfr_dist.kernels.batched import KernelSet  # needs numba
 
         return KernelSet(self.kernels, self.spreads)
 
@@ -104,8 +103,3 @@ class FeatureMap:
         count = next(iter(views.values())).shape[0]
         features = sum((term.apply(views) for term in self.terms), np.tile(self.offset, (count, 1)))
         return unit_length(features) if self.unit_rows else features
-
-
-def unit_length(rows: Array) -> Array:
-    lengths = np.linalg.norm(rows, axis=1, keepdims=True)
-    return rows / np.where(lengths > 0, lengths, 1)

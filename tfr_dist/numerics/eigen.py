@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import cholesky, eigh, solve_triangular
 from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
-from tfr_dist.arrays import Array, Matrix
+from tfr_dist.numerics.arrays import Array, Matrix
 
 Operator = Callable[[Array], Array]  # on a matrix of columns
 

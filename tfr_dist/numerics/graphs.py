@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import laplacian
 
-from tfr_dist.arrays import Array, Matrix
+from tfr_dist.numerics.arrays import Array, Matrix
 
 # Lists are at least this long, so that fits with different n_neighbors share their blocks.
 NEIGHBOUR_LIST_LENGTH = 10
@@ -68,10 +69,7 @@ def adjacency(neighbours: Neighbours, squared_width: float | None = None) -> Mat
 
 def normalised_laplacian(weights: Matrix) -> Matrix:
     """I - D^-1/2 W D^-1/2, with a zero row for a row that has no edge."""
-    degrees = np.asarray(weights.sum(axis=1)).ravel()
-    linked = degrees > 0
-    scale = sparse.diags_array(linked / np.sqrt(np.where(linked, degrees, 1)))
-    return sparse.diags_array(linked.astype(float)) - scale @ weights @ scale
+    return sparse.csr_array(laplacian(weights, normed=True))
 
 
 def same_class_laplacian(distances: Array, labels: Array, width: float) -> Array:

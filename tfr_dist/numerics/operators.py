@@ -8,7 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
-from tfr_dist.arrays import Array, Matrix
+from tfr_dist.numerics.arrays import Array, Matrix, centred
 
 # Up to this many columns, one matrix-vector call for each beats a blocked matrix-matrix call.
 FEW_COLUMNS = 4
@@ -81,10 +81,6 @@ def thin_product(matrix: Matrix, vectors: Array) -> Array:
     if isinstance(matrix, np.ndarray) and 1 < vectors.shape[1] <= FEW_COLUMNS and matrix.size > 2**20:
         return np.column_stack([matrix @ column for column in np.ascontiguousarray(vectors.T)])
     return matrix @ vectors
-
-
-def centred(vectors: Array) -> Array:
-    return vectors - vectors.mean(axis=0)
 
 
 def column_dots(left: Array, right: Array) -> Array:

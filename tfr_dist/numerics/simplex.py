@@ -7,7 +7,7 @@ from typing import Generic, Protocol, TypeVar
 import numpy as np
 from scipy.optimize import nnls
 
-from tfr_dist.arrays import Array
+from tfr_dist.numerics.arrays import Array
 
 STEPS = ("newton", "reduced-gradient")
 MAX_BACKTRACKS = 8

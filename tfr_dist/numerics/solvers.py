@@ -1,14 +1,13 @@
 """Two solvers of (M K + mu I) U = B, where M is sparse plus low rank and K includes the intercept 1 1'."""
 
-import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
 from scipy.linalg import lu_factor, lu_solve
 
-from tfr_dist.arrays import Array, Matrix, to_dense
-from tfr_dist.errors import InputError, TFRWarning
+from tfr_dist.errors import InputError
+from tfr_dist.numerics.arrays import Array, Matrix, to_dense
 from tfr_dist.numerics.operators import FEW_COLUMNS, DenseKernel, KernelOperator, LowRank, column_dots
 
 MAX_ITERATIONS = 1000
@@ -78,6 +77,7 @@ class IterativeSolver:
     sparse_part: Matrix
     mu: float
     tolerance: float
+    shortfalls: list[float] = field(default_factory=list)  # gets that bound from each solve that hit the cap
 
     def _kernel_times(self, vectors: Array) -> Array:
         product = self.kernel.times(vectors)
@@ -113,17 +113,21 @@ class IterativeSolver:
             residual -= step * image
             previous = energy
         else:
-            warnings.warn(
-                f"The iterative solver stopped at its cap of {MAX_ITERATIONS} iterations, with the objective "
-                f"up to {energy.sum() / self.mu:.2g} above its minimum. A larger alpha converges sooner.",
-                TFRWarning,
-                stacklevel=2,
-            )
+            self.shortfalls.append(float(energy.sum() / self.mu))
         return Solution(coefficients, scores)
 
     def whole_coefficients(self, rhs: Array, low_rank: LowRank, solution: Solution) -> Array:
         residual = rhs - self._system_times(low_rank, solution.coefficients, solution.scores)
         return solution.coefficients + residual / self.mu
+
+
+def shortfall_notes(shortfalls: list[float]) -> list[str]:
+    if not shortfalls:
+        return []
+    return [
+        f"The iterative solver stopped at its cap of {MAX_ITERATIONS} iterations, with the objective up to "
+        f"{max(shortfalls):.2g} above its minimum. A larger `alpha` converges sooner."
+    ]
 
 
 def _ratio(top: Array, bottom: Array) -> Array:

@@ -11,9 +11,10 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
-from tfr_dist.errors import explain, redact
-from tfr_dist.execution.progress import Progress
+from tfr_dist.errors import CancelledError, explain, redact
+from tfr_dist.runs.jobs import Job
 from tfr_dist.runs.status import Status, StatusFiles
+from tfr_dist.runtime.progress import Progress
 
 BEAT_SECONDS = 0.5
 REMOTE_BEAT_SECONDS = 2
@@ -23,23 +24,25 @@ LOG_LINES = 500
 
 
 class Heartbeat(Progress):
-    def __init__(self, files: StatusFiles, attempt: int, listener: Progress) -> None:
-        self._files, self._attempt, self._listener = files, attempt, listener
-        self._status = Status()
-        self._stopped = threading.Event()
+    def __init__(self, job: Job, files: StatusFiles, attempt: int, listener: Progress) -> None:
+        self._job, self._files, self._attempt, self._listener = job, files, attempt, listener
+        self._status = Status.of_this_process()
+        self._stopped, self._cancelled = threading.Event(), threading.Event()
 
     def begin(self, stage: str, total: int | None = None) -> None:
+        self._heed_cancel()
         if stage != self._status.stage:
             self.log(stage)
         self._status = replace(self._status, stage=stage, done=0, total=total)
         self._listener.begin(stage, total)
 
     def advance(self) -> None:
+        self._heed_cancel()
         self._status = replace(self._status, done=self._status.done + 1)
         self._listener.advance()
 
     def log(self, text: str) -> None:
-        line = f"{time.strftime('%Y-%m-%d %H:%M:%S %Z')}  {redact(text)}"
+        line = f"{time.strftime('%Y-%m-%d %H:%M:%S %Z')}  {self._job.worded(redact(text))}"
         self._status = replace(self._status, log=[*self._status.log[1 - LOG_LINES :], line])
 
     @contextmanager
@@ -51,13 +54,13 @@ class Heartbeat(Progress):
         thread.start()
         try:
             yield self
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, CancelledError):
             ending = {"state": "cancelled"}
             raise
         except BaseException as error:
             if (message := explain(error)) is None:
                 self.log(traceback.format_exc())
-            ending = {"state": "failed", "error": message or redact(repr(error))}
+            ending = {"state": "failed", "error": self._job.worded(message or redact(repr(error)))}
             raise
         finally:
             self._stopped.set()
@@ -82,7 +85,14 @@ class Heartbeat(Progress):
             except Exception:
                 logging.getLogger(__name__).debug("A beat was missed", exc_info=True)
 
+    def _heed_cancel(self) -> None:
+        if self._cancelled.is_set():
+            raise CancelledError(f"The run in {self._files.run} was cancelled. To go on, pass `resume=True`.")
+
     def _interrupt(self) -> None:
+        if self._job.from_python:  # the process is not ours to end, so the work stops at its next step
+            self._cancelled.set()
+            return
         os.kill(os.getpid(), signal.SIGINT)
         if not self._stopped.wait(GRACE_SECONDS):
             self._write(state="cancelled")

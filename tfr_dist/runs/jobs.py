@@ -1,13 +1,17 @@
-"""What the user asked for, as plain values."""
+"""What the user asked for, as plain values that are quick to import."""
 
 import os
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Self
+
+# How a message names an argument: `store`, or with a value, `form='landmarks'`.
+_ARGUMENT = re.compile(r"`(\w+)(?:=True|='(\w+)')?`")
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadOptions:
     """Which columns to read and how. None means the default, which may be absent without an error."""
 
     text: tuple[str, ...] | None = None
@@ -21,72 +25,98 @@ class Reading:
     embed: str | None = None
     no_words: bool = False
 
+    def anchored(self) -> Self:
+        """For a driver that starts in another folder. The model is not copied, as every worker needs it."""
+        return (
+            replace(self, embed=os.path.abspath(self.embed))
+            if self.embed and os.path.isdir(self.embed)
+            else self
+        )
+
+
+def _flags(*names: str) -> dict[str, str]:
+    return {name: f"--{name.replace('_', '-')}" for name in names}
+
+
+RUN_FLAGS = _flags("out", "store", "resume")
+READ_FLAGS = _flags("no_text", *(option.name for option in fields(ReadOptions)))
+MKL_FLAGS = RUN_FLAGS | READ_FLAGS | _flags("memory", "solver")
+FIT_FLAGS = MKL_FLAGS | _flags("target_prior", "checked", "form", "block_rows")
+FIT_FLAGS |= {"n_landmarks": "--landmarks", "to_check_": "to_check.csv"}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
-    runner: ClassVar[str]  # a class with prepare(job) and execute(progress), imported only when needed
-    input_fields: ClassVar[tuple[str, ...]] = ()
-    writes_folder: ClassVar[bool] = True
-
     out: str
     store: str | None = None
     keep_blocks: bool = False
     resume: bool = False
+    from_python: bool = False  # and so in a process that is the caller's
+
+    @property
+    def writes_folder(self) -> bool:
+        return True
+
+    @property
+    def flags(self) -> Mapping[str, str]:
+        """By its name in Python, how the command spells an argument."""
+        return RUN_FLAGS
+
+    def worded(self, message: str) -> str:
+        """For whoever started the job."""
+
+        def flag(found: re.Match[str]) -> str:
+            return f"{self.flags[found[1]]} {found[2] or ''}".strip() if found[1] in self.flags else found[0]
+
+        return message if self.from_python else _ARGUMENT.sub(flag, message)
 
     def with_inputs(self, moved: Callable[[str], str]) -> Self:
         """The same job, with each input's location passed through `moved`."""
-        given = {name: getattr(self, name) for name in self.input_fields}
-        changes: dict[str, Any] = {name: moved(location) for name, location in given.items() if location}
-        return replace(self, **changes)
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)
 class FitJob(Job):
-    runner = "tfr_dist.runs.fitting:FitRun"
-    input_fields = ("source", "target")
+    """`tfr fit`, or without a target `tfr mkl`."""
 
     source: str
-    target: str
+    target: str | None
     method: str = "tfr"
     settings: dict[str, Any] = field(default_factory=dict)
-    reading: Reading = field(default_factory=Reading)
+    reading: ReadOptions = field(default_factory=ReadOptions)
     checked: tuple[str, ...] = ()
+    dry_run: bool = False
+
+    @property
+    def writes_folder(self) -> bool:
+        return not self.dry_run
+
+    @property
+    def flags(self) -> Mapping[str, str]:
+        return MKL_FLAGS if self.target is None else FIT_FLAGS
 
     def with_inputs(self, moved: Callable[[str], str]) -> Self:
-        reading = self.reading
-        if reading.embed and os.path.isdir(reading.embed):
-            # Not copied, as every worker needs it. But the driver starts in another folder.
-            reading = replace(reading, embed=os.path.abspath(reading.embed))
-        return replace(super().with_inputs(moved), checked=tuple(map(moved, self.checked)), reading=reading)
-
-
-@dataclass(frozen=True)
-class PlanJob(FitJob):
-    """A fit's dry run."""
-
-    runner = "tfr_dist.runs.fitting:PlanRun"
-    writes_folder = False
-
-
-@dataclass(frozen=True)
-class MKLJob(Job):
-    runner = "tfr_dist.runs.training:MKLRun"
-    input_fields = ("train",)
-
-    train: str
-    settings: dict[str, Any] = field(default_factory=dict)
-    reading: Reading = field(default_factory=Reading)
+        source, target, checked = (
+            moved(self.source),
+            self.target and moved(self.target),
+            map(moved, self.checked),
+        )
+        return replace(
+            self, source=source, target=target, checked=tuple(checked), reading=self.reading.anchored()
+        )
 
 
 @dataclass(frozen=True)
 class ApplyJob(Job):
     """`predict` or `transform`."""
 
-    runner = "tfr_dist.runs.applying:ApplyRun"
-    input_fields = ("model", "input")
     writes_folder = False
+    flags = RUN_FLAGS | READ_FLAGS
 
     verb: str
     model: str
     input: str
-    reading: Reading = field(default_factory=Reading)
+    reading: ReadOptions = field(default_factory=ReadOptions)
+
+    def with_inputs(self, moved: Callable[[str], str]) -> Self:
+        return replace(self, model=moved(self.model), input=moved(self.input))

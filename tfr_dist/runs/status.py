@@ -4,16 +4,27 @@ import json
 import os
 import socket
 import time
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields, replace
+from typing import Any, TypeVar
 
 import psutil
 
 from tfr_dist.errors import InputError
-from tfr_dist.storage.locations import Location
+from tfr_dist.runtime.paths import Location
 
-FOLDER = "status"
+STATUS = "status"
+SUMMARY = "summary.json"
 # A driver on another host that has been silent for this long is taken for dead.
 SILENCE_SECONDS = 60
+
+
+T = TypeVar("T")
+
+
+def from_stored(kind: type[T], content: Mapping[str, Any]) -> T:
+    """A dataclass from what another version wrote: it may lack fields, and have unknown ones."""
+    return kind(**{own.name: content[own.name] for own in fields(kind) if own.name in content})  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)
@@ -24,16 +35,21 @@ class Status:
     total: int | None = None
     error: str | None = None
     log: list[str] = field(default_factory=list)
-    host: str = field(default_factory=socket.gethostname)
-    pid: int = field(default_factory=os.getpid)
-    born: float = field(default_factory=lambda: psutil.Process().create_time())
-    updated: float = field(default_factory=time.time)
+    host: str = "an unknown host"
+    pid: int = 0
+    born: float = 0
+    updated: float = 0
+
+    @classmethod
+    def of_this_process(cls) -> "Status":
+        born = psutil.Process().create_time()
+        return cls(host=socket.gethostname(), pid=os.getpid(), born=born, updated=time.time())
 
     def encode(self) -> bytes:
         return json.dumps(asdict(self), indent=1).encode()
 
     def is_alive(self) -> bool:
-        if self.host != socket.gethostname():
+        if self.host != socket.gethostname() or not (self.pid and self.born):
             return time.time() - self.updated < SILENCE_SECONDS
         try:
             process = psutil.Process(self.pid)
@@ -47,14 +63,14 @@ class StatusFiles:
     run: Location
 
     def file(self, attempt: int) -> Location:
-        return self.run / FOLDER / f"{attempt}.json"
+        return self.run / STATUS / f"{attempt}.json"
 
     def cancel_request(self, attempt: int) -> Location:
-        return self.run / FOLDER / f"{attempt}.cancel"
+        return self.run / STATUS / f"{attempt}.cancel"
 
     def latest(self) -> int:
         """0 if there has been no attempt."""
-        stems = (name.removesuffix(".json") for name in (self.run / FOLDER).names())
+        stems = (name.removesuffix(".json") for name in (self.run / STATUS).names())
         return max((int(stem) for stem in stems if stem.isdecimal()), default=0)
 
     def read(self, attempt: int) -> Status:
@@ -74,13 +90,14 @@ class StatusFiles:
     def _stored(self, attempt: int) -> Status:
         file = self.file(attempt)
         try:
-            content = json.loads(file.read_bytes())
-            return Status(**{name: content[name] for name in Status.__dataclass_fields__})
-        except (ValueError, KeyError, TypeError):
-            # Being created at this moment, or cut short by a full disk. Its age tells which.
-            return Status(
-                host="an unknown host", pid=0, updated=file.filesystem.modified(file.url).timestamp()
-            )
+            content = dict(json.loads(file.read_bytes()))
+        except (ValueError, TypeError):  # being created at this moment, or cut short. Its age tells which
+            return Status(updated=file.filesystem.modified(file.url).timestamp())
+        if "state" not in content and (self.run / SUMMARY).exists():
+            content["state"] = "finished"
+        if "updated" not in content:
+            content["updated"] = file.filesystem.modified(file.url).timestamp()
+        return from_stored(Status, content)
 
     def claim(self) -> int:
         """Of two runs that start together, only one can create the next file."""
@@ -88,6 +105,6 @@ class StatusFiles:
         taken = f"Another run is writing to {self.run}. Wait for it, or stop it with tfr cancel."
         if attempt > 1 and self.read(attempt - 1).state == "running":
             raise InputError(taken)
-        if not self.file(attempt).create(Status().encode()):
+        if not self.file(attempt).create(Status.of_this_process().encode()):
             raise InputError(taken)
         return attempt

@@ -3,27 +3,28 @@
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
-from tfr_dist.arrays import Array
-from tfr_dist.kernels.definitions import Kernel
-from tfr_dist.report.documents import Document
+from tfr_dist.evaluation.report import Document
+from tfr_dist.kernels.formulas import Kernel
+from tfr_dist.numerics.arrays import Array
 
 
-def prediction_table(ids: pa.Array, classes: Array, probabilities: Array) -> pa.Table:
+def prediction_table(ids: pd.Series, classes: Array, probabilities: Array) -> pa.Table:
     chosen = probabilities.argmax(axis=1)
     columns = {
-        "id": ids,
+        "id": pa.array(ids),
         "prediction": pa.array(classes.tolist()).take(chosen),
         "confidence": probabilities.max(axis=1),
     }
     return pa.table(columns | {f"p_{name}": probabilities[:, at] for at, name in enumerate(classes.tolist())})
 
 
-def to_check_table(ids: pa.ChunkedArray, documents: Sequence[Document]) -> pa.Table:
+def to_check_table(ids: pd.Series, documents: Sequence[Document]) -> pa.Table:
     """The user fills in `label`."""
     columns: dict[str, Sequence[object]] = {
-        "id": ids,
+        "id": pa.array(ids),
         "prediction": [document.prediction for document in documents],
         "confidence": [round(document.confidence, 3) for document in documents],
         "label": [""] * len(documents),
@@ -33,8 +34,10 @@ def to_check_table(ids: pa.ChunkedArray, documents: Sequence[Document]) -> pa.Ta
     return pa.table(columns)
 
 
-def feature_table(ids: pa.Array, features: Array) -> pa.Table:
-    return pa.table({"id": ids} | {f"z{at}": column for at, column in enumerate(np.transpose(features))})
+def feature_table(ids: pd.Series, features: Array) -> pa.Table:
+    return pa.table(
+        {"id": pa.array(ids)} | {f"z{at}": column for at, column in enumerate(np.transpose(features))}
+    )
 
 
 def weight_table(kernels: Sequence[Kernel], classes: Array, weights: Array) -> pa.Table:

@@ -1,0 +1,71 @@
+"""TF-IDF is scikit-learn's, however the corpus is cut."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.feature_extraction.text import TfidfVectorizer
+
+from tests.fixtures.problems import documents
+from tfr_dist.methods.dataset import read_arguments
+from tfr_dist.runtime.workspace import open_workspace
+from tfr_dist.views import terms
+from tfr_dist.views.terms import Characters, Words
+
+ODD = ["Straße İstanbul NAÏVE don't x a_b 42", "東京 naïve, straße; İstanbul\na_b 42 don't 東京", "?!"]
+TEXT = documents()
+# With ten rows in a shard, the last holds only empty documents.
+SOURCE, TARGET = TEXT.Xs, [*TEXT.Xt, *ODD, *[""] * 13]
+
+
+def vectorised(view, block_rows, source=SOURCE, target=TARGET):
+    with open_workspace(None) as workspace:
+        data = read_arguments(
+            workspace, {"words": view}, source, np.arange(len(source)) % 2, target, None, None
+        )
+        features, encoders = data.vectorise(workspace, block_rows, seed=0)
+        return encoders["words"], features.views["words"].take(workspace, np.arange(features.layout.size))
+
+
+@pytest.mark.parametrize("block_rows", [10, 1000])
+@pytest.mark.parametrize("view", [Words(), Words(ngrams=2), Words(ngrams=3, min_df=1, max_df=0.2)], ids=repr)
+def test_terms_and_weights_equal_scikit_learns(view, block_rows, monkeypatch):
+    monkeypatch.setattr(terms, "DOCUMENTS_AT_ONCE", 7)
+    reference = TfidfVectorizer(
+        sublinear_tf=True, ngram_range=(1, view.ngrams), min_df=view.min_df, max_df=view.max_df
+    )
+    expected = reference.fit_transform(SOURCE + TARGET)
+    encoder, matrix = vectorised(view, block_rows)
+    assert encoder.terms.to_pylist() == reference.get_feature_names_out().tolist()
+    assert_allclose(matrix.toarray(), expected.toarray(), atol=1e-6)
+    new = ["garden1 garden1 unheard CAFÉ2", "", "unheard"]
+    assert_allclose(encoder.encode(pa.array(new)).toarray(), reference.transform(new).toarray(), atol=1e-6)
+
+
+@pytest.mark.parametrize("block_rows", [10, 1000])
+@pytest.mark.parametrize(
+    "view", [Characters(), Characters(ngrams=1), Characters(ngrams=6, min_df=1)], ids=repr
+)
+def test_character_runs_and_weights_equal_scikit_learns(view, block_rows, monkeypatch):
+    monkeypatch.setattr(terms, "DOCUMENTS_AT_ONCE", 7)
+    source = [*SOURCE, "今天天气很好。", "天气 \t 不好𠮷😀\0", "東京は晴れ𠮷😀\0", "は"]
+    reference = TfidfVectorizer(
+        analyzer="char",
+        sublinear_tf=True,
+        ngram_range=(1, view.ngrams),
+        min_df=view.min_df,
+        max_df=view.max_df,
+    )
+    expected = reference.fit_transform(source + TARGET)
+    encoder, matrix = vectorised(view, block_rows, source)
+    assert encoder.terms.to_pylist() == reference.get_feature_names_out().tolist()
+    assert_allclose(matrix.toarray(), expected.toarray(), atol=1e-6)
+    new = ["明天天气 GARDEN1", "", "ж"]
+    assert_allclose(encoder.encode(pa.array(new)).toarray(), reference.transform(new).toarray(), atol=1e-6)
+
+
+@pytest.mark.parametrize("block_rows", [1, 1000])
+def test_max_features_keeps_the_terms_in_most_documents_then_the_first(block_rows):
+    view = Words(max_features=2, min_df=1, max_df=1)
+    encoder, _ = vectorised(view, block_rows, ["zz cc aa aa aa aa", "zz bb"], ["zz cc bb"])
+    assert encoder.terms.to_pylist() == ["bb", "zz"]

@@ -1,1 +1,0 @@
-"""The plan, and the Dask tasks behind the kernel operators."""

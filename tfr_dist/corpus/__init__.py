@@ -1,1 +1,0 @@
-"""Reading and writing tables and folders; text to sharded TF-IDF."""

@@ -1,0 +1,1 @@
+"""Tables from files or from memory, their labels, and their rows in the store."""

@@ -1,0 +1,58 @@
+"""A first guess at what each column holds."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import pyarrow as pa
+
+Kind: TypeAlias = Literal["text", "number", "vector"]
+
+# Wider than what can be read: "1,5" and "12 %" should be refused as numbers, not quietly used as words.
+_NUMBER = re.compile(r"[-+\u2212($€£]*[.,]?\d[\d.,' \u00a0\u202f]*([eE][-+]?\d+)?[-%)$€£]?")
+_VECTOR = re.compile(r"\[\s*[-+.\d][-+.,\deE\s]*\]")
+_GAPS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "inf", "-inf", "?", "-"}
+
+
+@dataclass(frozen=True)
+class Preview:
+    columns: dict[str, Kind]
+    has_table: bool
+
+
+def is_list(column_type: pa.DataType) -> bool:
+    return isinstance(column_type, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+
+
+def is_text(column_type: pa.DataType) -> bool:
+    return column_type in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def is_number(column_type: pa.DataType) -> bool:
+    checks = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
+    return any(check(column_type) for check in checks)
+
+
+def kind_of_type(column_type: pa.DataType) -> Kind:
+    if pa.types.is_dictionary(column_type):
+        return kind_of_type(column_type.value_type)
+    if is_list(column_type) and is_number(column_type.value_type):
+        return "vector"
+    return "number" if is_number(column_type) else "text"
+
+
+def kind_of_cell(cell: str) -> Kind | None:
+    cell = cell.strip()
+    if cell.lower() in _GAPS:
+        return None
+    if _NUMBER.fullmatch(cell):
+        return "number"
+    return "vector" if _VECTOR.fullmatch(cell) else "text"
+
+
+def commonest(kinds: Iterable[Kind | None]) -> Kind:
+    """One bad cell must not turn a column of numbers into text, or it would never be reported."""
+    counts = Counter(kind for kind in kinds if kind)
+    return counts.most_common(1)[0][0] if counts else "text"

@@ -1,0 +1,71 @@
+"""Parquet, read page by page so that the size of a row group does not matter."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from tfr_dist.data.files.columns import to_batch
+from tfr_dist.data.files.file import File
+from tfr_dist.data.files.kinds import Preview, kind_of_type
+from tfr_dist.data.files.limits import CHUNK_BYTES
+from tfr_dist.data.table import Batch, ColumnNames, Request
+
+# The footer gives encoded sizes, which understate repeated documents, so they alone cannot size a read.
+_MOST_ROWS_PER_READ = 1024
+_BUFFER_BYTES = 2**18
+
+
+def preview(file: File) -> Preview:
+    with _opened(file) as parquet:
+        columns = {
+            field.name: kind_of_type(field.type)
+            for field in parquet.schema_arrow
+            if not field.name.startswith("__index_level_")  # the unnamed index of a pandas frame
+        }
+        return Preview(columns, parquet.metadata.num_rows > 0)
+
+
+def batches(file: File, request: Request) -> Iterator[Batch]:
+    with _opened(file) as parquet:
+        names = parquet.schema_arrow.names
+        if not names:
+            return
+        positions = ColumnNames(names, file.name).positions(request)
+        wanted = list(dict.fromkeys(names[position] for position in positions.values()))
+        done = 0
+        groups = range(parquet.num_row_groups)[file.start : file.stop]
+        for rows in parquet.iter_batches(_rows_per_read(parquet.metadata), groups, wanted, use_threads=False):
+            yield to_batch(pa.Table.from_batches([rows]), request, file.name, done)
+            done += rows.num_rows
+
+
+def cuts(file: File, step: int) -> Iterator[int]:
+    """The row groups that start a part. Each row is taken to fill an equal share of the file."""
+    with _opened(file) as parquet:
+        metadata = parquet.metadata
+    rows_per_part = max(1, metadata.num_rows * step // (file.size or step))
+    rows = 0
+    for group in range(metadata.num_row_groups):
+        if rows >= rows_per_part:
+            yield group
+            rows = 0
+        rows += metadata.row_group(group).num_rows
+
+
+@contextmanager
+def _opened(file: File) -> Iterator[pq.ParquetFile]:
+    with file.open_seekable() as stream:
+        try:
+            yield pq.ParquetFile(
+                stream, buffer_size=_BUFFER_BYTES, pre_buffer=False, page_checksum_verification=True
+            )
+        except UnicodeDecodeError as error:
+            raise file.damaged("its column names are unreadable") from error
+
+
+def _rows_per_read(metadata: pq.FileMetaData) -> int:
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    row_bytes = max((group.total_byte_size // max(group.num_rows, 1) for group in groups), default=0)
+    return max(1, min(_MOST_ROWS_PER_READ, CHUNK_BYTES // max(row_bytes, 1)))

@@ -1,0 +1,102 @@
+"""From columns of numbers, or of lists of numbers, to a finite matrix."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+
+from tfr_dist.data.files.kinds import is_list, is_number, is_text
+from tfr_dist.data.files.place import Place
+from tfr_dist.errors import InputError
+from tfr_dist.numerics.arrays import Array, Matrix
+
+
+def to_matrix(columns: Sequence[tuple[str, pa.Array]], place: Place) -> Array:
+    blocks = [_block(column, name, place) for name, column in columns]
+    return np.concatenate(blocks, axis=1)
+
+
+def require_finite_cells(matrix: Matrix, name: str, place: Place) -> None:
+    values = matrix.data if sparse.issparse(matrix) else matrix.ravel()
+    finite = np.isfinite(values)
+    if finite.all():
+        return
+    position = int(finite.argmin())
+    if sparse.issparse(matrix):
+        row, index = int(np.searchsorted(matrix.indptr, position, "right")) - 1, matrix.indices[position]
+    else:
+        row, index = divmod(position, matrix.shape[1])
+    cell = place.cell(row, name) + (f", index {index}" if matrix.shape[1] > 1 else "")
+    found = "missing or NaN" if np.isnan(values[position]) else "infinite"
+    raise InputError(f"{cell}: the value is {found}. Put a finite number there, or remove the row.")
+
+
+def _block(column: pa.Array, name: str, place: Place) -> Array:
+    if len(column) == 0:
+        return np.empty((0, 1))
+    if is_text(column.type):
+        column = pc.utf8_trim_whitespace(column.cast(pa.large_string()))
+        if (column[0].as_py() or "").startswith("["):
+            column = _split_lists(column, name, place)
+    width = 1
+    if is_list(column.type):
+        width = _common_length(column, name, place)
+        column = column.flatten()
+    block = _numbers(column, width, name, place).reshape(-1, width)
+    require_finite_cells(block, name, place)
+    return block
+
+
+def _split_lists(cells: pa.Array, name: str, place: Place) -> pa.Array:
+    bracketed = pc.and_(pc.starts_with(cells, "["), pc.ends_with(cells, "]")).fill_null(False)
+    if (row := pc.index(bracketed, False).as_py()) >= 0:
+        raise InputError(f"{place.cell(row, name)}: expected a list of numbers such as [0.1, 0.2].")
+    inside = pc.utf8_trim_whitespace(pc.utf8_slice_codeunits(cells, 1, -1))
+    if pc.any(pc.match_substring(inside, ",")).as_py():
+        return pc.split_pattern(inside, ",")
+    return pc.utf8_split_whitespace(inside)  # as NumPy prints an array
+
+
+def _common_length(lists: pa.Array, name: str, place: Place) -> int:
+    lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
+    odd = np.flatnonzero((lengths == 0) | (lengths != lengths[0]))
+    if odd.size:
+        row = int(odd[0])
+        found = f"has length {lengths[row]}, not {lengths[0]}" if lengths[row] else "is missing or empty"
+        raise InputError(f"{place.cell(row, name)}: the list {found}. Every row needs as many numbers.")
+    return int(lengths[0])
+
+
+def _numbers(values: pa.Array, width: int, name: str, place: Place) -> Array:
+    """Missing values come back as NaN."""
+    if is_text(values.type):
+        values = pc.utf8_trim_whitespace(values)
+        try:
+            values = values.cast(pa.float64())
+        except pa.ArrowInvalid:
+            position = _first_non_number(values)
+            cell = values[position].as_py()
+            found = f"{cell[:40]!r} is not a number" if cell else "the value is missing"
+            raise InputError(
+                f"{place.cell(position // width, name)}: {found}. "
+                "Write numbers like -1234.5, with a decimal point and no units or thousands separators."
+            ) from None
+    elif not (is_number(values.type) or pa.types.is_null(values.type)):
+        raise InputError(f"{place.cell(0, name)}: the column holds {values.type}, not numbers.")
+    narrow = values.type in (pa.float16(), pa.float32())
+    return values.cast(pa.float32() if narrow else pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+
+
+def _first_non_number(cells: pa.Array) -> int:
+    """By bisection, since Arrow says which value it cannot parse but not where."""
+    start, stop = 0, len(cells)
+    while stop - start > 1:
+        middle = (start + stop) // 2
+        try:
+            cells[start:middle].cast(pa.float64())
+            start = middle
+        except pa.ArrowInvalid:
+            stop = middle
+    return start

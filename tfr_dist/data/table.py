@@ -1,0 +1,169 @@
+"""A table of any origin: its columns, and the batches in which its rows travel to the views."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from tfr_dist.errors import InputError
+from tfr_dist.numerics.arrays import Matrix
+
+# The one column of an input that is only a matrix (an array, .npz, svmlight), or only text.
+MATRIX_COLUMN = "features"
+TEXT_COLUMN = "text"
+# Never features by default: a target's labels must not reach the fit.
+RESERVED = ("id", "label")
+
+# A batch ends at whichever limit it reaches first, so that no reader holds much at once.
+BATCH_ROWS = 8192
+BATCH_BYTES = 16 * 2**20
+
+_NAMES_SHOWN = 12
+
+# A text column's name, or the names of the columns that form one matrix.
+Key = str | tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Request:
+    """The columns to read. Each entry of `vectors` names the columns that form one matrix, side by side."""
+
+    texts: tuple[str, ...] = ()
+    vectors: tuple[tuple[str, ...], ...] = ()
+    id: str | None = None
+    label: str | None = None
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Consecutive rows, keyed as in the request."""
+
+    size: int
+    texts: dict[str, pa.Array] = field(default_factory=dict)  # large_string; a missing document is ""
+    vectors: dict[tuple[str, ...], Matrix] = field(default_factory=dict)  # finite float64 or float32
+    ids: Any = None  # Arrow strings as typed, or a Parquet column's own type, or a frame's own values
+    labels: pa.Array | None = None  # strings as typed; null where the row has none
+
+    def column(self, key: Key) -> Any:
+        return self.texts[key] if isinstance(key, str) else self.vectors[key]
+
+
+class Piece(Protocol):
+    """A small, picklable description of some rows, which one task can read on its own."""
+
+    def batches(self, request: Request) -> Iterator[Batch]:
+        """The rows in order. The same request always gives the same batches, and none is empty."""
+        ...
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows from files or from memory, divided into pieces that can be read on their own."""
+
+    name: str  # for messages
+    columns: Mapping[str, str]  # "text", "number" or "vector"; in a file, judged from the first rows
+    pieces: Sequence[Any]  # pieces, or Dask values that compute to them
+    files: tuple[str, ...] = ()
+    on_driver: bool = False  # only the driver can read them
+    bare: bool = False  # one column that had no name, and so answers to any
+    open_ended: bool = False  # svmlight: a row is as wide as its last entry
+    lazy_heights: tuple[float, ...] = ()  # for Dask values: the rows in each, NaN where unknown
+
+    @property
+    def header(self) -> "Table":
+        """What a task needs of it. With its pieces, it would carry the whole input along."""
+        return replace(self, pieces=(), files=(), lazy_heights=())
+
+    def find(self, name: str) -> str | None:
+        """The column's real name: an exact match, or else one that ignores case and outer spaces."""
+        names = ColumnNames(self.columns, self.name)
+        position = names.find(name)
+        return None if position is None else names.names[position]
+
+    def require(self, name: str, option: str) -> str:
+        """`option` is what names this column of a file."""
+        names = ColumnNames(self.columns, self.name)
+        advice = f" Name the right one with `{option}`." if self.files else " `views` says which are read."
+        return names.names[names.require(name, advice)]
+
+    def column_for(self, role: str, named: str | None = None) -> str | None:
+        """The column of ids or labels: the one that the user named, or else any with the role's name."""
+        return self.require(named, role) if named else self.find(role)
+
+    def columns_except(self, reserved: Iterable[str]) -> dict[str, str]:
+        # A column without a name is the row index that pandas saves.
+        left_out = {"", *map(_loosely, reserved)}
+        return {name: kind for name, kind in self.columns.items() if _loosely(name) not in left_out}
+
+    def batches(self, request: Request) -> Iterator[Batch]:
+        return (batch for piece in self.pieces for batch in piece.batches(request))
+
+
+def row_ids(ids: Any, first_row: int, size: int) -> pd.Series:
+    """What names each of some rows: its id, or without a column of ids its position from 0."""
+    if ids is None:
+        return pd.Series(np.arange(first_row, first_row + size))
+    return pd.Series(pd.arrays.ArrowExtensionArray(ids) if isinstance(ids, pa.Array) else ids)
+
+
+class ColumnNames:
+    def __init__(self, names: Iterable[str], where: str) -> None:
+        self.names = list(names)
+        self.where = where
+        self._positions: dict[str, list[int]] = defaultdict(list)
+        for position, name in enumerate(self.names):
+            self._positions[_loosely(name)].append(position)
+
+    def find(self, name: str) -> int | None:
+        """The position of the exact name, or else of the one that differs only in case and outer spaces."""
+        similar = self._positions.get(_loosely(name), [])
+        matches = [position for position in similar if self.names[position] == name] or similar
+        if len(matches) > 1:
+            raise InputError(f"{self.where} has {len(matches)} columns named {name!r}. Rename all but one.")
+        return matches[0] if matches else None
+
+    def require(self, name: str, advice: str = "") -> int:
+        position = self.find(name)
+        if position is None:
+            raise InputError(
+                f"{self.where} has no column {name!r}. Its columns are: {listed(self.names)}.{advice}"
+            )
+        return position
+
+    def positions(self, request: Request) -> dict[str, int]:
+        return {name: self.require(name) for name in requested_names(request)}
+
+
+def requested_names(request: Request) -> list[str]:
+    names = [
+        *request.texts,
+        *(name for group in request.vectors for name in group),
+        request.id,
+        request.label,
+    ]
+    return [name for name in dict.fromkeys(names) if name is not None]
+
+
+def listed(names: list[str]) -> str:
+    shown = ", ".join(repr(name[:60]) for name in names[:_NAMES_SHOWN]) or "none"
+    return f"{shown} and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else shown
+
+
+def _loosely(name: str) -> str:
+    return name.strip().casefold()
+
+
+def request_for(
+    keys: Iterable[Key], *, id_column: str | None = None, label_column: str | None = None
+) -> Request:
+    distinct = list(dict.fromkeys(keys))
+    return Request(
+        texts=tuple(key for key in distinct if isinstance(key, str)),
+        vectors=tuple(key for key in distinct if not isinstance(key, str)),
+        id=id_column,
+        label=label_column,
+    )

@@ -1,1 +1,0 @@
-"""What every domain adaptation method shares: fitting, predicting and saving."""

@@ -1,0 +1,1 @@
+"""Judging labels: plain functions of arrays, with no store and no cluster."""

@@ -1,0 +1,128 @@
+"""report.html: one page that needs no other file, no script and no network."""
+
+import base64
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from tfr_dist.errors import redact
+from tfr_dist.evaluation.scatter import Scatter
+
+Summary = dict[str, Any]
+
+MOST_CONFUSED_CLASSES = 10
+
+
+_CONTROLS = dict.fromkeys([*range(0x20), *range(0x7F, 0xA0)], " ")
+
+
+@dataclass(frozen=True)
+class Document:
+    id: object
+    prediction: object
+    confidence: float
+    unadapted: object
+    text: str | None  # only its start; None if the input is numbers
+
+
+@dataclass(frozen=True)
+class Examples:
+    to_check: list[Document]
+    differing: list[Document]  # labelled otherwise without adaptation
+
+
+def one_line(text: object, letters: int) -> str:
+    """At most that many letters, with single spaces for white space and control characters."""
+    words = str(text).strip()
+    line = " ".join(words[: 4 * letters].translate(_CONTROLS).split())
+    return line if len(line) <= letters and len(words) <= 4 * letters else line[: letters - 1] + "…"
+
+
+def fit_page(summary: Summary, examples: Examples, projections: Sequence[Scatter], in_folder: bool) -> bytes:
+    """Outside a run folder, its advice is for Python."""
+    source, target = summary["source_shares"], summary["target_shares"]
+    return _render(
+        "fit.html",
+        summary=summary,
+        examples=examples,
+        in_folder=in_folder,
+        projections=projections,
+        classes=sorted(summary["classes"], key=lambda name: -max(source[name], target[name])),
+        curves=curves(summary["history"]),
+        confusions=confusions(summary["scores"]) if "scores" in summary else {},
+    )
+
+
+def mkl_page(summary: Summary) -> bytes:
+    return _render("mkl.html", summary=summary)
+
+
+def sweep_page(summary: Summary, trials: Sequence[Mapping[str, Any]], plot: bytes) -> bytes:
+    """`trials` are the rows of the results table, and `plot` is a PNG."""
+    return _render("sweep.html", summary=summary, trials=trials, plot=base64.b64encode(plot).decode())
+
+
+def _render(template: str, **content: object) -> bytes:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("tfr_dist.evaluation"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        percent="{:.1%}".format, commas="{:,}".format, one_line=one_line, redact=redact
+    )
+    return environment.get_template(template).render(content).encode(errors="replace")
+
+
+@dataclass(frozen=True)
+class Curve:
+    title: str
+    step: str
+    pattern: str  # for printing a value
+    values: list[float]
+
+    @property
+    def points(self) -> list[tuple[float, float]]:
+        """Each coordinate from 0 to 1."""
+        low, span = min(self.values), np.ptp(self.values)
+        last = len(self.values) - 1
+        return [(at / last, (value - low) / span if span else 0.5) for at, value in enumerate(self.values)]
+
+
+def curves(history: Sequence[Mapping[str, Any]]) -> list[Curve]:
+    """Those with at least two points."""
+    steps = [entry["objective"] for entry in history if entry["stage"] == "weights"]
+    rounds = [entry["changed"] for entry in history if "changed" in entry]
+    both = (
+        Curve("Objective, while the weights are learned", "step", "{:.5g}", steps),
+        Curve("Target labels that changed", "round", "{:.1%}", rounds),
+    )
+    return [curve for curve in both if len(curve.values) > 1 and np.isfinite(curve.values).all()]
+
+
+@dataclass(frozen=True)
+class Confusion:
+    names: list[str]
+    counts: list[list[int]]  # with a last row and column for all other classes, if there are any
+
+
+def confusions(scores: Mapping[str, Any]) -> dict[str, Confusion]:
+    """For both models, on the same classes: those with the most rows."""
+    tables = {model: scores[model]["confusion"] for model in ("adapted", "unadapted")}
+    sizes = {given: 0 for table in tables.values() for row in table.values() for given in row}
+    sizes |= {true: sum(row.values()) for true, row in tables["adapted"].items()}
+    names = sorted(sorted(sizes, key=lambda name: (-sizes[name], name))[:MOST_CONFUSED_CLASSES])
+    place, size = {name: at for at, name in enumerate(names)}, len(names) + (len(sizes) > len(names))
+    shown = {}
+    for model, table in tables.items():
+        counts = [[0] * size for _ in range(size)]
+        for true, row in table.items():
+            for given, count in row.items():
+                counts[place.get(true, -1)][place.get(given, -1)] += count
+        shown[model] = Confusion(names, counts)
+    return shown

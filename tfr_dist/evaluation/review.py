@@ -1,0 +1,33 @@
+"""Which target rows are most worth a person's time."""
+
+import numpy as np
+
+from tfr_dist.numerics.arrays import Array, margins
+
+MOST_TO_CHECK = 100
+MOST_CHANGED = 8
+# Its multiples fill an interval evenly, however many of them are taken.
+GOLDEN_RATIO = (5**0.5 - 1) / 2
+
+
+def rows_to_check(scores: Array, eligible: Array) -> Array:
+    """The predicted classes take turns, so that a rare one is seen.
+
+    Most picks lie near the boundary. Some lie deeper, where a wrongly labelled cluster would hide.
+    """
+    labels, margin = scores.argmax(axis=1), margins(scores)
+    turns = np.full(len(scores), np.inf)
+    for label in np.unique(labels[eligible]):
+        rows = np.flatnonzero(eligible & (labels == label))
+        rows = rows[np.argsort(margin[rows], kind="stable")]
+        depths = (np.arange(MOST_TO_CHECK) * GOLDEN_RATIO % 1) ** 3 * len(rows) / 2
+        picks = list(dict.fromkeys([*depths.astype(int), *range(min(len(rows), MOST_TO_CHECK))]))
+        turns[rows[picks]] = np.arange(len(picks))
+    return np.argsort(turns, kind="stable")[: min(MOST_TO_CHECK, np.isfinite(turns).sum())]
+
+
+def rows_that_changed(differs: Array, confidence: Array) -> Array:
+    """A few, from the surest to the least sure: the surest alone would flatter the adaptation."""
+    rows = np.flatnonzero(differs)
+    rows = rows[np.argsort(-confidence[rows], kind="stable")]
+    return rows[np.linspace(0, len(rows) - 1, min(len(rows), MOST_CHANGED)).astype(int)]

@@ -1,1 +1,0 @@
-"""From whatever the user passes to feature matrices in the store."""

@@ -1,0 +1,1 @@
+"""Kernels on the training rows, as Dask tasks over the store."""

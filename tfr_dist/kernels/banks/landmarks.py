@@ -1,0 +1,209 @@
+"""The large-scale bank: exact features for linear kernels, and landmark panels for the others."""
+
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from tfr_dist.kernels.banks.factors import ExactFeatures, Factors, Panel, expand, gather, linear_term, project
+from tfr_dist.kernels.banks.features import Features
+from tfr_dist.kernels.formulas import Base, Kernel, Linear, Pairs
+from tfr_dist.kernels.maps import FeatureMap, KernelTerm, LinearTerm
+from tfr_dist.kernels.spec import group_by_base, require_finite
+from tfr_dist.numerics.arrays import Array, Matrix, centred, squared_norms
+from tfr_dist.numerics.operators import FactoredKernel, KernelOperator, inverse_scales
+from tfr_dist.runtime.records import Record, fingerprint, unpack_matrix
+from tfr_dist.runtime.shards import ShardedMatrix, given_rows
+from tfr_dist.runtime.store import BlockStore
+from tfr_dist.runtime.workspace import BlockSpec
+
+STAGE = "Computing kernel blocks"
+# The panel is float32, so smaller eigenvalues would amplify only its rounding.
+PANEL_RANK_CUTOFF = 1e-6
+
+# A resident factor is held in a fixed number of parts, so that its sums are rounded alike on any machine.
+RUNS = 4
+
+
+@dataclass(frozen=True)
+class Landmarks:
+    panel: Panel
+    rows: Matrix
+    inverses: list[Array]  # G for each kernel, with its scale
+
+
+def choose_landmarks(features: Features, count: int) -> Array:
+    """Half from each domain, as far as the smaller one allows."""
+    layout = features.layout
+    from_source = min(layout.n_source, max(count // 2, count - layout.n_target))
+    return np.r_[
+        features.sample(np.arange(layout.n_source), from_source),
+        features.sample(np.arange(layout.n_source, layout.size), count - from_source),
+    ]
+
+
+def build_panel(features: Features, kernels: Sequence[Kernel], chosen: Array) -> Landmarks:
+    """For kernels of one base."""
+    workspace, layout, base = features.workspace, features.layout, kernels[0].base
+    matrix, spread = features.matrix(base), features.summary(base).spread
+    # Nothing says whether a function still computes what it did, so its blocks are never reused.
+    name = f"panels/{fingerprint(matrix, chosen, uuid.uuid4() if base.function else None)}"
+    rows = matrix.take(workspace, chosen)
+    workspace.on_driver().build(None, [BlockSpec(f"{name}/landmarks", partial(given_rows, rows))])
+    square = partial(_make_square, base, name)
+    blocks = [
+        BlockSpec(f"{name}/{shard}", partial(_make_block, base, matrix, shard, name))
+        for shard in layout.shards
+    ]
+    workspace.build(STAGE, [BlockSpec(f"{name}/square", square), *blocks])
+    jobs = [
+        BlockSpec(
+            f"{name}/inverse-{fingerprint(kernel)}", partial(_make_inverse, kernel, name, spread, layout.size)
+        )
+        for kernel in kernels
+    ]
+    inverses = [record["inverse"] for record in workspace.build(STAGE, jobs, returns=("inverse",))]
+    return Landmarks(Panel(name, layout, tuple(kernels), spread), rows, inverses)
+
+
+def _pairs(base: Base, left: Matrix, right: Matrix, dtype: type) -> Record:
+    with np.errstate(over="ignore", invalid="ignore"):
+        block = base.block(left, right, dtype)
+    return {"base": block, "left_norms": squared_norms(left), "right_norms": squared_norms(right)}
+
+
+def _make_block(base: Base, matrix: ShardedMatrix, shard: int, name: str, store: BlockStore) -> Record:
+    return _pairs(base, matrix.read(store, shard), unpack_matrix(store.read(f"{name}/landmarks")), np.float32)
+
+
+def _make_square(base: Base, name: str, store: BlockStore) -> Record:
+    landmarks = unpack_matrix(store.read(f"{name}/landmarks"))
+    return _pairs(base, landmarks, landmarks, np.float64)
+
+
+def _make_inverse(kernel: Kernel, name: str, spread: float, size: int, store: BlockStore) -> Record:
+    """The pseudo-inverse of the landmarks' own centred kernel, over the scale that they estimate."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        square = kernel.shifted(Pairs(**store.read(f"{name}/square"), spread=spread))
+    require_finite(kernel, square)
+    count = len(square)
+    # The exact kernel's scale, so that a kernel gains nothing by being poorly approximated.
+    scale = inverse_scales(square.diagonal().mean(), square.mean()) * (1 - 1 / count) / (1 - 1 / size)
+    values, vectors = np.linalg.eigh(centred(centred(square).T))
+    kept = values > PANEL_RANK_CUTOFF * max(values[-1], 0)
+    root = centred(vectors[:, kept]) * np.sqrt(scale / values[kept])
+    return {"inverse": root @ root.T}
+
+
+@dataclass(frozen=True)
+class Group:
+    """Kernels that one pass serves. Each is C F G F' C, where C centres."""
+
+    members: list[int]
+    factors: Factors
+    middles: list[Array]  # G: a matrix, or a number for exact features
+    landmarks: Landmarks | None
+    bytes_each: int
+
+    def only(self, chosen: Iterable[int]) -> "Group":
+        wanted = set(chosen)
+        at = [position for position, member in enumerate(self.members) if member in wanted]
+        members, middles = [self.members[i] for i in at], [self.middles[i] for i in at]
+        return Group(members, self.factors.only(at), middles, self.landmarks, self.bytes_each)
+
+    def through_middles(self, projected: Array) -> Array:
+        return np.stack([np.dot(middle, part) for middle, part in zip(self.middles, projected, strict=True)])
+
+
+class LandmarkBank:
+    """Factors with weight stay on the driver if `resident_bytes` allows. Otherwise workers stream them."""
+
+    def __init__(
+        self, features: Features, kernels: Sequence[Kernel], n_landmarks: int, resident_bytes: int
+    ) -> None:
+        self.features, self.kernels, self.workspace = features, kernels, features.workspace
+        self._room = resident_bytes
+        self._resident: dict[int, list[Matrix]] = {}
+        linear = [member for member, kernel in enumerate(kernels) if isinstance(kernel, Linear)]
+        self._groups = [self._exact_group(member) for member in linear]
+        chosen = choose_landmarks(features, n_landmarks)
+        for members in group_by_base(kernels, np.setdiff1d(range(len(kernels)), linear)).values():
+            landmarks = build_panel(features, [kernels[member] for member in members], chosen)
+            panel_bytes = 4 * features.layout.size * len(chosen)
+            self._groups.append(Group(members, landmarks.panel, landmarks.inverses, landmarks, panel_bytes))
+
+    def _exact_group(self, member: int) -> Group:
+        base = self.kernels[member].base
+        summary = self.features.summary(base)
+        offset = 1e-9 * (summary.mean @ summary.mean)  # a scatter this far below it is rounding
+        scale = inverse_scales(np.array(summary.scatter / len(summary.norms) + offset), np.array(offset))
+        return Group([member], ExactFeatures(self.features.matrix(base)), [scale], None, summary.n_bytes)
+
+    def _chosen(self, members: Sequence[int]) -> Iterator[Group]:
+        return (group for group in (whole.only(members) for whole in self._groups) if group.members)
+
+    def traces(self, vectors: Array) -> Array:
+        traces = np.zeros(len(self.kernels))
+        for group in self._groups:
+            projected = project(self.workspace, group.factors, centred(vectors))
+            traces[group.members] = (projected * group.through_middles(projected)).sum(axis=(1, 2))
+        for kernel, trace in zip(self.kernels, traces, strict=True):
+            require_finite(kernel, trace)
+        return traces
+
+    def products(self, vectors: Array, chosen: Sequence[int]) -> Array:
+        products = np.empty((len(chosen), *vectors.shape))
+        for group in self._chosen(chosen):
+            weights = group.through_middles(project(self.workspace, group.factors, centred(vectors)))
+            for member, product in zip(
+                group.members, expand(self.workspace, group.factors, weights), strict=True
+            ):
+                products[list(chosen).index(member)] = centred(product)
+        return products
+
+    def combine(self, weights: Array) -> KernelOperator:
+        active = np.flatnonzero(weights).tolist()
+        groups = list(self._chosen(active))
+        self._resident = {member: parts for member, parts in self._resident.items() if member in active}
+        # Stacking a factor's shards takes half as much again, for a moment.
+        if 1.5 * sum(group.bytes_each * len(group.members) for group in groups) > self._room:
+            self._resident = {}
+            return StreamedKernel(self, active, weights[active])
+        terms = []
+        for group in groups:
+            for position, member in enumerate(group.members):
+                if member not in self._resident:
+                    self._resident[member] = gather(self.workspace, group.factors.only([position]), RUNS)
+                terms.append((self._resident[member], weights[member] * group.middles[position]))
+        return FactoredKernel(terms)
+
+    def feature_map(self, weights: Array, coefficients: Array) -> FeatureMap:
+        offset, coefficients = coefficients.sum(axis=0), centred(coefficients)
+        terms: list[LinearTerm | KernelTerm] = []
+        for group in self._chosen(np.flatnonzero(weights).tolist()):
+            own = weights[group.members]
+            if group.landmarks is None:
+                kernel = self.kernels[group.members[0]]
+                term, shift = linear_term(self.features, kernel, own * group.middles[0] * coefficients)
+                terms.append(term)
+                offset += shift
+                continue
+            averaging = np.full((len(coefficients), 1), 1 / len(coefficients))
+            projected = project(self.workspace, group.factors, np.hstack([coefficients, averaging]))
+            solved = group.through_middles(projected[:, :, :-1])
+            offset -= np.einsum("m,mr,mrk->k", own, projected[:, :, -1], solved)
+            kernels = tuple(self.kernels[member] for member in group.members)
+            terms.append(KernelTerm(kernels, own, group.landmarks.rows, group.landmarks.panel.spread, solved))
+        return FeatureMap(tuple(terms), offset)
+
+
+@dataclass(frozen=True)
+class StreamedKernel:
+    bank: LandmarkBank
+    active: list[int]
+    weights: Array
+
+    def times(self, vectors: Array) -> Array:
+        return np.tensordot(self.weights, self.bank.products(vectors, self.active), axes=1)

@@ -1,0 +1,383 @@
+"""Exact tiles: the upper triangle of every base block in the store, the passes over them, and their bank."""
+
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import combinations_with_replacement
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from tfr_dist.kernels.banks.factors import linear_term
+from tfr_dist.kernels.banks.features import Features
+from tfr_dist.kernels.formulas import Base, Kernel, Linear, Pairs
+from tfr_dist.kernels.maps import FeatureMap, KernelTerm, LinearTerm
+from tfr_dist.kernels.spec import group_by_base, require_finite
+from tfr_dist.numerics.arrays import Array, centred, squared_norms
+from tfr_dist.numerics.graphs import (
+    NEIGHBOUR_LIST_LENGTH,
+    Neighbours,
+    best_candidates,
+    pack_candidates,
+    unpack_candidates,
+)
+from tfr_dist.numerics.operators import DenseKernel, KernelOperator, inverse_scales
+from tfr_dist.runtime.records import Record, fingerprint
+from tfr_dist.runtime.shards import ShardedMatrix, given_rows
+from tfr_dist.runtime.store import BlockStore
+from tfr_dist.runtime.workspace import BlockSpec
+
+
+@dataclass(frozen=True)
+class Tile:
+    name: str
+    left: int
+    right: int
+    spread: float
+    shifted: bool
+
+    @property
+    def on_diagonal(self) -> bool:
+        return self.left == self.right
+
+    @property
+    def copies(self) -> int:
+        """How often the tile occurs in the whole symmetric matrix."""
+        return 1 if self.on_diagonal else 2
+
+    def read(self, store: BlockStore) -> Pairs:
+        record = store.read(self.name, ("base", "left_norms", "right_norms"))
+        return Pairs(record["base"], record["left_norms"], record["right_norms"], self.spread)
+
+    def strips(self, pairs: Pairs, kernels: Sequence[Kernel]) -> Iterator[tuple[int, slice, Array]]:
+        """Each kernel's position, some rows, and its values on them."""
+        for rows, strip in pairs.strips():
+            for position, kernel in enumerate(kernels):
+                yield position, rows, kernel.shifted(strip) if self.shifted else kernel.values(strip)
+
+
+@dataclass(frozen=True)
+class NeighbourSearch:
+    count: int
+    left_ranks: Array
+    right_ranks: Array
+
+
+def make_tile(
+    tile: Tile,
+    base: Base,
+    matrix: ShardedMatrix,
+    kernels: Sequence[Kernel],
+    dtype: DTypeLike,
+    search: NeighbourSearch | None,
+    store: BlockStore,
+) -> Record:
+    """The base block, with the kernels' normalising sums and the neighbour candidates from the same pass."""
+    left = matrix.read(store, tile.left)
+    right = left if tile.on_diagonal else matrix.read(store, tile.right)
+    # An overflow is reported once, by the driver, which checks the sums.
+    with np.errstate(over="ignore", invalid="ignore"):
+        block = base.block(left, right, dtype)
+        if tile.on_diagonal and base.function is None:
+            np.fill_diagonal(block, 0)
+        pairs = Pairs(block, squared_norms(left), squared_norms(right), tile.spread)
+        sums = _sums(tile, pairs, kernels)
+    return {
+        "base": block,
+        "left_norms": pairs.left_norms,
+        "right_norms": pairs.right_norms,
+        "sums": sums,
+        "candidates": _candidates(tile, pairs, search) if search else np.zeros((0, 0), np.uint64),
+    }
+
+
+def _sums(tile: Tile, pairs: Pairs, kernels: Sequence[Kernel]) -> Array:
+    """For each kernel: its row sums, then its column sums, then its diagonal's sum."""
+    height, width = pairs.base.shape
+    sums = np.zeros((len(kernels), height + width + 1))
+    for position, rows, values in tile.strips(pairs, kernels):
+        values = values.astype(np.float64, copy=False)
+        sums[position, :height][rows] = values @ np.ones(width)
+        if tile.on_diagonal:
+            sums[position, -1] += np.trace(values, rows.start)
+        else:
+            sums[position, height:-1] += np.ones(len(values)) @ values
+    return sums
+
+
+def _candidates(tile: Tile, pairs: Pairs, search: NeighbourSearch) -> Array:
+    """The best for each left row, then for each right row."""
+    distances = pairs.base.astype(np.float32)
+    # An empty row is every row's nearest neighbour, and means nothing.
+    distances[pairs.left_norms == 0] = np.inf
+    distances[:, pairs.right_norms == 0] = np.inf
+    sides = [(distances, search.right_ranks)]
+    if tile.on_diagonal:
+        np.fill_diagonal(distances, np.inf)
+    else:
+        sides.append((distances.T, search.left_ranks))
+    return np.concatenate(
+        [
+            best_candidates(pack_candidates(np.ascontiguousarray(side[at : at + 64]), ranks), search.count)
+            for side, ranks in sides
+            for at in range(0, len(side), 64)
+        ]
+    )
+
+
+def tile_traces(tile: Tile, kernels: Sequence[Kernel], left: Array, right: Array, store: BlockStore) -> Array:
+    """This tile's part of tr(V' K_m V)."""
+    traces = np.zeros(len(kernels))
+    right = right.astype(np.float32)
+    for position, rows, values in tile.strips(tile.read(store), kernels):
+        traces[position] += np.vdot(left[rows], values @ right)
+    return tile.copies * traces
+
+
+def tile_inner_products(tile: Tile, kernels: Sequence[Kernel], other: str, store: BlockStore) -> Array:
+    """This tile's part of <K_m, R>, with R's tile in the block `other`."""
+    block = store.read(other)["values"]
+    products = np.zeros(len(kernels))
+    for position, rows, values in tile.strips(tile.read(store), kernels):
+        products[position] += np.vdot(block[rows], values)
+    return tile.copies * products
+
+
+def tile_products(
+    tile: Tile, kernels: Sequence[Kernel], left: Array, right: Array, store: BlockStore
+) -> dict[int, Array]:
+    """This tile's part of K_m V, by shard."""
+    for_left, for_right = np.zeros((len(kernels), *left.shape)), np.zeros((len(kernels), *right.shape))
+    left, right = left.astype(np.float32), right.astype(np.float32)
+    for position, rows, values in tile.strips(tile.read(store), kernels):
+        for_left[position, rows] = values @ right
+        if not tile.on_diagonal:
+            for_right[position] += values.T @ left[rows]
+    return {tile.right: for_right, tile.left: for_left}
+
+
+def add_tile(tile: Tile, kernels: Sequence[Kernel], factors: Array, total: Array, store: BlockStore) -> None:
+    for position, rows, values in tile.strips(tile.read(store), kernels):
+        total[rows] += values * float(factors[position])
+
+
+WeightedTiles = list[tuple[Tile, list[Kernel], Array]]
+
+
+class Tiles:
+    """The kernels as they are, neither centred nor scaled. `shifted` ones are right only once centred."""
+
+    def __init__(
+        self,
+        features: Features,
+        kernels: Sequence[Kernel],
+        *,
+        n_neighbors: int,
+        shifted: bool,
+        dtype: DTypeLike,
+        stage: str | None = "Computing kernel blocks",
+    ) -> None:
+        self.features, self.kernels, self.shifted, self.dtype = features, kernels, shifted, dtype
+        self.layout, self.workspace = features.layout, features.workspace
+        self.positions = list(combinations_with_replacement(self.layout.shards, 2))
+        self.row_sums = np.zeros((len(kernels), self.layout.size))
+        self.diagonal_sums = np.zeros(len(kernels))
+        self.neighbours: dict[str, Neighbours] = {}  # by view; within each row's own domain
+        self.tiles: dict[Base, list[Tile]] = {}
+        groups: dict[Base, list[int]] = {Base(view): [] for view in features.views}
+        groups |= group_by_base(kernels)
+        for base, members in groups.items():
+            self._build(base, members, max(n_neighbors, NEIGHBOUR_LIST_LENGTH), stage)
+        for kernel, sums in zip(kernels, self.row_sums, strict=True):
+            require_finite(kernel, sums)
+
+    def _build(self, base: Base, members: list[int], list_length: int, stage: str | None) -> None:
+        features, kernels = self.features, [self.kernels[member] for member in members]
+        matrix, spread = features.matrix(base), features.summary(base).spread
+        # Nothing says whether a function still computes what it did, so its blocks are never reused.
+        identity = uuid.uuid4() if base.function else kernels
+        name = fingerprint(
+            matrix, identity, np.dtype(self.dtype).name, self.shifted, list_length, features.ranks
+        )
+        tiles = [
+            Tile(f"tiles/{name}/{left}-{right}", left, right, spread, self.shifted)
+            for left, right in self.positions
+        ]
+        is_view = base == Base(base.view)
+        jobs = []
+        for tile in tiles:
+            search = None
+            if is_view and (tile.left in self.layout.source_shards) == (
+                tile.right in self.layout.source_shards
+            ):
+                search = NeighbourSearch(list_length, *self.sides(tile, features.ranks))
+            jobs.append(
+                BlockSpec(tile.name, partial(make_tile, tile, base, matrix, kernels, self.dtype, search))
+            )
+        records = self.workspace.build(stage, jobs, returns=("sums", "candidates"))
+        self.tiles[base] = tiles
+        for tile, record in zip(tiles, records, strict=True):
+            left, right = self.layout.rows(tile.left), self.layout.rows(tile.right)
+            self.row_sums[members, left] += record["sums"][:, : left.stop - left.start]
+            self.row_sums[members, right] += record["sums"][:, left.stop - left.start : -1]
+            self.diagonal_sums[members] += record["sums"][:, -1]
+        if is_view:
+            self.neighbours[str(base.view)] = self._merge_candidates(tiles, records, list_length)
+
+    def _merge_candidates(self, tiles: list[Tile], records: list[Record], count: int) -> Neighbours:
+        found: list[list[Array]] = [[] for _ in self.layout.shards]
+        for tile, record in zip(tiles, records, strict=True):
+            rows = self.layout.rows(tile.left)
+            for shard, part in zip(
+                (tile.left, tile.right), np.split(record["candidates"], [rows.stop - rows.start]), strict=True
+            ):
+                if part.size:
+                    found[shard].append(part)
+        packed = np.concatenate([best_candidates(np.hstack(parts), count) for parts in found])
+        return unpack_candidates(packed, self.features.ranks)
+
+    def sides(self, tile: Tile, by_row: Array) -> tuple[Array, Array]:
+        return by_row[self.layout.rows(tile.left)], by_row[self.layout.rows(tile.right)]
+
+    def sum_by_kernel(
+        self, stage: str | None, task_for: Callable[[Tile, list[Kernel]], Callable[..., Array]]
+    ) -> Array:
+        """One number for each kernel, from float64 partial sums that the workers reduce as a tree."""
+        totals = np.zeros(len(self.kernels))
+        for base, members in group_by_base(self.kernels).items():
+            kernels = [self.kernels[member] for member in members]
+            totals[members] = self.workspace.reduce(
+                stage, [task_for(tile, kernels) for tile in self.tiles[base]], sum
+            )
+        return totals
+
+    def inner_products(self, symmetric: Array) -> Array:
+        """<K_m, R> for every m. R goes to the store tile by tile, where the workers meet it."""
+        name = f"matrices/{uuid.uuid4().hex}"
+        jobs = [
+            BlockSpec(
+                f"{name}/{left}-{right}",
+                partial(given_rows, symmetric[self.layout.rows(left), self.layout.rows(right)]),
+            )
+            for left, right in self.positions
+        ]
+        with self.workspace.on_driver().transient(name, jobs):
+            return self.sum_by_kernel(
+                "Reducing trace terms",
+                lambda tile, kernels: partial(
+                    tile_inner_products, tile, kernels, f"{name}/{tile.left}-{tile.right}"
+                ),
+            )
+
+    def weighted(self, factors: Array) -> list[WeightedTiles]:
+        """For each position, the parts of sum_m factors[m] K_m. A kernel of weight zero is never mapped."""
+        groups = group_by_base(self.kernels, np.flatnonzero(factors)).items()
+        return [
+            [
+                (self.tiles[base][at], [self.kernels[m] for m in members], factors[members])
+                for base, members in groups
+            ]
+            for at in range(len(self.positions))
+        ]
+
+    def assemble(self, factors: Array, offsets: Array | None = None) -> Array:
+        """sum_m factors[m] K_m on the driver, with offsets[i] + offsets[j] added to entry (i, j)."""
+        total = np.empty((self.layout.size, self.layout.size), self.dtype)
+
+        def fill(left: slice, right: slice, parts: WeightedTiles, store: BlockStore) -> None:
+            total[left, right] = 0 if offsets is None else offsets[left, None] + offsets[right]
+            add_tiles(parts, total[left, right], store)
+            if left != right:
+                total[right, left] = total[left, right].T
+
+        tasks = [
+            partial(fill, self.layout.rows(left), self.layout.rows(right), parts)
+            for (left, right), parts in zip(self.positions, self.weighted(factors), strict=True)
+        ]
+        self.workspace.on_driver().map(None, tasks)
+        return total
+
+    def kernel_terms(self, factors: Array, chosen: Iterable[int], coefficients: Array) -> list[KernelTerm]:
+        """What gives a new row sum_m factors[m] k_m(x) coefficients, over the chosen kernels."""
+        return [
+            KernelTerm(
+                kernels=tuple(self.kernels[member] for member in members),
+                factors=factors[members],
+                anchors=self.features.matrix(base).take(self.workspace, np.arange(self.layout.size)),
+                spread=self.features.summary(base).spread,
+                coefficients=coefficients[None],
+                shifted=self.shifted,
+            )
+            for base, members in group_by_base(self.kernels, chosen).items()
+        ]
+
+
+def add_tiles(parts: Iterable[tuple[Tile, list[Kernel], Array]], total: Array, store: BlockStore) -> None:
+    for tile, kernels, factors in parts:
+        add_tile(tile, kernels, factors, total, store)
+
+
+@dataclass
+class TileBank:
+    tiles: Tiles
+
+    def __post_init__(self) -> None:
+        size = self.tiles.layout.size
+        self.row_means = self.tiles.row_sums / size
+        self.inverse_scales = inverse_scales(self.tiles.diagonal_sums / size, self.row_means.mean(axis=1))
+
+    def traces(self, vectors: Array) -> Array:
+        vectors = centred(vectors)
+        return self.inverse_scales * self.tiles.sum_by_kernel(
+            None, lambda tile, kernels: partial(tile_traces, tile, kernels, *self.tiles.sides(tile, vectors))
+        )
+
+    def products(self, vectors: Array, chosen: Sequence[int]) -> Array:
+        tiles, vectors = self.tiles, centred(vectors)
+        products: dict[int, Array] = {}
+        for base, members in group_by_base(tiles.kernels, chosen).items():
+            kernels = [tiles.kernels[member] for member in members]
+            tasks = [
+                partial(tile_products, tile, kernels, *tiles.sides(tile, vectors))
+                for tile in tiles.tiles[base]
+            ]
+            by_shard = tiles.workspace.reduce(None, tasks, add_by_shard)
+            stacked = np.concatenate([by_shard[shard] for shard in tiles.layout.shards], axis=1)
+            products.update(zip(members, stacked, strict=True))
+        return np.stack([centred(products[member]) * self.inverse_scales[member] for member in chosen])
+
+    def combine(self, weights: Array) -> KernelOperator:
+        factors = weights * self.inverse_scales
+        row_means = factors @ self.row_means
+        return DenseKernel(
+            self.tiles.assemble(factors, offsets=(row_means.mean() / 2 - row_means).astype(np.float32))
+        )
+
+    def feature_map(self, weights: Array, coefficients: Array) -> FeatureMap:
+        features, kernels = self.tiles.features, self.tiles.kernels
+        factors, offset, coefficients = (
+            weights * self.inverse_scales,
+            coefficients.sum(axis=0),
+            centred(coefficients),
+        )
+        terms: list[LinearTerm | KernelTerm] = []
+        curved = []
+        for member in np.flatnonzero(factors).tolist():
+            if isinstance(kernels[member], Linear):
+                term, shift = linear_term(features, kernels[member], factors[member] * coefficients)
+                terms.append(term)
+                offset += shift
+            else:
+                curved.append(member)
+                offset -= factors[member] * (self.row_means[member] @ coefficients)
+        terms += self.tiles.kernel_terms(factors, curved, coefficients)
+        return FeatureMap(tuple(terms), offset)
+
+
+def add_by_shard(parts: list[dict[int, Array]]) -> dict[int, Array]:
+    total: dict[int, Array] = {}
+    for part in parts:
+        for shard, values in part.items():
+            total[shard] = total[shard] + values if shard in total else values
+    return total

@@ -1,0 +1,66 @@
+"""The linear SVM that stands for no adaptation."""
+
+import warnings
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.svm import LinearSVC
+
+from tfr_dist.data.checked import CHECKED_WEIGHT
+from tfr_dist.errors import InputError
+from tfr_dist.kernels.banks.factors import ExactFeatures, expand
+from tfr_dist.kernels.banks.features import Features, TrainingRows
+from tfr_dist.kernels.maps import FeatureMap, LinearTerm
+from tfr_dist.methods.dataset import Dataset
+from tfr_dist.methods.plan import JobSize
+from tfr_dist.numerics.arrays import Array
+
+# It is trained on the driver, so a larger source is sampled.
+MOST_SOURCE_ROWS = 50_000
+# The sample, its stacked views, and liblinear's copy at 16 bytes an entry.
+SAMPLE_COPIES = 5
+# Beyond this, liblinear never returns.
+LARGEST_VALUE = 1e30
+
+
+def svm_bytes(size: JobSize) -> int:
+    sample_bytes = size.feature_bytes * min(size.n_source, MOST_SOURCE_ROWS) // size.size
+    return size.solver_bytes + SAMPLE_COPIES * sample_bytes
+
+
+def train_svm(features: Features, data: Dataset, penalty: float, memory: int) -> FeatureMap:
+    """The map from a row to a score for each class, from the checked rows and as much source as fits."""
+    n_source, labels = len(data.source), np.r_[data.labels, data.checked]
+    count = int(min(n_source, MOST_SOURCE_ROWS) * min(1, memory / svm_bytes(data.size())))
+    # A sample could miss a rare class.
+    rows = np.union1d(
+        features.sample(np.arange(n_source), count), np.unique(data.labels, return_index=True)[1]
+    )
+    rows = np.r_[rows, n_source + np.flatnonzero(data.is_checked)]
+    table = TrainingRows(features.take(rows), labels[rows])
+    if sparse.issparse(matrix := table.rows):
+        matrix.indices, matrix.indptr = matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
+    if max(matrix.max(), -matrix.min()) > LARGEST_VALUE:
+        raise InputError(
+            f"The rows have values above {LARGEST_VALUE:g}, which are too large. Scale the data."
+        )
+    # The solver's path follows the order of the rows, which must not be the file's.
+    order = np.argsort(features.ranks[rows])
+    weights = np.where(rows[order] < n_source, 1, CHECKED_WEIGHT)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        svm = LinearSVC(C=penalty, random_state=0).fit(matrix[order], labels[rows[order]], weights)
+    to_classes = np.array([[-0.5, 0.5]]) if len(svm.classes_) == 2 else np.eye(len(svm.classes_))
+    return replace(table.linear_map(svm.coef_.T @ to_classes), offset=svm.intercept_ @ to_classes)
+
+
+def class_scores(svm: FeatureMap, features: Features) -> Array:
+    """Of every training row."""
+    return svm.offset + sum(
+        expand(features.workspace, ExactFeatures(features.matrix(term.kernel.base)), term.weights[None])[0]
+        for term in svm.terms
+        if isinstance(term, LinearTerm)
+    )

@@ -1,0 +1,167 @@
+"""The plan: form, block size, memory and disk, settled and checked before any heavy work."""
+
+from dataclasses import dataclass
+
+from dask.utils import format_bytes
+
+from tfr_dist.errors import RefusedError
+from tfr_dist.runtime.workspace import Resources
+
+TILE_ROWS = 2048
+SMALL_TILE_ROWS = 1024
+SMALLEST_BLOCK_ROWS = 64
+SHARD_ROWS = 8192
+SHARD_BYTES = 2**24
+DENSE_ROWS = 10_000
+# A factorisation pays once it serves many columns. With fewer classes, conjugate gradients are quicker.
+DENSE_CLASSES = 4
+ALWAYS_DENSE_ROWS = 2000
+# What a task holds for each byte of input in a shard, and for each entry of the block that it makes.
+TASK_BYTES_PER_RAW_BYTE = 20
+TASK_BYTES_PER_ENTRY = 24
+# What the driver holds: N x c float64 arrays, bytes for each row, and more for each row in the index.
+SOLVER_ARRAYS = 16
+ROW_BYTES = 600
+INDEX_ROW_BYTES = 1500
+
+
+@dataclass(frozen=True)
+class JobSize:
+    n_source: int
+    n_target: int
+    n_classes: int
+    raw_bytes: int
+    feature_bytes: int  # an estimate, for text
+    n_bases: int
+    width: int  # of the widest view; an estimate, for text
+
+    @property
+    def size(self) -> int:
+        return self.n_source + self.n_target
+
+    @property
+    def suits_dense_solver(self) -> bool:
+        return self.size <= (DENSE_ROWS if self.n_classes >= DENSE_CLASSES else ALWAYS_DENSE_ROWS)
+
+    @property
+    def solver_bytes(self) -> int:
+        """Scores for every row, and partial sums for every feature."""
+        return (8 * SOLVER_ARRAYS * self.size + 40 * self.width) * (self.n_classes - 1)
+
+    def task_bytes(self, rows: int, columns: int) -> int:
+        rows, columns = min(rows, self.size), min(columns, self.size)
+        return int(
+            rows * (TASK_BYTES_PER_RAW_BYTE * self.raw_bytes / self.size + TASK_BYTES_PER_ENTRY * columns)
+        )
+
+    def block_rows(self, preferred: int, columns: int, resources: "Resources") -> int:
+        """Halved until a shard of long documents is small, and a task leaves its worker room."""
+        rows = preferred
+        while rows > SMALLEST_BLOCK_ROWS and (
+            min(rows, self.size) * self.raw_bytes > SHARD_BYTES * self.size
+            or 2 * self.task_bytes(rows, columns) > resources.worker_memory
+        ):
+            rows //= 2
+        return rows
+
+
+@dataclass(frozen=True)
+class Plan:
+    form: str
+    solver: str
+    block_rows: int
+    driver_memory: int
+    worker_memory: int
+    disk: int
+    graph: str = "exact"
+    landmarks: int = 0
+    resident_bytes: int = 0  # the part of driver_memory that may hold features, panels or kernel rows
+
+    def shortfall(self, resources: Resources, advice: str) -> str | None:
+        """What does not fit, in words. `advice` says how to need less of the driver's memory."""
+        if self.driver_memory > resources.driver_memory:
+            return (
+                f"This job needs about {format_bytes(self.driver_memory)} of memory on the driver, which has "
+                f"{format_bytes(resources.driver_memory)} free. {advice}"
+            )
+        if self.worker_memory > resources.worker_memory:
+            return (
+                f"Each task of this job needs about {format_bytes(self.worker_memory)} of memory, and a "
+                f"worker's thread has {format_bytes(resources.worker_memory)}. Use a smaller `block_rows`, "
+                "`n_landmarks` or `max_features`, or fewer workers."
+            )
+        if resources.disk is not None and self.disk > resources.disk:
+            fewer = ", or lower `n_landmarks`" if self.landmarks else ""
+            return (
+                f"This job needs about {format_bytes(self.disk)} of disk for its blocks, and the store has "
+                f"{format_bytes(resources.disk)} free. Point `store` at a larger disk{fewer}."
+            )
+        return None
+
+    def check(self, resources: Resources, advice: str) -> "Plan":
+        if problem := self.shortfall(resources, advice):
+            raise RefusedError(problem)
+        return self
+
+
+def plan_tiles(
+    shape: JobSize,
+    resources: Resources,
+    solver: str,
+    block_rows: int | None,
+    matrices: float,
+    entry_bytes: int,
+) -> Plan:
+    """`matrices` counts the N x N matrices that the driver holds at once."""
+    matrix_bytes = entry_bytes * shape.size**2
+    # A few large tiles would leave cores idle.
+    preferred = TILE_ROWS if shape.size > 2.5 * TILE_ROWS else SMALL_TILE_ROWS
+    rows = block_rows or shape.block_rows(preferred, preferred, resources)
+    return Plan(
+        "tiles",
+        solver,
+        rows,
+        int(matrices * matrix_bytes) + shape.feature_bytes + shape.solver_bytes,
+        shape.task_bytes(rows, rows),
+        shape.raw_bytes + 2 * shape.feature_bytes + int(0.6 * shape.n_bases * matrix_bytes),
+    )
+
+
+def plan_landmarks(
+    shape: JobSize, resources: Resources, block_rows: int | None, landmarks: int, n_kernels: int, graph: str
+) -> Plan:
+    """`n_kernels` and the shape's bases count only the kernels that need a panel."""
+    landmarks = min(landmarks, shape.size) if n_kernels else 0
+    rows = block_rows or shape.block_rows(SHARD_ROWS, landmarks, resources)
+    panel_bytes = 4 * shape.size * landmarks
+    needed = (
+        shape.solver_bytes
+        + shape.size * (ROW_BYTES + 8 * (1 + n_kernels) * (shape.n_classes - 1))
+        + shape.n_target * INDEX_ROW_BYTES * (graph == "approximate")
+        + 16 * n_kernels * landmarks**2
+    )
+    useful = int(1.5 * (2 * shape.feature_bytes + n_kernels * panel_bytes))
+    resident = min(useful, max(0, resources.driver_memory - needed) // 3)
+    return Plan(
+        "landmarks",
+        "iterative",
+        rows,
+        needed + resident,
+        shape.task_bytes(rows, landmarks) + 40 * landmarks**2 + 24 * shape.width * (shape.n_classes - 1),
+        shape.raw_bytes
+        + 2 * shape.feature_bytes
+        + shape.n_bases * panel_bytes
+        + 8 * n_kernels * landmarks**2,
+        graph,
+        landmarks,
+        resident,
+    )
+
+
+def plan_on_driver(
+    shape: JobSize, resources: Resources, block_rows: int | None, form: str, memory: int
+) -> Plan:
+    """For a method whose workers only vectorise and score, and which needs `memory` on the driver."""
+    rows = block_rows or shape.block_rows(SHARD_ROWS, 0, resources)
+    task_bytes = shape.task_bytes(rows, 0) + 24 * shape.width * (shape.n_classes - 1)
+    return Plan(form, "", rows, memory, task_bytes, shape.raw_bytes + 2 * shape.feature_bytes, graph="")

@@ -1,0 +1,101 @@
+"""A fitted model's answers for new rows. It needs no store, and no scikit-learn, which is slow to import."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tfr_dist.data.memory import as_table
+from tfr_dist.data.table import Batch, Key, Piece, Table, request_for
+from tfr_dist.errors import TFRWarning
+from tfr_dist.kernels.maps import FeatureMap
+from tfr_dist.methods.heads import Head
+from tfr_dist.numerics.arrays import Array, squared_norms
+from tfr_dist.runtime.workspace import as_delayed, as_task
+from tfr_dist.views.base import Encoder, View, bind_columns
+
+
+@dataclass(frozen=True)
+class Predictor:
+    encoders: Mapping[str, Encoder]
+    feature_map: FeatureMap
+    readout: Head
+    classes: Array
+
+    @property
+    def views(self) -> dict[str, View]:
+        return {name: encoder.view for name, encoder in self.encoders.items()}
+
+    @property
+    def no_rows(self) -> Array:
+        """Features that give an answer its type and width."""
+        return np.zeros((0, len(self.feature_map.offset)))
+
+    def unchanged(self, features: Array) -> Array:
+        return features
+
+    def labels(self, features: Array) -> Array:
+        return self.classes[self.readout.scores(features).argmax(axis=1)]
+
+    def probabilities(self, features: Array) -> Array:
+        return self.readout.probabilities(self.readout.scores(features))
+
+    def decisions(self, features: Array) -> Array:
+        scores = self.readout.scores(features)
+        return scores[:, 1] - scores[:, 0] if len(self.classes) == 2 else scores
+
+
+Answer = Callable[[Predictor, Array], Array]  # one of the methods above
+
+
+@dataclass(frozen=True)
+class AnsweredBatch:
+    values: Array
+    n_empty: int  # documents with no known term
+    ids: Any
+    labels: Any
+
+
+def answer_batch(
+    answer: Answer, keys: Mapping[str, Key], table: Table, predictor: Predictor, batch: Batch
+) -> AnsweredBatch:
+    views = {}
+    for name, encoder in predictor.encoders.items():
+        encoder.accept(values := batch.column(keys[name]), table)
+        views[name] = encoder.encode(values)
+    empty = np.all([squared_norms(matrix) == 0 for matrix in views.values()], axis=0)
+    values = answer(predictor, predictor.feature_map.apply(views))
+    return AnsweredBatch(values, int(empty.sum()) if batch.texts else 0, batch.ids, batch.labels)
+
+
+def answer_rows(predictor: Predictor, answer: Answer, X: Any) -> Any:
+    """A NumPy array, or a Dask array if `X` is a Dask collection or a zarr array."""
+    table = as_table(X, "X")
+    task = partial(_answer_pieces, answer, bind_columns(predictor.views, table), table.header)
+    if not table.lazy_heights:
+        return task(predictor, *table.pieces)
+    import dask.array as da
+
+    meta, shared = answer(predictor, predictor.no_rows), as_delayed(predictor)
+    blocks = [
+        da.from_delayed(as_task(task, shared, piece), (height, *meta.shape[1:]), meta=meta)
+        for piece, height in zip(table.pieces, table.lazy_heights, strict=True)
+    ]
+    return da.concatenate(blocks)
+
+
+def _answer_pieces(
+    answer: Answer, keys: Mapping[str, Key], table: Table, predictor: Predictor, *pieces: Piece
+) -> Array:
+    batches = replace(table, pieces=pieces).batches(request_for(keys.values()))
+    parts = [answer_batch(answer, keys, table, predictor, batch) for batch in batches]
+    if n_empty := sum(part.n_empty for part in parts):
+        warnings.warn(empty_documents_note(n_empty, table.name), TFRWarning, stacklevel=5)
+    return np.concatenate([answer(predictor, predictor.no_rows), *(part.values for part in parts)])
+
+
+def empty_documents_note(count: int, where: str) -> str:
+    return f"Documents in {where} that are empty or have no known word: {count:,}. Their labels are guesses."

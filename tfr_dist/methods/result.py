@@ -1,0 +1,72 @@
+"""What a fit gives."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tfr_dist.kernels.formulas import Kernel
+from tfr_dist.kernels.maps import FeatureMap
+from tfr_dist.methods.heads import Head
+from tfr_dist.numerics.arrays import Array
+
+if TYPE_CHECKING:
+    from tfr_dist.methods.base import DomainAdapter
+    from tfr_dist.methods.findings import Findings
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    """A method's own entries in the summary."""
+
+    kernel_weights: dict[str, float] = field(default_factory=dict)
+    duality_gap: float | None = None
+    homophily: dict[str, float] = field(default_factory=dict)
+    graph_weights: dict[str, float] = field(default_factory=dict)
+    graph_recall: dict[str, float] = field(default_factory=dict)
+    history: list[dict[str, Any]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Learned:
+    """What a method hands to the pipeline."""
+
+    feature_map: FeatureMap
+    head: Head
+    embedding: Array  # of every training row, the source's first
+    notes: list[str] = field(default_factory=list)
+    diagnostics: Diagnostics = field(default_factory=Diagnostics)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A fitted model, and what it makes of the target. A checked row is certain of its label."""
+
+    model: "DomainAdapter"
+    learned: Learned
+    probabilities: Array
+    to_check: Array  # positions in the target, the most useful first
+
+    @property
+    def labels(self) -> Array:
+        """For each target row, the position of its class."""
+        return self.probabilities.argmax(axis=1)
+
+
+@dataclass(frozen=True)
+class FitResult:
+    """The last two are None if no report was asked for."""
+
+    adapted: Candidate
+    unadapted: Candidate | None = None  # with the same views and the same checked rows
+    findings: "Findings | None" = None
+
+
+def kernel_shares(kernels: Sequence[Kernel], weights: Array) -> dict[str, float]:
+    """By name, adding up to 1. Where each class has its own weights, they are summed."""
+    weights, shares = np.atleast_2d(weights).sum(axis=0), Counter[str]()
+    for kernel, share in zip(kernels, (weights / (weights.sum() or 1)).tolist(), strict=True):
+        shares[kernel.name] += share
+    return dict(shares)

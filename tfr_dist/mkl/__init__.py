@@ -1,1 +1,0 @@
-"""Lp-norm multiple kernel SVMs."""

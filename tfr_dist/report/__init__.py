@@ -1,1 +1,0 @@
-"""What a run says about its result."""

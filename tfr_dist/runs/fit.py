@@ -1,0 +1,113 @@
+"""One fit, from files to files."""
+
+import uuid
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from tfr_dist._version import __version__
+from tfr_dist.errors import InputError
+from tfr_dist.evaluation.report import Summary, mkl_page
+from tfr_dist.evaluation.scores import Scorer
+from tfr_dist.methods.dataset import Dataset
+from tfr_dist.methods.pipeline import fit_dataset, fit_fingerprint, plan_fit
+from tfr_dist.methods.plan import Plan
+from tfr_dist.methods.result import Candidate, FitResult
+from tfr_dist.models import make_model
+from tfr_dist.runs.folder import MODEL, PREDICTIONS, REPORT, SUMMARY, TO_CHECK, WEIGHTS, RunFolder
+from tfr_dist.runs.inputs import TaskFiles, read_answers
+from tfr_dist.runs.jobs import FitJob
+from tfr_dist.runs.status import from_stored
+from tfr_dist.runs.tables import prediction_table, to_check_table, weight_table
+from tfr_dist.runtime.paths import Location
+from tfr_dist.runtime.progress import Progress
+from tfr_dist.runtime.store import BlockStore
+from tfr_dist.runtime.workspace import Resources, Workspace
+
+
+class FitRun:
+    def __init__(self, job: FitJob) -> None:
+        if job.settings.get("views") is not None:
+            raise InputError("--set cannot give views. Use `text`, `chars`, `embed` and `vectors`.")
+        self.job, self.folder = job, RunFolder.at(job.out)
+        self.files = TaskFiles.open(job.source, job.target, job.reading)
+        self.answers = {location: read_answers(location, job.reading) for location in job.checked}
+        self.model = make_model(job.method, job.settings | {"views": self.files.views})
+
+    def execute(self, progress: Progress) -> Summary:
+        return (
+            self._dry_run(progress) if self.job.dry_run else self.folder.fill(self.job, progress, self._fit)
+        )
+
+    def _read(self, workspace: Workspace) -> Dataset:
+        data = self.files.read(workspace)
+        for name, answers in self.answers.items():
+            data = data.with_answers(answers, name)
+        return data
+
+    def _plan(self, data: Dataset, resources: Resources) -> dict[str, Any]:
+        return asdict(plan_fit(self.model, data, resources, report=self.job.target is not None))
+
+    def _fit(self, workspace: Workspace) -> Summary | None:
+        data, folder = self._read(workspace), self.folder
+        # A resumed run keeps its first plan: with other free memory, a new one could choose other blocks.
+        details = {} if folder.has_started else {"plan": self._plan(data, Resources.of(workspace))}
+        plan = from_stored(Plan, folder.confirm(fit_fingerprint(self.model, data), details)["plan"])
+        if folder.is_finished:
+            return None
+        folder.clear(PREDICTIONS, TO_CHECK, WEIGHTS, REPORT)
+        result = fit_dataset(self.model, data, workspace, plan, report=self.job.target is not None)
+        workspace.progress.begin("Writing")
+        self.model.save((folder.location / MODEL).url)
+        return (
+            self._write_machine(data, result.adapted)
+            if self.job.target is None
+            else self._write_labels(data, result)
+        )
+
+    def _write_labels(self, data: Dataset, result: FitResult) -> Summary:
+        folder, ids, findings = self.folder, data.target.ids, result.findings
+        assert findings is not None
+        folder.write_table(PREDICTIONS, prediction_table(ids, data.classes, result.adapted.probabilities))
+        folder.write_table(
+            TO_CHECK, to_check_table(ids.take(result.adapted.to_check), findings.examples.to_check)
+        )
+        summary = findings.summary(data.target.labels()) | {"method": self.job.method}
+        summary["warnings"] = list(map(self.job.worded, summary["warnings"]))
+        (folder.location / REPORT).write_bytes(findings.page(summary, in_folder=True))
+        return summary | {"files": [PREDICTIONS, REPORT, TO_CHECK, MODEL, SUMMARY]}
+
+    def _write_machine(self, data: Dataset, fitted: Candidate) -> Summary:
+        model, learned = self.model, fitted.learned
+        weights = weight_table(model.kernels_, data.classes, np.atleast_2d(model.kernel_weights_))
+        self.folder.write_table(WEIGHTS, weights)
+        predicted = learned.head.scores(learned.embedding).argmax(axis=1)
+        summary = {
+            "version": __version__,
+            "method": "mkl",
+            "rows": {"source": len(data.source), "source_without_label": data.n_unlabelled},
+            "classes": [str(name) for name in data.classes],
+            "kernel_weights": learned.diagnostics.kernel_weights,
+            "dual_objective": float(np.sum(model.dual_objective_)),
+            "duality_gap": learned.diagnostics.duality_gap,
+            "solver": model.solver_,
+            "iterations": model.n_iter_,
+            "support_rows": len(model.support_),
+            "training_accuracy": Scorer(data.classes).add(data.classes[data.labels], predicted).accuracy,
+            "warnings": list(map(self.job.worded, model.warnings_)),
+        }
+        (self.folder.location / REPORT).write_bytes(mkl_page(summary))
+        return summary | {"files": [MODEL, WEIGHTS, REPORT, SUMMARY]}
+
+    def _dry_run(self, progress: Progress) -> Summary:
+        # In or beside the run folder, so that it is on the same disk.
+        home, name = Location.of(self.job.store or self.job.out), f"plan-{uuid.uuid4().hex[:8]}"
+        blocks = home / name if home.filesystem.isdir(home.url) else Location(f"{home.url}.{name}")
+        try:
+            workspace = Workspace.on(BlockStore.create(blocks), progress)
+            data, resources = self._read(workspace), Resources.of(workspace)
+        finally:
+            blocks.remove()
+        rows = {"source": len(data.source), "target": len(data.target)}
+        return {"rows": rows, "plan": self._plan(data, resources), "resources": asdict(resources)}

@@ -1,0 +1,144 @@
+"""From a job's files and column flags to views, a dataset and the user's answers."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tfr_dist.data.checked import as_written
+from tfr_dist.data.domain import Domain
+from tfr_dist.data.files import open_table
+from tfr_dist.data.files.file import WrongEncodingError
+from tfr_dist.data.table import RESERVED, TEXT_COLUMN, Request, Table, row_ids
+from tfr_dist.errors import InputError
+from tfr_dist.methods.dataset import Dataset
+from tfr_dist.runs.jobs import ReadOptions
+from tfr_dist.runtime.workspace import Workspace
+from tfr_dist.views import Characters, Embedding, Vectors, Words
+from tfr_dist.views.base import View, bind_columns
+from tfr_dist.views.defaults import holds_text, resolve_views
+
+
+@dataclass(frozen=True)
+class TaskFiles:
+    """A source and a target whose columns have been checked. No row has been read yet."""
+
+    source: Table
+    target: Table | None
+    views: Mapping[str, View]
+    label: str
+    target_id: str | None
+
+    @classmethod
+    def open(cls, source_location: str, target_location: str | None, reading: ReadOptions) -> "TaskFiles":
+        source = open_table(source_location, encoding=reading.encoding)
+        target = None if target_location is None else open_table(target_location, encoding=reading.encoding)
+        label = source.require(reading.label or "label", "label")
+        views = views_for(source, reading, label)
+        for table in filter(None, (source, target)):
+            bind_columns(views, table)
+        return cls(source, target, views, label, target.column_for("id", reading.id) if target else None)
+
+    def read(self, workspace: Workspace) -> Dataset:
+        source = self.read_domain(workspace, self.source, None)
+        target = (
+            self.read_domain(workspace, self.target, self.target_id)
+            if self.target
+            else source.keep(np.zeros(0, int))
+        )
+        labels = source.labels()
+        assert labels is not None
+        return Dataset.of(self.views, source, labels, target)
+
+    def read_domain(self, workspace: Workspace, table: Table, id_column: str | None) -> Domain:
+        keys = bind_columns(self.views, table)
+        return Domain.read(workspace, table, keys, id_column=id_column, label_column=table.find(self.label))
+
+
+def views_for(source: Table, reading: ReadOptions, label: str) -> dict[str, View]:
+    reserved = (*RESERVED, label, reading.id or "id")
+    texts = _text_columns(source, reading, holds_text(source, reserved))
+    if (reading.ngrams or reading.max_features) and not texts:
+        raise InputError(f"`ngrams` and `max_features` apply to text, and {source.name} is read as numbers.")
+    if reading.no_words and (reading.ngrams or (reading.max_features and not reading.chars)):
+        raise InputError("`no_words` leaves nothing for `ngrams` or `max_features` to apply to.")
+    views = {
+        kind if len(texts) == 1 else f"{text} {kind}": view
+        for text in texts
+        for kind, view in _text_views(text, reading).items()
+    }
+    # A column may be called "embedding" too.
+    views |= {
+        f"{name} vectors" if name in views else name: vectors_named(source, name) for name in reading.vectors
+    }
+    views = resolve_views(views or None, source, reserved)
+    for view in views.values():
+        columns = (view.column,) if isinstance(view.column, str) else view.column or ()
+        if label in map(source.find, columns):
+            raise InputError(f"The column {label!r} holds the labels, so it cannot also be a feature.")
+        view.identity()  # refuses, before any work, one that cannot run
+    return views
+
+
+def _text_columns(source: Table, reading: ReadOptions, has_text: bool) -> tuple[str, ...]:
+    added = reading.chars or reading.embed is not None
+    if reading.no_words and not added:
+        raise InputError("`no_words` needs `chars` or `embed`. To read no text at all, use `no_text`.")
+    if reading.text == () and added:
+        raise InputError("`chars` and `embed` read text, so they cannot go with `no_text`. Use `no_words`.")
+    if reading.text == () and not reading.vectors:
+        raise InputError("`no_text` leaves nothing to read. Name the numbers with `vectors`.")
+    if reading.text is not None:
+        return reading.text
+    return (TEXT_COLUMN,) if added or (source.find(TEXT_COLUMN) if reading.vectors else has_text) else ()
+
+
+def _text_views(column: str, reading: ReadOptions) -> dict[str, View]:
+    limit: dict[str, Any] = {"max_features": reading.max_features} if reading.max_features else {}
+    views: dict[str, View] = (
+        {} if reading.no_words else {"words": Words(column, reading.ngrams or 1, **limit)}
+    )
+    if reading.chars:
+        views["characters"] = Characters(column, **limit)
+    if reading.embed is not None:
+        views["embedding"] = Embedding(reading.embed, column)
+    return views
+
+
+def vectors_named(table: Table, name: str) -> Vectors:
+    """One column, or several with commas between them."""
+    return Vectors(name if table.find(name) or "," not in name else tuple(name.split(",")))
+
+
+def read_answers(location: str, reading: ReadOptions) -> list[tuple[object, object]]:
+    """Pairs of an id and a label."""
+    # to_check.csv is written in UTF-8, whatever the encoding of the run's inputs.
+    for encoding in dict.fromkeys(["utf-8", reading.encoding]):
+        with suppress(WrongEncodingError):
+            return _pairs(open_table(location, encoding=encoding), reading)
+    raise InputError(f"{location} is not UTF-8 text. Save it as CSV UTF-8.")
+
+
+def _pairs(table: Table, reading: ReadOptions) -> list[tuple[object, object]]:
+    request = Request(id=_column(table, reading.id, "id"), label=_column(table, reading.label, "label"))
+    answers: list[tuple[object, object]] = []
+    for batch in table.batches(request):
+        assert batch.labels is not None
+        answers += zip(as_written(row_ids(batch.ids, 0, batch.size)), batch.labels.to_pylist(), strict=True)
+    if all(label is None for _, label in answers):
+        raise InputError(f"No row of {table.name} has a label. Fill in its {request.label!r} column first.")
+    return answers
+
+
+def _column(table: Table, own: str | None, usual: str) -> str:
+    """The run's own name comes first, unless to_check.csv uses that name for something else."""
+    names = (usual, own) if (own or "").lower() in ("prediction", "confidence", "text") else (own, usual)
+    found = next(filter(None, map(table.find, filter(None, names))), None)
+    if found is None:
+        raise InputError(
+            f"{table.name} has no column {own or usual!r}. A file of checked rows needs an id and a "
+            "label for each, as in to_check.csv."
+        )
+    return found

@@ -1,0 +1,94 @@
+"""Handing a job to a driver on the scheduler's host."""
+
+import pickle
+import posixpath
+import shutil
+import time
+import uuid
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
+
+from distributed import Client
+
+from tfr_dist.errors import RefusedError, ResourceError
+from tfr_dist.runs.execute import prepare
+from tfr_dist.runs.folder import RunFolder, folder_of
+from tfr_dist.runs.jobs import Job
+from tfr_dist.runs.launcher import launch_driver
+from tfr_dist.runs.status import STATUS as STATUS
+from tfr_dist.runtime import cluster
+from tfr_dist.runtime.paths import Location
+from tfr_dist.runtime.progress import Progress
+from tfr_dist.runtime.store import BlockStore
+from tfr_dist.runtime.workers import all_see, check_store, check_versions
+
+INPUTS = "inputs"
+START_SECONDS = 60
+
+
+def submit(job: Job, scheduler: str, progress: Progress) -> None:
+    """Returns once the driver has taken over the run's status."""
+    folder = folder_of(job)
+    folder.check_free(job.resume or not job.writes_folder)
+    prepare(job)
+    progress.begin("Connecting")
+    with cluster.connect(scheduler, None) as client:
+        check_versions(client)
+        with folder.claimed(job, progress, then="running") as heartbeat:
+            _check_shared(client, folder, job)
+            job = job.with_inputs(cache(partial(_reachable, client, folder.location / INPUTS, heartbeat)))
+            job = replace(job, out=Location.of(job.out).url, store=job.store and Location.of(job.store).url)
+            heartbeat.begin("Starting the driver")
+        attempt = folder.status.latest()
+        handed_over = folder.status.read(attempt)
+        client.run_on_scheduler(launch_driver, pickle.dumps(job), attempt)
+    deadline = time.monotonic() + START_SECONDS
+    while folder.status.read(attempt) == handed_over:
+        if time.monotonic() > deadline:
+            raise ResourceError(
+                f"The driver did not start on the host of {scheduler} within {START_SECONDS} seconds. "
+                "Check that tfr demo works there."
+            )
+        time.sleep(0.1)
+
+
+def _check_shared(client: Client, folder: RunFolder, job: Job) -> None:
+    probe = BlockStore.create(folder.location / STATUS / "probe")
+    try:
+        if reason := client.run_on_scheduler(probe.why_unseen):
+            raise RefusedError(
+                f"The scheduler's host cannot see {folder.location} ({reason}). "
+                "Pass --out a folder or URL that it shares with this machine."
+            )
+        if job.writes_folder and not job.store:
+            check_store(client, probe)
+    finally:
+        probe.location.remove()
+
+
+def _reachable(client: Client, inputs: Location, progress: Progress, location: str) -> str:
+    """Where the driver finds an input: in its own place if that is shared, or else in a copy."""
+    from tfr_dist.data.files.locating import locate
+
+    given = Location.of(location)
+    if not given.is_local:
+        return location
+    files = locate(location, "utf-8")
+    if all_see(partial(_on_scheduler, client), [file.url for file in files]):
+        return given.url
+    progress.begin("Copying the input", len(files))
+    copy = inputs / uuid.uuid4().hex[:8]
+    for file in files:
+        with (
+            file.filesystem.open(file.path, "rb") as original,
+            (copy / file.relative_path).writing() as stream,
+        ):
+            shutil.copyfileobj(original, stream)
+        progress.advance()
+    return (copy / posixpath.basename(given.url)).url if files[0].path == given.url else copy.url
+
+
+def _on_scheduler(client: Client, function: Callable[..., Any], *arguments: Any) -> dict[str, object]:
+    return {"scheduler": client.run_on_scheduler(function, *arguments)}

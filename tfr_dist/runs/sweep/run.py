@@ -1,0 +1,230 @@
+"""One sweep, from files to files."""
+
+import io
+import os
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from tfr_dist._version import __version__
+from tfr_dist.data.files.output import write_table
+from tfr_dist.errors import ResourceError, TFRError, TFRWarning
+from tfr_dist.evaluation.report import sweep_page
+from tfr_dist.methods.dataset import Dataset
+from tfr_dist.methods.findings import Summary
+from tfr_dist.methods.pipeline import build_shared
+from tfr_dist.methods.plan import Plan
+from tfr_dist.runs.folder import MODEL, PREDICTIONS, REPORT, SUMMARY, RunFolder
+from tfr_dist.runs.sweep.grid import SweepJob, parse_grid, read_grid
+from tfr_dist.runs.sweep.results import RESULTS, SCORES, VALIDATION, task_table, tidy, write_plot
+from tfr_dist.runs.sweep.tasks import OpenTask, ReadTask
+from tfr_dist.runs.sweep.trials import (
+    Journal,
+    TrialResult,
+    check_setups,
+    fit_setup,
+    model_for,
+    plan_trial,
+    run_trial,
+)
+from tfr_dist.runs.tables import prediction_table
+from tfr_dist.runtime.progress import Callback, Progress, showing_progress
+from tfr_dist.runtime.records import fingerprint
+from tfr_dist.runtime.workspace import Resources, Workspace
+
+PLOT = "results.png"
+CHOSEN = "chosen"
+TRIALS = "trials"
+
+Results = dict[tuple[str, int], TrialResult]  # by task and trial
+
+
+class SweepRun:
+    def __init__(self, job: SweepJob) -> None:
+        check_setups(job.grid)
+        self.job, self.folder, self.tasks = job, RunFolder.at(job.out), list(map(OpenTask, job.grid.tasks))
+
+    def execute(self, progress: Progress) -> Summary:
+        return self.folder.fill(self.job, progress, self._sweep)
+
+    def _sweep(self, workspace: Workspace) -> Summary:
+        grid, folder = self.job.grid, self.folder
+        tasks = [task.read(workspace, grid.nearest) for task in self.tasks]
+        identity = fingerprint([task.fingerprint for task in tasks], grid.setups)
+        folder.confirm(identity, {})
+        results = self._run_trials(workspace, tasks, Journal(folder.location / TRIALS, identity))
+        trials = range(len(grid.setups))
+        tables = [task_table(task, grid, [results[task.name, at] for at in trials]) for task in tasks]
+        folder.clear(SUMMARY, RESULTS, PLOT, REPORT)
+        folder.write_table(RESULTS, results_table := tidy(tables, grid))
+        if all(result.error for result in results.values()):
+            raise ResourceError(
+                f"Every trial failed; {folder.location / RESULTS} has each error. "
+                f"The first: {results[tasks[0].name, 0].error}"
+            )
+        self._write_chosen(workspace, tasks, tables, results)
+        workspace.progress.begin("Writing")
+        write_plot(folder.location / PLOT, tables, grid.criterion)
+        summary = self._summarise(tasks, tables)
+        page = sweep_page(summary, results_table.to_pylist(), (folder.location / PLOT).read_bytes())
+        (folder.location / REPORT).write_bytes(page)
+        return summary
+
+    def _run_trials(self, workspace: Workspace, tasks: list[ReadTask], journal: Journal) -> Results:
+        setups = self.job.grid.setups
+        results: Results = {}
+        calls: dict[tuple[str, int], Callable[[], TrialResult]] = {}
+        for task in tasks:
+            # With a record of its own, a repair checks only this task's blocks.
+            own, resources = replace(workspace, built={}), Resources.of(workspace)
+            if task.folds is not None:
+                # Kernels between all the rows serve every fold.
+                self._ready_unfinished(own, resources, journal, task.name, task.problem.data, {})
+            for name, problem in task.parts().items():
+                plans = self._ready_unfinished(own, resources, journal, name, problem.data, results)
+                calls |= {
+                    (name, at): partial(run_trial, problem, setups[at], plan) for at, plan in plans.items()
+                }
+        workspace.progress.begin("Running trials", len(calls))
+        for key, value in workspace.executor.spread(calls):
+            results[key] = TrialResult.failed(value) if isinstance(value, Exception) else value
+            journal.write(*key, results[key])
+            workspace.progress.advance()
+        for task in tasks:
+            if task.folds is not None:
+                names = list(task.parts())
+                for at in range(len(setups)):
+                    results[task.name, at] = TrialResult.of_folds(
+                        task.folds, [results.pop((name, at)) for name in names]
+                    )
+        return results
+
+    def _ready_unfinished(
+        self,
+        workspace: Workspace,
+        resources: Resources,
+        journal: Journal,
+        name: str,
+        data: Dataset,
+        results: Results,
+    ) -> dict[int, Plan]:
+        """Plans the trials, and builds what they share. Finished and refused ones go to `results`."""
+        plans = {}
+        for trial, setup in enumerate(self.job.grid.setups):
+            if result := journal.read(name, trial):
+                results[name, trial] = result
+                continue
+            try:
+                plans[trial] = plan_trial(setup, data, resources)
+            except TFRError as error:
+                results[name, trial] = TrialResult.failed(error)
+        # One block size lets every method share the vectorised text. It never changes an answer.
+        rows = min((plan.block_rows for plan in plans.values()), default=0)
+        plans = {
+            trial: replace(plan, block_rows=rows) if plan.form in ("linear", "driver") else plan
+            for trial, plan in plans.items()
+        }
+        setups = self.job.grid.setups
+        build_shared(
+            workspace, data, [(model_for(setups[at], data.views), plan) for at, plan in plans.items()]
+        )
+        return plans
+
+    def _write_chosen(
+        self, workspace: Workspace, tasks: list[ReadTask], tables: list[pd.DataFrame], results: Results
+    ) -> None:
+        """Fitting these again spares the disk a model for every trial."""
+        calls = {}
+        for at, (task, table) in enumerate(zip(tasks, tables, strict=True)):
+            for trial in table.index[table["chosen"]]:
+                setup, plan = self.job.grid.setups[trial], results[task.name, trial].plan
+                if task.folds is not None or plan is None:
+                    plan = plan_trial(setup, task.problem.data, Resources.of(workspace))
+                calls[at] = partial(fit_setup, task.problem, setup, plan)
+        workspace.progress.begin("Fitting the chosen models", len(calls))
+        for at, fitted in workspace.executor.spread(calls):
+            task = tasks[at]
+            if isinstance(fitted, Exception):
+                raise ResourceError(
+                    f"The chosen model of {task.name} could not be fitted again. The trials are saved, so "
+                    f"add `resume=True`. {TrialResult.failed(fitted).error}"
+                ) from fitted
+            location = self.folder.location / CHOSEN / task.name
+            fitted.model.save((location / MODEL).url)
+            for role, probabilities in fitted.probabilities.items() if task.folds is None else ():
+                name = PREDICTIONS if role == "target" else f"{role}-{PREDICTIONS}"
+                table = prediction_table(task.ids[role], task.problem.data.classes, probabilities)
+                (location / name).remove()
+                write_table((location / name).url, [table])
+            workspace.progress.advance()
+
+    def _summarise(self, tasks: list[ReadTask], tables: list[pd.DataFrame]) -> Summary:
+        grid, notes = self.job.grid, []
+        chosen: dict[str, Any] = {}
+        for task, table in zip(tasks, tables, strict=True):
+            notes += task.foreign_label_notes()
+            if (
+                grid.criterion == "agreement"
+                and VALIDATION not in table
+                and (table["status"] == "ok").sum() == 2
+            ):
+                notes.append(f"{task.name}: agreement cannot tell two trials apart, so the first was chosen.")
+            if len(errors := table["error"].dropna()):
+                notes.append(
+                    f"{task.name}: {len(errors)} of {len(table)} failed. The first: {errors.iloc[0]}"
+                )
+            for row in table[table["chosen"]].to_dict("records"):
+                setup = grid.setups[row["trial"]]
+                chosen[task.name] = {
+                    "trial": row["trial"],
+                    "method": setup.method,
+                    "settings": {name: str(value) for name, value in setup.settings.items()},
+                    "seed": setup.seed,
+                    "by": "validation" if VALIDATION in row else grid.criterion,
+                    "scores": {name: row[name] for name in SCORES if name in row},
+                }
+                if row["status"] == "collapsed":
+                    share = row["largest_share"]
+                    notes.append(f"{task.name}: the chosen model gives one class {share:.1%} of the target.")
+        return {
+            "version": __version__,
+            "trials": sum(map(len, tables)),
+            "failed": sum(int(table["error"].count()) for table in tables),
+            "chosen": chosen,
+            "warnings": list(map(self.job.worded, notes)),
+            "files": [RESULTS, PLOT, REPORT, CHOSEN, SUMMARY],
+        }
+
+
+def sweep(
+    grid: "str | os.PathLike[str] | Mapping[str, Any]",
+    out: "str | os.PathLike[str]",
+    *,
+    store: "str | os.PathLike[str] | None" = None,
+    keep_blocks: bool = False,
+    resume: bool = False,
+    progress: bool | Callback = False,
+) -> pd.DataFrame:
+    """Run a sweep file, or a dictionary of the same shape, into the folder `out`, and return its results.
+
+    The trials run on the current Dask client if there is one, and on threads otherwise.
+    """
+    job = SweepJob(
+        parse_grid(grid, os.getcwd()) if isinstance(grid, Mapping) else read_grid(grid),
+        out=os.fspath(out),
+        store=None if store is None else os.fspath(store),
+        keep_blocks=keep_blocks,
+        resume=resume,
+        from_python=True,
+    )
+    run = SweepRun(job)
+    with showing_progress(progress) as display, run.folder.claimed(job, display) as heartbeat:
+        summary = run.execute(heartbeat)
+    for note in summary["warnings"]:
+        warnings.warn(note, TFRWarning, stacklevel=2)
+    results = io.BytesIO((run.folder.location / RESULTS).read_bytes())
+    return pd.read_csv(results, dtype={"task": str}, keep_default_na=False, na_values=[""])

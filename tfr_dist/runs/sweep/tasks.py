@@ -1,0 +1,172 @@
+"""A task's files, read once for all its trials. What a trial sees is kept apart from the scoring labels."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from sklearn.model_selection import StratifiedKFold
+
+from tfr_dist.data.domain import Domain
+from tfr_dist.data.files import open_table
+from tfr_dist.data.table import Batch, Key, Table, request_for
+from tfr_dist.errors import InputError
+from tfr_dist.evaluation.scores import Scorer
+from tfr_dist.methods.dataset import Dataset
+from tfr_dist.methods.predictor import Predictor, answer_batch
+from tfr_dist.numerics.arrays import Array
+from tfr_dist.runs.inputs import TaskFiles
+from tfr_dist.runs.sweep.grid import Task
+from tfr_dist.runtime.records import fingerprint
+from tfr_dist.runtime.store import BlockStore
+from tfr_dist.runtime.workspace import Workspace
+from tfr_dist.views.base import bind_columns
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Test or validation rows, without their labels."""
+
+    table: Table
+    keys: Mapping[str, Key]
+    batches: list[Batch]
+
+    @classmethod
+    def of(cls, domain: Domain) -> Self:
+        return cls(
+            domain.table.header, domain.keys, list(domain.table.batches(request_for(domain.keys.values())))
+        )
+
+    def features(self, predictor: Predictor) -> Array:
+        embed = partial(answer_batch, Predictor.unchanged, self.keys, self.table, predictor)
+        return np.concatenate([embed(batch).values for batch in self.batches])
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What travels to a trial's worker."""
+
+    store: BlockStore
+    data: Dataset
+    held_out: dict[str, HeldOut]
+    nearest: str | None = None
+
+
+@dataclass(frozen=True)
+class Truth:
+    labels: Array
+    classes: Array
+    of_neighbours: Array | None = None  # where a prediction is a row, each row's class
+
+    @classmethod
+    def among(cls, labels: Array, neighbours: Array) -> Self:
+        """The neighbours' labels need not be the source's classes."""
+        codes, classes = pd.factorize(np.r_[labels, neighbours.astype(object)])
+        return cls(labels, classes, codes[len(labels) :])
+
+    def scored(self, predicted: Array | None = None) -> Scorer:
+        """Without predictions, it serves only to count the labels."""
+        predicted = np.zeros(len(self.labels), int) if predicted is None else predicted
+        chosen = predicted if self.of_neighbours is None else self.of_neighbours[predicted]
+        return Scorer(self.classes).add(self.labels, chosen)
+
+
+@dataclass(frozen=True)
+class ReadTask:
+    name: str
+    problem: Problem
+    fingerprint: str
+    ids: dict[str, pd.Series]  # by role: target, test or validation
+    truths: dict[str, Truth]  # of the roles that have labels
+    folds: Array | None = None  # for each source row, the fold that holds it out
+
+    def parts(self) -> dict[str, Problem]:
+        """What each trial is fitted on, by name: the task itself, or each of its folds."""
+        if self.folds is None:
+            return {self.name: self.problem}
+        store, data = self.problem.store, self.problem.data
+        folds = np.unique(self.folds)
+        return {
+            f"{self.name}/{fold}": Problem(store, data.holding_out(self.folds == fold), {}) for fold in folds
+        }
+
+    def foreign_label_notes(self) -> list[str]:
+        truths = {} if "nearest" in self.truths else self.truths
+        return [
+            note for role, own in truths.items() for note in own.scored().notes(f"{self.name}: {role} rows")
+        ]
+
+
+class OpenTask:
+    """Its columns have been checked. No row has been read yet."""
+
+    def __init__(self, task: Task) -> None:
+        self.name, self.folds = task.name, task.folds
+        self.files = TaskFiles.open(task.files["source"], task.files.get("target"), task.reading)
+        roles = [role for role in ("test", "validation") if role in task.files]
+        self.held_out = {role: open_table(task.files[role], encoding=task.reading.encoding) for role in roles}
+        for table in self.held_out.values():
+            bind_columns(self.files.views, table)
+        if "validation" in roles:
+            self.held_out["validation"].require(self.files.label, "label")
+
+    def read(self, workspace: Workspace, nearest: str | None) -> ReadTask:
+        files, data = self.files, self.files.read(workspace)
+        others = {
+            role: files.read_domain(workspace, table, table.find(files.target_id or "id"))
+            for role, table in self.held_out.items()
+        }
+        domains = {"target": data.target} | others
+        labels = {role: domain.labels() for role, domain in domains.items()}
+        truths = {
+            role: Truth(own, data.classes)
+            for role, own in labels.items()
+            if own is not None and pd.notna(own).any()
+        }
+        if "validation" in others and not np.isin(labels["validation"], data.classes).any():  # type: ignore[arg-type]
+            raise InputError(
+                f"No row of {self.held_out['validation'].name} is labelled with a class of the source, "
+                "so it cannot choose a model. Label some, or leave validation out."
+            )
+        if nearest:
+            known = labels["target"] if nearest == "target" else data.classes[data.labels]
+            if known is None or labels["test"] is None:
+                raise InputError(
+                    f"{self.name}: nearest needs a label column in the {nearest} and the test files."
+                )
+            truths["nearest"] = Truth.among(labels["test"], known)
+        if self.folds:
+            truths["validation"] = Truth(data.classes[data.labels], data.classes)
+        problem = Problem(
+            workspace.store, data, {role: HeldOut.of(own) for role, own in others.items()}, nearest
+        )
+        contents = {role: [own.blocks(view) for view in files.views] for role, own in others.items()}
+        identity = fingerprint(self.name, data.fingerprint(), contents, self.folds, nearest)
+        ids = {role: domain.ids for role, domain in domains.items()}
+        return ReadTask(
+            self.name, problem, identity, ids, truths, assign_folds(data, self.folds) if self.folds else None
+        )
+
+
+def assign_folds(data: Dataset, count: int) -> Array:
+    """For each row, the fold that holds it out."""
+    sizes = np.bincount(data.labels)
+    if sizes.min() < count:
+        raise InputError(
+            f"The class {data.classes.tolist()[sizes.argmin()]!r} has {sizes.min()} rows in "
+            f"{data.source.table.name}, which is too few for {count} folds."
+        )
+    folds = np.empty(len(data.labels), int)
+    for fold, (_, held) in enumerate(
+        StratifiedKFold(count, shuffle=True, random_state=0).split(folds, data.labels)
+    ):
+        folds[held] = fold
+    return folds
+
+
+def stitch(folds: Array, predictions: Sequence[Array]) -> Array:
+    joined = np.empty(len(folds), predictions[0].dtype)
+    joined[np.argsort(folds, kind="stable")] = np.concatenate(predictions)
+    return joined

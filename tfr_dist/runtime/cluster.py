@@ -1,0 +1,69 @@
+"""A client for the command line: on a local cluster of its own, or on a given scheduler."""
+
+import json
+import logging
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import dask
+from dask.system import CPU_COUNT
+from distributed import Client, LocalCluster, Security
+from threadpoolctl import threadpool_limits
+
+from tfr_dist.errors import RefusedError
+from tfr_dist.runtime.forkserver import START_METHOD
+
+CONNECT_SECONDS = 10
+LOCAL_SETTINGS = {
+    # The nanny's default returns freed memory at once, which slows every block read.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
+    # Otherwise a worker that is not back 15 seconds after a death is dropped, and the run waits for ever.
+    "distributed.deploy.lost-worker-timeout": "365d",
+    "distributed.worker.profile.enabled": False,
+    "distributed.worker.multiprocessing-method": START_METHOD,
+}
+
+
+@contextmanager
+def connect(scheduler: str | None, workers: int | None, security: Security | None = None) -> Iterator[Client]:
+    # The nanny leaves one BLAS thread in this process's environment, and the solve here wants them all.
+    with (
+        _remote(scheduler, security) if scheduler else _local(workers or CPU_COUNT) as client,
+        threadpool_limits(CPU_COUNT),
+    ):
+        yield client
+
+
+@contextmanager
+def _local(workers: int) -> Iterator[Client]:
+    with (
+        tempfile.TemporaryDirectory(prefix="tfr-workers-", ignore_cleanup_errors=True) as scratch,
+        dask.config.set({**LOCAL_SETTINGS, "temporary-directory": scratch}),
+        LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            protocol="tcp",
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+            silence_logs=logging.CRITICAL,
+        ) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+@contextmanager
+def _remote(scheduler: str, security: Security | None) -> Iterator[Client]:
+    is_file = scheduler.endswith(".json") or os.path.isfile(scheduler)
+    try:
+        # Given the file itself, Dask would wait for ever if it were missing or malformed.
+        address = json.loads(Path(scheduler).read_bytes())["address"] if is_file else scheduler
+        client = Client(address, timeout=CONNECT_SECONDS, security=security)
+    except (OSError, ValueError, KeyError, TypeError, RuntimeError) as error:
+        raise RefusedError(f"Cannot reach a Dask scheduler at {scheduler}: {error}") from error
+    with client:
+        yield client

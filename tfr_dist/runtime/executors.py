@@ -1,0 +1,270 @@
+"""The same Dask tasks, on a client's workers or on this process's threads."""
+
+import sys
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent import futures
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import cache, partial
+from itertools import islice
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+
+import dask
+from dask.delayed import Delayed
+from dask.system import CPU_COUNT
+from threadpoolctl import ThreadpoolController, threadpool_limits
+
+from tfr_dist.errors import ResourceError
+from tfr_dist.runtime.store import BlockStore
+from tfr_dist.runtime.workers import all_see, ask_workers, check_store, check_versions
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+Name = TypeVar("Name")
+Value = TypeVar("Value")
+
+
+class Executor(Protocol):
+    def compute(
+        self, wanted: Sequence[Delayed], steps: Sequence[Delayed], tick: Callable[[], None]
+    ) -> list[Any]:
+        """The values of `wanted`. Calls `tick` as each of `steps` finishes."""
+        ...
+
+    def stream(self, task: Callable[[Any, Any], Any], shared: Any, items: Iterable[Any]) -> Iterator[Any]:
+        """`task(shared, item)` for each item, in order, with only a few items in memory at once."""
+        ...
+
+    def spread(self, calls: Mapping[Name, Callable[[], Value]]) -> Iterator[tuple[Name, Value | Exception]]:
+        """Each call's value or error, as it ends. One that fails does not stop the rest."""
+        ...
+
+    def slots(self) -> int:
+        """How many tasks run at once."""
+        ...
+
+    def memory_per_slot(self) -> int | None:
+        """The least that any worker's thread has; None where tasks share the driver's memory."""
+        ...
+
+    def check(self, store: BlockStore | None) -> None:
+        """Refuses workers that lack this version of the package, or cannot see the store."""
+        ...
+
+    def sees(self, urls: Sequence[str]) -> bool:
+        """Whether tasks can read these files."""
+        ...
+
+
+@cache
+def thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def _in_order(submit: Callable[[Any], Any], items: Iterable[Any], window: int) -> Iterator[Any]:
+    pending: deque[Any] = deque()
+    for item in items:
+        pending.append(submit(item))
+        if len(pending) > window:
+            yield pending.popleft().result()
+    while pending:
+        yield pending.popleft().result()
+
+
+@dataclass(frozen=True)
+class Threads:
+    count: int = CPU_COUNT
+
+    def compute(
+        self, wanted: Sequence[Delayed], steps: Sequence[Delayed], tick: Callable[[], None]
+    ) -> list[Any]:
+        keys = {step.key for step in steps}
+
+        def after_task(key: object, *_: object) -> None:
+            if key in keys:
+                tick()
+
+        parallel = self.count > 1 and len(steps) > 1
+        with thread_pools().limit(limits=1, user_api="blas") if parallel else nullcontext():
+            results = dask.compute(
+                *wanted,
+                scheduler="threads" if parallel else "synchronous",
+                num_workers=self.count,
+                optimize_graph=False,
+                callbacks=[(None, None, None, after_task, None)],
+            )
+        return list(results)
+
+    def stream(self, task: Callable[[Any, Any], Any], shared: Any, items: Iterable[Any]) -> Iterator[Any]:
+        with ThreadPoolExecutor(self.count) as pool:
+            yield from _in_order(lambda item: pool.submit(task, shared, item), items, 2 * self.count)
+
+    def spread(self, calls: Mapping[Name, Callable[[], Any]]) -> Iterator[tuple[Name, Any]]:
+        pool = ThreadPoolExecutor(self.count)
+        try:
+            with threadpool_limits(1):
+                names = {pool.submit(_value_or_error, call): name for name, call in calls.items()}
+                for future in futures.as_completed(names):
+                    yield names.pop(future), future.result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def slots(self) -> int:
+        return self.count
+
+    def memory_per_slot(self) -> None:
+        return None
+
+    def check(self, store: BlockStore | None) -> None:
+        """Threads share the driver's package and files."""
+
+    def sees(self, urls: Sequence[str]) -> bool:
+        return True
+
+
+@dataclass(frozen=True)
+class Cluster:
+    client: "Client"
+
+    def compute(
+        self, wanted: Sequence[Delayed], steps: Sequence[Delayed], tick: Callable[[], None]
+    ) -> list[Any]:
+        from distributed import as_completed
+
+        tasks = {task.key: task for task in (*steps, *wanted)}
+        step_keys, wanted_keys = {step.key for step in steps}, {task.key for task in wanted}
+        with _explained():
+            futures = dict(
+                zip(tasks, self.client.compute([*tasks.values()], optimize_graph=False), strict=True)
+            )
+            try:
+                for future in as_completed(futures.values()):
+                    if future.status in ("error", "cancelled"):
+                        future.result()
+                    if future.key in step_keys:
+                        tick()
+                    if future.key not in wanted_keys:
+                        futures.pop(future.key).release()
+                return list(self.client.gather([futures[task.key] for task in wanted]))
+            finally:
+                for future in futures.values():
+                    future.release()
+
+    def stream(self, task: Callable[[Any, Any], Any], shared: Any, items: Iterable[Any]) -> Iterator[Any]:
+        with _explained():
+            # As a task's result it can be made again when its worker dies; scattered, it could not.
+            held = self.client.submit(_itself, shared, pure=False)
+            submit = partial(self.client.submit, task, held, pure=False)
+            yield from _in_order(submit, items, 2 * self.slots())
+
+    def spread(self, calls: Mapping[Name, Callable[[], Any]]) -> Iterator[tuple[Name, Any]]:
+        from distributed import KilledWorker
+
+        suspects = {}
+        for name, value in _on_workers(self.client, self.slots, calls):
+            if isinstance(value, KilledWorker):
+                suspects[name] = calls[name]
+            else:
+                yield name, value
+        # Dask blames every task on a worker that dies, so each gets another turn alone.
+        for name, value in _on_workers(self.client, lambda: 1, suspects):
+            if isinstance(value, KilledWorker):
+                value = ResourceError("It ended every worker that ran it, most likely for lack of memory.")
+            yield name, value
+
+    def _workers(self) -> list[dict[str, Any]]:
+        return list(self.client.scheduler_info(n_workers=-1)["workers"].values())
+
+    def slots(self) -> int:
+        return max(1, sum(worker["nthreads"] for worker in self._workers()))
+
+    def memory_per_slot(self) -> int | None:
+        limits = [w["memory_limit"] // w["nthreads"] for w in self._workers() if w["memory_limit"]]
+        return min(limits, default=None)
+
+    def check(self, store: BlockStore | None) -> None:
+        if not self._workers():
+            # An adaptive cluster starts its first worker only for a task.
+            self.client.submit(int, pure=False).result()
+        check_versions(self.client)
+        if store is not None:
+            check_store(self.client, store)
+
+    def sees(self, urls: Sequence[str]) -> bool:
+        return all_see(partial(ask_workers, self.client), urls)
+
+
+def _itself(value: Any) -> Any:
+    return value
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    from distributed import KilledWorker
+
+    # Scattering instead, as this warning advises, would lose the data with its worker.
+    warnings.filterwarnings("ignore", "Sending large graph")
+    try:
+        yield
+    except KilledWorker as error:
+        raise ResourceError(
+            f"One task ended every worker that ran it, last {error.last_worker.address}. They most likely "
+            "ran out of memory: give each more, or pass a smaller `block_rows`."
+        ) from error
+
+
+def current_executor() -> Executor:
+    """The current client if there is one. Inside a worker, waiting on other workers could deadlock."""
+    if "distributed" not in sys.modules:
+        return Threads()
+    from distributed import default_client
+    from distributed.worker import thread_state
+
+    if getattr(thread_state, "execution_state", None):
+        return Threads(1)
+    try:
+        return Cluster(default_client())
+    except ValueError:
+        return Threads()
+
+
+def _value_or_error(call: Callable[[], Value]) -> Value | Exception:
+    try:
+        return call()
+    except Exception as error:
+        # The traceback would keep the call's arrays alive.
+        return error.with_traceback(None)
+
+
+def _on_workers(
+    client: "Client", at_once: Callable[[], int], calls: Mapping[Name, Callable[[], Any]]
+) -> Iterator[tuple[Name, Any]]:
+    """Only as many as can run are submitted, since each carries its own inputs."""
+    from distributed import KilledWorker, as_completed
+
+    waiting, running = iter(calls.items()), as_completed(loop=client.loop)
+    names: dict[Any, Name] = {}
+
+    def fill() -> None:
+        for name, call in islice(waiting, max(0, at_once() - len(names))):
+            running.add(future := client.submit(_value_or_error, call, pure=False))
+            names[future] = name
+
+    try:
+        fill()
+        for future in running:
+            try:
+                value = future.result()
+            except KilledWorker as error:
+                value = error
+            name = names.pop(future)
+            future.release()
+            fill()
+            yield name, value
+    finally:
+        for future in names:
+            future.release()

@@ -1,0 +1,101 @@
+"""How long-running work says where it is."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import pairwise
+from typing import Any
+
+Callback = Callable[[str, int, int | None], object]  # takes the stage, its steps done, and their total
+
+
+class Progress:
+    """Says nothing. Displays and run folders subclass it."""
+
+    def begin(self, stage: str, total: int | None = None) -> None:
+        """A stage starts, and with it the one before has ended. `total` counts its steps, if known."""
+
+    def advance(self) -> None:
+        """One step of the current stage is done."""
+
+
+class Stopwatch(Progress):
+    """Notes when each stage ran, and passes the news on."""
+
+    def __init__(self, listener: Progress) -> None:
+        self._listener = listener
+        self._starts: list[tuple[str, float]] = []
+
+    def begin(self, stage: str, total: int | None = None) -> None:
+        if not self._starts or self._starts[-1][0] != stage:
+            self._starts.append((stage, time.time()))
+        self._listener.begin(stage, total)
+
+    def advance(self) -> None:
+        self._listener.advance()
+
+    def stop(self) -> list[dict[str, object]]:
+        return [
+            {"stage": stage, "started": round(start, 3), "seconds": round(end - start, 3)}
+            for (stage, start), (_, end) in pairwise([*self._starts, ("", time.time())])
+        ]
+
+
+class _Lines(Progress):
+    """For a log file: each stage once."""
+
+    def __init__(self) -> None:
+        self._seen: set[str] = set()
+
+    def begin(self, stage: str, total: int | None = None) -> None:
+        if stage not in self._seen:
+            self._seen.add(stage)
+            print(f"{stage} ...", file=sys.stderr, flush=True)
+
+
+class _Bar(Progress):
+    def __init__(self, display: Any) -> None:
+        self._display, self._task = display, display.add_task("Starting", total=None)
+
+    def begin(self, stage: str, total: int | None = None) -> None:
+        self._display.remove_task(self._task)
+        self._task = self._display.add_task(stage, total=total)
+
+    def advance(self) -> None:
+        self._display.advance(self._task)
+
+
+class _Calls(Progress):
+    def __init__(self, callback: Callback) -> None:
+        self._callback = callback
+
+    def begin(self, stage: str, total: int | None = None) -> None:
+        self._stage, self._done, self._total = stage, 0, total
+        self._callback(stage, 0, total)
+
+    def advance(self) -> None:
+        self._done += 1
+        self._callback(self._stage, self._done, self._total)
+
+
+@contextmanager
+def showing_progress(wanted: bool | Callback = True) -> Iterator[Progress]:
+    """On standard error, or to a function, or not at all."""
+    if callable(wanted):
+        yield _Calls(wanted)
+        return
+    if not (wanted and sys.stderr.isatty()):
+        yield _Lines() if wanted else Progress()
+        return
+    from rich import progress
+    from rich.console import Console
+
+    columns = (
+        progress.SpinnerColumn(),
+        "{task.description}",
+        progress.BarColumn(),
+        progress.TimeElapsedColumn(),
+    )
+    with progress.Progress(*columns, console=Console(stderr=True), transient=True) as display:
+        yield _Bar(display)

@@ -1,0 +1,157 @@
+"""The scratch store. A block is a zarr group of single-chunk, checksummed arrays, written by one task."""
+
+import json
+import socket
+import threading
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import numpy as np
+import zarr
+from zarr.abc.store import Store
+from zarr.codecs import BytesCodec, Crc32cCodec
+from zarr.core.buffer import default_buffer_prototype
+from zarr.core.sync import sync
+from zarr.storage import FsspecStore, LocalStore, StorePath
+
+from tfr_dist.errors import ResourceError, redact
+from tfr_dist.numerics.arrays import Array
+from tfr_dist.runtime.paths import Location
+from tfr_dist.runtime.records import Record
+
+METADATA = "zarr.json"
+
+
+class DamagedBlockError(ResourceError):
+    """A block is missing or fails its checksum."""
+
+
+@dataclass
+class BlockCache:
+    """Keeps the first arrays that fit. Passes read in cycles, where evicting the oldest would never hit."""
+
+    room: int
+    arrays: dict[str, Array] = field(default_factory=dict)
+    fields: dict[str, list[str]] = field(default_factory=dict)
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def offer(self, path: str, values: Array) -> None:
+        with self.lock:
+            if path not in self.arrays and values.nbytes <= self.room:
+                self.arrays[path] = values
+                self.room -= values.nbytes
+
+
+@dataclass(frozen=True)
+class BlockStore:
+    """A small handle that travels with each task. Tasks must not change the arrays that they read."""
+
+    location: Location
+    token: str
+    cache: BlockCache | None = None
+
+    @classmethod
+    def create(cls, location: Location) -> "BlockStore":
+        """Opens the store at `location`, making it if need be."""
+        marker = location / "token"
+        if not marker.exists():
+            (location / METADATA).write_bytes(_group_metadata({}))
+            marker.write_bytes(uuid.uuid4().hex.encode())
+        return cls(location, marker.read_bytes().decode(errors="replace"))
+
+    @property
+    def _zarr(self) -> Store:
+        return _open_checked(self.location, self.token)
+
+    def why_unseen(self) -> str | None:
+        """None if this process sees the same store as the one that made it."""
+        try:
+            found = (self.location / "token").read_bytes().decode(errors="replace")
+        except FileNotFoundError:
+            return "it is not there"
+        except Exception as error:  # each remote file system has errors of its own
+            return redact(str(error)) or type(error).__name__
+        return None if found == self.token else "another store is there"
+
+    def has(self, name: str) -> bool:
+        return sync(self._zarr.exists(f"{name}/{METADATA}"))
+
+    def write(self, name: str, record: Record) -> None:
+        for key, values in record.items():
+            self._write_array(f"{name}/{key}", values)
+        # The group's metadata goes last, so a block that has it was written whole.
+        self._put(f"{name}/{METADATA}", _group_metadata({"fields": list(record)}))
+
+    def read(self, name: str, keys: Sequence[str] | None = None) -> Record:
+        store = self._zarr
+        try:
+            return {
+                key: self._read_array(store, f"{name}/{key}") for key in keys or self._fields(store, name)
+            }
+        except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError) as error:
+            raise DamagedBlockError(f"The block {name} in {self.location} is damaged: {error}") from None
+
+    def _put(self, key: str, content: bytes) -> None:
+        sync(self._zarr.set(key, default_buffer_prototype().buffer.from_bytes(content)))
+
+    def _write_array(self, path: str, values: Array) -> None:
+        metadata = {
+            "zarr_format": 3,
+            "node_type": "array",
+            "shape": values.shape,
+            "attributes": {"shape": list(values.shape)},
+            "data_type": values.dtype.name,
+            "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": _one_chunk(values.shape)}},
+            "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
+            "fill_value": {"f": "NaN", "b": False}.get(values.dtype.kind, 0),
+            "codecs": [BytesCodec(endian="little").to_dict(), Crc32cCodec().to_dict()],
+        }
+        # create_array would first delete what is there, under the feet of a task that runs twice.
+        array = zarr.Array.from_dict(StorePath(self._zarr, path), metadata)  # type: ignore[arg-type]
+        array.with_config({"write_empty_chunks": True})[...] = values
+        self._put(f"{path}/{METADATA}", json.dumps(metadata).encode())
+
+    def _fields(self, store: Store, name: str) -> list[str]:
+        known = self.cache.fields if self.cache else {}
+        if name not in known:
+            known[name] = list(zarr.open_group(store, path=name, mode="r+", zarr_format=3).attrs["fields"])  # type: ignore[arg-type]
+        return known[name]
+
+    def _read_array(self, store: Store, path: str) -> Array:
+        if self.cache and path in self.cache.arrays:
+            return self.cache.arrays[path]
+        array = zarr.open_array(store, path=path, mode="r+", zarr_format=3)
+        # The metadata has no checksum, so it states the shape twice.
+        if list(array.shape) != array.attrs["shape"] or array.chunks != _one_chunk(array.shape):
+            raise ValueError("its shape has changed")
+        values = np.asarray(array[...])
+        # zarr reads a missing chunk as the fill value, without a word.
+        chunk = array.metadata.encode_chunk_key((0,) * values.ndim)
+        if values.size and not sync(store.exists(f"{path}/{chunk}")):
+            raise ValueError("its chunk is missing")
+        if self.cache:
+            self.cache.offer(path, values)
+        return values
+
+
+def _one_chunk(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(max(1, length) for length in shape)
+
+
+def _group_metadata(attributes: dict[str, object]) -> bytes:
+    return json.dumps({"zarr_format": 3, "node_type": "group", "attributes": attributes}).encode()
+
+
+@lru_cache(maxsize=16)
+def _open_checked(location: Location, token: str) -> Store:
+    """A worker on another file system would otherwise read and write a store of its own, with no error."""
+    if reason := BlockStore(location, token).why_unseen():
+        raise ResourceError(
+            f"A worker on {socket.gethostname()} cannot see the store {location} ({reason}). "
+            "Pass `store` a folder or URL that every worker shares."
+        )
+    if location.is_local:
+        return LocalStore(location.url)
+    return FsspecStore.from_url(location.url, storage_options={"use_listings_cache": False})

@@ -1,1 +1,0 @@
-"""zarr stores: scratch blocks, and the model file."""

@@ -1,1 +1,0 @@
-"""TFR and PaperTFR."""

@@ -1,0 +1,84 @@
+"""What a view is. docs/architecture.md shows how to add one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
+
+from tfr_dist.data.domain import RawColumn
+from tfr_dist.data.table import TEXT_COLUMN, Key, Table
+from tfr_dist.errors import InputError
+from tfr_dist.numerics.arrays import Matrix
+from tfr_dist.runtime.shards import ShardedMatrix
+from tfr_dist.runtime.workspace import Workspace
+
+Kind = TypeVar("Kind", bound=type)
+
+STORED: dict[str, type] = {}
+
+
+def stored(kind: Kind) -> Kind:
+    """Lets model files hold a dataclass. Its name and its fields then belong to the file format."""
+    STORED[kind.__name__] = kind
+    return kind
+
+
+class Size(NamedTuple):
+    n_bytes: float  # in the store
+    width: int
+
+
+class View(ABC):
+    """A frozen dataclass of settings. Unless it says otherwise, it reads the text in its `column`."""
+
+    reads_text: ClassVar[bool] = True
+    column: Any
+
+    def resolved(self, table: Table, reserved: Collection[str]) -> Self:
+        """With its columns named, so that it reads the same ones in every other table."""
+        return self
+
+    def key(self, table: Table) -> Key:
+        """Where a batch of this table holds the view's input."""
+        return TEXT_COLUMN if table.bare else table.require(self.column, "text")
+
+    def identity(self) -> object:
+        """Its `repr` changes whenever the same rows would get other vectors. Raises if it cannot run."""
+        return self
+
+    @abstractmethod
+    def estimate(self, column: RawColumn) -> Size:
+        """For the plan, before any row is stored."""
+
+    @abstractmethod
+    def fit(self, workspace: Workspace, column: RawColumn, matrix: ShardedMatrix) -> "Encoder":
+        """Has the workers fill `matrix` with the training rows' vectors."""
+
+
+class Encoder(ABC):
+    """A fitted view: a frozen dataclass that gives new rows their vectors, with no store and no cluster."""
+
+    view: Any
+    width: int
+
+    def verify(self) -> None:  # noqa: B027
+        """Refuses, before any work, if something that it needs is not on this machine."""
+
+    def accept(self, values: Any, table: Table) -> None:  # noqa: B027
+        """Refuses values that do not fit."""
+
+    @abstractmethod
+    def encode(self, values: Any) -> Matrix:
+        """A row for each of a batch's documents or vectors. An empty document's is zero."""
+
+
+def bind_columns(views: Mapping[str, View], table: Table) -> dict[str, Key]:
+    """For each view, the key under which a batch of this table holds its input."""
+    for view in views.values() if table.bare else ():
+        if view.reads_text != (TEXT_COLUMN in table.columns):
+            expected, found = ("text", "numbers") if view.reads_text else ("numbers", "text")
+            raise InputError(
+                f"Expected {expected}, as the model's views read, but {table.name} holds {found}."
+            )
+    if table.bare and len({view.column for view in views.values()}) > 1:
+        raise InputError(f"The views read several columns, but {table.name} has only one. Pass a data frame.")
+    return {name: view.key(table) for name, view in views.items()}

@@ -1,0 +1,253 @@
+"""Words and characters as views: TF-IDF, with frequencies over all shards, so sharding changes nothing."""
+
+import re
+import unicodedata
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
+from itertools import chain
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+
+from tfr_dist.data.domain import RawColumn, Segment
+from tfr_dist.errors import InputError
+from tfr_dist.numerics.arrays import Array, Matrix, squared_norms
+from tfr_dist.runtime.records import (
+    Record,
+    pack_matrix,
+    pack_strings,
+    unpack_matrix,
+    unpack_strings,
+)
+from tfr_dist.runtime.shards import ShardedMatrix
+from tfr_dist.runtime.store import BlockStore
+from tfr_dist.runtime.workspace import BlockSpec, Workspace
+from tfr_dist.settings import require_count, require_number
+from tfr_dist.views.base import Encoder, Size, View, stored
+
+# The same words as scikit-learn's default pattern.
+WORD = re.compile(r"\w\w+")
+DOCUMENTS_AT_ONCE = 256
+
+SPACES = re.compile(r"\s\s+")
+NO_SEPARATOR = pa.scalar("", pa.large_string())
+
+# English has about one distinct word for every eight bytes, and an entry of a sparse row takes eight.
+FEATURE_BYTES_PER_TEXT_BYTE = 1.0
+# For each length of run, a document has about one distinct run for every three bytes.
+RUN_BYTES_PER_TEXT_BYTE = 3.0
+# Heaps' law: a vocabulary grows about as the square root of its corpus.
+TERMS_PER_ROOT_BYTE = 15
+
+
+@dataclass(frozen=True)
+class TextView(View):
+    """Sublinear TF-IDF in unit rows, with document frequencies taken over both domains."""
+
+    column: str = "text"
+    ngrams: int = 1
+    max_features: int = 1_000_000
+    _: KW_ONLY
+    min_df: int = 2
+    max_df: float = 0.5
+
+    def __post_init__(self) -> None:
+        require_count("ngrams", self.ngrams)
+        require_count("max_features", self.max_features)
+        require_count("min_df", self.min_df)
+        require_number("max_df", self.max_df, strict=True)
+        if self.max_df > 1:
+            raise InputError(f"max_df is a share of the documents, at most 1, not {self.max_df!r}.")
+
+    @abstractmethod
+    def count(self, documents: Sequence[str]) -> tuple[pa.Array, Matrix]:
+        """The distinct terms, and how often each document has each."""
+
+    def _expected_terms(self, column: RawColumn) -> int:
+        return int(TERMS_PER_ROOT_BYTE * column.n_bytes**0.5) * self.ngrams
+
+    def fit(self, workspace: Workspace, column: RawColumn, matrix: ShardedMatrix) -> "TextEncoder":
+        shards, name = column.shards(matrix.layout), f"{matrix.name}/vocabulary"
+        counted = {f"{matrix.name}/counts-{at}": partial(_count, self, own) for at, own in enumerate(shards)}
+        workspace.build("Counting terms", [BlockSpec(*spec) for spec in counted.items()])
+        choose = BlockSpec(name, partial(_choose_terms, workspace, self, list(counted), len(column)))
+        (vocabulary,) = workspace.on_driver().build(None, [choose], returns=("offsets", "utf8", "idf"))
+        matrix.build(workspace, "Weighting terms", [partial(_weigh_shard, own, name) for own in counted])
+        return TextEncoder(self, unpack_strings(vocabulary), vocabulary["idf"])
+
+
+@stored
+@dataclass(frozen=True)
+class Words(TextView):
+    """Lower-cased words of a text column, and runs of up to `ngrams` of them.
+
+    A term is kept if it occurs in at least `min_df` documents and in at most the share `max_df` of them.
+    Beyond `max_features` terms, those in the most documents are kept.
+    """
+
+    def count(self, documents: Sequence[str]) -> tuple[pa.Array, Matrix]:
+        return count_words(documents, self.ngrams)
+
+    def estimate(self, column: RawColumn) -> Size:
+        width = min(self.max_features, self._expected_terms(column) * self.ngrams)
+        return Size(FEATURE_BYTES_PER_TEXT_BYTE * self.ngrams * column.n_bytes, width)
+
+
+@stored
+@dataclass(frozen=True)
+class Characters(TextView):
+    """Lower-cased runs of 1 to `ngrams` characters. They need no spaces, so they suit Chinese and Japanese.
+
+    Terms are kept by the same rules as in `Words`.
+    """
+
+    ngrams: int = 4
+
+    def count(self, documents: Sequence[str]) -> tuple[pa.Array, Matrix]:
+        return count_runs(documents, self.ngrams)
+
+    def estimate(self, column: RawColumn) -> Size:
+        width = min(self.max_features, self._expected_terms(column))
+        return Size(RUN_BYTES_PER_TEXT_BYTE * self.ngrams * column.n_bytes, width)
+
+
+@stored
+@dataclass(frozen=True)
+class TextEncoder(Encoder):
+    view: TextView
+    terms: pa.Array  # in ascending order
+    idf: Array
+
+    @property
+    def width(self) -> int:  # type: ignore[override]
+        return len(self.terms)
+
+    def encode(self, values: pa.Array) -> Matrix:
+        return _weigh(*self.view.count(values.to_pylist()), self.terms, self.idf)
+
+
+def _count(view: TextView, segments: Sequence[Segment], store: BlockStore) -> Record:
+    terms, counts = view.count([text for segment in segments for text in segment.read_texts(store)])
+    frequencies = np.bincount(counts.indices, minlength=len(terms))
+    return pack_strings(terms) | pack_matrix(counts) | {"frequencies": frequencies}
+
+
+def _frequencies(counts: str, store: BlockStore) -> pa.Table:
+    record = store.read(counts, ("offsets", "utf8", "frequencies"))
+    return pa.table({"term": unpack_strings(record), "frequency": record["frequencies"]})
+
+
+def _add_frequencies(parts: list[pa.Table]) -> pa.Table:
+    together = pa.concat_tables(parts)
+    codes = together["term"].combine_chunks().dictionary_encode()
+    totals = np.bincount(codes.indices.to_numpy(), together["frequency"].to_numpy(), len(codes.dictionary))
+    return pa.table({"term": codes.dictionary, "frequency": totals.astype(np.int64)})
+
+
+def _choose_terms(
+    workspace: Workspace, view: TextView, counted: list[str], size: int, store: BlockStore
+) -> Record:
+    table = workspace.reduce(None, [partial(_frequencies, counts) for counts in counted], _add_frequencies)
+    frequencies = table["frequency"].to_numpy()
+    table = table.filter((frequencies >= view.min_df) & (frequencies <= view.max_df * size))
+    if len(table) == 0:
+        raise InputError(
+            f"The column {view.column!r} has no usable term: none occurs in at least {view.min_df} of the "
+            f"{size} documents and in at most {view.max_df:.0%} of them. Is it the right column, and are "
+            "there enough rows?"
+        )
+    if len(table) > view.max_features:
+        table = table.sort_by([("frequency", "descending"), ("term", "ascending")])[: view.max_features]
+    table = table.sort_by("term")
+    idf = np.log((1 + size) / (1 + table["frequency"].to_numpy())) + 1
+    return pack_strings(table["term"].combine_chunks()) | {"idf": idf}
+
+
+def _weigh_shard(counts: str, vocabulary: str, store: BlockStore) -> Record:
+    own, shared = store.read(counts), store.read(vocabulary)
+    return pack_matrix(_weigh(unpack_strings(own), unpack_matrix(own), unpack_strings(shared), shared["idf"]))
+
+
+def _weigh(own_terms: pa.Array, counts: Matrix, terms: pa.Array, idf: Array) -> Matrix:
+    """Counts over a shard's own terms become unit TF-IDF rows over the vocabulary."""
+    own_columns = pc.index_in(terms, value_set=own_terms).fill_null(-1).to_numpy()
+    present = np.flatnonzero(own_columns >= 0).astype(np.int32)
+    counts = counts[:, own_columns[present]]
+    columns = present[counts.indices]
+    weights = (1 + np.log(counts.data, dtype=np.float32)) * idf.astype(np.float32)[columns]
+    rows = sparse.csr_array((weights, columns, counts.indptr), shape=(counts.shape[0], len(terms)))
+    rows.sort_indices()
+    rows.data /= np.repeat(np.sqrt(squared_norms(rows)).astype(np.float32), np.diff(rows.indptr))
+    return rows
+
+
+def count_words(documents: Sequence[str], ngrams: int) -> tuple[pa.Array, Matrix]:
+    chunks, lengths = [], [0]
+    for start in range(0, len(documents), DOCUMENTS_AT_ONCE):
+        terms = [_words(document, ngrams) for document in documents[start : start + DOCUMENTS_AT_ONCE]]
+        lengths += map(len, terms)
+        chunks.append(pa.array(list(chain.from_iterable(terms)), pa.large_string()))
+    codes = pa.chunked_array(chunks, pa.large_string()).combine_chunks().dictionary_encode()
+    counts = sparse.csr_array(
+        (np.ones(len(codes), np.int32), codes.indices.to_numpy().copy(), np.cumsum(lengths)),
+        shape=(len(documents), len(codes.dictionary)),
+    )
+    counts.sum_duplicates()
+    return codes.dictionary, counts
+
+
+def _words(document: str, ngrams: int) -> list[str]:
+    words = WORD.findall(unicodedata.normalize("NFC", document).lower())
+    terms = words if ngrams == 1 else words.copy()
+    for length in range(2, ngrams + 1):
+        terms += map(" ".join, zip(*(words[skip:] for skip in range(length)), strict=False))
+    return terms
+
+
+def count_runs(documents: Sequence[str], longest: int) -> tuple[pa.Array, Matrix]:
+    """The distinct runs of up to `longest` characters, and how often each document has each."""
+    terms, parts = [], []
+    for start in range(0, max(len(documents), 1), DOCUMENTS_AT_ONCE):
+        runs, counts = zip(
+            *_runs_by_length(documents[start : start + DOCUMENTS_AT_ONCE], longest), strict=True
+        )
+        terms.append(pa.concat_arrays(runs))
+        parts.append(sparse.hstack(counts, format="csr"))
+    columns, distinct = _number(pa.concat_arrays(terms))
+    own_columns = np.split(columns, np.cumsum([len(own) for own in terms[:-1]], dtype=int))
+    renumbered = [
+        sparse.csr_array((part.data, own[part.indices], part.indptr), shape=(part.shape[0], len(distinct)))
+        for part, own in zip(parts, own_columns, strict=True)
+    ]
+    return distinct, sparse.vstack(renumbered, format="csr")
+
+
+def _runs_by_length(documents: Sequence[str], longest: int) -> Iterator[tuple[pa.Array, Matrix]]:
+    texts = [SPACES.sub(" ", unicodedata.normalize("NFC", document).lower()) for document in documents]
+    letters, points = _number(pa.array(np.frombuffer("".join(texts).encode("utf-32-le"), "<u4")))
+    alphabet = pa.array(map(chr, points.to_pylist()), pa.large_string())
+    rows = np.repeat(np.arange(len(texts), dtype=np.int32), [len(text) for text in texts])
+    ends = np.cumsum([len(text) for text in texts], dtype=int)[rows]
+    starts, codes, runs = np.arange(len(letters)), letters, alphabet
+    for length in range(1, longest + 1):
+        if length > 1:
+            # A run is a shorter run and one more letter.
+            fits = starts + length <= ends[starts]
+            starts = starts[fits]
+            pairs = codes[fits].astype(np.int64) * len(alphabet) + letters[starts + length - 1]
+            codes, distinct = _number(pa.array(pairs))
+            shorter, last = np.divmod(distinct.to_numpy(), len(alphabet))
+            runs = pc.binary_join_element_wise(runs.take(shorter), alphabet.take(last), NO_SEPARATOR)
+        # By way of columns, which brings repeats together without sorting.
+        ones = np.ones(len(codes), np.int32)
+        yield runs, sparse.csc_array((ones, (rows[starts], codes)), shape=(len(texts), len(runs))).tocsr()
+
+
+def _number(values: pa.Array) -> tuple[Array, pa.Array]:
+    """Each value's position among the distinct values, and those."""
+    encoded = values.dictionary_encode()
+    return encoded.indices.to_numpy(), encoded.dictionary

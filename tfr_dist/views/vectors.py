@@ -1,0 +1,94 @@
+"""Numbers that the user already has, as a view."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
+
+from scipy import sparse
+
+from tfr_dist.data.domain import RawColumn, Segment
+from tfr_dist.data.table import MATRIX_COLUMN, RESERVED, TEXT_COLUMN, Key, Table
+from tfr_dist.errors import InputError
+from tfr_dist.numerics.arrays import Matrix, stack_rows, to_dense
+from tfr_dist.runtime.records import Record, pack_matrix
+from tfr_dist.runtime.shards import ShardedMatrix
+from tfr_dist.runtime.store import BlockStore
+from tfr_dist.runtime.workspace import Workspace
+from tfr_dist.views.base import Encoder, Size, View, stored
+
+
+@stored
+@dataclass(frozen=True)
+class Vectors(View):
+    """Numbers, used as they are: one column of lists, several numeric columns, or by default all of them."""
+
+    reads_text = False
+
+    column: str | tuple[str, ...] | None = None
+
+    def __post_init__(self) -> None:
+        if self.column is not None and not isinstance(self.column, str):
+            object.__setattr__(self, "column", tuple(map(str, self.column)))
+
+    def resolved(self, table: Table, reserved: Collection[str]) -> Self:
+        if self.column is not None or table.bare:
+            return self
+        return replace(self, column=_numeric_columns(table, reserved))
+
+    def key(self, table: Table) -> Key:
+        if table.bare:
+            return (MATRIX_COLUMN,)
+        columns = (self.column,) if isinstance(self.column, str) else self.column
+        return tuple(table.require(name, "vectors") for name in columns or _numeric_columns(table, RESERVED))
+
+    def estimate(self, column: RawColumn) -> Size:
+        return Size(column.n_bytes, max(block.width for _, block in column.blocks))
+
+    def fit(self, workspace: Workspace, column: RawColumn, matrix: ShardedMatrix) -> "VectorEncoder":
+        fixed = [block.width for table, block in column.blocks if not table.open_ended]
+        width = fixed[0] if fixed else self.estimate(column).width
+        encoder = VectorEncoder(self, width, any(block.is_sparse for _, block in column.blocks))
+        for table, block in column.blocks:
+            encoder.require_width(block.width, table)
+        makers = [partial(_make_shard, encoder, segments) for segments in column.shards(matrix.layout)]
+        matrix.build(workspace, "Storing vectors", makers)
+        return encoder
+
+
+@stored
+@dataclass(frozen=True)
+class VectorEncoder(Encoder):
+    view: Vectors
+    width: int
+    is_sparse: bool
+
+    def require_width(self, width: int, table: Table) -> None:
+        if width != self.width and not table.open_ended:
+            raise InputError(
+                f"{table.name} has {width} features where {self.width} are expected: "
+                f"shape (rows, {self.width})."
+            )
+
+    def accept(self, values: Matrix, table: Table) -> None:
+        self.require_width(values.shape[1], table)
+
+    def encode(self, values: Matrix) -> Matrix:
+        if values.shape[1] != self.width:
+            values = sparse.csr_array(values, copy=True)
+            values.resize(values.shape[0], self.width)
+        return sparse.csr_array(values) if self.is_sparse else to_dense(values)
+
+
+def _numeric_columns(table: Table, reserved: Collection[str]) -> tuple[str, ...]:
+    columns = tuple(name for name, kind in table.columns_except(reserved).items() if kind != "text")
+    if not columns:
+        raise InputError(
+            f"{table.name} has neither a {TEXT_COLUMN!r} column nor numeric ones; "
+            f"it has {list(table.columns)}."
+        )
+    return columns
+
+
+def _make_shard(encoder: VectorEncoder, segments: Sequence[Segment], store: BlockStore) -> Record:
+    return pack_matrix(stack_rows([encoder.encode(segment.read_matrix(store)) for segment in segments]))
