@@ -1,1 +1,1 @@
-"""Benchmarks on the public interface of tfr_dist. Run one with ``python -m pipelines.NAME``."""
+"""Benchmarks. They belong to the repository, so they may use private parts of tfr_dist."""

@@ -55,3 +55,22 @@ def test_a_damaged_or_missing_model_is_named(tfr, tickets, model):
     tfr("predict", "cut.tfr", tickets[1], "--out", "out.csv", refused="cut.tfr is damaged")
     tfr("predict", model.parent, tickets[1], "--out", "out.csv", refused="Did you mean")
     assert not Path("out.csv").exists()
+
+
+def test_labels_spelt_otherwise_are_explained_as_fit_explains_them(tfr, tickets, model):
+    target = read_csv(tickets[1])
+    target.assign(label=target.label.str.upper()).to_csv("upper.csv", index=False)
+    note = f"no class of the source, such as {target.label[0].upper()!r}: 150."
+    assert note in tfr("predict", model, "upper.csv", "--out", "out.csv")
+    assert note in tfr("fit", tickets[0], "upper.csv", "--out", "run", "--method", "none")
+
+
+def test_a_files_labels_match_classes_that_are_numbers(tfr, tickets):
+    source, target = map(read_csv, tickets)
+    codes = {"billing": 3, "delivery": 5, "fault": 7}
+    model = TFR().fit(source.text, source.label.map(codes), target.text)
+    model.save("model.tfr")
+    target.assign(label=target.label.map(codes)).to_csv("target.csv", index=False)
+    printed = tfr("predict", "model.tfr", "target.csv", "--out", "out.csv")
+    assert f"150 labelled rows: {model.score(target.text, target.label.map(codes)):.1%}" in printed
+    assert "Warning" not in printed

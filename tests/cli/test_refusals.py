@@ -17,6 +17,7 @@ import pytest
         (b"text,label\nred fox,a\nred hen,a\n", "only one class, 'a'"),
         (b"text,label\nred fox,\n", "no labelled row"),
         (b"text,label\ncaf\xe9,a\nred hen,b\n", "--encoding"),
+        (b"x,label\n" + b"".join(b"%d,%d.5\n" % (row, row) for row in range(30)), "are continuous"),
         (b"x,y,label\n1,2,a\nnan,3,b\n", "row 2"),
     ],
 )
@@ -35,6 +36,7 @@ def test_bad_files(tfr, content, message):
         ("--set alhpa=1", "has no setting alhpa"),
         ("--set alpha=-1", "alpha must be a number above 0"),
         ("--set alpha", "NAME=VALUE"),
+        ("--set views=characters", "cannot give views. Use --text, --chars, --embed and --vectors"),
         ("--kernels cubic", "is not a kernel"),
         ("--target-prior billing", "a=0.2,b=0.8"),
         ("--target-prior billing=1", "each of the classes"),

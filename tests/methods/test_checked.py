@@ -1,3 +1,7 @@
+from functools import partial
+from uuid import UUID
+
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,6 +9,8 @@ from numpy.testing import assert_allclose
 
 from tests.support.banks import shifted_classes
 from tfr_dist import TFR, InputError, PaperTFR
+from tfr_dist.baselines import NoAdaptation
+from tfr_dist.kernels import Linear
 
 XS, YS, XT, YT = shifted_classes((40, 40), (60, 60), noise=0.3)
 
@@ -14,7 +20,7 @@ def test_checked_rows_correct_a_target_that_the_source_gets_backwards():
     assert len(set(first.to_check_)) == 100
     rows = first.to_check_[:20]
     second = TFR().fit(XS, YS, XT, checked={row: 1 - YT[row] for row in rows})
-    assert first.score(XT, 1 - YT) < 0.1 < 0.5 < second.score(XT, 1 - YT)
+    assert first.score(XT, 1 - YT) < 0.1 < 0.8 < second.score(XT, 1 - YT)
     assert not set(rows) & set(second.to_check_)
 
 
@@ -55,3 +61,31 @@ def test_bad_answers_are_refused(model, checked, message):
 def test_very_few_answers_get_a_warning(count, warned):
     model = TFR().fit(XS, YS, XT, checked={row: YT[row] for row in range(count)})
     assert any("one wrong answer" in note for note in model.warnings_) == warned
+
+
+@pytest.mark.parametrize("column", ["id", "ID", " Id "])
+@pytest.mark.parametrize(
+    "form", [pd.DataFrame, partial(dd.from_pandas, npartitions=3)], ids=["pandas", "Dask"]
+)
+def test_whole_number_ids_name_the_same_rows_in_any_frame(form, column):
+    ids = np.random.default_rng(0).permutation(len(XT))
+    target = form(pd.DataFrame(XT).rename(columns=str).assign(**{column: ids}))
+    model = TFR([Linear()]).fit(pd.DataFrame(XS), YS, target, checked={ids[3]: 1 - YT[3]})
+    by_position = TFR([Linear()]).fit(XS, YS, XT, checked={3: 1 - YT[3]})
+    assert model.transduction_[3] == 1 - YT[3]
+    assert model.to_check_.tolist() == ids[by_position.to_check_].tolist()
+
+
+def test_ids_come_back_as_the_values_that_they_were():
+    ids = [UUID(int=row) if row % 2 else row for row in range(len(XT))]
+    model = TFR([Linear()]).fit(pd.DataFrame(XS), YS, pd.DataFrame(XT).assign(id=ids), checked={ids[3]: 0})
+    assert set(model.to_check_) <= set(ids) - {ids[3]}
+
+
+def test_the_unadapted_model_learns_from_the_same_answers():
+    answers = {row: 1 - YT[row] for row in range(20)}
+    without, model = (TFR([Linear()]).fit(XS, YS, XT, checked=checked) for checked in (None, answers))
+    assert without.unadapted_.score(XT, 1 - YT) < 0.1 < 0.8 < model.unadapted_.score(XT, 1 - YT)
+    assert model.unadapted_.transduction_[:20].tolist() == list(answers.values())
+    alone = NoAdaptation().fit(XS, YS, XT, checked=answers)
+    assert_allclose(model.unadapted_.target_proba_, alone.target_proba_)

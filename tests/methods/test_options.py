@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from tests.fixtures.problems import blobs, documents
 from tfr_dist import TFR, InputError, TFRWarning
 from tfr_dist.kernels import Gaussian, Linear
-from tfr_dist.methods.tfr import estimator, weights
+from tfr_dist.methods.tfr import fit, weights
 from tfr_dist.views.terms import Words
 from tfr_dist.views.vectors import Vectors
 
@@ -71,7 +71,7 @@ def test_more_components_than_the_rank_give_finite_features():
 
 
 def test_a_tolerance_out_of_reach_ends_with_the_gap(monkeypatch):
-    for module in (estimator, weights):
+    for module in (fit, weights):
         monkeypatch.setattr(module, "GAP_TOLERANCE", -1.0)
     with pytest.warns(TFRWarning, match="stopped at a gap of"):
         TFR([Linear(), Linear(), Gaussian(1e6)]).fit(*NUMBERS.training)

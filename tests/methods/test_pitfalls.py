@@ -147,8 +147,8 @@ def test_the_block_size_changes_nothing(new_model, on_text):
 @pytest.mark.parametrize(
     ("resources", "message"),
     [
-        (Resources(10, 2**40, None), r"about \d.*B of memory.*(Pass|Raise)"),
-        (Resources(2**40, 2**40, 10), r"B of disk.*--store"),
+        (Resources(10, 2**40, None), r"about \d.*B of memory.*(Pass|Raise|Use)"),
+        (Resources(2**40, 2**40, 10), r"B of disk.*`store`"),
     ],
 )
 def test_a_job_too_large_is_refused_before_any_block_is_written(

@@ -35,8 +35,9 @@ def test_a_loaded_model_has_the_same_settings_attributes_and_answers(on_numbers,
     for model, rows in ((on_numbers, NUMBERS.Xt), (on_text, TEXT.Xt)):
         loaded = reopened(model, tmp_path)
         assert type(loaded) is type(model)
-        assert not hasattr(loaded, "to_check_")
-        apart = {"predictor_": None, "to_check_": None, "source_map_": None}
+        of_the_target = ("to_check_", "transduction_", "target_proba_", "unadapted_", "_findings")
+        assert not vars(loaded).keys() & of_the_target
+        apart = dict.fromkeys(("predictor_", "source_map_", *of_the_target))
         assert_equal(vars(loaded) | apart, vars(model) | apart)
         assert_array_equal(loaded.predict(rows), model.predict(rows), strict=True)
         assert_allclose(loaded.transform(rows), model.transform(rows), atol=1e-8)

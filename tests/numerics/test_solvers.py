@@ -5,7 +5,6 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from tfr_dist import TFRWarning
 from tfr_dist.numerics import solvers
 from tfr_dist.numerics.operators import DenseKernel, LowRank, thin_product
 from tfr_dist.numerics.solvers import DenseSolver, IterativeSolver
@@ -65,11 +64,15 @@ def test_a_zero_column_stays_zero():
     assert_allclose(scores, system.K @ system.expected * [1, 0], atol=1e-3)
 
 
-def test_the_iteration_cap_warns(monkeypatch):
-    monkeypatch.setattr(solvers, "MAX_ITERATIONS", 2)
+def test_a_solve_that_hits_the_cap_is_recorded(monkeypatch):
     system = System()
-    with pytest.warns(TFRWarning, match="cap of 2 iterations"):
-        system.iterative().solve(system.rhs, system.low_rank)
+    solver = system.iterative()
+    solver.solve(system.rhs, system.low_rank)
+    assert solver.shortfalls == []
+    monkeypatch.setattr(solvers, "MAX_ITERATIONS", 2)
+    solver.solve(system.rhs, system.low_rank)
+    assert len(solver.shortfalls) == 1
+    assert solver.shortfalls[0] > solver.tolerance
 
 
 @pytest.mark.parametrize("n_columns", [1, 3, 5])

@@ -46,7 +46,7 @@ def test_other_data_or_settings_are_refused_and_harm_nothing(tickets, undisturbe
         fit_job((other_labels, tickets[1]), run, resume=True),
         fit_job(tickets, run, "landmarks", resume=True),
     ):
-        with pytest.raises(InputError, match="other data, settings"):
+        with pytest.raises(InputError, match="other data or settings"):
             execute(job)
         assert stamps(run) == before
     execute(fit_job(tickets, run, resume=True))

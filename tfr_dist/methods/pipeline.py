@@ -18,7 +18,7 @@ from tfr_dist.methods.plan import Plan
 from tfr_dist.methods.predictor import Predictor, empty_documents_note
 from tfr_dist.methods.result import Candidate, FitResult
 from tfr_dist.runtime.records import fingerprint
-from tfr_dist.runtime.workspace import Resources, Workspace, memory_bytes
+from tfr_dist.runtime.workspace import Resources, Workspace
 from tfr_dist.views.base import Encoder
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ def plan_fit(model: "DomainAdapter", data: Dataset, resources: Resources, *, rep
     if not report:
         return plan
     # The two models take turns with the memory. Short of it, the unadapted one trains on fewer rows.
-    room = resources.within(memory_bytes(model.get_params(deep=False).get("memory"))).driver_memory
+    room = resources.within(model.get_params(deep=False).get("memory")).driver_memory
     return replace(plan, driver_memory=max(plan.driver_memory, min(svm_bytes(data.size()), room)))
 
 

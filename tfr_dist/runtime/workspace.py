@@ -204,8 +204,9 @@ class Resources:
         per_task = executor.memory_per_slot() or free // executor.slots()
         return cls(free, per_task, workspace.store.location.free_bytes())
 
-    def within(self, memory: int | None) -> "Resources":
-        return self if memory is None else replace(self, driver_memory=min(memory, self.driver_memory))
+    def within(self, memory: int | str | None) -> "Resources":
+        limit = memory_bytes(memory)
+        return self if limit is None else replace(self, driver_memory=min(limit, self.driver_memory))
 
 
 def free_memory() -> int:

@@ -112,13 +112,13 @@ def test_the_plan_follows_size_and_memory():
 @pytest.mark.parametrize(
     ("fixed", "resources", "message"),
     [
-        ({"form": "tiles"}, LAPTOP, r"TiB of memory on the driver.*--form"),
-        ({"memory": "1GiB"}, LAPTOP, r"has 1.00 GiB free.*--memory"),
-        ({"block_rows": 500_000}, LAPTOP, r"Each task.*GiB.*--block-rows"),
-        ({}, Resources(8 * GIB, 2 * GIB, GIB), r"GiB of disk.*--store"),
+        ({"form": "tiles"}, LAPTOP, r"TiB of memory on the driver.*`form`"),
+        ({"memory": "1GiB"}, LAPTOP, r"has 1.00 GiB free.*`memory`"),
+        ({"block_rows": 500_000}, LAPTOP, r"Each task.*GiB.*`block_rows`"),
+        ({}, Resources(8 * GIB, 2 * GIB, GIB), r"GiB of disk.*`store`"),
     ],
 )
-def test_a_job_that_cannot_fit_is_refused_with_the_figure_and_the_flag(fixed, resources, message):
+def test_a_job_that_cannot_fit_is_refused_with_the_figure_and_the_setting(fixed, resources, message):
     with pytest.raises(ResourceError, match=message):
         plan_for(1_000_000, resources, **fixed)
 

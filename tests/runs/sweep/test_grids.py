@@ -6,7 +6,7 @@ from tfr_dist import InputError, sweep
 from tfr_dist.runs.sweep.grid import SweepJob, parse_grid, read_grid
 from tfr_dist.runs.sweep.trials import check_setups
 
-EXAMPLES = Path(__file__).parents[2] / "pipelines" / "sweeps"
+EXAMPLES = Path(__file__).parents[3] / "pipelines" / "sweeps"
 
 
 @pytest.mark.parametrize(("name", "count"), [("penalties", 28), ("paper", 91), ("kernels", 18)])

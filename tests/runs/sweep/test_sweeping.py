@@ -72,7 +72,7 @@ def test_no_block_is_built_twice(task, tmp_path, monkeypatch):
 
 
 def test_a_failure_is_recorded_and_resume_runs_only_what_is_missing_or_damaged(task, tmp_path, monkeypatch):
-    ran, run_trial = [], run.run_trial
+    ran, run_trial = [], sweeping.run_trial
 
     def watched(failing, problem, candidate, plan):
         ran.append(candidate.settings.get("alpha", 0))
@@ -90,7 +90,7 @@ def test_a_failure_is_recorded_and_resume_runs_only_what_is_missing_or_damaged(t
     monkeypatch.setattr(sweeping, "run_trial", partial(watched, -1))
     assert run(task, tmp_path / "run", resume=True)["error"].isna().all()
     assert sorted(ran) == [0, 1000]
-    with pytest.raises(InputError, match="other data, settings"):
+    with pytest.raises(InputError, match="other data or settings"):
         run(task, tmp_path / "run", {"tfr": {}}, resume=True)
     assert (tmp_path / "run/chosen/tickets/model.tfr").exists()
 

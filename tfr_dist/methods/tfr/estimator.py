@@ -18,7 +18,7 @@ from tfr_dist.methods.tfr.forms import FormChoices
 from tfr_dist.methods.tfr.shares import resolve_prior
 from tfr_dist.numerics.graphs import NEIGHBOUR_LIST_LENGTH
 from tfr_dist.numerics.simplex import STEPS
-from tfr_dist.runtime.workspace import Resources, memory_bytes
+from tfr_dist.runtime.workspace import Resources
 from tfr_dist.settings import (
     one_of,
     require_count,
@@ -140,9 +140,7 @@ class TFR(DomainAdapter):
 
     def _choices(self) -> FormChoices:
         solver = "dense" if self.embedding == "metric" and self.solver == "auto" else self.solver
-        return FormChoices(
-            self.form, solver, self.graph, self.n_landmarks, self.block_rows, memory_bytes(self.memory)
-        )
+        return FormChoices(self.form, solver, self.graph, self.n_landmarks, self.block_rows, self.memory)
 
     def _bound_kernels(self, data: Dataset) -> tuple[Kernel, ...]:
         # Weights fitted to the source's classes favour narrow Gaussians, which tell nothing of other classes.

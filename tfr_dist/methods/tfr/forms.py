@@ -7,7 +7,7 @@ from tfr_dist.errors import InputError
 from tfr_dist.kernels.formulas import Kernel, Linear
 from tfr_dist.kernels.spec import group_by_base
 from tfr_dist.methods.plan import JobSize, Plan, plan_landmarks, plan_tiles
-from tfr_dist.runtime.workspace import Resources
+from tfr_dist.runtime.workspace import Resources, memory_bytes
 
 MOST_TILED_ROWS = 20_000
 MOST_EXACT_GRAPH_ROWS = 20_000
@@ -22,11 +22,12 @@ class FormChoices:
     graph: str
     n_landmarks: int
     block_rows: int | None
-    memory: int | None
+    memory: int | str | None
 
     def __post_init__(self) -> None:
         if self.form == "landmarks" and self.solver == "dense":
             raise InputError('The dense solver and embedding="metric" need tiles: leave form at "auto".')
+        memory_bytes(self.memory)
 
     def plan(self, shape: JobSize, resources: Resources, kernels: Sequence[Kernel]) -> Plan:
         resources = resources.within(self.memory)
