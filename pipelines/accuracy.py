@@ -18,7 +18,7 @@ from pipelines.faces import print_faces_table
 from pipelines.markdown import print_header, print_row
 from pipelines.tasks import SUITES, Task
 from tfr_dist import TFR, TFRWarning
-from tfr_dist.views.terms import Words
+from tfr_dist.views import Words
 
 SUITE_NAMES = (*SUITES, "faces")
 HARM_POINTS = 2

@@ -9,7 +9,7 @@ from pipelines.accuracy import Score
 from pipelines.markdown import print_header, print_row
 from pipelines.tasks import SUITES, Task
 from tfr_dist import TFR, TFRWarning
-from tfr_dist.views.terms import Words
+from tfr_dist.views import Words
 
 
 def scores_after_checking(task: Task, count: int) -> list[Score]:

@@ -12,10 +12,9 @@ from pipelines.markdown import print_header, print_row
 from pipelines.tasks import SUITES, Task
 from tfr_dist import TFR, TFRError, TFRWarning
 from tfr_dist.kernels.formulas import Gaussian, Kernel, Linear, paper_kernels
+from tfr_dist.views import Characters, Vectors, Words
 from tfr_dist.views.base import View
 from tfr_dist.views.embedding import Embedding, EmbeddingEncoder
-from tfr_dist.views.terms import Characters, Words
-from tfr_dist.views.vectors import Vectors
 
 ROWS_A_SIDE = 800
 NOISE_WIDTH = 20

@@ -8,7 +8,7 @@ import pytest
 
 from tests.fixtures.networks import write_network
 from tests.fixtures.problems import documents
-from tfr_dist import InputError, load
+from tfr_dist import InputError, ResourceError, load
 from tfr_dist.runs.jobs import FitJob, ReadOptions
 from tfr_dist.runs.sweep.grid import parse_grid
 
@@ -65,6 +65,22 @@ def test_every_kind_of_view_is_judged_weighted_and_applied(tfr):
     assert pd.read_csv("labels.csv").iloc[:, 1].tolist() == TEXT.yt.tolist()
     write_network(Path("net"), seed=1)
     tfr(*predict, "other.csv", refused="other weights")
+
+
+def test_a_run_is_not_resumed_with_other_weights(tfr, monkeypatch):
+    def stop(*_):
+        raise ResourceError("Stopped.")
+
+    write_network(Path("net"))
+    write_tables({"text": TEXT.Xs, "label": TEXT.ys}, {"text": TEXT.Xt})
+    with monkeypatch.context() as patch:
+        patch.setattr("tfr_dist.methods.pipeline.Findings.gather", stop)
+        tfr(*FIT, "--embed", "net", refused="Stopped")
+    write_network(Path("net"), seed=1)
+    tfr(*FIT, "--embed", "net", "--resume", refused="cannot be resumed")
+    write_network(Path("net"))
+    tfr(*FIT, "--embed", "net", "--resume")
+    assert accuracy(TEXT.Xt, TEXT.yt) == 1
 
 
 def test_documents_are_shown_when_only_an_embedding_reads_them(tfr):

@@ -9,7 +9,6 @@ from tfr_dist import TFR
 from tfr_dist.kernels import Gaussian, Linear
 
 EXPECTED_FAILURES = {
-    "check_classifiers_regression_target": "a continuous y is taken as classes, and not refused",
     "check_supervised_y_2d": "a column of labels is accepted without a DataConversionWarning",
     "check_n_features_in_after_fitting": "another width is refused, but not in scikit-learn's words",
     "check_complex_data": "complex numbers are refused, but not in scikit-learn's words",

@@ -12,7 +12,7 @@ from tfr_dist.data import memory
 from tfr_dist.methods.dataset import read_arguments
 from tfr_dist.numerics.arrays import to_dense
 from tfr_dist.runtime.workspace import open_workspace
-from tfr_dist.views.terms import Words
+from tfr_dist.views import Words
 
 TEXT = documents()
 Xs, ys, Xt = blobs().training

@@ -9,8 +9,7 @@ from tests.fixtures.problems import blobs, documents
 from tfr_dist import TFR, InputError, TFRWarning
 from tfr_dist.kernels import Gaussian, Linear
 from tfr_dist.methods.tfr import fit, weights
-from tfr_dist.views.terms import Words
-from tfr_dist.views.vectors import Vectors
+from tfr_dist.views import Vectors, Words
 
 NUMBERS, TEXT = blobs(), documents()
 

@@ -4,8 +4,7 @@ import pandas as pd
 from pipelines.tasks import SUITES
 from pipelines.views import NOISE_KERNELS, NOISE_WIDTH, kernels_of
 from tfr_dist import TFR
-from tfr_dist.views.terms import Words
-from tfr_dist.views.vectors import Vectors
+from tfr_dist.views import Vectors, Words
 
 
 def test_six_noise_kernels_get_under_two_percent_of_the_weight(data_dir):

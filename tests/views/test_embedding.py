@@ -8,11 +8,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.fixtures.networks import MAX_TOKENS, VOCABULARY, WIDTH, write_network
 from tests.fixtures.problems import documents
-from tfr_dist import TFR, InputError, ResourceError, load
-from tfr_dist.methods.dataset import read_arguments, shape_of
+from tfr_dist import TFR, InputError, load
+from tfr_dist.methods.dataset import read_arguments
 from tfr_dist.runtime.workspace import open_workspace
 from tfr_dist.views import embedding, pretrained
 from tfr_dist.views.embedding import Embedding, EmbeddingEncoder
+from tfr_dist.views.hub import HubUnreachableError
 
 TEXT = documents()
 UNEVEN = [" ".join(text.split()[: 1 + 5 * row % 14]) for row, text in enumerate(TEXT.Xs)]
@@ -28,7 +29,7 @@ def stored_rows(folder, block_rows=1000, store=None):
         data = read_arguments(
             workspace, {"e": Embedding(folder)}, UNEVEN, TEXT.ys, [*TEXT.Xt, " "], None, None
         )
-        assert shape_of(data, 1).width == WIDTH
+        assert data.size(1).width == WIDTH
         features, _ = data.vectorise(workspace, block_rows, seed=0)
         return features.views["e"].take(workspace, np.arange(features.layout.size))
 
@@ -95,18 +96,12 @@ def test_a_folder_without_a_model_is_explained(name, message, tmp_path):
         EmbeddingEncoder.of(Embedding(tmp_path / name))
 
 
-def test_without_the_extra_the_error_names_it(monkeypatch):
-    monkeypatch.setattr(pretrained, "find_spec", lambda _: None)
-    with pytest.raises(ResourceError, match=r"pip install 'tfr_dist\[embed\]'"):
-        TFR(views={"e": Embedding("all-MiniLM-L6-v2")}).fit(*TEXT.training)
-
-
 @pytest.mark.parametrize("owner", ["", "sentence-transformers/", "Xenova/"])
 def test_minilm_by_each_of_its_names(owner):
     try:
         encoder = EmbeddingEncoder.of(Embedding(f"{owner}all-MiniLM-L6-v2"))
-    except InputError as error:
-        if os.environ.get("CI") or "could not be fetched" not in str(error):
+    except HubUnreachableError:
+        if os.environ.get("CI"):
             raise
         pytest.skip("Hugging Face cannot be reached")
     assert (encoder.width, encoder.recipe) == (384, pretrained.Recipe("mean", 256))

@@ -9,8 +9,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from tests.fixtures.problems import documents
 from tfr_dist.methods.dataset import read_arguments
 from tfr_dist.runtime.workspace import open_workspace
-from tfr_dist.views import terms
-from tfr_dist.views.terms import Characters, Words
+from tfr_dist.views import Characters, Words, terms
 
 ODD = ["Straße İstanbul NAÏVE don't x a_b 42", "東京 naïve, straße; İstanbul\na_b 42 don't 東京", "?!"]
 TEXT = documents()

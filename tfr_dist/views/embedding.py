@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -17,7 +17,7 @@ from tfr_dist.runtime.store import BlockStore
 from tfr_dist.runtime.workspace import BlockSpec, Workspace
 from tfr_dist.views.base import Encoder, Size, View, stored
 from tfr_dist.views.network import Network, open_network
-from tfr_dist.views.pretrained import Recipe, find_files, find_recipe
+from tfr_dist.views.pretrained import Recipe, find_files, find_recipe, warn_of_layers
 
 DOCUMENTS_PER_TASK = 128
 # Four in the task's part, and four in the shard.
@@ -31,6 +31,8 @@ class Embedding(View):
 
     model: str
     column: str = "text"
+    _: KW_ONLY
+    revision: str | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.model, str | os.PathLike) or not str(self.model).strip():
@@ -38,6 +40,8 @@ class Embedding(View):
                 f"model must be a folder or a name, such as all-MiniLM-L6-v2, not {self.model!r}."
             )
         object.__setattr__(self, "model", os.fspath(self.model))
+        if self.revision is not None and not (isinstance(self.revision, str) and self.revision):
+            raise InputError(f"`revision` must be a commit, a branch or a tag, not {self.revision!r}.")
 
     def identity(self) -> "EmbeddingEncoder":
         # One name may stand for other weights next time.
@@ -71,12 +75,20 @@ class EmbeddingEncoder(Encoder):
     fingerprint: str
     recipe: Recipe
     width: int
+    revision: str | None = None  # the commit, for a model from Hugging Face
 
     @classmethod
     def of(cls, view: Embedding) -> "EmbeddingEncoder":
-        files = find_files(view.model)
+        files = find_files(view.model, view.revision)
+        if view.revision and not files.source.revision:
+            raise InputError(f"`revision` is for a model on Hugging Face, but {view.model} is a folder.")
         network = open_network(files, find_recipe(files))
-        return cls(view, files.origin, network.fingerprint, network.recipe, network.embed(["a"]).shape[1])
+        if len(network.output.shape) != 2:
+            warn_of_layers(files.source)
+        width = network.embed(["a"]).shape[1]
+        return cls(
+            view, files.source.origin, network.fingerprint, network.recipe, width, files.source.revision
+        )
 
     def verify(self) -> None:
         self.network()
@@ -95,13 +107,13 @@ class EmbeddingEncoder(Encoder):
         moved = (
             os.path.isabs(self.origin) and not os.path.isdir(self.origin) and os.path.isdir(self.view.model)
         )
-        files = find_files(self.view.model if moved else self.origin)
+        files = find_files(self.view.model if moved else self.origin, self.revision)
         network = open_network(files, self.recipe)
-        if network.fingerprint != self.fingerprint:
+        if self.fingerprint not in (network.fingerprint, network.format_1_fingerprint):
             raise InputError(
-                f"{files.origin} has other weights or another tokenizer than this model was fitted with "
-                f"(fingerprint {network.fingerprint[:12]}, not {self.fingerprint[:12]}). Restore those "
-                "files, or fit again."
+                f"{files.source.origin} has other weights or another tokenizer than this model was "
+                f"fitted with (fingerprint {network.fingerprint[:12]}, not {self.fingerprint[:12]}). "
+                "Restore those files, or fit again."
             )
         return network
 

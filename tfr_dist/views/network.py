@@ -28,11 +28,20 @@ class Network:
     tokenizer: Any
     recipe: Recipe
     fingerprint: str
+    format_1_fingerprint: str  # blind to weights in files that are not named after the network
+
+    @property
+    def output(self) -> Any:
+        ports = self.session.get_outputs()
+        return next((port for port in ports if port.name == "sentence_embedding"), ports[0])
 
     def embed(self, documents: Sequence[str]) -> Array:
         """Unit rows, for one document or more."""
         most = CHARACTERS_PER_TOKEN * self.recipe.max_tokens
-        tokens = [self.tokenizer.encode(document[:most]).ids for document in documents]
+        texts = [
+            document[:most].lower() if self.recipe.lower_case else document[:most] for document in documents
+        ]
+        tokens = [self.tokenizer.encode(text).ids for text in texts]
         # Documents of like length need little padding.
         order = np.argsort([len(ids) for ids in tokens], kind="stable")
         batches = np.split(order, range(DOCUMENTS_AT_ONCE, len(order), DOCUMENTS_AT_ONCE))
@@ -46,13 +55,11 @@ class Network:
         ids = np.zeros(mask.shape, np.int64)
         ids[mask] = np.concatenate(tokens)
         known = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
+        known["position_ids"] = np.indices(ids.shape)[1]
         feed = {
             port.name: known[port.name].astype(INTEGER_TYPES[port.type]) for port in self.session.get_inputs()
         }
-        outputs = [port.name for port in self.session.get_outputs()]
-        (states,) = self.session.run(
-            ["sentence_embedding" if "sentence_embedding" in outputs else outputs[0]], feed
-        )
+        (states,) = self.session.run([self.output.name], feed)
         if states.ndim == 2:
             return states
         if self.recipe.pooling == "cls":
@@ -63,8 +70,8 @@ class Network:
 
 
 def open_network(files: ModelFiles, recipe: Recipe) -> Network:
-    # A large network keeps its weights in files beside it.
     paths = [*sorted(files.network.parent.glob(f"{files.network.name}*")), files.tokenizer]
+    paths += [path for path in files.weights if path not in paths]
     with _loading:
         return _load(files, recipe, tuple((path, path.stat().st_mtime_ns) for path in paths))
 
@@ -77,19 +84,21 @@ def _load(files: ModelFiles, recipe: Recipe, versions: tuple[tuple[Path, int], .
     for path, _ in versions:
         with path.open("rb") as file:
             digest.update(hashlib.file_digest(file, "sha256").digest())
+        if path == files.tokenizer:
+            format_1 = digest.hexdigest()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     try:
         session = onnxruntime.InferenceSession(str(files.network), options, ["CPUExecutionProvider"])
         tokenizer = _tokenizer(files.tokenizer, recipe.max_tokens)
-        network = Network(session, tokenizer, recipe, digest.hexdigest())
+        network = Network(session, tokenizer, recipe, digest.hexdigest(), format_1)
         network.embed(["a trial"])
     except MemoryError:
         raise
     except Exception as error:  # both libraries raise plain exceptions
         raise InputError(
-            f"{files.origin} does not run as a sentence-embedding model ({error!r}). Fetch it again, or use "
-            "another."
+            f"{files.source.origin} does not run as a sentence-embedding model ({error!r}). Fetch it "
+            "again, or use another."
         ) from error
     return network
 

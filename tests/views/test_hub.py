@@ -1,0 +1,169 @@
+"""Models by name, from a hub that moves on, refuses and fails."""
+
+import shutil
+import time
+from threading import Thread
+from types import SimpleNamespace
+
+import pytest
+from huggingface_hub import constants
+from huggingface_hub.utils import _http
+from numpy.testing import assert_array_equal
+
+from tests.fixtures.hub import Hub
+from tests.fixtures.networks import MAX_TOKENS, move_weights_out, write_network, write_settings
+from tests.fixtures.problems import documents
+from tfr_dist import TFR, InputError, TFRWarning, load
+from tfr_dist.views import hub as client
+from tfr_dist.views import pretrained
+from tfr_dist.views.embedding import Embedding, EmbeddingEncoder
+from tfr_dist.views.hub import HubError, HubUnreachableError
+from tfr_dist.views.pretrained import Recipe
+
+TEXT = documents()
+FIRST_TOKEN = Recipe("cls", MAX_TOKENS)
+
+
+def new_process():
+    for remembered in (client.listing, pretrained._files_on_hub, pretrained.original_of):
+        remembered.cache_clear()
+
+
+def new_machine():
+    shutil.rmtree(constants.HF_HUB_CACHE)
+    new_process()
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    with Hub() as server:
+        Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        for name, value in {
+            "ENDPOINT": server.url,
+            "HUGGINGFACE_CO_URL_TEMPLATE": server.url + "/{repo_id}/resolve/{revision}/{filename}",
+            "HF_HUB_CACHE": str(tmp_path / "hub"),
+            "HF_HUB_OFFLINE": False,
+            "HF_HUB_DISABLE_IMPLICIT_TOKEN": True,
+        }.items():
+            monkeypatch.setattr(constants, name, value)
+        # The client waits between its retries.
+        monkeypatch.setattr(_http, "time", SimpleNamespace(**vars(time) | {"sleep": lambda _: None}))
+        new_process()
+        yield server
+        server.closing.set()
+        server.shutdown()
+    new_process()
+
+
+@pytest.fixture
+def net(tmp_path):
+    write_network(tmp_path / "net", pooling="cls_token")
+    return tmp_path / "net"
+
+
+def publish_conversion(hub, net, name, made_from):
+    copy = shutil.copytree(net, net.with_name("copy"), ignore=shutil.ignore_patterns("1_*", "sentence_*"))
+    write_settings(copy, {"config.json": {"_name_or_path": made_from}})
+    hub.publish(f"Xenova/{name}", copy)
+
+
+def encoder_of(name, **settings):
+    return EmbeddingEncoder.of(Embedding(name, **settings))
+
+
+@pytest.mark.parametrize("failing", ["1_Pooling", "sentence_bert_config", "/api/"])
+def test_an_outage_is_not_taken_for_a_missing_file(failing, hub, net):
+    hub.publish("acme/net", net)
+    hub.faults[failing] = (503,)
+    with pytest.raises(HubUnreachableError, match="HTTP 503"):
+        encoder_of("acme/net")
+    hub.faults.clear()
+    assert encoder_of("acme/net").recipe == FIRST_TOKEN
+
+
+def test_a_hub_that_never_answers_is_given_up(hub, monkeypatch):
+    monkeypatch.setattr(client, "PATIENCE_SECONDS", 0.2)
+    hub.faults["/"] = None
+    with pytest.raises(HubUnreachableError, match="cannot be reached"):
+        encoder_of("net")
+    assert len(hub.requests) <= 1
+
+
+@pytest.mark.parametrize("name", ["acme/net", "sentence-transformers/net"])
+def test_a_model_fetched_once_needs_no_hub(name, hub, net, monkeypatch):
+    hub.publish(name, net)
+    online = encoder_of(name)
+    new_process()
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert encoder_of(name) == online
+    assert online.recipe == FIRST_TOKEN
+
+
+def test_offline_a_conversion_does_not_guess_its_originals_settings(hub, net, monkeypatch):
+    hub.publish("acme/net", net)
+    publish_conversion(hub, net, "net", "acme/net")
+    assert encoder_of("net").recipe == FIRST_TOKEN
+    shutil.rmtree(f"{constants.HF_HUB_CACHE}/models--acme--net")
+    new_process()
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    with pytest.raises(HubUnreachableError, match="acme/net"):
+        encoder_of("net")
+
+
+def test_an_outage_does_not_choose_another_repository(hub, net):
+    hub.publish("sentence-transformers/net", net)
+    publish_conversion(hub, net, "net", "sentence-transformers/net")
+    hub.faults["Xenova"] = (503,)
+    with pytest.raises(HubUnreachableError, match="Xenova/net"):
+        encoder_of("net")
+
+
+@pytest.mark.parametrize("path", ["/root/.cache/acme_net/", "tmp/", "output/final"])
+def test_a_conversion_may_name_a_folder_as_its_original(path, hub, net):
+    publish_conversion(hub, net, "net", path)
+    with pytest.warns(TFRWarning, match="does not say how it pools"):
+        assert encoder_of("net").recipe == Recipe("mean", 512)
+    hub.publish("sentence-transformers/net", net)
+    new_process()
+    assert encoder_of("net").recipe == FIRST_TOKEN
+
+
+@pytest.mark.parametrize("fault", [(403, "GatedRepo"), (401, "GatedRepo"), (403,)])
+def test_a_gated_model_says_so(fault, hub, net):
+    hub.publish("acme/net", net)
+    hub.faults["/resolve/"] = fault
+    with pytest.raises(HubError, match="gated or private, ask for access"):
+        encoder_of("acme/net")
+
+
+@pytest.mark.parametrize("name", ["acme/absent", "no such name"])
+def test_a_wrong_name_is_no_outage(name, hub):
+    with pytest.raises(HubError, match="Hugging Face has no"):
+        encoder_of(name)
+
+
+def test_a_saved_model_fetches_its_own_commit_on_another_machine(hub, net, tmp_path):
+    first = hub.publish("acme/net", net)
+    model = TFR(views={"e": Embedding("acme/net")}).fit(*TEXT.training)
+    model.save(tmp_path / "model.tfr")
+    expected = model.predict_proba(TEXT.Xt)
+    write_network(net, seed=1)
+    second = hub.publish("acme/net", net)
+    new_machine()
+    assert_array_equal(load(tmp_path / "model.tfr").predict_proba(TEXT.Xt), expected)
+    assert encoder_of("acme/net").revision == second
+    named = encoder_of("acme/net", revision=first)
+    assert (named.revision, named.fingerprint) == (first, model.predictor_.encoders["e"].fingerprint)
+    with pytest.raises(HubError, match="at the revision v9"):
+        encoder_of("acme/net", revision="v9")
+    with pytest.raises(InputError, match="is a folder"):
+        encoder_of(net, revision=first)
+
+
+@pytest.mark.parametrize("name", ["model.onnx_data", "weights.bin"])
+def test_weights_beside_the_network_are_fetched(name, hub, net):
+    expected = encoder_of(net).embed(TEXT.Xt)
+    (net / "onnx").mkdir()
+    move_weights_out((net / "model.onnx").rename(net / "onnx/model.onnx"), name)
+    hub.publish("acme/net", net)
+    assert_array_equal(encoder_of("acme/net").embed(TEXT.Xt), expected)

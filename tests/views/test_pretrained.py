@@ -1,0 +1,123 @@
+"""What a model's folder says about how to run it, and what its fingerprint covers."""
+
+import hashlib
+import warnings
+
+import numpy as np
+import onnx
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from onnx import TensorProto, helper
+
+from tests.fixtures.networks import MAX_TOKENS, WIDTH, move_weights_out, write_network, write_settings
+from tests.fixtures.problems import documents
+from tfr_dist import TFR, InputError, TFRWarning
+from tfr_dist.methods.dataset import read_arguments
+from tfr_dist.methods.pipeline import fit_fingerprint
+from tfr_dist.runtime.workspace import open_workspace
+from tfr_dist.views.embedding import Embedding, EmbeddingEncoder
+from tfr_dist.views.pretrained import Recipe
+
+TEXT = documents()
+
+
+def encoder_of(folder):
+    return EmbeddingEncoder.of(Embedding(folder))
+
+
+@pytest.mark.parametrize(
+    ("own", "stated", "config", "expected"),
+    [
+        ({"max_seq_length": 256}, 512, {"max_position_embeddings": 512}, 256),
+        ({"transformer_task": "feature-extraction"}, 8192, {"max_position_embeddings": 8192}, 8192),
+        ({"do_lower_case": False}, 10**30, {"max_position_embeddings": 514, "model_type": "roberta"}, 512),
+        ({"do_lower_case": False}, 10**30, {}, 512),
+        ({}, 8192, {"max_position_embeddings": 8192}, 512),
+        ({}, 512, {"max_position_embeddings": 64}, 64),
+    ],
+)
+def test_the_token_limit(own, stated, config, expected, tmp_path):
+    write_network(tmp_path)
+    files = {"sentence_bert_config.json": own, "tokenizer_config.json": {"model_max_length": stated}}
+    write_settings(tmp_path, files | {"config.json": config})
+    assert encoder_of(tmp_path).recipe.max_tokens == expected
+
+
+@pytest.mark.parametrize(
+    ("mode", "expected"), [("mean_sqrt_len_tokens", "mean"), ("cls",) * 2, (["max"], "max")]
+)
+def test_the_newer_spelling_of_pooling(mode, expected, tmp_path):
+    write_network(tmp_path)
+    write_settings(tmp_path, {"1_Pooling/config.json": {"pooling_mode": mode}})
+    assert encoder_of(tmp_path).recipe.pooling == expected
+
+
+@pytest.mark.parametrize(("lower", "token"), [(True, 9), (False, 0)])
+def test_documents_are_lower_cased_if_the_model_says_so(lower, token, tmp_path):
+    table = write_network(tmp_path)
+    write_settings(tmp_path, {"sentence_bert_config.json": {"do_lower_case": lower}})
+    assert_allclose(
+        encoder_of(tmp_path).embed(["GARDEN0"])[0], table[token] / np.linalg.norm(table[token]), atol=1e-6
+    )
+
+
+def test_a_network_may_ask_for_positions(tmp_path):
+    table = write_network(tmp_path)
+    model = onnx.load(tmp_path / "model.onnx")
+    model.graph.input.append(
+        helper.make_tensor_value_info("position_ids", TensorProto.INT64, ["rows", "tokens"])
+    )
+    model.graph.node[0].input[1] = "position_ids"
+    onnx.save(model, tmp_path / "model.onnx")
+    expected = np.array([table[:3].sum(axis=0), table[0]])
+    expected /= np.linalg.norm(expected, axis=1, keepdims=True)
+    assert_allclose(encoder_of(tmp_path).embed(["a b c", "a"]), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(("last", "n_warnings"), [("Dense", 1), ("Normalize", 0)])
+def test_a_layer_that_is_not_run_is_named(last, n_warnings, tmp_path):
+    write_network(tmp_path)
+    modules = [{"type": f"sentence_transformers.models.{kind}"} for kind in ("Transformer", "Pooling", last)]
+    write_settings(tmp_path, {"modules.json": modules})
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", TFRWarning)
+        encoder_of(tmp_path)
+    assert sum(f"not run: {last}" in str(warning.message) for warning in caught) == n_warnings
+
+
+def test_weights_under_any_name_are_fingerprinted(tmp_path):
+    write_network(tmp_path)
+    move_weights_out(tmp_path / "model.onnx", "weights.bin")
+    encoder = encoder_of(tmp_path)
+    (-np.fromfile(tmp_path / "weights.bin", np.float32)).tofile(tmp_path / "weights.bin")
+    with pytest.raises(InputError, match="other weights"):
+        encoder.verify()
+    (tmp_path / "weights.bin").unlink()
+    with pytest.raises(InputError, match=r"lacks some of its network's weights: weights\.bin"):
+        encoder.verify()
+
+
+@pytest.mark.parametrize("weights", [None, "model.onnx_data", "weights.bin"])
+def test_a_fingerprint_of_format_1_still_holds(weights, tmp_path):
+    write_network(tmp_path)
+    if weights:
+        move_weights_out(tmp_path / "model.onnx", weights)
+    paths = [*sorted(tmp_path.glob("model.onnx*")), tmp_path / "tokenizer.json"]
+    old = hashlib.sha256(b"".join(hashlib.sha256(path.read_bytes()).digest() for path in paths)).hexdigest()
+    saved = EmbeddingEncoder(Embedding(tmp_path), str(tmp_path), old, Recipe("mean", MAX_TOKENS), WIDTH)
+    assert_array_equal(saved.embed(TEXT.Xt), encoder_of(tmp_path).embed(TEXT.Xt))
+    assert (encoder_of(tmp_path).fingerprint == old) == (weights != "weights.bin")
+
+
+def test_checkpoints_and_blocks_follow_the_weights(tmp_path):
+    def fit(seed, store):
+        write_network(tmp_path / "net", seed)
+        model = TFR(views={"e": Embedding(tmp_path / "net")}, store=tmp_path / store).fit(*TEXT.training)
+        with open_workspace(None) as workspace:
+            data = read_arguments(workspace, model.views, *TEXT.training, None, None)
+            return fit_fingerprint(model, data), model.decision_function(TEXT.Xt)
+
+    (old_name, old), (name, kept), (fresh_name, fresh) = fit(0, "kept"), fit(1, "kept"), fit(1, "fresh")
+    assert old_name != name == fresh_name
+    assert_array_equal(kept, fresh)
+    assert not np.allclose(old, fresh)
