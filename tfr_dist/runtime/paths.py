@@ -1,6 +1,8 @@
 """Local paths and fsspec URLs, treated alike."""
 
+import glob
 import os
+import posixpath
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -14,6 +16,12 @@ from fsspec.implementations.local import LocalFileSystem
 
 from tfr_dist.errors import InputError, ResourceError, redact
 
+# These have real folders, and rename a file in place. Any other is taken for an object store, where
+# making a folder may create a bucket.
+_WITH_FOLDERS = ("ftp", "sftp", "ssh", "smb", "hdfs", "webhdfs", "webdav", "dbfs")
+# The place is wrong, as against a failing disk or network.
+_REFUSALS = (FileExistsError, FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)
+
 
 @dataclass(frozen=True)
 class Location:
@@ -25,10 +33,7 @@ class Location:
     def of(cls, given: "str | os.PathLike[str] | Location") -> "Location":
         if isinstance(given, Location):
             return given
-        try:
-            filesystem, path = fsspec.core.url_to_fs(os.fspath(given))
-        except (ImportError, ValueError) as error:
-            raise InputError(f"Cannot open {given}: {error}") from error
+        filesystem, path = resolve(os.fspath(given))
         return cls(path if isinstance(filesystem, LocalFileSystem) else os.fspath(given).rstrip("/"))
 
     def __truediv__(self, name: str) -> "Location":
@@ -47,7 +52,7 @@ class Location:
     @property
     def filesystem(self) -> Any:
         # Other processes write here too, so a cached listing would be wrong.
-        return fsspec.core.url_to_fs(self.url, use_listings_cache=False)[0]
+        return resolve(self.url, use_listings_cache=False)[0]
 
     def exists(self) -> bool:
         return bool(self.filesystem.exists(self.url))
@@ -74,48 +79,53 @@ class Location:
 
     def create(self, content: bytes) -> bool:
         """False if the file exists. Of several processes that try at once, one succeeds."""
-        if self.is_local:
+        with self._refusals():
+            self._make_folder()
             try:
-                Path(self.url).parent.mkdir(parents=True, exist_ok=True)
-            except (FileExistsError, NotADirectoryError, PermissionError) as error:
-                raise InputError(f"Cannot write {self}: {error.strerror}.") from error
-        try:
-            with self.filesystem.open(self.url, "xb") as stream:
-                stream.write(content)
-        except FileExistsError:
-            return False
-        except (FileNotFoundError, PermissionError) as error:
-            raise InputError(f"Cannot write {self}: {error.strerror or error}.") from error
-        except OSError:
-            # After a failed request to a server, the file that is there may be another process's.
-            if self.is_local:
-                self.remove()
-            raise
+                with self.filesystem.open(self.url, "xb") as stream:
+                    stream.write(content)
+            except FileExistsError:
+                return False
+            except OSError:
+                # After a failed request to a server, the file that is there may be another process's.
+                if self.is_local:
+                    self.remove()
+                raise
         return True
 
     @contextmanager
     def writing(self) -> Iterator[IO[bytes]]:
-        """The file appears whole or not at all."""
-        filesystem = self.filesystem
-        partial = f"{self.url}.{uuid.uuid4().hex}.partial"
+        """The file appears whole or not at all. An error of the caller's passes through as it is."""
+        filesystem, path = self.filesystem, self._path
+        # Hidden, so that a reader of the folder never takes it for data.
+        partial = posixpath.join(posixpath.dirname(path), f".{uuid.uuid4().hex}.partial")
+        with self._refusals():
+            self._make_folder()
+            stream = filesystem.open(partial, "wb")
         try:
-            if self.is_local:
-                Path(self.url).parent.mkdir(parents=True, exist_ok=True)
-            with filesystem.open(partial, "wb") as stream:
-                yield stream
-            if self.is_local:
-                os.replace(partial, self.url)
-            else:
-                filesystem.mv(partial, self.url)
-        except (FileExistsError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
-            raise InputError(f"Cannot write {self}: {error.strerror or error}.") from error
+            yield stream
+            with self._refusals():
+                stream.close()
+                if self.is_local:
+                    os.replace(partial, path)
+                elif self._has_folders:
+                    filesystem.mv(partial, path)
+                else:  # here `mv` would take the names for globs
+                    filesystem.cp_file(partial, path)
         finally:
             with suppress(OSError):
+                stream.close()
+            with suppress(Exception):  # usually it has gone, which each client says in its own way
                 filesystem.rm_file(partial)
 
     def remove(self) -> None:
+        filesystem, path = self.filesystem, self._path
         with suppress(FileNotFoundError, NotADirectoryError):
-            self.filesystem.rm(self.url, recursive=True)
+            if self.is_local or not glob.has_magic(path):
+                filesystem.rm(path, recursive=True)
+            else:  # `rm` deletes in bulk, but would take "run[1]" to mean "run1"
+                for name in filesystem.find(path):
+                    filesystem.rm_file(name)
 
     def free_bytes(self) -> int | None:
         """None for a remote store, which does not say."""
@@ -124,14 +134,33 @@ class Location:
         path = Path(self.url)
         return shutil.disk_usage(next(folder for folder in (path, *path.parents) if folder.exists())).free
 
+    @property
+    def _path(self) -> str:
+        return resolve(self.url, use_listings_cache=False)[1]
 
-def resolve(location: str) -> tuple[fsspec.AbstractFileSystem, str]:
+    @property
+    def _has_folders(self) -> bool:
+        return self.is_local or self.url.partition("://")[0] in _WITH_FOLDERS
+
+    def _make_folder(self) -> None:
+        if self._has_folders:
+            self.filesystem.makedirs(posixpath.dirname(self._path), exist_ok=True)
+
+    @contextmanager
+    def _refusals(self) -> Iterator[None]:
+        try:
+            yield
+        except _REFUSALS as error:
+            raise InputError(f"Cannot write {self}: {error.strerror or error}.") from error
+
+
+def resolve(location: str, **options: Any) -> tuple[fsspec.AbstractFileSystem, str]:
     """The file system, and the absolute path within it."""
     if not location:
         raise InputError("A path is empty. Name a file.")
     if "://" not in location:  # fsspec would read "::" in a local name as a chain of protocols
         return fsspec.filesystem("file"), os.path.abspath(os.path.expanduser(location)).replace(os.sep, "/")
     try:
-        return fsspec.url_to_fs(location)
+        return fsspec.url_to_fs(location, **options)
     except Exception as error:  # an unknown protocol, a missing package, or the storage client's own error
-        raise InputError(f"{location} cannot be opened: {error}") from error
+        raise InputError(f"Cannot open {location}: {error}") from error
