@@ -19,8 +19,8 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from tfr_dist.data.files import open_table
-from tfr_dist.data.files.columns import to_batch
-from tfr_dist.data.files.limits import DOCUMENT_BYTES
+from tfr_dist.data.files.cells import to_batch
+from tfr_dist.data.files.file import DOCUMENT_BYTES
 from tfr_dist.data.table import BATCH_BYTES, BATCH_ROWS, MATRIX_COLUMN, Request
 from tfr_dist.errors import InputError
 from tfr_dist.numerics.arrays import to_dense
@@ -173,6 +173,18 @@ def test_npz_layouts(save, layout):
     assert [y for batch in batches(path, MATRIX) for y in batch.labels.to_pylist()] == list(map(str, labels))
 
 
+@pytest.mark.parametrize(("stored", "read"), [(">f4", "f4"), (">i2", "f8"), ("?", "f8")])
+def test_npz_keys_in_any_case_and_numbers_of_any_type(save, stored, read):
+    (batch,) = batches(save("a.npz", npz(x=np.eye(2, dtype=stored), Y=np.array([[3], [4]], ">i4"))), MATRIX)
+    np.testing.assert_array_equal(batch.vectors[(MATRIX_COLUMN,)], np.eye(2, dtype=read), strict=True)
+    assert batch.labels.to_pylist() == ["3", "4"]
+
+
+def test_json_vectors_may_be_lists_or_text(save):
+    path = save("a.jsonl", '{"v":[1,"2"]}\n{"v":"[3, 4]"}\n')
+    assert matrix(path, VECTOR).tolist() == [[1, 2], [3, 4]]
+
+
 def test_svmlight_keeps_indices_and_labels(save):
     save("shards/a", "+1 1:2 # note\n-1\n")
     (batch,) = batches(save("shards/b", "2 0:5 2:7\n").parent, MATRIX)
@@ -251,8 +263,8 @@ BAD_FILES = [
     ("a.csv", CLEAN + "4,x\n", TEXT, "line 6: the row has 2"),
     ("a.csv", CLEAN + "4,x, y,\n", TEXT, "line 6: the row has 4"),
     ("a.csv", "0.5,7\n1,2\n", VECTOR, "not a header"),
-    ("a.csv", "id,text,label\n1,é,a".encode("cp1252"), TEXT, "--encoding"),
-    ("a.csv", CLEAN.encode("utf-16-le"), TEXT, "--encoding"),
+    ("a.csv", "id,text,label\n1,é,a".encode("cp1252"), TEXT, "`encoding`"),
+    ("a.csv", CLEAN.encode("utf-16-le"), TEXT, "`encoding`"),
     ("a.csv", "v\n" + "1\n" * 9000 + "nan\n", VECTOR, "row 9001, column 'v'.*NaN"),
     ("a.csv", "w;v\n1;2\n1;2,5\n", VECTOR, "row 2, column 'v': '2,5' is not a number"),
     ("a.csv", 'v\n"[1,2]"\n[1]\n', VECTOR, "row 2, column 'v': the list has length 1"),
@@ -264,11 +276,17 @@ BAD_FILES = [
     ("a.jsonl", '{"id":1,"text":"a"}', TEXT, "no column 'label'"),
     ("a.jsonl", '{"v":1,"v":2}', VECTOR, "2 columns named 'v'"),
     ("a.jsonl", '{"v":[1,2]}\n{"v":[1,Infinity]}', VECTOR, "row 2, column 'v', index 1.*infinite"),
+    ("a.jsonl", '{"v":[1,2]}\n{"v":[1,null]}', VECTOR, "row 2, column 'v', index 1.*missing"),
+    ("a.jsonl", '{"v":[1,2]}\n{"v":[1]}', VECTOR, "row 2, column 'v': the list has length 1"),
+    ("a.jsonl", '{"v":[1,2]}\n{"v":[1,{}]}', VECTOR, "row 2, column 'v'.*not a number"),
+    ("a.jsonl", '{"v":[1,2]}\n{"v":null}', VECTOR, "row 2, column 'v': expected a list"),
     ("a.parquet", parquet(v=[1.0, None]), VECTOR, "row 2, column 'v'"),
     ("a.parquet", parquet(v=[1.0])[:-9], VECTOR, "damaged"),
     ("a.parquet", parquet(id=[1], text=[["a"]], label=[1]), TEXT, "column 'text'"),
     ("a.npz", npz(X=np.eye(2), y=np.array([1, None])), MATRIX, "pickled"),
     ("a.npz", npz(X=np.eye(2), y=[1]), MATRIX, "needs 2 labels"),
+    ("a.npz", npz(other=np.eye(2)), MATRIX, "has the keys 'other'"),
+    ("a.npz", npz(format="csr", shape=[1, 2], data=[1], indices=[5], indptr=[0, 1]), MATRIX, "damaged"),
     ("a.npz", npz(X=np.ones(2)), MATRIX, "must be a matrix"),
     ("a.npz", npz(X=np.eye(2))[:-9], MATRIX, "damaged"),
     ("a.npz", npz(X=np.eye(2)), Request(texts=(MATRIX_COLUMN,)), "holds a matrix"),

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tfr_dist.data.files import corpus, open_table
+from tfr_dist.data.files import open_table
 from tfr_dist.data.table import Request
 from tfr_dist.errors import InputError
 
@@ -41,7 +41,7 @@ JSON_BODY = '{"id": 1, "text": "x", "label": "a"}\n' * 150
 def read(monkeypatch):
     def read(location, piece_bytes, **options):
         """The count of pieces, and the rows or the message that refused them."""
-        monkeypatch.setattr(corpus, "PIECE_BYTES", piece_bytes)
+        monkeypatch.setattr("tfr_dist.data.files.pieces.PIECE_BYTES", piece_bytes)
         pieces = ()
         try:
             pieces = pickle.loads(pickle.dumps(open_table(str(location), **options).pieces))

@@ -13,7 +13,7 @@ import pyarrow as pa
 from dask.delayed import Delayed
 from scipy import sparse
 
-from tfr_dist.data.files.columns import to_batch
+from tfr_dist.data.files.cells import to_batch
 from tfr_dist.data.table import (
     BATCH_BYTES,
     BATCH_ROWS,

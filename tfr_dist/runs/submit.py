@@ -70,7 +70,7 @@ def _check_shared(client: Client, folder: RunFolder, job: Job) -> None:
 
 def _reachable(client: Client, inputs: Location, progress: Progress, location: str) -> str:
     """Where the driver finds an input: in its own place if that is shared, or else in a copy."""
-    from tfr_dist.data.files.locating import locate
+    from tfr_dist.data.files.file import locate
 
     given = Location.of(location)
     if not given.is_local:

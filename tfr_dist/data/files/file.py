@@ -1,9 +1,10 @@
-"""One input file: its bytes or its lines, with every failure to get them put in the user's terms."""
+"""Input files: which ones a location stands for, and their bytes or lines, with failures explained."""
 
 import codecs
 import io
 import lzma
 import posixpath
+import re
 import shutil
 import tempfile
 import zipfile
@@ -17,32 +18,35 @@ import pyarrow as pa
 from fsspec import AbstractFileSystem
 from fsspec.compression import compr
 
-from tfr_dist.data.files.limits import LINE_CHARACTERS, document_too_long
 from tfr_dist.errors import InputError, TFRError
+from tfr_dist.runtime.paths import resolve
 
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zst": "zstd", ".zip": "zip"}
 DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
+DOCUMENT_BYTES = 16 * 2**20
+# Room for a document whose every character is escaped, and for its neighbours in the row.
+LINE_CHARACTERS = 8 * DOCUMENT_BYTES
+SCAN_BYTES = 2**20
 
+# These keep no state, and never use an ASCII byte inside another character.
+_CUTTABLE_ENCODING = re.compile(r"utf-8(-sig)?|ascii|iso8859-\d+|cp125\d")
+# What operating systems, editors and job runners leave beside the data.
+_CLUTTER = re.compile(
+    r"\..*|~\$.*|thumbs\.db|desktop\.ini|__macosx|_success|_temporary|_(common_|spark_)?metadata"
+    r"|_(started|committed)_.*|(readme|licen[cs]e)(\.(md|txt|rst))?",
+    re.IGNORECASE,
+)
+_WILDCARD = re.compile(r"[*?\[]")
 
-class _Limited(io.RawIOBase):
-    """The next `length` bytes of a stream."""
-
-    def __init__(self, stream: IO[bytes], length: int) -> None:
-        self._stream = stream
-        self._left = length
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._stream.read(min(len(buffer), self._left))
-        buffer[: len(data)] = data
-        self._left -= len(data)
-        return len(data)
+_Entry = dict[str, Any]
 
 
 class WrongEncodingError(InputError):
     """The bytes are not text in the file's encoding."""
+
+
+def document_too_long(where: str) -> InputError:
+    return InputError(f"{where}: a document is over {DOCUMENT_BYTES >> 20} MiB. Shorten it or split it.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +71,11 @@ class File:
     @property
     def is_on_web(self) -> bool:
         return self.path.startswith(("http://", "https://"))
+
+    @property
+    def can_be_cut(self) -> bool:
+        # A web server need not serve byte ranges.
+        return not self.is_on_web and bool(_CUTTABLE_ENCODING.fullmatch(codecs.lookup(self.encoding).name))
 
     @property
     def url(self) -> str:
@@ -125,13 +134,13 @@ class File:
         if codecs.lookup(encoding).name in ("utf-8", "utf-8-sig"):
             encoding = "utf-8" if self.start else "utf-8-sig"
         with self.open_bytes() as stream:
-            if self.start:
+            if self.stop is not None:
+                part = pa.PythonFile(stream, "r").get_stream(self.start, self.stop - self.start)
+                stream = io.BufferedReader(part)
+            elif self.start:
                 stream.seek(self.start)
-            part = (
-                stream if self.stop is None else io.BufferedReader(_Limited(stream, self.stop - self.start))
-            )
             try:
-                yield io.TextIOWrapper(part, encoding=encoding, newline="")
+                yield io.TextIOWrapper(stream, encoding=encoding, newline="")
             except UnicodeError as error:
                 raise self.wrong_encoding() from error
 
@@ -145,6 +154,17 @@ class File:
                     raise document_too_long(self.name)
                 yield line
                 line = text.readline(LINE_CHARACTERS)
+
+    def line_starts(self, start: int, step: int) -> Iterator[int]:
+        """Byte positions about `step` apart. Only the bytes near each are read."""
+        with self.open_bytes() as stream:
+            position = stream.seek(start + step)
+            while block := stream.read(min(step, SCAN_BYTES)):
+                if length := block.find(b"\n") + 1:
+                    yield position + length
+                    position = stream.seek(position + length + step)
+                else:
+                    position += len(block)
 
     def damaged(self, cause: object) -> InputError:
         return InputError(
@@ -172,3 +192,60 @@ class File:
             return archive.open(members[0])
         except RuntimeError as error:  # a password, or a method that Python lacks
             raise InputError(f"{self.name} cannot be read ({error}). Unpack it first.") from error
+
+
+def locate(location: str, encoding: str) -> list[File]:
+    """At least one file, in natural order."""
+    filesystem, path = resolve(location)
+    try:
+        root, entries = _search(filesystem, path, location)
+    except TFRError:
+        raise
+    except Exception as error:  # each storage client has errors of its own
+        raise InputError(f"{location} cannot be read: {error}") from error
+    if not entries:
+        raise InputError(f"No data files were found at {location}.")
+    sizes = {entry["name"]: entry.get("size") for entry in entries}
+    return [
+        File(filesystem, name, name.removeprefix(root).lstrip("/"), sizes[name], encoding)
+        for name in sorted(sizes, key=_natural_order)
+    ]
+
+
+def _search(filesystem: AbstractFileSystem, path: str, location: str) -> tuple[str, list[_Entry]]:
+    if filesystem.exists(path):
+        entry = filesystem.info(path)
+        if entry["type"] == "directory":
+            return path, list(_files_under(filesystem, entry))
+        if entry["type"] == "other":
+            raise InputError(f"{location} is a pipe or a device. Input is read twice: save it to a file.")
+        return posixpath.dirname(path), [entry]
+    wildcard = _WILDCARD.search(path)
+    if wildcard is None:
+        raise InputError(f"{location} does not exist.")
+    root = posixpath.dirname(path[: wildcard.start()])
+    return root, [
+        entry
+        for name, match in filesystem.glob(path, detail=True).items()
+        if not any(_CLUTTER.fullmatch(part) for part in name.removeprefix(root).split("/"))
+        for entry in _files_under(filesystem, match)
+    ]
+
+
+def _files_under(filesystem: AbstractFileSystem, entry: _Entry) -> Iterator[_Entry]:
+    """`filesystem.find` would leave out a linked folder, and one that it may not read."""
+    if entry.get("islink"):  # a listing describes the link, not what it points to
+        entry = filesystem.info(entry["name"])
+    if entry["type"] == "file":
+        yield entry
+    elif entry["type"] == "directory":
+        for child in filesystem.ls(entry["name"], detail=True):
+            is_folder_marker = child["name"].rstrip("/") == entry["name"].rstrip("/")  # object stores
+            if not is_folder_marker and not _CLUTTER.fullmatch(posixpath.basename(child["name"])):
+                yield from _files_under(filesystem, child)
+
+
+def _natural_order(path: str) -> tuple[list[int | str], str]:
+    """Puts part-2 before part-10."""
+    parts = re.split(r"([0-9]+)", path)
+    return [int(part) if position % 2 else part for position, part in enumerate(parts)], path

@@ -2,16 +2,15 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from tfr_dist.data.files.columns import to_batch
-from tfr_dist.data.files.cutting import can_cut, line_starts
+from tfr_dist.data.files.cells import to_batch
 from tfr_dist.data.files.file import File
-from tfr_dist.data.files.kinds import Kind, Preview, commonest
-from tfr_dist.data.files.limits import chunked, first_rows
+from tfr_dist.data.files.reader import Kind, Preview, chunked, commonest, first_rows
 from tfr_dist.data.table import Batch, ColumnNames, Request, requested_names
 from tfr_dist.errors import InputError
 
@@ -25,6 +24,8 @@ _AS_TYPED = json.JSONDecoder(
     parse_constant=lambda word: None if word == "NaN" else word,
     strict=False,
 )
+
+_Cell = str | list[Any] | None
 
 
 class _Record(NamedTuple):
@@ -79,7 +80,7 @@ def batches(file: File, request: Request) -> Iterator[Batch]:
 
 
 def cuts(file: File, step: int) -> Iterator[int]:
-    return line_starts(file, 0, step) if can_cut(file) else iter(())
+    return file.line_starts(0, step) if file.can_be_cut else iter(())
 
 
 def _head(file: File) -> list[_Record]:
@@ -119,21 +120,24 @@ def _kind(value: Any) -> Kind | None:
     return "number" if isinstance(value, float | bool) else "text"
 
 
-def _cell(value: Any, is_vector: bool, name: str, record: _Record, file: File) -> str | None:
-    """The value as a CSV cell would hold it, so that both formats follow the same rules."""
-    if value is None or isinstance(value, str):
+def _cell(value: Any, is_vector: bool, name: str, record: _Record, file: File) -> _Cell:
+    """A single value becomes what a CSV cell would hold, so that both formats follow the same rules."""
+    if value is None or isinstance(value, str) or (is_vector and isinstance(value, list)):
         return value
     if isinstance(value, bool):
         return str(int(value)) if is_vector else str(value).lower()
-    if is_vector and isinstance(value, list):
-        return f"[{','.join('NaN' if item is None else str(item) for item in value)}]"
     raise InputError(
         f"{file.name}, line {record.line}: {name!r} holds a list or an object, where one value is needed."
     )
 
 
-def _array(cells: list[str | None]) -> pa.Array:
+def _array(cells: list[_Cell]) -> pa.Array:
+    if all(isinstance(cell, list) for cell in cells):
+        with suppress(pa.ArrowException, UnicodeEncodeError):
+            return pa.array(cells, pa.list_(pa.string()))
+    # Lists among other values, or of other things than numbers, are judged row by row as text.
+    texts = [f"[{','.join(map(str, cell))}]" if isinstance(cell, list) else cell for cell in cells]
     try:
-        return pa.array(cells, pa.string())
+        return pa.array(texts, pa.string())
     except UnicodeEncodeError:  # JSON allows half a surrogate pair, as in a post cut off inside an emoji
-        return pa.array([cell and cell.encode(errors="replace") for cell in cells], pa.string())
+        return pa.array([text and text.encode(errors="replace") for text in texts], pa.string())

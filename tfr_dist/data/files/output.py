@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from tfr_dist.data.files.kinds import is_list, is_number
+from tfr_dist.data.files.reader import is_list, is_number
 from tfr_dist.data.table import BATCH_ROWS
 from tfr_dist.errors import InputError, ResourceError
 from tfr_dist.runtime.paths import Location, resolve

@@ -6,10 +6,9 @@ from contextlib import contextmanager
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tfr_dist.data.files.columns import to_batch
+from tfr_dist.data.files.cells import to_batch
 from tfr_dist.data.files.file import File
-from tfr_dist.data.files.kinds import Preview, kind_of_type
-from tfr_dist.data.files.limits import CHUNK_BYTES
+from tfr_dist.data.files.reader import CHUNK_BYTES, Preview, kind_of_type
 from tfr_dist.data.table import Batch, ColumnNames, Request
 
 # The footer gives encoded sizes, which understate repeated documents, so they alone cannot size a read.

@@ -1,14 +1,22 @@
-"""A first guess at what each column holds."""
+"""What the formats' readers share: their interface, how much they hold, and a guess at each column."""
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, TypeVar
 
 import pyarrow as pa
 
+from tfr_dist.data.files.file import File
+from tfr_dist.data.table import BATCH_BYTES, BATCH_ROWS, Batch, Request
+
 Kind: TypeAlias = Literal["text", "number", "vector"]
+Item = TypeVar("Item")
+
+# Rows are parsed in chunks well under a batch, because Python objects outweigh the text they came from.
+CHUNK_BYTES = BATCH_BYTES // 8
+PREVIEW_ROWS = 100
 
 # Wider than what can be read: "1,5" and "12 %" should be refused as numbers, not quietly used as words.
 _NUMBER = re.compile(r"[-+\u2212($€£]*[.,]?\d[\d.,' \u00a0\u202f]*([eE][-+]?\d+)?[-%)$€£]?")
@@ -20,6 +28,41 @@ _GAPS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "inf", "-inf", "?", "-"
 class Preview:
     columns: dict[str, Kind]
     has_table: bool
+
+
+@dataclass(frozen=True)
+class Reader:
+    """One format. To add another, write these functions and list its endings in `formats.py`."""
+
+    preview: Callable[[File], Preview]
+    batches: Callable[[File, Request], Iterator[Batch]]  # of at most BATCH_ROWS rows
+    # Where a file may be divided into parts of about so many bytes.
+    cuts: Callable[[File, int], Iterable[int]] | None = None
+
+
+def chunked(rows: Iterable[Item], weigh: Callable[[Item], int]) -> Iterator[list[Item]]:
+    chunk: list[Item] = []
+    weight = 0
+    for row in rows:
+        chunk.append(row)
+        weight += weigh(row)
+        if weight >= CHUNK_BYTES or len(chunk) == BATCH_ROWS:
+            yield chunk
+            chunk, weight = [], 0
+    if chunk:
+        yield chunk
+
+
+def first_rows(rows: Iterable[Item], weigh: Callable[[Item], int]) -> list[Item]:
+    """Enough rows to judge a file's layout by: fewer if they are long, but always a handful."""
+    head: list[Item] = []
+    weight = 0
+    for row in rows:
+        head.append(row)
+        weight += weigh(row)
+        if len(head) == PREVIEW_ROWS or (weight >= CHUNK_BYTES and len(head) >= 8):
+            break
+    return head
 
 
 def is_list(column_type: pa.DataType) -> bool:

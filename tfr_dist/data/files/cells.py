@@ -1,21 +1,47 @@
-"""From columns of numbers, or of lists of numbers, to a finite matrix."""
+"""From an Arrow table to a batch: the rules for documents, ids, labels and vectors in every format."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from tfr_dist.data.files.kinds import is_list, is_number, is_text
-from tfr_dist.data.files.place import Place
+from tfr_dist.data.files.file import DOCUMENT_BYTES, document_too_long
+from tfr_dist.data.files.reader import is_list, is_number, is_text
+from tfr_dist.data.table import Batch, ColumnNames, Request
 from tfr_dist.errors import InputError
 from tfr_dist.numerics.arrays import Array, Matrix
 
+LABEL_COLUMN = "label"
 
-def to_matrix(columns: Sequence[tuple[str, pa.Array]], place: Place) -> Array:
-    blocks = [_block(column, name, place) for name, column in columns]
-    return np.concatenate(blocks, axis=1)
+
+@dataclass(frozen=True)
+class Place:
+    """Where a run of rows came from. Messages count data rows from 1, without the header."""
+
+    where: str
+    first_row: int
+
+    def cell(self, row: int, column: str) -> str:
+        return f"{self.where}, row {self.first_row + row + 1}, column {column!r}"
+
+
+def to_batch(table: pa.Table, request: Request, where: str, first_row: int = 0) -> Batch:
+    """`where` names the table in messages, and `first_row` counts the rows that came before it."""
+    positions = ColumnNames(table.column_names, where).positions(request)
+    columns = {name: _plain(table.column(position)) for name, position in positions.items()}
+    place = Place(where, first_row)
+    return Batch(
+        size=table.num_rows,
+        texts={name: _documents(columns[name], name, place) for name in request.texts},
+        vectors={
+            group: np.hstack([_block(columns[name], name, place) for name in group])
+            for group in request.vectors
+        },
+        ids=None if request.id is None else columns[request.id],
+        labels=None if request.label is None else _labels(columns[request.label], request.label, place),
+    )
 
 
 def require_finite_cells(matrix: Matrix, name: str, place: Place) -> None:
@@ -31,6 +57,43 @@ def require_finite_cells(matrix: Matrix, name: str, place: Place) -> None:
     cell = place.cell(row, name) + (f", index {index}" if matrix.shape[1] > 1 else "")
     found = "missing or NaN" if np.isnan(values[position]) else "infinite"
     raise InputError(f"{cell}: the value is {found}. Put a finite number there, or remove the row.")
+
+
+def _plain(column: pa.ChunkedArray) -> pa.Array:
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def _strings(column: pa.Array, name: str, place: Place) -> pa.Array:
+    if pa.types.is_floating(column.type):
+        # Arrow prints large whole floats with an exponent, and NaN as a word.
+        values = column.cast(pa.float64())
+        whole = pc.and_(pc.equal(pc.floor(values), values), pc.less(pc.abs(values), 2.0**63))
+        integers = pc.if_else(whole, values, None).cast(pa.int64()).cast(pa.string())
+        column = pc.if_else(pc.is_nan(values), None, pc.coalesce(integers, column.cast(pa.string())))
+    try:
+        strings = column.cast(pa.large_string())
+        strings.validate(full=True)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+        raise InputError(
+            f"{place.where}: column {name!r} ({column.type}) cannot be read as UTF-8 text. "
+            "Name a column with one piece of text in each row."
+        ) from error
+    return strings
+
+
+def _documents(column: pa.Array, name: str, place: Place) -> pa.Array:
+    documents = _strings(column, name, place).fill_null("")
+    too_long = pc.index(pc.greater(pc.binary_length(documents), DOCUMENT_BYTES), True).as_py()
+    if too_long >= 0:
+        raise document_too_long(place.cell(too_long, name))
+    return documents
+
+
+def _labels(column: pa.Array, name: str, place: Place) -> pa.Array:
+    labels = pc.utf8_trim_whitespace(_strings(column, name, place))
+    return pc.if_else(pc.equal(labels, ""), None, labels).cast(pa.string())
 
 
 def _block(column: pa.Array, name: str, place: Place) -> Array:
