@@ -204,6 +204,20 @@ def test_shards_are_ordered_naturally_and_coalesced(save, tmp_path):
         assert len(batches(location)) == 1
 
 
+def test_batches_do_not_depend_on_whether_ids_are_read(save, tmp_path, monkeypatch):
+    save("1.parquet", parquet(id=[1], text=["x"], label=["a"]))
+    save("2.csv", f"id,text,label\n007,y,{'b' * 100}\n")
+    monkeypatch.setattr("tfr_dist.data.files.pieces.BATCH_BYTES", 100)
+    for request in (TEXT, Request(texts=("text",))):
+        assert [batch.size for batch in batches(tmp_path, request)] == [2]
+    assert [row[0] for row in rows(tmp_path)] == ["1", "007"]
+
+
+def test_empty_row_groups_give_no_batch(save):
+    empty = pa.array([], pa.string())
+    assert batches(save("a.parquet", parquet(id=empty, text=empty, label=empty))) == []
+
+
 def test_literal_path_wins_over_glob(save):
     save("a1.csv", "id,text,label\n")
     assert rows(save("a[1].csv", CLEAN)) == ROWS

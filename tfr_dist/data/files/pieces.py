@@ -170,10 +170,7 @@ def _coalesced(parts: Iterable[Batch]) -> Iterator[Batch]:
     pending: list[Batch] = []
     rows = weight = 0
     for part in parts:
-        if not part.size:
-            continue
-        is_full = rows + part.size > BATCH_ROWS or weight + _weight(part) > BATCH_BYTES
-        if pending and (is_full or not _alike(pending[0], part)):
+        if pending and (rows + part.size > BATCH_ROWS or weight + _weight(part) > BATCH_BYTES):
             yield _joined(pending)
             pending, rows, weight = [], 0, 0
         pending.append(part)
@@ -183,16 +180,12 @@ def _coalesced(parts: Iterable[Batch]) -> Iterator[Batch]:
         yield _joined(pending)
 
 
-def _alike(first: Batch, second: Batch) -> bool:
-    """Files of one folder may differ in the type of their ids."""
-    return first.ids is None or second.ids is None or first.ids.type == second.ids.type
-
-
 def _weight(batch: Batch) -> int:
-    arrays = [*batch.texts.values(), batch.ids, batch.labels]
+    """Without ids and labels: a fit reads once with them and once without, and needs the same batches."""
+    arrays = list(batch.texts.values())
     for matrix in batch.vectors.values():
         arrays += [matrix.data, matrix.indices] if sparse.issparse(matrix) else [matrix]
-    return sum(array.nbytes for array in arrays if array is not None)
+    return sum(array.nbytes for array in arrays)
 
 
 def _joined(parts: list[Batch]) -> Batch:
@@ -201,9 +194,15 @@ def _joined(parts: list[Batch]) -> Batch:
         size=sum(part.size for part in parts),
         texts={name: pa.concat_arrays([part.texts[name] for part in parts]) for name in first.texts},
         vectors={group: _stacked([part.vectors[group] for part in parts]) for group in first.vectors},
-        ids=None if first.ids is None else pa.concat_arrays([part.ids for part in parts]),
+        ids=None if first.ids is None else _joined_ids([part.ids for part in parts]),
         labels=None if first.labels is None else pa.concat_arrays([part.labels for part in parts]),
     )
+
+
+def _joined_ids(parts: list[pa.Array]) -> pa.Array:
+    if len({part.type for part in parts}) > 1:  # files of one folder may differ
+        parts = [part.cast(pa.string()) for part in parts]
+    return pa.concat_arrays(parts)
 
 
 def _stacked(matrices: list[Matrix]) -> Matrix:

@@ -35,7 +35,7 @@ class Reader:
     """One format. To add another, write these functions and list its endings in `formats.py`."""
 
     preview: Callable[[File], Preview]
-    batches: Callable[[File, Request], Iterator[Batch]]  # of at most BATCH_ROWS rows
+    batches: Callable[[File, Request], Iterator[Batch]]  # each of 1 to BATCH_ROWS rows
     # Where a file may be divided into parts of about so many bytes.
     cuts: Callable[[File, int], Iterable[int]] | None = None
 
