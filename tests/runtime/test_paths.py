@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 
-from tfr_dist.data.files.output import write_table
+from tfr_dist.data.files.output import check_output, write_table
 from tfr_dist.errors import InputError, ResourceError
 from tfr_dist.runtime.paths import Location, resolve
 
@@ -98,3 +98,12 @@ def test_an_unknown_protocol_is_refused_without_its_password():
     with pytest.raises(InputError, match=r"Cannot open nonesuch://\*\*\*@host/a") as refusal:
         Location.of("nonesuch://me:secret@host/a")
     assert "secret" not in str(refusal.value)
+
+
+def test_a_store_that_denies_access_is_named_before_any_work(monkeypatch):
+    def denied(*_):
+        raise PermissionError("Forbidden")
+
+    monkeypatch.setattr(MemoryFileSystem, "lexists", denied)
+    with pytest.raises(InputError, match=r"Cannot write memory://a\.csv: Forbidden"):
+        check_output("memory://a.csv")

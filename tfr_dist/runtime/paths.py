@@ -79,7 +79,7 @@ class Location:
 
     def create(self, content: bytes) -> bool:
         """False if the file exists. Of several processes that try at once, one succeeds."""
-        with self._refusals():
+        with self.refusals():
             self._make_folder()
             try:
                 with self.filesystem.open(self.url, "xb") as stream:
@@ -99,12 +99,12 @@ class Location:
         filesystem, path = self.filesystem, self._path
         # Hidden, so that a reader of the folder never takes it for data.
         partial = posixpath.join(posixpath.dirname(path), f".{uuid.uuid4().hex}.partial")
-        with self._refusals():
+        with self.refusals():
             self._make_folder()
             stream = filesystem.open(partial, "wb")
         try:
             yield stream
-            with self._refusals():
+            with self.refusals():
                 stream.close()
                 if self.is_local:
                     os.replace(partial, path)
@@ -117,6 +117,14 @@ class Location:
                 stream.close()
             with suppress(Exception):  # usually it has gone, which each client says in its own way
                 filesystem.rm_file(partial)
+
+    @contextmanager
+    def refusals(self) -> Iterator[None]:
+        """Turns an error which says that nothing can be written here into a message for the user."""
+        try:
+            yield
+        except _REFUSALS as error:
+            raise InputError(f"Cannot write {self}: {error.strerror or error}.") from error
 
     def remove(self) -> None:
         filesystem, path = self.filesystem, self._path
@@ -145,13 +153,6 @@ class Location:
     def _make_folder(self) -> None:
         if self._has_folders:
             self.filesystem.makedirs(posixpath.dirname(self._path), exist_ok=True)
-
-    @contextmanager
-    def _refusals(self) -> Iterator[None]:
-        try:
-            yield
-        except _REFUSALS as error:
-            raise InputError(f"Cannot write {self}: {error.strerror or error}.") from error
 
 
 def resolve(location: str, **options: Any) -> tuple[fsspec.AbstractFileSystem, str]:

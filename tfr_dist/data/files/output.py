@@ -26,10 +26,11 @@ def check_output(location: str) -> None:
     filesystem, path = resolve(location)
     if not path.lower().endswith(_ENDINGS):
         raise InputError(f"The name {location} must end in one of {', '.join(_ENDINGS)}.")
-    if filesystem.lexists(path):
-        raise InputError(f"{location} already exists. Choose another name, or remove it first.")
-    if filesystem.isfile(folder := posixpath.dirname(path)):
-        raise InputError(f"{location} cannot be created, because {folder} is a file.")
+    with Location.of(location).refusals():
+        if filesystem.lexists(path):
+            raise InputError(f"{location} already exists. Choose another name, or remove it first.")
+        if filesystem.isfile(folder := posixpath.dirname(path)):
+            raise InputError(f"{location} cannot be created, because {folder} is a file.")
 
 
 def write_table(location: str, tables: Iterable[pa.Table]) -> int:
