@@ -12,8 +12,7 @@ from sklearn.metrics import balanced_accuracy_score, confusion_matrix, f1_score
 
 from tests.cli.conftest import tfr, tickets  # noqa: F401
 from tests.support.tables import read_csv, read_summary
-from tfr_dist.evaluation.report import confusions
-from tfr_dist.evaluation.scatter import scatter_of
+from tfr_dist.evaluation.report import confusions, scatter_of
 from tfr_dist.evaluation.scores import Scorer
 
 # ruff: noqa: F811

@@ -19,7 +19,7 @@ def crash(job, stage):
 
 
 @pytest.mark.parametrize("form", ["tiles", "landmarks"])
-def test_weights_and_rounds_are_reused(tickets, undisturbed, tmp_path, monkeypatch, form):
+def test_the_learned_weights_are_reused(tickets, undisturbed, tmp_path, monkeypatch, form):
     expected = undisturbed(form)
     crash(fit_job(tickets, tmp_path, form), "Calibrating")
     kept, descents, descend = stamps(tmp_path / "blocks/checkpoints"), [], WeightSearch.descend

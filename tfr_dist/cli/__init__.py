@@ -5,12 +5,9 @@ from typing import Any
 import click
 
 from tfr_dist._version import __version__
-from tfr_dist.cli.apply import predict, transform
-from tfr_dist.cli.fit import demo, fit, mkl
-from tfr_dist.cli.jobs import JOB
+from tfr_dist.cli.commands import demo, fit, mkl, predict, sweep, transform
+from tfr_dist.cli.jobs import JOB, cancel, status, submit
 from tfr_dist.cli.output import printable
-from tfr_dist.cli.remote import cancel, status, submit
-from tfr_dist.cli.sweep import sweep
 from tfr_dist.errors import explain
 
 

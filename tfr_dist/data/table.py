@@ -57,7 +57,6 @@ class Piece(Protocol):
 
     def batches(self, request: Request) -> Iterator[Batch]:
         """The rows in order. The same request always gives the same batches, and none is empty."""
-        ...
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,10 @@ from typing import Any
 
 import jinja2
 import numpy as np
+from scipy import linalg, sparse
 
 from tfr_dist.errors import redact
-from tfr_dist.evaluation.scatter import Scatter
+from tfr_dist.numerics.arrays import Array, Matrix
 
 Summary = dict[str, Any]
 
@@ -17,6 +18,8 @@ MOST_CONFUSED_CLASSES = 10
 
 
 _CONTROLS = dict.fromkeys([*range(0x20), *range(0x7F, 0xA0)], " ")
+
+FLAT = 1e-3
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,13 @@ class Document:
 class Examples:
     to_check: list[Document]
     differing: list[Document]  # labelled otherwise without adaptation
+
+
+@dataclass(frozen=True)
+class Scatter:
+    points: Array  # two columns, each from 0 to 1
+    is_target: Array
+    is_flat: bool  # the rows lie on a line, so the second column is random
 
 
 def one_line(text: object, letters: int) -> str:
@@ -126,3 +136,28 @@ def confusions(scores: Mapping[str, Any]) -> dict[str, Confusion]:
                 counts[place.get(true, -1)][place.get(given, -1)] += count
         shown[model] = Confusion(names, counts)
     return shown
+
+
+def scatter_of(views: list[Matrix], is_target: Array) -> Scatter:
+    """On the two principal components, with every view counting alike."""
+    gram, size = np.sum([_unit_gram(view) for view in views], axis=0), len(is_target)
+    variances, directions = linalg.eigh(gram, subset_by_index=(size - 2, size - 1))
+    points = directions[:, ::-1] * (variances[::-1] > 0)
+    if is_flat := bool(variances[0] <= FLAT * variances[1]):
+        points[:, 1] = np.random.default_rng(0).random(size)
+    spans = np.ptp(points, axis=0)
+    points = np.divide(points - points.min(axis=0), spans, out=np.full_like(points, 0.5), where=spans > 0)
+    return Scatter(points, is_target, is_flat)
+
+
+def _unit_gram(rows: Matrix) -> Array:
+    """Centred, and of trace 1."""
+    rows = rows.astype(np.float64)
+    if sparse.issparse(rows):
+        gram = sparse.csr_array(rows @ rows.T).toarray()
+        gram -= gram.mean(axis=0)
+        gram -= gram.mean(axis=1, keepdims=True)
+    else:
+        rows = rows - rows.mean(axis=0)
+        gram = rows @ rows.T
+    return gram / (gram.trace() or 1)

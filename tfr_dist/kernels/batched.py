@@ -64,9 +64,6 @@ class NarrowMeasure:
         self.mask = mask.toarray() if mask.nnz > DENSE_MASK_SHARE * np.prod(mask.shape) else mask
         self.depth = max(mask.shape)
 
-    def __repr__(self) -> str:
-        return f"Narrow({self.view!r}, {self.inner})"
-
     def select(self, views: Views) -> Matrix:
         return view_rows(views, self.view)[:, self.columns]
 

@@ -8,9 +8,8 @@ import numpy as np
 
 from tfr_dist._version import __version__
 from tfr_dist.data.domain import Segment
-from tfr_dist.evaluation.report import Document, Examples, Summary, fit_page, one_line
+from tfr_dist.evaluation.report import Document, Examples, Scatter, Summary, fit_page, one_line, scatter_of
 from tfr_dist.evaluation.review import rows_that_changed
-from tfr_dist.evaluation.scatter import Scatter, scatter_of
 from tfr_dist.evaluation.scores import Scorer
 from tfr_dist.kernels.banks.features import Features
 from tfr_dist.methods.dataset import Dataset

@@ -25,11 +25,9 @@ class KernelBank(Protocol):
 
     def traces(self, vectors: Array) -> Array:
         """tr(V' K_m V) for every m."""
-        ...
 
     def products(self, vectors: Array, chosen: Sequence[int]) -> Array:
         """K_m V for the chosen m, stacked."""
-        ...
 
     def combine(self, weights: Array) -> KernelOperator: ...
 

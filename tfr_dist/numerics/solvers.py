@@ -26,7 +26,6 @@ class Solver(Protocol):
 
     def whole_coefficients(self, rhs: Array, low_rank: LowRank, solution: Solution) -> Array:
         """U with the part that a singular K cannot see. Other kernels can, so derivatives need it."""
-        ...
 
 
 class DenseSolver:

@@ -7,7 +7,7 @@ import warnings
 
 from tfr_dist.runs.execute import prepare
 from tfr_dist.runs.folder import folder_of
-from tfr_dist.runs.heartbeat import Heartbeat
+from tfr_dist.runs.status import Heartbeat
 from tfr_dist.runs.submit import INPUTS
 from tfr_dist.runtime.progress import Progress
 

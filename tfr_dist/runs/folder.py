@@ -12,11 +12,10 @@ import pyarrow as pa
 
 from tfr_dist.data.files.output import write_table
 from tfr_dist.errors import InputError, RefusedError, ResourceError, redact
-from tfr_dist.runs.heartbeat import Heartbeat
 from tfr_dist.runs.jobs import Job
 from tfr_dist.runs.status import STATUS as STATUS
 from tfr_dist.runs.status import SUMMARY as SUMMARY
-from tfr_dist.runs.status import Status, StatusFiles
+from tfr_dist.runs.status import Heartbeat, Status, StatusFiles
 from tfr_dist.runtime.paths import Location
 from tfr_dist.runtime.progress import Progress, Stopwatch
 from tfr_dist.runtime.records import code_identity

@@ -33,31 +33,24 @@ class Executor(Protocol):
         self, wanted: Sequence[Delayed], steps: Sequence[Delayed], tick: Callable[[], None]
     ) -> list[Any]:
         """The values of `wanted`. Calls `tick` as each of `steps` finishes."""
-        ...
 
     def stream(self, task: Callable[[Any, Any], Any], shared: Any, items: Iterable[Any]) -> Iterator[Any]:
         """`task(shared, item)` for each item, in order, with only a few items in memory at once."""
-        ...
 
     def spread(self, calls: Mapping[Name, Callable[[], Value]]) -> Iterator[tuple[Name, Value | Exception]]:
         """Each call's value or error, as it ends. One that fails does not stop the rest."""
-        ...
 
     def slots(self) -> int:
         """How many tasks run at once."""
-        ...
 
     def memory_per_slot(self) -> int | None:
         """The least that any worker's thread has; None where tasks share the driver's memory."""
-        ...
 
     def check(self, store: BlockStore | None) -> None:
         """Refuses workers that lack this version of the package, or cannot see the store."""
-        ...
 
     def sees(self, urls: Sequence[str]) -> bool:
         """Whether tasks can read these files."""
-        ...
 
 
 @cache

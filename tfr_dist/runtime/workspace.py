@@ -1,5 +1,6 @@
 """The one way to run a pass over blocks: build them, map over them, or reduce them as a tree."""
 
+import json
 import os
 import tempfile
 import uuid
@@ -9,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
 
+import numpy as np
 import psutil
 from dask.delayed import Delayed, delayed
 from dask.utils import parse_bytes
@@ -57,14 +59,14 @@ class Workspace:
         executor.check(store)
         return cls(store, executor, progress)
 
-    def keep(self, name: str, record: Record) -> None:
+    def keep(self, name: str, content: Any) -> None:
         if self.checkpoints:
-            self.store.write(name, record)
+            self.store.write(name, {"json": np.frombuffer(json.dumps(content).encode(), np.uint8)})
 
-    def recall(self, name: str) -> Record | None:
+    def recall(self, name: str) -> Any:
         with suppress(DamagedBlockError):
             if self.checkpoints and self.store.has(name):
-                return self.store.read(name)
+                return json.loads(self.store.read(name)["json"].tobytes())
         return None
 
     def on_driver(self, cache_bytes: int = 0) -> "Workspace":

@@ -186,6 +186,7 @@ def _weigh(own_terms: pa.Array, counts: Matrix, terms: pa.Array, idf: Array) -> 
 
 
 def count_words(documents: Sequence[str], ngrams: int) -> tuple[pa.Array, Matrix]:
+    """As scikit-learn's CountVectorizer counts, but quicker, and without its slow import on the workers."""
     chunks, lengths = [], [0]
     for start in range(0, len(documents), DOCUMENTS_AT_ONCE):
         terms = [_words(document, ngrams) for document in documents[start : start + DOCUMENTS_AT_ONCE]]

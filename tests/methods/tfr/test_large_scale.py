@@ -11,7 +11,7 @@ from tfr_dist import TFR, InputError, ResourceError, load
 from tfr_dist.kernels import Gaussian, Linear, paper_kernels
 from tfr_dist.kernels.banks.neighbours import approximate_target_neighbours, exact_target_neighbours, recall
 from tfr_dist.methods.plan import JobSize
-from tfr_dist.methods.tfr.forms import FormChoices
+from tfr_dist.methods.tfr.forms import choose_form
 from tfr_dist.numerics.graphs import Neighbours
 from tfr_dist.runtime.workspace import Resources
 
@@ -90,15 +90,7 @@ def test_searched_neighbours_against_all_distances(tmp_path, as_matrix):
 
 def plan_for(rows, resources=LAPTOP, document_bytes=1000, **fixed):
     shape = JobSize(rows // 2, rows // 2, 2, document_bytes * rows, document_bytes * rows, 1, 100_000)
-    return FormChoices(
-        **{
-            **dict.fromkeys(("form", "solver", "graph"), "auto"),
-            "n_landmarks": 1000,
-            "block_rows": None,
-            "memory": None,
-            **fixed,
-        }
-    ).plan(shape, resources, paper_kernels())
+    return choose_form(TFR(**fixed), shape, resources, paper_kernels())
 
 
 def test_the_plan_follows_size_and_memory():

@@ -157,14 +157,6 @@ def tile_products(
     return {tile.right: for_right, tile.left: for_left}
 
 
-def add_tile(tile: Tile, kernels: Sequence[Kernel], factors: Array, total: Array, store: BlockStore) -> None:
-    for position, rows, values in tile.strips(tile.read(store), kernels):
-        total[rows] += values * float(factors[position])
-
-
-WeightedTiles = list[tuple[Tile, list[Kernel], Array]]
-
-
 class Tiles:
     """The kernels as they are, neither centred nor scaled. `shifted` ones are right only once centred."""
 
@@ -270,32 +262,24 @@ class Tiles:
                 ),
             )
 
-    def weighted(self, factors: Array) -> list[WeightedTiles]:
-        """For each position, the parts of sum_m factors[m] K_m. A kernel of weight zero is never mapped."""
-        groups = group_by_base(self.kernels, np.flatnonzero(factors)).items()
-        return [
-            [
-                (self.tiles[base][at], [self.kernels[m] for m in members], factors[members])
-                for base, members in groups
-            ]
-            for at in range(len(self.positions))
-        ]
-
     def assemble(self, factors: Array, offsets: Array | None = None) -> Array:
         """sum_m factors[m] K_m on the driver, with offsets[i] + offsets[j] added to entry (i, j)."""
         total = np.empty((self.layout.size, self.layout.size), self.dtype)
+        # A kernel of weight zero is never mapped.
+        groups = group_by_base(self.kernels, np.flatnonzero(factors))
 
-        def fill(left: slice, right: slice, parts: WeightedTiles, store: BlockStore) -> None:
-            total[left, right] = 0 if offsets is None else offsets[left, None] + offsets[right]
-            add_tiles(parts, total[left, right], store)
+        def fill(at: int, store: BlockStore) -> None:
+            left, right = map(self.layout.rows, self.positions[at])
+            block = total[left, right]
+            block[:] = 0 if offsets is None else offsets[left, None] + offsets[right]
+            for base, members in groups.items():
+                tile, kernels = self.tiles[base][at], [self.kernels[member] for member in members]
+                for position, rows, values in tile.strips(tile.read(store), kernels):
+                    block[rows] += values * float(factors[members[position]])
             if left != right:
-                total[right, left] = total[left, right].T
+                total[right, left] = block.T
 
-        tasks = [
-            partial(fill, self.layout.rows(left), self.layout.rows(right), parts)
-            for (left, right), parts in zip(self.positions, self.weighted(factors), strict=True)
-        ]
-        self.workspace.on_driver().map(None, tasks)
+        self.workspace.on_driver().map(None, [partial(fill, at) for at in range(len(self.positions))])
         return total
 
     def kernel_terms(self, factors: Array, chosen: Iterable[int], coefficients: Array) -> list[KernelTerm]:
@@ -311,11 +295,6 @@ class Tiles:
             )
             for base, members in group_by_base(self.kernels, chosen).items()
         ]
-
-
-def add_tiles(parts: Iterable[tuple[Tile, list[Kernel], Array]], total: Array, store: BlockStore) -> None:
-    for tile, kernels, factors in parts:
-        add_tile(tile, kernels, factors, total, store)
 
 
 @dataclass

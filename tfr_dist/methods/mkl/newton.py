@@ -5,7 +5,7 @@ from scipy.optimize import brentq
 
 from tfr_dist.methods.mkl.dual import NEGLIGIBLE, DualSolution, Loss, Penalty
 from tfr_dist.methods.mkl.kernel_values import Bank
-from tfr_dist.methods.mkl.pair_moves import minimise_quadratic
+from tfr_dist.methods.mkl.smo import minimise_quadratic
 from tfr_dist.numerics.arrays import Array
 
 MODEL_REDUCTION = 0.01

@@ -8,7 +8,7 @@ import numpy as np
 from tfr_dist.methods.mkl.dual import DualSolution, Loss, UnitNorm
 from tfr_dist.methods.mkl.kernel_values import Bank
 from tfr_dist.methods.mkl.newton import newton_round
-from tfr_dist.methods.mkl.pair_moves import minimise_quadratic
+from tfr_dist.methods.mkl.smo import minimise_quadratic
 from tfr_dist.numerics.arrays import Array
 from tfr_dist.numerics.simplex import SimplexDescent
 

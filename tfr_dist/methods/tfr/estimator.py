@@ -14,11 +14,11 @@ from tfr_dist.methods.dataset import Dataset
 from tfr_dist.methods.plan import Plan
 from tfr_dist.methods.result import Learned
 from tfr_dist.methods.tfr.fit import Fit
-from tfr_dist.methods.tfr.forms import FormChoices
-from tfr_dist.methods.tfr.shares import resolve_prior
+from tfr_dist.methods.tfr.forms import choose_form
+from tfr_dist.methods.tfr.labelling import resolve_prior
 from tfr_dist.numerics.graphs import NEIGHBOUR_LIST_LENGTH
 from tfr_dist.numerics.simplex import STEPS
-from tfr_dist.runtime.workspace import Resources
+from tfr_dist.runtime.workspace import Resources, memory_bytes
 from tfr_dist.settings import (
     one_of,
     require_count,
@@ -133,14 +133,12 @@ class TFR(DomainAdapter):
             raise InputError(
                 'embedding="metric" uses the dense solver and 1-NN: leave solver and target_prior at "auto".'
             )
-        self._choices()
+        if self.form == "landmarks" and (self.solver == "dense" or self.embedding == "metric"):
+            raise InputError('The dense solver and embedding="metric" need tiles: leave form at "auto".')
+        memory_bytes(self.memory)
 
     def _takes_checked(self) -> bool:
         return self.embedding == "scores"
-
-    def _choices(self) -> FormChoices:
-        solver = "dense" if self.embedding == "metric" and self.solver == "auto" else self.solver
-        return FormChoices(self.form, solver, self.graph, self.n_landmarks, self.block_rows, self.memory)
 
     def _bound_kernels(self, data: Dataset) -> tuple[Kernel, ...]:
         # Weights fitted to the source's classes favour narrow Gaussians, which tell nothing of other classes.
@@ -150,7 +148,7 @@ class TFR(DomainAdapter):
     def _plan(self, data: Dataset, resources: Resources) -> Plan:
         resolve_prior(self.target_prior, data.classes, data.labels)
         kernels = self._bound_kernels(data)
-        return self._choices().plan(data.size(len(group_by_base(kernels))), resources, kernels)
+        return choose_form(self, data.size(len(group_by_base(kernels))), resources, kernels)
 
     def _shared_settings(self) -> object:
         return self.kernels, self.embedding, max(self.n_neighbors, NEIGHBOUR_LIST_LENGTH)

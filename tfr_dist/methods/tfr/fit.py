@@ -14,19 +14,18 @@ from tfr_dist.methods.heads import LargestScore, NearestRow
 from tfr_dist.methods.pipeline import fit_fingerprint
 from tfr_dist.methods.plan import Plan
 from tfr_dist.methods.result import Diagnostics, Learned, kernel_shares
-from tfr_dist.methods.tfr.calibration import fit_temperature
 from tfr_dist.methods.tfr.graph import Geometry, exact_geometry, searched_geometry
-from tfr_dist.methods.tfr.labelling import answer_cautions, run_rounds, share_cautions, shares_of
+from tfr_dist.methods.tfr.labelling import (
+    answer_cautions,
+    fit_temperature,
+    resolve_prior,
+    run_rounds,
+    share_cautions,
+    shares_of,
+)
 from tfr_dist.methods.tfr.metric import metric_embedding
 from tfr_dist.methods.tfr.objective import ClassObjective
-from tfr_dist.methods.tfr.shares import resolve_prior
-from tfr_dist.methods.tfr.weights import (
-    GAP_TOLERANCE,
-    Checkpoints,
-    WeightSearch,
-    sparing_panels,
-    starting_sample,
-)
+from tfr_dist.methods.tfr.weights import GAP_TOLERANCE, WeightSearch, sparing_panels, starting_sample
 from tfr_dist.numerics.arrays import UNKNOWN, Array, unit_length
 from tfr_dist.numerics.operators import DenseKernel
 from tfr_dist.numerics.solvers import shortfall_notes
@@ -92,18 +91,19 @@ class Fit:
     def _learn_weights(self, objective: ClassObjective, bank: Bank, geometry: Geometry) -> WeightSearch:
         settings, workspace = self.settings, self.features.workspace
         workspace.progress.begin("Learning kernel weights")
-        identity = fingerprint(fit_fingerprint(settings, self.data), self.plan, self.features.seed)
-        checkpoints = Checkpoints(workspace, identity)
-        history = checkpoints.history()
+        # The weights are the costly part, so a resumed run finds them in the store.
+        name = (
+            f"checkpoints/{fingerprint(fit_fingerprint(settings, self.data), self.plan, self.features.seed)}"
+        )
+        history = workspace.recall(name)
         start = np.array(history[-1]["kernel_weights"]) if history else self._starting_weights(geometry)
         dense = self.plan.solver == "dense"
         search = WeightSearch(objective, bank, dense, settings.step, settings.learn_weights, start)
-        search.checkpoints = checkpoints
         if history:
             search.history, search.gap = history, history[-1]["gap"]
         elif settings.learn_weights or settings.embedding == "metric":
             search.descend("weights")
-            checkpoints.keep_history(search.history)
+            workspace.keep(name, search.history)
         return search
 
     def _starting_weights(self, geometry: Geometry) -> Array:

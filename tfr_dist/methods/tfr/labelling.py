@@ -1,14 +1,18 @@
-"""From class scores to the target's labels: the rule, its rounds, and what the user is told of it."""
+"""From class scores to the target's labels: class shares, the rule and its rounds, and the temperature."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import softmax
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax, softmax
 
+from tfr_dist.errors import InputError
 from tfr_dist.methods.tfr.objective import ClassObjective
-from tfr_dist.methods.tfr.shares import bias_for_shares
 from tfr_dist.methods.tfr.weights import WeightSearch
 from tfr_dist.numerics.arrays import UNKNOWN, Array, margins
+from tfr_dist.numerics.solvers import IterativeSolver
+from tfr_dist.settings import require_choice, require_number
 
 # Below this homophily, nearness says too little about the label for the target to correct a wrong share.
 WEAK_HOMOPHILY = 0.47
@@ -28,6 +32,17 @@ FEW_ANSWERS = 10
 REMEDY = (
     "It helps to give the shares with `target_prior`, or to answer rows of `to_check_` and pass `checked`."
 )
+
+MAX_SWEEPS = 200
+# Scores this close, as a share of their range, differ by float32's rounding alone.
+TIE_SHARE = 1e-6
+EDGE_SHARE = 1e-3
+
+HELD_OUT_EVERY = 5
+MOST_HELD_OUT = 2000
+CALIBRATION_TOLERANCE = 1e-3
+# For a source too small to spare any row.
+DEFAULT_TEMPERATURE = 0.25
 
 
 @dataclass(frozen=True)
@@ -139,3 +154,99 @@ def answer_cautions(checked: Array) -> list[str]:
         f"Checked rows: only {count}. With so few, one wrong answer can relabel all the rows that resemble "
         f"it. Answer at least {FEW_ANSWERS}."
     ]
+
+
+def resolve_prior(prior: object, classes: Array, labels: Array) -> Array | None:
+    """The target's class shares, or None to let the fit find them."""
+    if not isinstance(prior, Mapping):
+        require_choice("target_prior, unless it maps classes to shares,", prior, ("auto", "source"))
+        return None if prior == "auto" else np.bincount(labels) / len(labels)
+    names = classes.tolist()
+    if set(prior) != set(names):
+        raise InputError(
+            f"target_prior must give a share to each of the classes {names}, but names {list(prior)}."
+        )
+    for name in names:
+        require_number(f"The target_prior of {name!r}", prior[name])
+    shares = np.array([prior[name] for name in names], dtype=np.float64)
+    if abs(shares.sum() - 1) > 0.02:
+        raise InputError(f"The shares in target_prior must sum to 1, but they sum to {shares.sum():g}.")
+    return shares / shares.sum()
+
+
+def bias_for_shares(scores: Array, shares: Array, *, firm: bool = True) -> Array:
+    """Each class in turn takes the bias that wins it its count of rows, until all have theirs.
+
+    A class without rows is shut out if the shares are `firm`. Otherwise new rows can still get it.
+    """
+    size, n_classes = scores.shape
+    bias = np.zeros(n_classes)
+    counts = np.diff(np.round(np.cumsum([0, *shares]) * size)).astype(int)
+    reach = np.ptp(scores) + 1
+    biased = np.array(scores, order="F")
+    for _ in range(MAX_SWEEPS):
+        if np.abs(np.bincount(biased.argmax(axis=1), minlength=n_classes) - counts).max() <= size // 5000:
+            break
+        before = bias.copy()
+        for label, count in enumerate(counts):
+            biased[:, label] = -np.inf
+            needed = np.sort(biased.max(axis=1) - scores[:, label])
+            cut = _cut(needed, count, reach)
+            if not firm and not needed[0] < cut < needed[-1]:
+                edge = EDGE_SHARE * reach
+                cut = (
+                    min(bias[label], needed[0] - edge)
+                    if cut < needed[0]
+                    else max(bias[label], needed[-1] + edge)
+                )
+            bias[label] = cut
+            biased[:, label] = scores[:, label] + bias[label]
+        if np.allclose(before, bias, rtol=0, atol=1e-9):
+            break
+    return bias - bias.mean()
+
+
+def _cut(ascending: Array, count: int, reach: float) -> float:
+    """A threshold with about `count` values below it. Never on a tie, which rounding would decide."""
+    padded = np.r_[ascending[0] - reach, ascending, ascending[-1] + reach]
+    gaps = np.flatnonzero(np.diff(padded) > TIE_SHARE * reach)
+    nearest = gaps[np.abs(gaps - count).argmin()]
+    return float(padded[nearest : nearest + 2].mean())
+
+
+def fit_temperature(
+    objective: ClassObjective, search: WeightSearch, labelling: Labelling, ranks: Array
+) -> float:
+    """One more solve, without a fifth of each class, gives scores that have not seen their labels."""
+    held_out = _held_out_rows(objective.labels[: objective.n_source], ranks)
+    if len(held_out) < objective.n_classes:
+        return DEFAULT_TEMPERATURE
+    labels = objective.labels.copy()
+    labels[held_out] = UNKNOWN
+    reduced = objective.with_labels(labels)
+    solver = IterativeSolver(
+        search.solver.kernel, reduced.sparse_part, reduced.mu, CALIBRATION_TOLERANCE, search.shortfalls
+    )
+    solution = solver.solve(reduced.rhs, reduced.class_matching(labelling.labels, labelling.weights))
+    return _best_temperature(solution.scores[held_out] @ objective.contrasts, objective.labels[held_out])
+
+
+def _held_out_rows(labels: Array, ranks: Array) -> Array:
+    order = np.lexsort((ranks[: len(labels)], labels))
+    turn = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
+    every = max(HELD_OUT_EVERY, len(labels) // MOST_HELD_OUT)
+    return order[turn % every == HELD_OUT_EVERY - 1]
+
+
+def _best_temperature(scores: Array, labels: Array) -> float:
+    count, n_classes = scores.shape
+    # As in Platt scaling, the labels are softened, or a source without errors would give certainty.
+    soft_labels = (count * np.eye(n_classes)[labels] + 1) / (count + n_classes)
+    weights = 1 / np.bincount(labels)[labels]
+
+    def loss(log_temperature: float) -> float:
+        return -float(
+            weights @ (soft_labels * log_softmax(scores / np.exp(log_temperature), axis=1)).sum(axis=1)
+        )
+
+    return float(np.exp(minimize_scalar(loss, bounds=(-10, 3), method="bounded").x))

@@ -1,13 +1,11 @@
-"""Learning the kernel weights d: their start, their descent, and what a resumed fit need not repeat."""
+"""Learning the kernel weights d: their start, and their descent with the solver held at the current ones."""
 
-import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from tfr_dist.kernels.banks.features import Features
 from tfr_dist.kernels.formulas import Kernel, Linear
@@ -16,8 +14,6 @@ from tfr_dist.numerics.arrays import Array
 from tfr_dist.numerics.operators import DenseKernel, KernelBank, LowRank
 from tfr_dist.numerics.simplex import SimplexDescent
 from tfr_dist.numerics.solvers import DenseSolver, IterativeSolver, Solution, Solver
-from tfr_dist.runtime.records import fingerprint, pack_matrix
-from tfr_dist.runtime.workspace import Workspace
 
 GAP_TOLERANCE = 0.01
 MAX_STEPS = {"newton": 20, "reduced-gradient": 100}
@@ -26,31 +22,6 @@ SOLVER_TOLERANCE = 1e-5
 
 # Used from twice this size on.
 SAMPLE_ROWS = 1500
-
-
-@dataclass(frozen=True)
-class Checkpoints:
-    workspace: Workspace
-    fit: str  # the fingerprint of the data and settings
-
-    def history(self) -> list[dict[str, Any]] | None:
-        record = self.workspace.recall(f"checkpoints/{self.fit}/weights")
-        return record and json.loads(record["history"].tobytes())  # type: ignore[return-value]
-
-    def keep_history(self, history: list[dict[str, Any]]) -> None:
-        content = np.frombuffer(json.dumps(history).encode(), np.uint8)
-        self.workspace.keep(f"checkpoints/{self.fit}/weights", {"history": content})
-
-    def solution(self, weights: Array, matching: LowRank, solve: Callable[[], Solution]) -> Solution:
-        if not self.workspace.checkpoints:
-            return solve()
-        columns = pack_matrix(sparse.csr_array(matching.columns)).values()
-        name = f"checkpoints/{self.fit}/round-{fingerprint(weights, matching.strengths, *columns)}"
-        if record := self.workspace.recall(name):
-            return Solution(**record)
-        solution = solve()
-        self.workspace.keep(name, vars(solution))
-        return solution
 
 
 @dataclass
@@ -63,7 +34,6 @@ class WeightSearch:
     start: Array
     history: list[dict[str, Any]] = field(default_factory=list)
     gap: float = float("nan")
-    checkpoints: Checkpoints | None = None
     shortfalls: list[float] = field(default_factory=list)  # of every solve that did not converge
 
     def __post_init__(self) -> None:
@@ -83,8 +53,7 @@ class WeightSearch:
 
     def solve(self, matching: LowRank, start: Solution) -> Solution:
         """At the current weights and another E."""
-        solve = partial(self.solver.solve, self.objective.rhs, matching, start)
-        return self.checkpoints.solution(self.weights, matching, solve) if self.checkpoints else solve()
+        return self.solver.solve(self.objective.rhs, matching, start)
 
     def move_to(self, matching: LowRank, solution: Solution) -> None:
         """Continue at another E, whose solution at the current weights is known."""

@@ -1,4 +1,4 @@
-"""tfr fit, tfr mkl and tfr demo"""
+"""The commands that compute: fit, mkl, demo, predict, transform and sweep."""
 
 import shlex
 from itertools import count
@@ -11,16 +11,19 @@ from tfr_dist.cli.jobs import run_job
 from tfr_dist.cli.options import (
     COUNT,
     cluster_options,
+    column_options,
     method_options,
     parse_prior,
     run_options,
     take_reading,
     take_settings,
+    together,
     view_options,
 )
 from tfr_dist.cli.output import print_files, print_findings, print_plan, say
 from tfr_dist.errors import InputError
-from tfr_dist.runs.jobs import FitJob
+from tfr_dist.runs.jobs import ApplyJob, FitJob
+from tfr_dist.runs.sweep.grid import SweepJob, read_grid
 
 SETTING_FLAGS = (
     "target_prior",
@@ -37,6 +40,15 @@ SETTING_FLAGS = (
 MKL_SETTING_FLAGS = ("kernels", "memory", "p", "C", "lam", "tol", "solver", "class_weight")
 
 FOLDER = "tfr-demo"
+
+_apply_options = together(
+    click.argument("model"),
+    click.argument("input"),
+    click.option("--out", required=True, metavar="FILE", help="A new .csv, .tsv or .parquet file."),
+    column_options,
+    cluster_options,
+    click.help_option("-h", "--help"),
+)
 
 
 @click.command()
@@ -136,3 +148,48 @@ def demo(out: Path | None, workers: int | None, scheduler: str | None) -> None:
 def _unused_folder() -> Path:
     names = (FOLDER if turn == 1 else f"{FOLDER}-{turn}" for turn in count(1))
     return next(Path(name) for name in names if not Path(name).exists())
+
+
+@click.command()
+@_apply_options
+def predict(**flags: Any) -> None:
+    """Label the rows of INPUT with a saved MODEL."""
+    _apply("predict", **flags)
+
+
+@click.command()
+@_apply_options
+def transform(**flags: Any) -> None:
+    """Write the features that a saved MODEL gives the rows of INPUT."""
+    _apply("transform", **flags)
+
+
+def _apply(verb: str, workers: int | None, scheduler: str | None, **flags: Any) -> None:
+    reading = take_reading(flags)
+    job = ApplyJob(verb, reading=reading, **flags)
+    summary = run_job(job, workers, scheduler)
+    say(f"Wrote {summary['rows']:,} rows to {job.out}.")
+    print_findings(summary)
+
+
+@click.command()
+@click.argument("file", metavar="SWEEP.toml")
+@click.option("--out", required=True, metavar="RUN", help="A new folder for the results.")
+@run_options
+def sweep(file: str, workers: int | None, scheduler: str | None, **flags: Any) -> None:
+    """Try a grid of methods and settings, and choose a model for each task.
+
+    The choice reads no target labels. They serve only for the reported accuracy.
+    """
+    job = SweepJob(read_grid(file), **flags)
+    summary = run_job(job, workers, scheduler)
+    say(f"Trials: {summary['trials']:,}, of which {summary['failed']:,} failed.")
+    for task, chosen in summary["chosen"].items():
+        settings = "".join(f" {name}={value}" for name, value in chosen["settings"].items())
+        scores = "".join(
+            f", {name.replace('_', ' ')} {share:.1%}" for name, share in chosen["scores"].items()
+        )
+        say(f"{task}: chose {chosen['method']}{settings} by {chosen['by']}{scores}")
+    for note in summary["warnings"]:
+        say(f"Warning: {note}")
+    print_files(job.out, summary)
