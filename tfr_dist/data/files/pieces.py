@@ -50,10 +50,19 @@ def open_table(location: str, *, encoding: str = "utf-8") -> Table:
 
 @dataclass(frozen=True)
 class TablesPiece:
+    """Several small files, or one file, or one part of a large file."""
+
     files: tuple[File, ...]
 
     def batches(self, request: Request) -> Iterator[Batch]:
-        return _coalesced(self._parts(request))
+        try:
+            yield from _coalesced(self._parts(request))
+        except InputError as error:
+            if not self.files[0].start:
+                raise
+            # A part does not know how many lines came before it, so the whole file is made to fail.
+            deque(TablesPiece((self.files[0].whole,)).batches(request), maxlen=0)
+            raise InputError(f"{error} (Counted from the start of a later part of the file.)") from error
 
     def _parts(self, request: Request) -> Iterator[Batch]:
         widths: dict[tuple[str, ...], int] = {}
@@ -70,21 +79,6 @@ class TablesPiece:
                         )
                 yield part
                 done += part.size
-
-
-@dataclass(frozen=True)
-class PartPiece:
-    part: File
-
-    def batches(self, request: Request) -> Iterator[Batch]:
-        try:
-            yield from TablesPiece((self.part,)).batches(request)
-        except InputError as error:
-            if not self.part.start:
-                raise
-            # A part does not know how many lines came before it, so the whole file is made to fail.
-            deque(TablesPiece((self.part.whole,)).batches(request), maxlen=0)
-            raise InputError(f"{error} (Counted from the start of a later part of the file.)") from error
 
 
 @dataclass(frozen=True)
@@ -126,7 +120,7 @@ def _table_columns(files: Sequence[File], location: str) -> dict[str, Kind]:
 
 def _table_pieces(group: tuple[File, ...]) -> list[Piece]:
     parts = split(group[0], PIECE_BYTES)  # a large file is alone in its group
-    return [PartPiece(part) for part in parts] if len(parts) > 1 else [TablesPiece(group)]
+    return [TablesPiece((part,)) for part in parts] if len(parts) > 1 else [TablesPiece(group)]
 
 
 def _grouped(files: Sequence[File]) -> Iterator[tuple[File, ...]]:
