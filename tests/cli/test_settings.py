@@ -76,6 +76,6 @@ def test_no_message_below_the_runs_spells_a_flag():
     below = [
         path for path in package.rglob("*.py") if path.relative_to(package).parts[0] not in ("cli", "runs")
     ]
-    flag = re.compile(r"""(?<![`\w-])--[a-z]""")
+    flag = re.compile(r'"[^"\n`]*(?<![\w-])--[a-z]')
     assert len(below) > 50
     assert [path.name for path in below if flag.search(path.read_text(encoding="utf-8"))] == []

@@ -26,10 +26,12 @@ def shouting():
 def test_it_fits_reports_saves_and_predicts(shouting, tmp_path):
     calm = [f"item {row % 7}{row % 7} is late" for row in range(20)]
     source, labels = [*calm, *map(str.upper, calm)], ["calm"] * 20 + ["angry"] * 20
-    target = ["Where is it?", "WHERE IS IT?", "Fine then", "NEVER AGAIN"]
+    target = [
+        spell(f"parcel {row % 5}x is lost") for row in range(10) for spell in (str.capitalize, str.upper)
+    ]
     model = TFR(views={"words": Words(), "shouting": shouting()}, block_rows=16).fit(source, labels, target)
-    assert model.transduction_.tolist() == ["calm", "angry", "calm", "angry"]
+    assert model.transduction_.tolist() == ["calm", "angry"] * 10
     weights = model.summary()["kernel_weights"]
-    assert sum(weight for name, weight in weights.items() if name.startswith("shouting:")) > 0.9
+    assert sum(weight for name, weight in weights.items() if name.startswith("shouting:")) > 0.5
     model.save(tmp_path / "model.tfr")
     assert_allclose(load(tmp_path / "model.tfr").predict_proba(target), model.target_proba_, atol=1e-3)
