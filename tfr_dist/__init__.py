@@ -1,7 +1,28 @@
-"""Transfer Feature Representation by multiple kernel learning.
+"""Label the documents of a new domain, given labelled documents of another.
+
+`TFR` does so by Transfer Feature Representation, a form of multiple kernel learning. The labelled
+documents are the *source*, and those to label are the *target*. Rows of numbers work too.
 
 The names here, `tfr_dist.kernels`, `tfr_dist.views` and `tfr_dist.baselines` are public.
 Everything else may change.
+
+See Also
+--------
+TFR : The default method. Start here.
+PaperTFR : The algorithm as published, for comparison.
+MKLClassifier, MKLRegressor : Multiple kernel SVMs, which adapt to no target.
+load : Open a saved model.
+sweep : Try a grid of methods and settings, and choose among them.
+
+Examples
+--------
+>>> from tfr_dist import TFR
+>>> emails = ["refund my invoice", "wrong invoice charge", "refund this charge",
+...           "parcel is late", "courier lost parcel", "late courier"]
+>>> labels = ["billing"] * 3 + ["delivery"] * 3
+>>> chats = ["refund pls", "parcel??", "weird charge", "courier never came"]
+>>> TFR(n_neighbors=2).fit(emails, labels, chats).transduction_.tolist()
+['billing', 'delivery', 'billing', 'delivery']
 """
 
 from importlib import import_module

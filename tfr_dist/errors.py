@@ -16,7 +16,23 @@ def redact(text: str) -> str:
 
 
 class TFRError(Exception):
-    """Base of every error whose message is written for the user."""
+    """Base of every error whose message is written for the user.
+
+    The message leaves out the user, password and query of any URL, which is where credentials go.
+
+    See Also
+    --------
+    InputError, ResourceError : Its two main kinds.
+
+    Examples
+    --------
+    >>> from tfr_dist import TFR, TFRError
+    >>> try:
+    ...     TFR().fit(["refund me", "wrong invoice"], ["billing", "billing"], ["late parcel"])
+    ... except TFRError as error:
+    ...     print(error)
+    X has only one class, 'billing'. At least two classes are needed.
+    """
 
     def __str__(self) -> str:
         return redact(super().__str__())
@@ -27,11 +43,41 @@ class TFRError(Exception):
 
 
 class InputError(TFRError, ValueError):
-    """The data, a file or a setting is wrong."""
+    """The data, a file or a setting is wrong. It is a `TFRError` and a `ValueError`.
+
+    See Also
+    --------
+    ResourceError : For a job that is valid but too large.
+
+    Examples
+    --------
+    >>> from tfr_dist import TFR, InputError
+    >>> try:
+    ...     TFR().fit(["refund me", "late parcel"], ["billing"], ["wrong invoice"])
+    ... except InputError as error:
+    ...     print(error)
+    y has shape (1,), but X has 2 rows. Expected shape (2,).
+    """
 
 
 class ResourceError(TFRError, RuntimeError):
-    """The job does not fit the memory, the disk or the cluster at hand."""
+    """The job does not fit the memory, the disk or the cluster at hand.
+
+    It is a `TFRError` and a `RuntimeError`. A fit checks its needs before any heavy work.
+
+    See Also
+    --------
+    InputError : For wrong data or settings.
+
+    Examples
+    --------
+    >>> from tfr_dist import TFR, ResourceError
+    >>> try:
+    ...     TFR(memory="100B").fit([[0], [1], [4], [5]], ["a", "a", "b", "b"], [[1], [6]])
+    ... except ResourceError as error:
+    ...     print(error)  # doctest: +ELLIPSIS
+    This job needs about ... of memory on the driver, ...
+    """
 
 
 class RefusedError(ResourceError):
@@ -43,7 +89,24 @@ class CancelledError(TFRError):
 
 
 class TFRWarning(UserWarning):
-    """The result is usable, but deserves a second look."""
+    """The result is usable, but deserves a second look. It is a `UserWarning`.
+
+    A fitted model keeps the warnings of its fit in `warnings_`.
+
+    See Also
+    --------
+    TFRError : For what stops a job.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> from tfr_dist import TFRWarning
+    >>> from tfr_dist.baselines import NoAdaptation
+    >>> with warnings.catch_warnings(action="ignore", category=TFRWarning):
+    ...     model = NoAdaptation().fit([[0], [2], [5]], ["a", None, "b"], [[0], [6]])
+    >>> model.warnings_
+    ['Source rows without a label, left out: 1.']
+    """
 
 
 def explain(error: BaseException) -> str | None:

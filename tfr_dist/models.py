@@ -45,7 +45,39 @@ def make_model(method: str, settings: dict[str, Any]) -> DomainAdapter:
 
 
 def load(path: "str | os.PathLike[str]") -> Any:
-    """Open a model that `save` or `tfr fit` wrote. The file holds no code, so opening it runs none."""
+    """Open a model that `save` or `tfr fit` wrote. The file holds no code, so opening it runs none.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The model's file or URL, such as "run/model.tfr".
+
+    Returns
+    -------
+    estimator
+        A fitted model of the class that was saved. What described the target is gone: `transduction_`,
+        `target_proba_`, `to_check_`, `unadapted_`, the summary and the report. Its `store` is None.
+
+    Raises
+    ------
+    InputError
+        If the file is missing, damaged or no model, or needs a newer version of tfr_dist.
+
+    See Also
+    --------
+    TFR.save, MKLClassifier.save : Write such a file.
+
+    Examples
+    --------
+    >>> from tempfile import TemporaryDirectory
+    >>> from tfr_dist import TFR, load
+    >>> model = TFR(n_neighbors=2).fit([[0], [1], [2], [7], [8], [9]], list("aaabbb"), [[2], [8]])
+    >>> with TemporaryDirectory() as folder:
+    ...     model.save(f"{folder}/model.tfr")
+    ...     loaded = load(f"{folder}/model.tfr")
+    >>> loaded.predict([[0], [9]]).tolist()
+    ['a', 'b']
+    """
     state = read_model_file(Location.of(path), STORED_TYPES)
     kinds = {
         kind.__name__: kind for kind in (*(kind for kind, _ in METHODS.values()), MKLClassifier, MKLRegressor)

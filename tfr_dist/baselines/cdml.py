@@ -20,12 +20,38 @@ LARGEST_EXPONENT = 20.0
 
 
 class CDML(Projection):
-    """The printed TFR objective with the rows in place of the kernel, which has a closed form.
+    """Cross-Domain Metric Learning, as reconstructed from the TFR paper. It labels by 1-NN.
+
+    It is the printed TFR objective with the rows in place of the kernel, which has a closed form.
 
     Parameters
     ----------
-    n_components : wider rows are first reduced to this many by an SVD. They are not centred.
-    mmd_weight, diffusion, edge_width, n_neighbors : as for `PaperTFR`.
+    n_components : int, default=100
+        Wider rows are first reduced to this many by an SVD. They are not centred.
+    mmd_weight, diffusion, edge_width : float, default=1.0
+        As for `PaperTFR`.
+    n_neighbors : int, default=3
+        Neighbours of each row in the target graph.
+    views, store, block_rows, random_state
+        As for `TFR`.
+
+    Attributes
+    ----------
+    classes_, transduction_, target_proba_, target_shares_, to_check_, unadapted_, warnings_
+        As for `TFR`, and so are `n_features_in_` and `n_empty_`.
+
+    See Also
+    --------
+    tfr_dist.PaperTFR : The same objective on learned kernels.
+    IGML : A metric from the source alone.
+
+    Examples
+    --------
+    >>> from tfr_dist.baselines import CDML
+    >>> source, labels = [[1, 5], [0, 6], [1, 7], [5, 1], [6, 0], [7, 1]], list("aaabbb")
+    >>> target = [[1, 6], [2, 7], [6, 1], [7, 2]]
+    >>> CDML().fit(source, labels, target).transduction_.tolist()
+    ['a', 'a', 'b', 'b']
     """
 
     _rules = Projection._rules | {

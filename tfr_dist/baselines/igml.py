@@ -15,12 +15,36 @@ from tfr_dist.views.base import View
 
 
 class IGML(Projection):
-    """The metric whose kernel on the source is nearest the labels' kernel. It does not use the target.
+    """Information Geometry Metric Learning. It labels by 1-NN.
+
+    It learns the metric whose kernel on the source is nearest the labels' kernel. That does not use the
+    target, which adds only to the vocabulary and the term weights.
 
     Parameters
     ----------
-    n_components : wider rows are first reduced to this many by an SVD of the source. They are not centred.
-    lam : added to the diagonal of the labels' kernel.
+    n_components : int, default=100
+        Wider rows are first reduced to this many by an SVD of the source. They are not centred.
+    lam : float, default=0.5
+        Added to the diagonal of the labels' kernel.
+    views, store, block_rows, random_state
+        As for `TFR`.
+
+    Attributes
+    ----------
+    classes_, transduction_, target_proba_, target_shares_, to_check_, unadapted_, warnings_
+        As for `TFR`, and so are `n_features_in_` and `n_empty_`.
+
+    See Also
+    --------
+    CDML : A metric that uses the target too.
+
+    Examples
+    --------
+    >>> from tfr_dist.baselines import IGML
+    >>> source, labels = [[1, 5], [0, 6], [1, 7], [5, 1], [6, 0], [7, 1]], list("aaabbb")
+    >>> target = [[1, 6], [2, 7], [6, 1], [7, 2]]
+    >>> IGML().fit(source, labels, target).transduction_.tolist()
+    ['a', 'a', 'b', 'b']
     """
 
     _rules = Projection._rules | {"lam": require_positive}

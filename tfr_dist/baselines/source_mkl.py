@@ -31,10 +31,36 @@ ROW_COPIES = 5
 
 
 class SourceMKL(DomainAdapter):
-    """`MKLClassifier` behind the interface of `TFR`. The target adds only to the vocabulary.
+    """`MKLClassifier` behind the interface of `TFR`. The target adds only to the vocabulary and term weights.
 
-    `views`, `store`, `block_rows` and `random_state` are as for `TFR`; the rest are `MKLClassifier`'s.
     The probabilities are a softmax of the margins, and are not calibrated.
+
+    Parameters
+    ----------
+    kernels, p, C, lam, tol, solver, class_weight, precompute, unit_trace, memory, max_iter
+        As for `MKLClassifier`, with the same defaults. The kernels cannot be "precomputed".
+    views, store, block_rows, random_state
+        As for `TFR`.
+
+    Attributes
+    ----------
+    classes_, transduction_, target_proba_, target_shares_, to_check_, unadapted_, warnings_
+        As for `TFR`, and so are `n_features_in_` and `n_empty_`.
+    kernels_, kernel_weights_, dual_objective_, duality_gap_, support_, solver_, n_iter_
+        As for `MKLClassifier`.
+
+    See Also
+    --------
+    tfr_dist.MKLClassifier : The SVM itself, for rows of numbers.
+    NoAdaptation : A linear SVM on the source.
+
+    Examples
+    --------
+    >>> from tfr_dist.baselines import SourceMKL
+    >>> source, labels = [[1, 5], [0, 6], [1, 7], [5, 1], [6, 0], [7, 1]], list("aaabbb")
+    >>> target = [[1, 6], [2, 7], [6, 1], [7, 2]]
+    >>> SourceMKL(p=1.5).fit(source, labels, target).transduction_.tolist()
+    ['a', 'a', 'b', 'b']
     """
 
     def __init__(

@@ -20,11 +20,32 @@ from tfr_dist.views.base import View
 class SubspaceAlignment(Projection):
     """Each domain on its own principal components, with the source's turned onto the target's.
 
-    The domains have different maps. New rows count as the target's, unless `transform` is told otherwise.
+    It labels by 1-NN. The domains have different maps. New rows count as the target's, unless `transform`
+    is told otherwise. `fit_transform` gives each row its own.
 
     Parameters
     ----------
-    n_components : of each domain.
+    n_components : int, default=30
+        The most principal components of each domain.
+    views, store, block_rows, random_state
+        As for `TFR`.
+
+    Attributes
+    ----------
+    classes_, transduction_, target_proba_, target_shares_, to_check_, unadapted_, warnings_
+        As for `TFR`, and so are `n_features_in_` and `n_empty_`.
+
+    See Also
+    --------
+    TCA : One map for both domains.
+
+    Examples
+    --------
+    >>> from tfr_dist.baselines import SubspaceAlignment
+    >>> source, labels = [[1, 5], [0, 6], [1, 7], [5, 1], [6, 0], [7, 1]], list("aaabbb")
+    >>> target = [[1, 6], [2, 7], [6, 1], [7, 2]]
+    >>> SubspaceAlignment(n_components=1).fit(source, labels, target).transduction_.tolist()
+    ['a', 'a', 'b', 'b']
     """
 
     __metadata_request__transform: ClassVar[dict[str, object]] = {"sample_domain": True}
@@ -56,7 +77,38 @@ class SubspaceAlignment(Projection):
         return target_map, embedding
 
     def transform(self, X: Any, *, sample_domain: Any = None) -> Array:
-        """Rows whose `sample_domain` is not negative take the source's map. One number serves every row."""
+        """The learned features of rows, by their own domain's map.
+
+        Parameters
+        ----------
+        X : documents of shape (n_rows,), or matrix or data frame of shape (n_rows, n_columns)
+            Rows with the same columns as those given to `fit`.
+        sample_domain : number or array-like of shape (n_rows,), default=None
+            Rows for which it is not negative take the source's map. One number serves every row.
+            By default, all take the target's.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_features_out)
+            At most `n_components` features.
+
+        Raises
+        ------
+        InputError
+            If `sample_domain` is neither one number nor one for each row.
+
+        See Also
+        --------
+        fit_transform : Gives each training row its own domain's map.
+
+        Examples
+        --------
+        >>> from tfr_dist.baselines import SubspaceAlignment
+        >>> model = SubspaceAlignment().fit([[0], [2]], ["a", "b"], [[10], [12]])
+        >>> features = model.transform([[2], [12]], sample_domain=[1, -1])
+        >>> abs(features).round(2).tolist()  # each lies 1 from its own domain's mean
+        [[1.0], [1.0]]
+        """
         features = super().transform(X)
         if sample_domain is None:
             return features

@@ -115,14 +115,41 @@ def _linear_basis(table: TrainingRows) -> KernelBasis:
 
 
 class TCA(KernelProjection):
-    """The kernel directions with most variance for the least distance between the domains' means.
+    """Transfer Component Analysis. It labels by 1-NN.
+
+    It finds the kernel directions with most variance for the least distance between the domains' means.
 
     Parameters
     ----------
-    n_components : the most features.
-    mu : the penalty on the directions' length.
-    kernel : a kernel object, a function, or text such as "gaussian:2". The default is linear.
-    whiten : scale the features to equal variance, instead of the directions to unit length.
+    n_components : int, default=30
+        The most features.
+    mu : float, default=1.0
+        The penalty on the directions' length.
+    kernel : Kernel, callable or str, default=None
+        One kernel object, a function, or text such as "gaussian:2". The default is linear.
+    whiten : bool, default=False
+        Scale the features to equal variance, instead of the directions to unit length.
+    views, store, block_rows, random_state
+        As for `TFR`. With several views, the kernel is summed over them.
+
+    Attributes
+    ----------
+    classes_, transduction_, target_proba_, target_shares_, to_check_, unadapted_, warnings_
+        As for `TFR`, and so are `n_features_in_` and `n_empty_`.
+
+    See Also
+    --------
+    SSTCA : Also follows the source's labels.
+    JDA : Also matches each class's means.
+
+    Examples
+    --------
+    >>> from tfr_dist.baselines import TCA
+    >>> source, labels = [[1, 5], [0, 6], [1, 7], [5, 1], [6, 0], [7, 1]], list("aaabbb")
+    >>> target = [[1, 6], [2, 7], [6, 1], [7, 2]]
+    >>> model = TCA(n_components=1).fit(source, labels, target)
+    >>> model.transduction_.tolist(), model.transform(target).shape
+    (['a', 'a', 'b', 'b'], (4, 1))
     """
 
     _rules = Projection._rules | {"mu": require_positive, "whiten": require_flag}
@@ -151,14 +178,37 @@ class TCA(KernelProjection):
 
 
 class SSTCA(KernelProjection):
-    """`TCA` that also follows the source's labels, and keeps neighbours close.
+    """Semi-supervised `TCA`, which also follows the source's labels, and keeps neighbours close.
 
     Parameters
     ----------
-    n_components, mu, kernel, whiten : as for `TCA`.
-    gamma : from 0 to 1, how much the labels count against the variance.
-    lam : the weight of the neighbour graph, before division by N^2.
-    n_neighbors : for that graph, whose edge width is the mean distance between rows.
+    n_components, mu, kernel, whiten
+        As for `TCA`, with the same defaults.
+    gamma : float, default=0.5
+        From 0 to 1, how much the labels count against the variance.
+    lam : float, default=1.0
+        The weight of the neighbour graph, before division by N^2 for N rows in all.
+    n_neighbors : int, default=5
+        For that graph, whose edge width is the mean distance between rows.
+    views, store, block_rows, random_state
+        As for `TFR`.
+
+    Attributes
+    ----------
+    classes_, transduction_, target_proba_, target_shares_, to_check_, unadapted_, warnings_
+        As for `TFR`, and so are `n_features_in_` and `n_empty_`.
+
+    See Also
+    --------
+    TCA : The same at `gamma=0, lam=0`.
+
+    Examples
+    --------
+    >>> from tfr_dist.baselines import SSTCA
+    >>> source, labels = [[1, 5], [0, 6], [1, 7], [5, 1], [6, 0], [7, 1]], list("aaabbb")
+    >>> target = [[1, 6], [2, 7], [6, 1], [7, 2]]
+    >>> SSTCA(n_components=1).fit(source, labels, target).transduction_.tolist()
+    ['a', 'a', 'b', 'b']
     """
 
     _rules = Projection._rules | {
@@ -224,13 +274,42 @@ class SSTCA(KernelProjection):
 
 
 class JDA(KernelProjection):
-    """`TCA` that also matches each class's means, on labels that 1-NN renews. Features have unit length.
+    """Joint Distribution Adaptation: `TCA` that also matches each class's means, on labels that 1-NN renews.
+
+    Each row of features has unit length, and input rows should have it too, as text's do.
 
     Parameters
     ----------
-    n_components, kernel : as for `TCA`.
-    lam : the penalty on the directions' length.
-    max_iter : the most passes. It stops sooner if no label changes.
+    n_components : int, default=100
+        The most features.
+    lam : float, default=1.0
+        The penalty on the directions' length.
+    max_iter : int, default=10
+        The most passes. It stops sooner if no label changes.
+    kernel : Kernel, callable or str, default=None
+        As for `TCA`. The default is linear.
+    views, store, block_rows, random_state
+        As for `TFR`.
+
+    Attributes
+    ----------
+    classes_, transduction_, target_proba_, target_shares_, to_check_, unadapted_, warnings_
+        As for `TFR`, and so are `n_features_in_` and `n_empty_`.
+    n_iter_ : int
+        The passes made.
+
+    See Also
+    --------
+    TCA : Matches only the domains' overall means.
+
+    Examples
+    --------
+    >>> from sklearn.preprocessing import normalize
+    >>> from tfr_dist.baselines import JDA
+    >>> source, labels = [[1, 5], [0, 6], [1, 7], [5, 1], [6, 0], [7, 1]], list("aaabbb")
+    >>> target = [[1, 6], [2, 7], [6, 1], [7, 2]]
+    >>> JDA().fit(normalize(source), labels, normalize(target)).transduction_.tolist()
+    ['a', 'a', 'b', 'b']
     """
 
     _rules = Projection._rules | {"lam": require_positive, "max_iter": require_count}

@@ -28,13 +28,37 @@ SHRINKAGE = 0.1
 class TrFLDA(Projection):
     """Discriminant directions, moved until the domains' densities along them are alike.
 
-    It gives one feature fewer than there are classes.
+    This is a reconstruction of Transferred Fisher's Linear Discriminant Analysis. It gives one feature
+    fewer than there are classes, if the rows have that many, and labels by 1-NN.
 
     Parameters
     ----------
-    n_components : the rows are first reduced to at most this many principal components.
-    lam : the weight of the densities' divergence, measured against its value at the start.
-    max_iter : the most gradient steps.
+    n_components : int, default=100
+        The rows are first reduced to at most this many principal components.
+    lam : float, default=0.1
+        The weight of the densities' divergence, measured against its value at the start.
+    max_iter : int, default=50
+        The most gradient steps.
+    views, store, block_rows, random_state
+        As for `TFR`.
+
+    Attributes
+    ----------
+    classes_, transduction_, target_proba_, target_shares_, to_check_, unadapted_, warnings_
+        As for `TFR`, and so are `n_features_in_` and `n_empty_`.
+
+    See Also
+    --------
+    SSTCA : Also uses the labels, but matches means instead of densities.
+
+    Examples
+    --------
+    >>> from tfr_dist.baselines import TrFLDA
+    >>> source, labels = [[1, 5], [0, 6], [1, 7], [5, 1], [6, 0], [7, 1]], list("aaabbb")
+    >>> target = [[1, 6], [2, 7], [6, 1], [7, 2]]
+    >>> model = TrFLDA().fit(source, labels, target)
+    >>> model.transduction_.tolist(), model.transform(target).shape
+    (['a', 'a', 'b', 'b'], (4, 1))
     """
 
     _rules = Projection._rules | {"lam": require_number, "max_iter": require_whole}

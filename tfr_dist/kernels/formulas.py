@@ -73,7 +73,32 @@ class Base:
 
 @dataclass(frozen=True, kw_only=True)
 class Kernel:
-    """`view` names the view that the kernel reads (by default, each); `columns` picks features of it."""
+    """The base of all kernels: measures of how alike two rows are. Pass its subclasses to an estimator.
+
+    Parameters
+    ----------
+    view : str, default=None
+        The name of the view that the kernel reads. By default it is repeated for each.
+    columns : sequence of int, default=None
+        The features of that view to read, counted from 0. By default, all.
+
+    Attributes
+    ----------
+    name : str
+        As the summary and the report show it.
+
+    See Also
+    --------
+    Linear, Gaussian, Polynomial : The built-in kernels.
+    Custom : A function of your own.
+
+    Examples
+    --------
+    >>> from tfr_dist.kernels import Gaussian, Kernel
+    >>> kernel = Gaussian(2, view="sizes", columns=[0, 3])
+    >>> isinstance(kernel, Kernel), kernel.name
+    (True, 'sizes:gaussian(2)[0, 3]')
+    """
 
     view: str | None = None
     columns: Sequence[int] | None = None
@@ -110,7 +135,25 @@ class Kernel:
 
 @dataclass(frozen=True)
 class Linear(Kernel):
-    """x . z"""
+    """The inner product x . z. On words or characters, it is the documents' cosine similarity.
+
+    Parameters
+    ----------
+    view, columns
+        As for `Kernel`. By default it reads every view, whole.
+
+    See Also
+    --------
+    Gaussian, Polynomial : Non-linear kernels.
+
+    Examples
+    --------
+    >>> from tfr_dist import TFR
+    >>> from tfr_dist.kernels import Linear
+    >>> model = TFR([Linear()], n_neighbors=2).fit([[0], [1], [2], [7], [8], [9]], list("aaabbb"), [[2], [8]])
+    >>> [kernel.name for kernel in model.kernels_]
+    ['features:linear']
+    """
 
     def values(self, pairs: Pairs) -> Array:
         return pairs.inner
@@ -121,7 +164,32 @@ class Linear(Kernel):
 
 @dataclass(frozen=True)
 class Gaussian(Kernel):
-    """exp(-|x - z|^2 / (2 s^2)), where s is `width`, times the data's own scale if `relative`."""
+    """exp(-|x - z|^2 / (2 s^2)), where s is `width`, times the data's own scale if `relative`.
+
+    Parameters
+    ----------
+    width : float, default=1.0
+        Positive. The smaller it is, the nearer two rows must be to count as alike.
+    relative : bool, default=True
+        Whether the width is in units of r, where r^2 is half the mean squared distance between training
+        rows. The data's unit then does not matter.
+    view, columns
+        As for `Kernel`. By default it reads every view, whole.
+
+    See Also
+    --------
+    paper_kernels : Ten widths, and the linear kernel.
+
+    Examples
+    --------
+    No straight line parts these classes:
+
+    >>> from tfr_dist import MKLClassifier
+    >>> from tfr_dist.kernels import Gaussian
+    >>> svm = MKLClassifier([Gaussian(0.5), Gaussian(2)]).fit([[-2], [0], [2]], ["out", "in", "out"])
+    >>> svm.predict([[-1.8], [0.1], [1.8]]).tolist()
+    ['out', 'in', 'out']
+    """
 
     width: float = 1.0
     relative: bool = True
@@ -174,7 +242,31 @@ def _expm1_series(x: Array, largest: float) -> Array:
 
 @dataclass(frozen=True)
 class Polynomial(Kernel):
-    """(offset + x . z) ^ degree"""
+    """(offset + x . z) ^ degree
+
+    Parameters
+    ----------
+    degree : int, default=2
+        At least 1.
+    offset : float, default=1.0
+        At least 0. A larger one favours the lower powers.
+    view, columns
+        As for `Kernel`. By default it reads every view, whole.
+
+    See Also
+    --------
+    Linear : The same at `degree=1, offset=0`.
+
+    Examples
+    --------
+    The class here is the sign of the two features' product:
+
+    >>> from tfr_dist import MKLClassifier
+    >>> from tfr_dist.kernels import Polynomial
+    >>> X, y = [[1, 1], [-1, -1], [1, -1], [-1, 1]], ["same", "same", "opposite", "opposite"]
+    >>> MKLClassifier([Polynomial(2)]).fit(X, y).predict([[2, 3], [2, -3]]).tolist()
+    ['same', 'opposite']
+    """
 
     degree: int = 2
     offset: float = 1.0
@@ -193,7 +285,32 @@ class Polynomial(Kernel):
 
 @dataclass(frozen=True)
 class Custom(Kernel):
-    """A positive semi-definite `function(X, Z)` that returns one value for each pair of rows."""
+    """A positive semi-definite `function(X, Z)` that returns one value for each pair of rows.
+
+    A bare function in `kernels` does the same; this class adds `view` and `columns`. A model with
+    either cannot be saved, because a model file holds no code.
+
+    Parameters
+    ----------
+    function : callable
+        Takes matrices of shapes (n, n_features) and (m, n_features), and returns shape (n, m). They are
+        sparse for words, characters and sparse input.
+    view, columns
+        As for `Kernel`. By default it reads every view, whole.
+
+    See Also
+    --------
+    Linear, Gaussian, Polynomial : Kernels that can be saved.
+
+    Examples
+    --------
+    >>> from sklearn.metrics.pairwise import laplacian_kernel
+    >>> from tfr_dist import MKLClassifier
+    >>> from tfr_dist.kernels import Custom
+    >>> svm = MKLClassifier([Custom(laplacian_kernel, columns=[0])]).fit([[0, 7], [3, 1]], ["a", "b"])
+    >>> svm.kernels_[0].name, svm.predict([[0.5, 1]]).tolist()
+    ('laplacian_kernel[0]', ['a'])
+    """
 
     function: Callable[[Matrix, Matrix], Matrix] = field(hash=False)
 
@@ -214,5 +331,29 @@ class Custom(Kernel):
 
 
 def paper_kernels(*, relative: bool = True, view: str | None = None) -> list[Kernel]:
-    """The paper's eleven: linear, and Gaussians of ten widths."""
+    """The paper's eleven: linear, and Gaussians of ten widths. They are `TFR`'s default.
+
+    Parameters
+    ----------
+    relative : bool, default=True
+        As for `Gaussian`. False gives absolute widths, as in the paper and `PaperTFR`.
+    view : str, default=None
+        The name of the view that they read. By default they are repeated for each.
+
+    Returns
+    -------
+    list of Kernel
+        The linear kernel, and then the Gaussians from the narrowest.
+
+    See Also
+    --------
+    Linear, Gaussian : Their formulas.
+
+    Examples
+    --------
+    >>> from tfr_dist.kernels import paper_kernels
+    >>> linear, *gaussians = paper_kernels(view="words")
+    >>> linear.name, [kernel.width for kernel in gaussians]
+    ('words:linear', [0.5, 1, 2, 5, 7, 10, 12, 15, 17, 20])
+    """
     return [Linear(view=view), *(Gaussian(width, relative, view=view) for width in PAPER_WIDTHS)]

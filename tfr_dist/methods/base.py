@@ -57,11 +57,61 @@ class DomainAdapter(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap_
         progress: bool | Callback = False,
         report: bool = True,
     ) -> Self:
-        """Call as `fit(Xs, ys, Xt)`, or as `fit(X, y, sample_domain=domain)` with target rows negative.
+        """Learn from a labelled source and an unlabelled target, and label the target.
 
-        Rows may be an array, a sparse matrix, a data frame or raw text. The `y` of target rows is never read.
-        `checked` maps target rows to labels that you have checked. A row is named by its `id` in a data frame
-        that has that column, and otherwise by its position. `to_check_` suggests rows, named likewise.
+        Call as `fit(Xs, ys, Xt)`, or as `fit(X, y, sample_domain=domain)` with target rows negative.
+        It runs on the current Dask client if there is one, and on threads otherwise.
+
+        Parameters
+        ----------
+        X : documents of shape (n_rows,), or matrix or data frame of shape (n_rows, n_columns)
+            The source, or with `sample_domain` both domains. Rows may be raw text, a data frame, an array,
+            a sparse matrix, a Dask collection or a zarr array.
+        y : array-like of shape (n_rows,)
+            The labels, of at least two classes. It is required. A source row whose label is missing or
+            blank is left out. The `y` of target rows is never read.
+        Xt : like `X`, with n_target rows, default=None
+            The target. Give either this or `sample_domain`.
+        sample_domain : array-like of shape (n_rows,), default=None
+            Negative for the rows of `X` that are the target, as in skada.
+        checked : mapping or pandas.Series, default=None
+            Maps target rows to labels that you have checked. A row is named by its `id` in a data frame
+            that has that column, and otherwise by its position. `to_check_` suggests rows, named likewise.
+            Only `NoAdaptation`, and `TFR` with embedding="scores", take it.
+        progress : bool or callable, default=False
+            True shows the stages on standard error. A function is called with the stage's caption, its
+            steps done, and their total or None.
+        report : bool, default=True
+            False skips `unadapted_`, and what `summary` and `save_report` need.
+
+        Returns
+        -------
+        self
+            The fitted model. The target's labels are in `transduction_`.
+
+        Raises
+        ------
+        InputError
+            If the data or a setting is wrong.
+        ResourceError
+            If the job does not fit the memory, the disk or the cluster.
+
+        Warns
+        -----
+        TFRWarning
+            For each entry of `warnings_`.
+
+        See Also
+        --------
+        predict : Label further rows.
+
+        Examples
+        --------
+        >>> from tfr_dist import TFR
+        >>> X, y = [[0], [1], [2], [7], [8], [9], [2], [8]], ["a", "a", "a", "b", "b", "b", None, None]
+        >>> model = TFR(n_neighbors=2).fit(X, y, sample_domain=[1] * 6 + [-1] * 2)
+        >>> model.transduction_.tolist()
+        ['a', 'b']
         """
         self._check_settings()
         forget_fit(self)
@@ -88,42 +138,276 @@ class DomainAdapter(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap_
         checked: Any = None,
         **options: Any,
     ) -> Array:
-        """The features of `X`, in its order."""
+        """Fit, and return the features of `X`, in its order.
+
+        Parameters
+        ----------
+        X, y, Xt, sample_domain, checked
+            As for `fit`.
+        **options
+            `progress` and `report`, as for `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_features_out)
+            As from `transform`. Rows given as `Xt` are not among them.
+
+        See Also
+        --------
+        transform : The features of other rows.
+
+        Examples
+        --------
+        >>> from tfr_dist import TFR
+        >>> TFR(n_neighbors=2).fit_transform([[0], [1], [2], [7], [8], [9]], list("aaabbb"), [[2], [8]]).shape
+        (6, 2)
+        """
         self.fit(X, y, Xt, sample_domain=sample_domain, checked=checked, **options)
         return self._transform_training_rows(X, sample_domain)
 
     def transform(self, X: Any) -> Array:
-        """The learned features."""
+        """The learned features of rows, as input for another model.
+
+        Parameters
+        ----------
+        X : documents of shape (n_rows,), or matrix or data frame of shape (n_rows, n_columns)
+            Rows with the same columns as those given to `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_features_out)
+            `TFR` gives one feature for each class, unless embedding="metric". Lazy input gives a Dask array.
+
+        See Also
+        --------
+        fit_transform : Fit first.
+
+        Examples
+        --------
+        >>> from tfr_dist import TFR
+        >>> model = TFR(n_neighbors=2).fit([[0], [1], [2], [7], [8], [9]], list("aaabbb"), [[2], [8]])
+        >>> model.transform([[0], [3], [9]]).shape
+        (3, 2)
+        """
         return self._answer(Predictor.unchanged, X)
 
     def decision_function(self, X: Any) -> Array:
-        """A score for each class; with two classes, the second's less the first's."""
+        """A score for each class; with two classes, the second's less the first's.
+
+        Parameters
+        ----------
+        X : documents of shape (n_rows,), or matrix or data frame of shape (n_rows, n_columns)
+            Rows with the same columns as those given to `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes), or (n_rows,) with two classes
+            In the order of `classes_`. Lazy input gives a Dask array.
+
+        See Also
+        --------
+        predict_proba : The scores as probabilities.
+
+        Examples
+        --------
+        >>> from tfr_dist import TFR
+        >>> model = TFR(n_neighbors=2).fit([[0], [1], [2], [7], [8], [9]], list("aaabbb"), [[2], [8]])
+        >>> (model.decision_function([[0], [9]]) > 0).tolist()
+        [False, True]
+        """
         return self._answer(Predictor.decisions, X)
 
     def predict(self, X: Any) -> Array:
+        """Label rows, without fitting again.
+
+        The fit's own target is already labelled in `transduction_`. A checked row keeps its label there,
+        but here gets whatever the model says.
+
+        Parameters
+        ----------
+        X : documents of shape (n_rows,), or matrix or data frame of shape (n_rows, n_columns)
+            Rows with the same columns as those given to `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            For each row, one of `classes_`. Lazy input gives a Dask array.
+
+        Warns
+        -----
+        TFRWarning
+            If a document is empty or has no known word, so that its label is a guess.
+
+        See Also
+        --------
+        predict_proba : How sure each label is.
+
+        Examples
+        --------
+        >>> from tfr_dist import TFR
+        >>> model = TFR(n_neighbors=2).fit([[0], [1], [2], [7], [8], [9]], list("aaabbb"), [[2], [8]])
+        >>> model.predict([[0], [9]]).tolist()
+        ['a', 'b']
+        """
         return self._answer(Predictor.labels, X)
 
     def predict_proba(self, X: Any) -> Array:
-        """One column for each of `classes_`."""
+        """The probability of each class.
+
+        Only `TFR` with embedding="scores" calibrates them. It does so on the source, so on a distant
+        target they may be too confident.
+
+        Parameters
+        ----------
+        X : documents of shape (n_rows,), or matrix or data frame of shape (n_rows, n_columns)
+            Rows with the same columns as those given to `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            One column for each of `classes_`. Each row sums to 1. Lazy input gives a Dask array.
+
+        See Also
+        --------
+        predict : The likeliest class.
+
+        Examples
+        --------
+        >>> from tfr_dist import TFR
+        >>> model = TFR(n_neighbors=2).fit([[0], [1], [2], [7], [8], [9]], list("aaabbb"), [[2], [8]])
+        >>> model.predict_proba([[0], [9]]).round().tolist()
+        [[1.0, 0.0], [0.0, 1.0]]
+        """
         return self._answer(Predictor.probabilities, X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of rows that `predict` labels as `y` does."""
+        """The share of rows that `predict` labels as `y` does.
+
+        Parameters
+        ----------
+        X : documents of shape (n_rows,), or matrix or data frame of shape (n_rows, n_columns)
+            Rows with the same columns as those given to `fit`.
+        y : array-like of shape (n_rows,)
+            Their true labels.
+        sample_weight : array-like of shape (n_rows,), default=None
+            How much each row counts. By default, all count equally.
+
+        Returns
+        -------
+        float
+            The accuracy, from 0 to 1.
+
+        See Also
+        --------
+        summary : More scores, for the fit's own target.
+
+        Examples
+        --------
+        >>> from tfr_dist import TFR
+        >>> model = TFR(n_neighbors=2).fit([[0], [1], [2], [7], [8], [9]], list("aaabbb"), [[2], [8]])
+        >>> model.score([[0], [9]], ["a", "a"])
+        0.5
+        """
         return float(accuracy_score(np.asarray(y), np.asarray(self.predict(X)), sample_weight=sample_weight))
 
     def summary(self, y: Any = None) -> dict[str, Any]:
-        """What `tfr fit` writes to summary.json. With the target's true labels `y`, it has their scores."""
+        """The fit's results, as `tfr fit` writes them to summary.json.
+
+        Parameters
+        ----------
+        y : array-like of shape (n_target,), default=None
+            The target's true labels. They add "scores", for this model and the unadapted one. Checked
+            rows, and rows without a label, are not scored.
+
+        Returns
+        -------
+        dict
+            Row counts, class shares, kernel weights, warnings, the fit's history and each stage's time.
+
+        Raises
+        ------
+        InputError
+            If the model was loaded from a file, or fitted with `report=False`.
+
+        See Also
+        --------
+        save_report : The same, as a page to read.
+
+        Examples
+        --------
+        >>> from tfr_dist import TFR
+        >>> model = TFR(n_neighbors=2).fit([[0], [1], [2], [7], [8], [9]], list("aaabbb"), [[2], [8]])
+        >>> summary = model.summary(["a", "b"])
+        >>> summary["target_shares"], summary["scores"]["adapted"]["accuracy"]
+        ({'a': 0.5, 'b': 0.5}, 1.0)
+        """
         findings = self._require_findings()
         return findings.summary(
             None if y is None else one_for_each_row(y, "y", len(self.transduction_), "the target")
         )
 
     def save_report(self, path: "str | os.PathLike[str]", y: Any = None) -> None:
-        """Write the page that `tfr fit` writes to report.html."""
+        """Write the page that `tfr fit` writes to report.html. It quotes some of the target's documents.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file or URL to write.
+        y : array-like of shape (n_target,), default=None
+            The target's true labels, which add their scores to the page.
+
+        Raises
+        ------
+        InputError
+            If the model was loaded from a file, or fitted with `report=False`.
+
+        See Also
+        --------
+        summary : The figures, as a dictionary.
+
+        Examples
+        --------
+        >>> import os, tempfile
+        >>> from tfr_dist import TFR
+        >>> model = TFR(n_neighbors=2).fit([[0], [1], [2], [7], [8], [9]], list("aaabbb"), [[2], [8]])
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     model.save_report(f"{folder}/report.html")
+        ...     os.listdir(folder)
+        ['report.html']
+        """
         Location.of(path).write_bytes(self._require_findings().page(self.summary(y), in_folder=False))
 
     def save(self, path: "str | os.PathLike[str]") -> None:
-        """Write the fitted model to a file or URL that `tfr_dist.load` reads."""
+        """Write the fitted model to a file or URL that `tfr_dist.load` reads.
+
+        The file holds parts of the training data, such as the vocabulary and often the rows' vectors, so
+        share it only with those who may see them. It leaves out `store`, `transduction_`, `target_proba_`,
+        `to_check_`, `unadapted_`, the summary and the report.
+
+        Parameters
+        ----------
+        path : str or path-like
+            Where to write, such as "model.tfr". The file appears whole or not at all.
+
+        Raises
+        ------
+        InputError
+            If a kernel is a function, because a model file holds no code.
+
+        See Also
+        --------
+        tfr_dist.load : Open the file.
+
+        Examples
+        --------
+        >>> import os, tempfile
+        >>> from tfr_dist import TFR
+        >>> model = TFR(n_neighbors=2).fit([[0], [1], [2], [7], [8], [9]], list("aaabbb"), [[2], [8]])
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     model.save(f"{folder}/model.tfr")
+        ...     os.listdir(folder)
+        ['model.tfr']
+        """
         check_is_fitted(self, "predictor_")
         save_estimator(self, path)
 

@@ -20,12 +20,33 @@ from tfr_dist.views.base import View
 class NoAdaptation(DomainAdapter):
     """A linear SVM on the source. The target adds only to the vocabulary and the term weights.
 
+    Checked target rows, if there are any, are trained on too. A source of over 50,000 rows is sampled.
+    The probabilities are a softmax of the margins, and are not calibrated.
+
     Parameters
     ----------
-    C : the SVM's penalty on errors.
-    views, store, block_rows, random_state : as for `TFR`.
+    C : float, default=1.0
+        The SVM's penalty on errors.
+    views, store, block_rows, random_state
+        As for `TFR`.
 
-    The probabilities are a softmax of the margins, and are not calibrated.
+    Attributes
+    ----------
+    classes_, transduction_, target_proba_, target_shares_, to_check_, unadapted_, warnings_
+        As for `TFR`, and so are `n_features_in_` and `n_empty_`.
+
+    See Also
+    --------
+    tfr_dist.TFR : Keeps one of these as `unadapted_`.
+    SourceMKL : No adaptation either, but with learned kernels.
+
+    Examples
+    --------
+    >>> from tfr_dist.baselines import NoAdaptation
+    >>> source, labels = [[1, 5], [0, 6], [1, 7], [5, 1], [6, 0], [7, 1]], list("aaabbb")
+    >>> target = [[1, 6], [2, 7], [6, 1], [7, 2]]
+    >>> NoAdaptation().fit(source, labels, target).transduction_.tolist()
+    ['a', 'a', 'b', 'b']
     """
 
     _rules = DomainAdapter._rules | {"C": require_positive}

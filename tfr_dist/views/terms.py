@@ -83,10 +83,39 @@ class TextView(View):
 @stored
 @dataclass(frozen=True)
 class Words(TextView):
-    """Lower-cased words of a text column, and runs of up to `ngrams` of them.
+    """Lower-cased words of a text column, and runs of up to `ngrams` of them. It is the default for text.
 
-    A term is kept if it occurs in at least `min_df` documents and in at most the share `max_df` of them.
-    Beyond `max_features` terms, those in the most documents are kept.
+    A word is two or more letters, digits or underscores. Each document becomes a row of sublinear TF-IDF
+    of unit length. Documents are counted over both domains.
+
+    Parameters
+    ----------
+    column : str, default="text"
+        The column of a data frame to read. A plain list of documents needs no name.
+    ngrams : int, default=1
+        The longest run of words. 2 adds pairs, which helps with sentiment.
+    max_features : int, default=1_000_000
+        Beyond this many terms, those in the most documents are kept.
+    min_df : int, default=2
+        A term is kept only if it occurs in at least this many documents.
+    max_df : float, default=0.5
+        A term is kept only if it occurs in at most this share of the documents.
+
+    See Also
+    --------
+    Characters : For text without spaces.
+    Embedding : For meaning that the words alone miss.
+
+    Examples
+    --------
+    Only the order of the words tells these reviews apart:
+
+    >>> from tfr_dist.baselines import NoAdaptation
+    >>> from tfr_dist.views import Words
+    >>> source, labels = ["good, not bad", "bad, not good"], ["positive", "negative"]
+    >>> model = NoAdaptation(views={"pairs": Words(ngrams=2)})
+    >>> model.fit(source, labels, ["not good at all", "not bad, really"]).transduction_.tolist()
+    ['negative', 'positive']
     """
 
     def count(self, documents: Sequence[str]) -> tuple[pa.Array, Matrix]:
@@ -102,7 +131,30 @@ class Words(TextView):
 class Characters(TextView):
     """Lower-cased runs of 1 to `ngrams` characters. They need no spaces, so they suit Chinese and Japanese.
 
-    Terms are kept by the same rules as in `Words`.
+    Terms are kept and weighted by the same rules as in `Words`.
+
+    Parameters
+    ----------
+    column : str, default="text"
+        The column of a data frame to read. A plain list of documents needs no name.
+    ngrams : int, default=4
+        The longest run of characters, spaces included.
+    max_features, min_df, max_df
+        As for `Words`, with the same defaults.
+
+    See Also
+    --------
+    Words : The default for text.
+
+    Examples
+    --------
+    Runs of characters also survive misspelling:
+
+    >>> from tfr_dist.baselines import NoAdaptation
+    >>> from tfr_dist.views import Characters
+    >>> model = NoAdaptation(views={"characters": Characters()})
+    >>> model.fit(["refund", "parcel"], ["billing", "delivery"], ["parcell", "refnud"]).transduction_.tolist()
+    ['delivery', 'billing']
     """
 
     ngrams: int = 4

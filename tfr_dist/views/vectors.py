@@ -21,7 +21,29 @@ from tfr_dist.views.base import Encoder, Size, View, stored
 @stored
 @dataclass(frozen=True)
 class Vectors(View):
-    """Numbers, used as they are: one column of lists, several numeric columns, or by default all of them."""
+    """Numbers or embeddings that you already have, used as they are. It is the default if there is no text.
+
+    Parameters
+    ----------
+    column : str or sequence of str, default=None
+        Of a data frame: one column of lists, or several numeric columns. By default, all that hold numbers,
+        other than `id` and `label`. An array or a sparse matrix is always used whole.
+
+    See Also
+    --------
+    Words : For a text column beside the numbers.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from tfr_dist.baselines import NoAdaptation
+    >>> from tfr_dist.views import Vectors
+    >>> source = pd.DataFrame({"width": [1, 5], "height": [5, 1], "year": [2020, 2021]})
+    >>> target = pd.DataFrame({"width": [6, 2], "height": [2, 7], "year": [2024, 2024]})
+    >>> model = NoAdaptation(views={"size": Vectors(["width", "height"])})
+    >>> model.fit(source, ["tall", "wide"], target).transduction_.tolist(), model.n_features_in_
+    (['wide', 'tall'], 2)
+    """
 
     reads_text = False
 

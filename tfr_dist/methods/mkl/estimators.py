@@ -38,7 +38,40 @@ class KernelMachine(BaseEstimator):
     store: "str | os.PathLike[str] | None"
 
     def fill_store(self, X: Any) -> Self:
-        """Have the workers fill the bank in `store` for all of `X`, so that every fold of it shares one."""
+        """Have the workers fill the bank in `store` for all of `X`, so that every fold of it shares one.
+
+        Call it before cross-validation. Kernels that are functions are never shared.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_rows, n_features)
+            All the rows that later fits will draw from.
+
+        Returns
+        -------
+        self
+            The estimator, which this does not fit.
+
+        Raises
+        ------
+        InputError
+            If there is no `store`, or the kernels are "precomputed".
+
+        See Also
+        --------
+        tfr_dist.sweep : Cross-validates, and fills the bank itself.
+
+        Examples
+        --------
+        >>> from tempfile import TemporaryDirectory
+        >>> from sklearn.model_selection import cross_val_score
+        >>> from tfr_dist import MKLClassifier
+        >>> X, y = [[0], [1], [8], [9]], ["a", "a", "b", "b"]
+        >>> with TemporaryDirectory() as folder:
+        ...     svm = MKLClassifier(store=folder).fill_store(X)
+        ...     cross_val_score(svm, X, y, cv=2).tolist()
+        [1.0, 1.0]
+        """
         if self.store is None or takes_grams(self.kernels):
             raise InputError("fill_store needs store=, and kernels given as formulas.")
         with open_workspace(self.store) as workspace:
@@ -48,7 +81,34 @@ class KernelMachine(BaseEstimator):
         return self
 
     def save(self, path: "str | os.PathLike[str]") -> None:
-        """Write the fitted model to a file or URL that `tfr_dist.load` reads."""
+        """Write the fitted model to a file or URL that `tfr_dist.load` reads.
+
+        The file holds the support vectors, so share it only with those who may see them.
+
+        Parameters
+        ----------
+        path : str or path-like
+            Where to write, such as "model.tfr". The file appears whole or not at all.
+
+        Raises
+        ------
+        InputError
+            If a kernel is a function, because a model file holds no code.
+
+        See Also
+        --------
+        tfr_dist.load : Open the file.
+
+        Examples
+        --------
+        >>> from tempfile import TemporaryDirectory
+        >>> from tfr_dist import MKLClassifier, load
+        >>> svm = MKLClassifier().fit([[0], [1], [8], [9]], ["a", "a", "b", "b"])
+        >>> with TemporaryDirectory() as folder:
+        ...     svm.save(f"{folder}/model.tfr")
+        ...     load(f"{folder}/model.tfr").predict([[2]]).tolist()
+        ['a']
+        """
         check_is_fitted(self, "kernel_weights_")
         save_estimator(self, path)
 
@@ -111,28 +171,80 @@ def _as_grams(X: Any, expected: tuple[int | str, ...]) -> Array:
 class MKLClassifier(ClassifierMixin, KernelMachine):
     """An SVM that learns a weight d for each kernel, under the penalty (lam / 2) |d|_p^2.
 
+    It uses labelled rows of numbers only, and adapts to no target. Standardise the features first.
+
     Parameters
     ----------
-    kernels : kernel objects or functions, as for `TFR`; by default its eleven. With "precomputed", `fit`
-        takes Gram matrices of shape (kernels, n, n), and `predict` of shape (kernels, new rows, n).
-    p : at least 1. Near 1, few kernels get weight. At 1 they sum to one, and `lam` and `solver` are ignored.
-    C : the penalty on errors. For p > 1 the classifier depends only on C^3 / lam.
-    tol : the relative duality gap at which to stop.
-    solver : "smo", "newton" or "auto".
-    class_weight : "balanced", or a factor on C for each label.
-    precompute : whether to keep all the kernels' values in memory, or "auto".
-    unit_trace : whether each kernel is first divided by its trace on the training rows.
-    memory : the most for the solver and its kernels, such as "4GiB". By default, 70 % of what is free.
-    max_iter : the most SMO steps, or rounds of the other solvers.
-    store : a folder or URL where workers put the precomputed kernels, for other fits to share.
+    kernels : list of Kernel or callable, or "precomputed", default=None
+        Kernel objects or functions, as for `TFR`; by default its eleven. With "precomputed", `fit` takes
+        Gram matrices of shape (n_kernels, n, n), and `predict` of shape (n_kernels, new rows, n).
+    p : float, default=2.0
+        At least 1. Near 1, few kernels get weight. At 1 they sum to one, and `lam` and `solver` are ignored.
+    C : float, default=100.0
+        The penalty on errors. For p > 1 the classifier depends only on C^3 / lam.
+    lam : float, default=1.0
+        The penalty on the kernel weights.
+    tol : float, default=1e-3
+        The relative duality gap at which to stop.
+    solver : {"auto", "smo", "newton"}, default="auto"
+        "auto" takes Newton up to 5,000 rows if the kernels are kept in memory, and up to 500 if not.
+    class_weight : mapping or "balanced", default=None
+        A factor on C for each label. "balanced" makes the classes count equally.
+    precompute : bool or "auto", default="auto"
+        Whether to keep all the kernels' values in memory. "auto" chooses by size.
+    unit_trace : bool, default=True
+        Whether each kernel is first divided by its trace on the training rows. If so, `C` must be far
+        larger than for scikit-learn's `SVC`.
+    memory : int or str, default=None
+        The most for the solver and its kernels, in bytes or such as "4GiB". By default, 70 % of what is free.
+    max_iter : int, default=None
+        The most SMO steps (by default 10,000 for each row), or rounds of the other solvers (200).
+    store : str or path-like, default=None
+        A folder or URL where workers put the precomputed kernels, for other fits to share.
 
     Attributes
     ----------
-    kernel_weights_ : d, on the kernels times `kernel_scales_`. It is not normalised for p > 1. Its shape is
-        (kernels,) for two classes. With more, each class is set against the rest: (classes, kernels).
-    dual_objective_, duality_gap_ : a number for two classes, and otherwise one for each class.
-    support_, dual_coef_, intercept_ : the support rows, their signed multipliers, and the offsets.
-    solver_, n_iter_ : the solver that ran, and its iterations.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, in ascending order. Two classes make one problem. With more, each class is set against
+        the rest, so that n_problems is n_classes.
+    kernels_ : tuple of Kernel
+        The basis kernels. It is absent with "precomputed".
+    kernel_weights_ : ndarray of shape (n_kernels,), or (n_classes, n_kernels) with more than two classes
+        d, on the kernels times `kernel_scales_`. It is not normalised for p > 1.
+    kernel_scales_ : ndarray of shape (n_kernels,)
+        The factor that `unit_trace` puts on each kernel.
+    dual_objective_, duality_gap_ : float, or ndarray of shape (n_classes,) with more than two classes
+        Where the solver stopped.
+    support_ : ndarray of shape (n_support,)
+        The positions of the support rows.
+    dual_coef_ : ndarray of shape (n_problems, n_support)
+        Their signed multipliers.
+    intercept_ : ndarray of shape (n_problems,)
+        The offsets.
+    solver_ : {"smo", "newton", "simplex"}
+        The solver that ran. The last is for p = 1.
+    n_iter_ : int
+        Its iterations, on the problem that took most.
+    warnings_ : list of str
+        Says so if the gap is still above `tol`.
+
+    See Also
+    --------
+    MKLRegressor : For numeric targets.
+    tfr_dist.baselines.SourceMKL : The same SVM on text and other views.
+
+    Examples
+    --------
+    With a kernel for each column, the weights show that the second one tells the classes apart:
+
+    >>> from tfr_dist import MKLClassifier
+    >>> from tfr_dist.kernels import Gaussian
+    >>> X, y = [[-1, -1], [1, -1], [-1, 1], [1, 1]], ["no", "no", "yes", "yes"]
+    >>> svm = MKLClassifier([Gaussian(columns=[0]), Gaussian(columns=[1])]).fit(X, y)
+    >>> int(svm.kernel_weights_.argmax())
+    1
+    >>> svm.predict([[0.5, 0.8]]).tolist()
+    ['yes']
     """
 
     def __init__(
@@ -165,6 +277,43 @@ class MKLClassifier(ClassifierMixin, KernelMachine):
         self.store = store
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Learn the SVM and its kernel weights.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_rows, n_features)
+            The training rows. With kernels="precomputed", Gram matrices of shape (n_kernels, n_rows, n_rows).
+        y : array-like of shape (n_rows,)
+            The labels, of at least two classes.
+
+        Returns
+        -------
+        self
+            The fitted model.
+
+        Raises
+        ------
+        ValueError
+            If the data or a setting is wrong. It is an `InputError` unless scikit-learn's checks raise it.
+        ResourceError
+            If no solver fits the memory.
+
+        Warns
+        -----
+        TFRWarning
+            If the solver stops at a gap above `tol`. It is also a `ConvergenceWarning`.
+
+        See Also
+        --------
+        fill_store : Share the kernels between the fits of a cross-validation.
+
+        Examples
+        --------
+        >>> from tfr_dist import MKLClassifier
+        >>> svm = MKLClassifier().fit([[0], [1], [8], [9]], ["a", "a", "b", "b"])
+        >>> svm.classes_.tolist(), svm.kernel_weights_.shape
+        (['a', 'b'], (11,))
+        """
         rows, y = self._training_rows(X, y)
         check_classification_targets(y)
         classes, labels = np.unique(y, return_inverse=True)
@@ -182,19 +331,91 @@ class MKLClassifier(ClassifierMixin, KernelMachine):
         return Predictor({VIEW: encoder}, self.feature_map_, Margins(), self.classes_)
 
     def decision_function(self, X: Any) -> Array:
-        """A score for each class; with two classes, one that is positive for the second."""
+        """A score for each class; with two classes, one that is positive for the second.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_rows, n_features)
+            With kernels="precomputed", Gram matrices of shape (n_kernels, n_rows, n_training_rows).
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes), or (n_rows,) with two classes
+            The margins, in the order of `classes_`.
+
+        See Also
+        --------
+        predict : The class of the largest score.
+
+        Examples
+        --------
+        >>> from tfr_dist import MKLClassifier
+        >>> svm = MKLClassifier().fit([[0], [1], [8], [9]], ["a", "a", "b", "b"])
+        >>> (svm.decision_function([[2], [7]]) > 0).tolist()
+        [False, True]
+        """
         outputs = self._outputs(X)
         return outputs[:, 0] if len(self.classes_) == 2 else outputs
 
     def predict(self, X: Any) -> Array:
+        """Label rows.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_rows, n_features)
+            With kernels="precomputed", Gram matrices of shape (n_kernels, n_rows, n_training_rows).
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            For each row, one of `classes_`.
+
+        See Also
+        --------
+        decision_function : The scores behind the labels.
+
+        Examples
+        --------
+        >>> from tfr_dist import MKLClassifier
+        >>> svm = MKLClassifier().fit([[0], [1], [8], [9]], ["a", "a", "b", "b"])
+        >>> svm.predict([[2], [7]]).tolist()
+        ['a', 'b']
+        """
         scores = self.decision_function(X)
         return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)]
 
 
 class MKLRegressor(RegressorMixin, KernelMachine):
-    """Support vector regression with learned kernel weights. Errors under `epsilon` cost nothing.
+    """Support vector regression with learned kernel weights.
 
-    The other parameters, and the attributes, are those of `MKLClassifier` with two classes.
+    Parameters
+    ----------
+    epsilon : float, default=0.1
+        Errors under this cost nothing. It is in the unit of `y`.
+    kernels, p, C, lam, tol, solver, precompute, unit_trace, memory, max_iter, store
+        As for `MKLClassifier`, with the same defaults.
+
+    Attributes
+    ----------
+    kernel_weights_ : ndarray of shape (n_kernels,)
+        The weights, on the kernels times `kernel_scales_`. They are not normalised for p > 1.
+    kernels_, kernel_scales_, dual_objective_, duality_gap_, support_, dual_coef_, intercept_
+        As for `MKLClassifier` with two classes.
+    solver_, n_iter_, warnings_
+        Likewise.
+
+    See Also
+    --------
+    MKLClassifier : For classes.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from tfr_dist import MKLRegressor
+    >>> X = np.linspace(-2, 2, 21).reshape(-1, 1)
+    >>> svr = MKLRegressor(epsilon=0.01).fit(X, X[:, 0] ** 2)
+    >>> svr.predict([[1.0], [1.4]]).round().tolist()
+    [1.0, 2.0]
     """
 
     def __init__(
@@ -227,10 +448,69 @@ class MKLRegressor(RegressorMixin, KernelMachine):
         self.store = store
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Learn the regression and its kernel weights.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_rows, n_features)
+            The training rows. With kernels="precomputed", Gram matrices of shape (n_kernels, n_rows, n_rows).
+        y : array-like of shape (n_rows,)
+            The numbers to predict.
+
+        Returns
+        -------
+        self
+            The fitted model.
+
+        Raises
+        ------
+        ValueError
+            If the data or a setting is wrong. It is an `InputError` unless scikit-learn's checks raise it.
+        ResourceError
+            If no solver fits the memory.
+
+        Warns
+        -----
+        TFRWarning
+            If the solver stops at a gap above `tol`. It is also a `ConvergenceWarning`.
+
+        See Also
+        --------
+        fill_store : Share the kernels between the fits of a cross-validation.
+
+        Examples
+        --------
+        >>> from tfr_dist import MKLRegressor
+        >>> MKLRegressor().fit([[0], [1], [2], [3]], [0, 2, 4, 6]).kernel_weights_.shape
+        (11,)
+        """
         require_number("epsilon", self.epsilon)
         rows, y = self._training_rows(X, y, y_numeric=True)
         self._fit_losses(rows, [Loss.insensitive(y, self.epsilon, self.C)])
         return self
 
     def predict(self, X: Any) -> Array:
+        """Predict a number for each row.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_rows, n_features)
+            With kernels="precomputed", Gram matrices of shape (n_kernels, n_rows, n_training_rows).
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The predictions.
+
+        See Also
+        --------
+        score : Their R^2 against true values.
+
+        Examples
+        --------
+        >>> from tfr_dist import MKLRegressor
+        >>> svr = MKLRegressor().fit([[0], [1], [2], [3]], [0, 2, 4, 6])
+        >>> svr.predict([[1.5]]).round().tolist()
+        [3.0]
+        """
         return self._outputs(X)[:, 0]

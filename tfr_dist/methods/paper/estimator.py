@@ -48,20 +48,52 @@ SMALLEST_MOVE = 1e-3
 class PaperTFR(DomainAdapter):
     """The algorithm of Wang, Wang, Zhang and Xu (AAAI 2015) as printed. For good labels, use `TFR`.
 
+    It labels by 1-NN, gives one feature for each training row, and takes at most 10,000 rows in all.
+
     Parameters
     ----------
-    kernels : by default the paper's eleven, with absolute widths, uncentred.
-    mmd_weight, diffusion, edge_width, n_neighbors : the paper's lambda, sigma_d, sigma and k.
-    ridge : added in A* = 2 (K B K + ridge I)^-1. The paper has none, and without it J does not depend on d.
-    init : "random" or "equal" starting weights.
-    learn_weights : False gives the paper's TFR-avg, with equal weights throughout.
-    max_iter : a cap on Algorithm 1, which otherwise stops when no weight moves by 0.001.
-    views, store, block_rows, random_state : as for `TFR`. The graphs are built on the first view.
+    kernels : list of Kernel or callable, default=None
+        By default the paper's eleven, with absolute widths. They are not centred.
+    mmd_weight : float, default=1.0
+        The paper's lambda: how strongly the domains' means are drawn together.
+    diffusion : float, default=1.0
+        The paper's sigma_d: how far likeness spreads along the graphs.
+    edge_width : float, default=1.0
+        The paper's sigma: the width of the Gaussian that weighs the graphs' edges.
+    n_neighbors : int, default=3
+        The paper's k: neighbours of each row in the target graph.
+    ridge : float, default=0.0
+        Added in A* = 2 (K B K + ridge I)^-1. The paper has none, and without it J does not depend on d.
+    init : {"random", "equal"}, default="random"
+        The starting weights.
+    learn_weights : bool, default=True
+        False gives the paper's TFR-avg, with equal weights throughout.
+    max_iter : int, default=20
+        A cap on Algorithm 1, which otherwise stops when no weight moves by 0.001.
+    views, store, block_rows, random_state
+        As for `TFR`. The graphs are built on the first view.
 
     Attributes
     ----------
-    classes_, kernels_, kernel_weights_, warnings_ : as for `TFR`.
-    history_ : J, the weights and Equation 15's gradient at each iteration.
+    classes_, transduction_, target_proba_, target_shares_, to_check_, unadapted_, warnings_
+        As for `TFR`, and so are `n_features_in_` and `n_empty_`.
+    kernels_, kernel_weights_
+        As for `TFR`.
+    history_ : list of dict
+        At each iteration J, the weights and, where a step was tried, Equation 15's gradient.
+
+    See Also
+    --------
+    TFR : The same goals, with an objective that labels better.
+
+    Examples
+    --------
+    >>> from tfr_dist import PaperTFR
+    >>> source, labels = [[1, 5], [0, 6], [1, 7], [5, 1], [6, 0], [7, 1]], list("aaabbb")
+    >>> target = [[1, 6], [2, 7], [6, 1], [7, 2]]
+    >>> model = PaperTFR(learn_weights=False).fit(source, labels, target)
+    >>> model.kernel_weights_.shape, model.transform(target).shape
+    ((11,), (4, 10))
     """
 
     _rules = DomainAdapter._rules | {

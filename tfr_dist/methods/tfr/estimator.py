@@ -31,40 +31,127 @@ from tfr_dist.views.base import View
 
 
 class TFR(DomainAdapter):
-    """Transfer Feature Representation: learns kernel weights, and a map that serves both domains.
+    """Label the documents of a new domain (the target), given labelled ones of another (the source).
+
+    Transfer Feature Representation learns kernel weights, and a map that serves both domains. It follows
+    the source's labels, gives like scores to like target documents, and draws each class's two domains
+    together. Rows of numbers work too. docs/method.md has the mathematics.
 
     Parameters
     ----------
-    kernels : kernels or functions `f(X, Z)`; by default linear and ten Gaussians, for each view.
-    alpha : the penalty on the size of the map.
-    mmd_weight : how strongly the domains' class means are drawn together.
-    graph_weight : how strongly neighbouring target rows get like scores. "auto" judges that on the source.
-    n_neighbors : neighbours of each row in the target graph.
-    target_prior : "auto", "source", or a mapping from each class to its share of the target.
-    learn_weights : False keeps equal kernel weights.
-    step : "newton" or "reduced-gradient".
-    solver : "auto", "dense" or "iterative".
-    embedding : "scores" gives one feature a class. "metric" gives `n_components` (100) of unit length,
-        predicts by 1-NN, and by default uses the linear kernel alone.
-    views : names mapped to views; by default words for text, and the numbers themselves otherwise.
-    store : a folder or URL that keeps the blocks; by default a temporary folder.
-    block_rows : rows in a block. It changes speed and memory, not the answer.
-    form : "tiles" is exact, "landmarks" scales; "auto" chooses by size.
-    n_landmarks : rows that stand in for all, in the landmark form's non-linear kernels.
-    graph : "exact" or "approximate" neighbours; "auto" chooses by size.
-    memory : the most that the plan may give the driver, such as "8GiB"; by default what is free.
-    random_state : seeds the samples that the fit draws.
+    kernels : list of Kernel or callable, default=None
+        Kernels, or functions `f(X, Z)`. By default linear and ten Gaussians, for each view.
+    alpha : float, default=1.0
+        The penalty on the size of the map. It must be positive.
+    mmd_weight : float, default=10.0
+        How strongly the domains' class means are drawn together. 0 turns that off.
+    graph_weight : float or "auto", default="auto"
+        How strongly neighbouring target rows get like scores. "auto" judges that on the source.
+    n_neighbors : int, default=5
+        Neighbours of each row in the target graph.
+    target_prior : {"auto", "source"} or mapping, default="auto"
+        Each class's share of the target: found by the fit, copied from the source, or given by class.
+    learn_weights : bool, default=True
+        False keeps equal kernel weights.
+    step : {"newton", "reduced-gradient"}, default="newton"
+        How the weights move. The second is the paper's way.
+    solver : {"auto", "dense", "iterative"}, default="auto"
+        LU factorisation or conjugate gradients. "auto" chooses by the numbers of rows and classes.
+    embedding : {"scores", "metric"}, default="scores"
+        What `transform` gives. "scores" gives one feature a class. "metric" gives `n_components`, in rows
+        of unit length, predicts by 1-NN, and by default uses the linear kernel alone. It needs the dense
+        solver, and takes no `target_prior` and no checked rows.
+    n_components : int, default=None
+        Only for embedding="metric": the most features. None means 100.
+    views : mapping of str to view, default=None
+        Names mapped to `tfr_dist.views`. By default words for text, and the numbers themselves otherwise.
+    store : str or path-like, default=None
+        A folder or URL that keeps the blocks, and that every worker must see. By default a temporary folder.
+    block_rows : int, default=None
+        Rows in a block; by default chosen by size. It changes speed and memory, not the answer.
+    form : {"auto", "tiles", "landmarks"}, default="auto"
+        "tiles" is exact, and "landmarks" scales. "auto" takes tiles up to 20,000 rows, if they fit.
+    n_landmarks : int, default=1000
+        Rows that stand in for all, in the landmark form's non-linear kernels.
+    graph : {"auto", "exact", "approximate"}, default="auto"
+        How neighbours are found. "auto" chooses by size.
+    memory : int or str, default=None
+        The most that the plan may give the driver, in bytes or such as "8GiB". By default what is free.
+    random_state : int or None, default=0
+        Seeds the samples that the fit draws. None takes a new seed each time.
 
     Attributes
     ----------
-    classes_, target_shares_ : the classes, and the share of the target's rows that each was given.
-    kernels_, kernel_weights_ : the basis kernels, and their weights, which sum to 1.
-    duality_gap_ : a bound on how far the objective is above its minimum over the weights, as a share of it.
-    homophily_, graph_weights_ : by view, how well nearness predicts a source label, and the graph's weight.
-    graph_recall_ : by view, the share of a sample's true neighbours that an approximate graph found.
-    history_ : one dictionary for each weight step and labelling round.
-    to_check_ : up to 100 target rows whose labels are most worth checking. It is not saved.
-    warnings_ : what deserves a second look, in words.
+    classes_ : ndarray of shape (n_classes,)
+        The source's labels, in ascending order.
+    transduction_ : ndarray of shape (n_target,)
+        The label of each target row. A checked row keeps the one that you gave. It is not saved.
+    target_proba_ : ndarray of shape (n_target, n_classes)
+        Each target row's probabilities. A checked row is certain. It is not saved.
+    target_shares_ : ndarray of shape (n_classes,)
+        The share of the target's rows that each class was given.
+    to_check_ : ndarray of shape (n_to_check,)
+        Up to 100 target rows whose labels are most worth checking, the most useful first, named as
+        `checked` takes them. It is not saved.
+    unadapted_ : NoAdaptation
+        A linear SVM on the same views and checked rows, to compare with. It is not saved, and is absent
+        after `fit(..., report=False)`.
+    warnings_ : list of str
+        What deserves a second look, in words.
+    n_features_in_ : int
+        The width of all the views together: for text, the number of terms.
+    n_empty_ : int
+        Documents of either domain that are empty or have no known term.
+    kernels_ : tuple of Kernel
+        The basis kernels, each bound to its view.
+    kernel_weights_ : ndarray of shape (n_kernels,)
+        Their weights, which sum to 1.
+    duality_gap_ : float
+        A bound on how far the objective is above its minimum over the weights, as a share of it.
+    homophily_, graph_weights_ : dict of str to float
+        By view, how well nearness predicts a source label, and the graph's weight.
+    graph_recall_ : dict of str to float
+        By view, the share of a sample's true neighbours that an approximate graph found.
+    history_ : list of dict
+        One for each weight step and labelling round.
+
+    See Also
+    --------
+    PaperTFR : The algorithm as published.
+    tfr_dist.baselines : Other methods, called in the same way.
+    load : Open a saved model.
+
+    Examples
+    --------
+    Support tickets that came by email have labels, and those from a new chat have none. So few tickets
+    call for fewer neighbours than the default.
+
+    >>> from tfr_dist import TFR
+    >>> emails = [
+    ...     "Please refund my last invoice",
+    ...     "The invoice shows a double charge",
+    ...     "Kindly refund this charge",
+    ...     "Our parcel is late",
+    ...     "Your courier lost our parcel",
+    ...     "Courier was late again",
+    ... ]
+    >>> labels = ["billing"] * 3 + ["delivery"] * 3
+    >>> chats = [
+    ...     "refund pls, overbilled",
+    ...     "invoice overbilled!!",
+    ...     "overbilled on that charge",
+    ...     "parcel tracking stuck",
+    ...     "no tracking from courier",
+    ...     "late, tracking says nothing",
+    ... ]
+    >>> model = TFR(n_neighbors=2).fit(emails, labels, chats)
+    >>> model.transduction_.tolist()
+    ['billing', 'billing', 'billing', 'delivery', 'delivery', 'delivery']
+
+    The model has learned words that no labelled ticket has:
+
+    >>> model.predict(["tracking is broken", "overbilled twice"]).tolist()
+    ['delivery', 'billing']
     """
 
     _rules = DomainAdapter._rules | {

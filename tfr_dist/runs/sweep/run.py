@@ -209,9 +209,62 @@ def sweep(
     resume: bool = False,
     progress: bool | Callback = False,
 ) -> pd.DataFrame:
-    """Run a sweep file, or a dictionary of the same shape, into the folder `out`, and return its results.
+    """Try a grid of methods and settings on one or more tasks, and choose a model for each task.
 
-    The trials run on the current Dask client if there is one, and on threads otherwise.
+    The choice needs no target labels. The trials run on the current Dask client if there is one, and on
+    threads otherwise. No adaptation, the method "none", is always among them.
+
+    Parameters
+    ----------
+    grid : str, path-like or mapping
+        A sweep file, or a dictionary of the same shape: "tasks", and optionally "methods", "columns",
+        "seeds", "criterion" and "nearest". docs/sweeps.md describes each. Paths start at the file's folder,
+        or for a dictionary at the current one.
+    out : str or path-like
+        A new or empty folder. It gets results.csv, report.html, summary.json and chosen/TASK/model.tfr.
+    store : str or path-like, default=None
+        A folder or URL for scratch blocks, which every worker must see. By default, "blocks" in `out`.
+    keep_blocks : bool, default=False
+        Whether those blocks stay afterwards.
+    resume : bool, default=False
+        Go on with the sweep in `out`: keep its finished trials, and run the missing and failed ones.
+    progress : bool or callable, default=False
+        As for `TFR.fit`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        results.csv, with a row for each trial: its task, method and settings, `status` ("ok", "collapsed" or
+        "failed"), `chosen`, the criteria, `seconds`, `error`, and accuracies where there are labels.
+
+    Raises
+    ------
+    InputError
+        If the grid or a task's files are wrong.
+    ResourceError
+        If every trial fails.
+
+    See Also
+    --------
+    load : Open a chosen model.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from tempfile import TemporaryDirectory
+    >>> import pandas as pd
+    >>> from tfr_dist import sweep
+    >>> source = pd.DataFrame({"x": [0, 1, 2, 7, 8, 9], "label": list("aaabbb")})
+    >>> target = pd.DataFrame({"x": [1, 2, 8, 9]})
+    >>> with TemporaryDirectory() as folder:
+    ...     task = {"source": f"{folder}/source.csv", "target": f"{folder}/target.csv"}
+    ...     source.to_csv(task["source"], index=False)
+    ...     target.to_csv(task["target"], index=False)
+    ...     results = sweep({"tasks": [task], "methods": {"tfr": {"alpha": [0.1, 1]}}}, f"{folder}/run")
+    ...     Path(folder, "run/chosen/task-1/model.tfr").exists()
+    True
+    >>> sorted(results["method"]), int(results["chosen"].sum())
+    (['none', 'tfr', 'tfr'], 1)
     """
     job = SweepJob(
         parse_grid(grid, os.getcwd()) if isinstance(grid, Mapping) else read_grid(grid),
