@@ -4,10 +4,12 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from itertools import pairwise
 from typing import Any
 
 Callback = Callable[[str, int, int | None], object]  # takes the stage, its steps done, and their total
+FIRST_ESTIMATE_SECONDS, LATER_ESTIMATE_SECONDS = 10, 60
 
 
 class Progress:
@@ -43,15 +45,28 @@ class Stopwatch(Progress):
 
 
 class _Lines(Progress):
-    """For a log file: each stage once."""
+    """For a log file: each stage once, and now and then the time that a long one still needs."""
 
     def __init__(self) -> None:
         self._seen: set[str] = set()
+        self._total: int | None = None
 
     def begin(self, stage: str, total: int | None = None) -> None:
+        self._stage, self._done, self._total, self._began = stage, 0, total, time.monotonic()
+        self._due = self._began + FIRST_ESTIMATE_SECONDS
         if stage not in self._seen:
             self._seen.add(stage)
             print(f"{stage} ...", file=sys.stderr, flush=True)
+
+    def advance(self) -> None:
+        if not self._total:
+            return
+        self._done += 1
+        if self._done < self._total and (now := time.monotonic()) >= self._due:
+            self._due = now + LATER_ESTIMATE_SECONDS
+            left = timedelta(seconds=round((now - self._began) * (self._total / self._done - 1)))
+            share = self._done / self._total
+            print(f"{self._stage}: {share:.0%}, about {left} left", file=sys.stderr, flush=True)
 
 
 class _Bar(Progress):
@@ -96,6 +111,7 @@ def showing_progress(wanted: bool | Callback = True) -> Iterator[Progress]:
         "{task.description}",
         progress.BarColumn(),
         progress.TimeElapsedColumn(),
+        progress.TimeRemainingColumn(),
     )
     with progress.Progress(*columns, console=Console(stderr=True), transient=True) as display:
         yield _Bar(display)
