@@ -13,6 +13,15 @@ settings.register_profile("repeatable", derandomize=True, deadline=None, max_exa
 settings.load_profile("repeatable")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    """Child processes inherit it, so nothing touches the user's embedding cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TFR_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("TFR_CACHE_SIZE", raising=False)
+        yield
+
+
 @pytest.fixture(scope="session")
 def data_dir():
     """The benchmark data. CI must have it, so that these tests cannot be skipped there unnoticed."""

@@ -1,19 +1,16 @@
 """Models by name, from a hub that moves on, refuses and fails."""
 
 import shutil
-import time
-from threading import Thread
-from types import SimpleNamespace
+from dataclasses import replace
 
 import pytest
 from huggingface_hub import constants
-from huggingface_hub.utils import _http
 from numpy.testing import assert_array_equal
 
-from tests.fixtures.hub import Hub
-from tests.fixtures.networks import MAX_TOKENS, move_weights_out, write_network, write_settings
+from tests.fixtures.hub import new_process
+from tests.fixtures.networks import MAX_TOKENS, move_weights_out, write_bert, write_network, write_settings
 from tests.fixtures.problems import documents
-from tfr_dist import TFR, InputError, TFRWarning, load
+from tfr_dist import TFR, InputError, ResourceError, TFRWarning, load
 from tfr_dist.views import hub as client
 from tfr_dist.views import pretrained
 from tfr_dist.views.embedding import Embedding, EmbeddingEncoder
@@ -24,34 +21,8 @@ TEXT = documents()
 FIRST_TOKEN = Recipe("cls", MAX_TOKENS)
 
 
-def new_process():
-    for remembered in (client.listing, pretrained._files_on_hub, pretrained.original_of):
-        remembered.cache_clear()
-
-
 def new_machine():
     shutil.rmtree(constants.HF_HUB_CACHE)
-    new_process()
-
-
-@pytest.fixture
-def hub(tmp_path, monkeypatch):
-    with Hub() as server:
-        Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        for name, value in {
-            "ENDPOINT": server.url,
-            "HUGGINGFACE_CO_URL_TEMPLATE": server.url + "/{repo_id}/resolve/{revision}/{filename}",
-            "HF_HUB_CACHE": str(tmp_path / "hub"),
-            "HF_HUB_OFFLINE": False,
-            "HF_HUB_DISABLE_IMPLICIT_TOKEN": True,
-        }.items():
-            monkeypatch.setattr(constants, name, value)
-        # The client waits between its retries.
-        monkeypatch.setattr(_http, "time", SimpleNamespace(**vars(time) | {"sleep": lambda _: None}))
-        new_process()
-        yield server
-        server.closing.set()
-        server.shutdown()
     new_process()
 
 
@@ -167,3 +138,43 @@ def test_weights_beside_the_network_are_fetched(name, hub, net):
     move_weights_out((net / "model.onnx").rename(net / "onnx/model.onnx"), name)
     hub.publish("acme/net", net)
     assert_array_equal(encoder_of("acme/net").embed(TEXT.Xt), expected)
+
+
+def test_a_known_model_gets_its_prompt_and_length_unless_it_ran_before(hub, net, tmp_path):
+    write_bert(tmp_path / "bert")
+    hub.publish(pretrained.ENGLISH, tmp_path / "bert")
+    built = Recipe("mean", 128, prompt="query: ", backend="bert", quantise=True)
+    assert encoder_of(pretrained.ENGLISH).recipe == built
+    assert encoder_of(pretrained.ENGLISH, prompt="", max_tokens=9).recipe == replace(
+        built, prompt="", max_tokens=9
+    )
+    shutil.copy(net / "model.onnx", tmp_path / "bert")
+    hub.publish(pretrained.ENGLISH, tmp_path / "bert")
+    new_machine()
+    assert encoder_of(pretrained.ENGLISH).recipe == Recipe("mean", MAX_TOKENS)
+    assert encoder_of(pretrained.ENGLISH, backend="bert").recipe == built
+
+
+def test_a_built_model_fetched_once_needs_no_hub(hub, tmp_path, monkeypatch):
+    write_bert(tmp_path / "bert")
+    hub.publish("sentence-transformers/bert", tmp_path / "bert")
+    online = encoder_of("bert")
+    new_process()
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert encoder_of("bert") == online
+
+
+def test_weights_that_cannot_run_are_not_fetched(hub, tmp_path, monkeypatch):
+    monkeypatch.setattr(pretrained, "find_spec", lambda _: None)
+    write_bert(tmp_path / "t5", model_type="t5")
+    hub.publish("acme/t5", tmp_path / "t5")
+    with pytest.raises(ResourceError, match=r"tfr_dist\[sentence-transformers\]"):
+        encoder_of("acme/t5")
+    assert not [path for path in hub.requests if "safetensors" in path]
+
+
+def test_a_model_that_cannot_be_stored_says_so(hub, net, monkeypatch):
+    hub.publish("acme/net", net)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(net / "model.onnx/hub"))
+    with pytest.raises(HubError, match="HF_HOME"):
+        encoder_of("acme/net")

@@ -14,6 +14,7 @@ from tfr_dist.errors import TFRWarning
 from tfr_dist.kernels.maps import FeatureMap
 from tfr_dist.methods.heads import Head
 from tfr_dist.numerics.arrays import Array, squared_norms
+from tfr_dist.runtime.executors import Threads, current_executor
 from tfr_dist.runtime.workspace import as_delayed, as_task
 from tfr_dist.views.base import Encoder, View, bind_columns
 
@@ -33,6 +34,12 @@ class Predictor:
     def no_rows(self) -> Array:
         """Features that give an answer its type and width."""
         return np.zeros((0, len(self.feature_map.offset)))
+
+    def portable(self) -> "Predictor":
+        """For the current client's workers, which may have none of this machine's files."""
+        if isinstance(current_executor(), Threads):
+            return self
+        return replace(self, encoders={name: encoder.portable() for name, encoder in self.encoders.items()})
 
     def unchanged(self, features: Array) -> Array:
         return features
@@ -79,7 +86,7 @@ def answer_rows(predictor: Predictor, answer: Answer, X: Any) -> Any:
         return task(predictor, *table.pieces)
     import dask.array as da
 
-    meta, shared = answer(predictor, predictor.no_rows), as_delayed(predictor)
+    meta, shared = answer(predictor, predictor.no_rows), as_delayed(predictor.portable())
     blocks = [
         da.from_delayed(as_task(task, shared, piece), (height, *meta.shape[1:]), meta=meta)
         for piece, height in zip(table.pieces, table.lazy_heights, strict=True)

@@ -59,7 +59,8 @@ class ApplyRun:
     def _tables(self, progress: Progress) -> Iterator[pa.Table]:
         answer, done = Predictor.probabilities if self.predicting else Predictor.unchanged, 0
         task = partial(answer_batch, answer, self.keys, self.table.header)
-        for batch in current_executor().stream(task, self.predictor, self.table.batches(self.request)):
+        shared = self.predictor.portable()
+        for batch in current_executor().stream(task, shared, self.table.batches(self.request)):
             yield self._table(row_ids(batch.ids, done, len(batch.values)), batch.values)
             done += len(batch.values)
             self.n_empty += batch.n_empty

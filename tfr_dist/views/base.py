@@ -45,6 +45,10 @@ class View(ABC):
         """Its `repr` changes whenever the same rows would get other vectors. Raises if it cannot run."""
         return self
 
+    def portable(self, workspace: Workspace) -> "View":
+        """An equal view that a worker can fit with nothing but the store."""
+        return self
+
     @abstractmethod
     def estimate(self, column: RawColumn) -> Size:
         """For the plan, before any row is stored."""
@@ -62,6 +66,10 @@ class Encoder(ABC):
 
     def verify(self) -> None:  # noqa: B027
         """Refuses, before any work, if something that it needs is not on this machine."""
+
+    def portable(self) -> "Encoder":
+        """An equal encoder that brings along all that a worker needs."""
+        return self
 
     def accept(self, values: Any, table: Table) -> None:  # noqa: B027
         """Refuses values that do not fit."""

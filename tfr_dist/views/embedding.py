@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -11,28 +12,81 @@ import pyarrow as pa
 from tfr_dist.data.domain import RawColumn, Segment
 from tfr_dist.errors import InputError
 from tfr_dist.numerics.arrays import Array, stack_rows
-from tfr_dist.runtime.records import Record, pack_matrix, unpack_matrix
+from tfr_dist.runtime.executors import Threads
+from tfr_dist.runtime.records import Record, fingerprint, pack_matrix, unpack_matrix
 from tfr_dist.runtime.shards import ShardedMatrix
 from tfr_dist.runtime.store import BlockStore
 from tfr_dist.runtime.workspace import BlockSpec, Workspace
+from tfr_dist.settings import Rule, one_of, require_count, require_flag
 from tfr_dist.views.base import Encoder, Size, View, stored
-from tfr_dist.views.network import Network, open_network
-from tfr_dist.views.pretrained import Recipe, find_files, find_recipe, warn_of_layers
+from tfr_dist.views.network import Network
+from tfr_dist.views.pretrained import BACKENDS, Recipe, find_files, find_recipe, warn_of_layers
+
+T = TypeVar("T", "Embedding", "EmbeddingEncoder")
 
 DOCUMENTS_PER_TASK = 128
 # Four in the task's part, and four in the shard.
 EMBEDDING_BYTES_PER_NUMBER = 8
 
 
+def _require_text(name: str, value: object) -> None:
+    if not isinstance(value, str):
+        raise InputError(f"{name} must be text, not {value!r}.")
+
+
+RULES: dict[str, Rule] = {
+    "revision": _require_text,
+    "prompt": _require_text,
+    "pooling": one_of("mean", "cls", "max"),
+    "max_tokens": partial(require_count, least=3),  # two mark the document's ends
+    "backend": one_of(*BACKENDS),
+    "quantise": require_flag,
+}
+
+
 @stored
 @dataclass(frozen=True)
 class Embedding(View):
-    """Unit sentence embeddings of a text column. `model` is a name on Hugging Face, or a folder."""
+    """Unit sentence embeddings of a text column.
+
+    A setting left at None comes from the model. A saved model pins them all, with the model's commit.
+
+    Parameters
+    ----------
+    model : str or path
+        A name on Hugging Face, or a folder.
+    column : str, default "text"
+    revision : str, optional
+        A commit, a branch or a tag on Hugging Face.
+    prompt : str, optional
+        Put before every document.
+    pooling : {"mean", "cls", "max"}, optional
+    max_tokens : int, optional
+        The rest of a longer document is ignored.
+    backend : {"onnx", "bert", "sentence-transformers"}, optional
+        The model's own ONNX network, one built from its safetensors, or the library of that name, which is
+        an extra. By default the first of these that can run the model.
+    quantise : bool, optional
+        Whether the "bert" backend works in 8 bits, as it does by default. True chooses that backend.
+
+    Examples
+    --------
+    >>> from tfr_dist import TFR
+    >>> from tfr_dist.views import Embedding, Words
+    >>> model = TFR(views={"words": Words(), "meaning": Embedding("intfloat/e5-small-v2", backend="bert")})
+    """
 
     model: str
     column: str = "text"
     _: KW_ONLY
     revision: str | None = None
+    prompt: str | None = None
+    pooling: str | None = None
+    max_tokens: int | None = None
+    backend: str | None = None
+    quantise: bool | None = None
+
+    _carried: ClassVar["EmbeddingEncoder | None"] = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.model, str | os.PathLike) or not str(self.model).strip():
@@ -40,19 +94,32 @@ class Embedding(View):
                 f"model must be a folder or a name, such as all-MiniLM-L6-v2, not {self.model!r}."
             )
         object.__setattr__(self, "model", os.fspath(self.model))
-        if self.revision is not None and not (isinstance(self.revision, str) and self.revision):
-            raise InputError(f"`revision` must be a commit, a branch or a tag, not {self.revision!r}.")
+        for name, rule in RULES.items():
+            if (value := getattr(self, name)) is not None:
+                rule(f"`{name}`", value)
+        if self.quantise and self.backend not in (None, "bert"):
+            raise InputError(f"`quantise` needs `backend='bert'`, not {self.backend!r}.")
 
     def identity(self) -> "EmbeddingEncoder":
         # One name may stand for other weights next time.
-        return EmbeddingEncoder.of(self)
+        return self._carried or EmbeddingEncoder.of(self)
+
+    def portable(self, workspace: Workspace) -> "Embedding":
+        if self._carried or isinstance(workspace.executor, Threads):
+            return self
+        encoder = self.identity()
+        network = encoder.network()
+        name = f"networks/{fingerprint(network.fingerprint, network.recipe)}"
+        workspace.on_driver().build(None, [BlockSpec(name, partial(_pack_parcel, network))])
+        shared = replace(network, supply=partial(_read_parcel, name, workspace.store))
+        return _carrying(self, _carrying(encoder, shared))
 
     def estimate(self, column: RawColumn) -> Size:
-        width = EmbeddingEncoder.of(self).width
+        width = self.identity().width
         return Size(EMBEDDING_BYTES_PER_NUMBER * width * len(column), width)
 
     def fit(self, workspace: Workspace, column: RawColumn, matrix: ShardedMatrix) -> "EmbeddingEncoder":
-        encoder = EmbeddingEncoder.of(self)
+        encoder = self.portable(workspace).identity()
         specs = [
             [
                 BlockSpec(f"{matrix.name}/part-{shard}-{number}", partial(_embed_part, encoder, part))
@@ -62,7 +129,8 @@ class Embedding(View):
         ]
         workspace.build("Embedding documents", [spec for own in specs for spec in own])
         matrix.build(workspace, None, [partial(_join, [spec.name for spec in own]) for own in specs])
-        return encoder
+        # The fitted model outlives the store. Only a sweep's trial, which has no other way, still reads it.
+        return encoder if self._carried else replace(encoder)
 
 
 @stored
@@ -72,26 +140,33 @@ class EmbeddingEncoder(Encoder):
 
     view: Embedding
     origin: str
-    fingerprint: str
+    fingerprint: str  # of the model's own files, never of a graph built from them
     recipe: Recipe
     width: int
     revision: str | None = None  # the commit, for a model from Hugging Face
 
+    _carried: ClassVar[Network | None] = None
+
     @classmethod
-    def of(cls, view: Embedding) -> "EmbeddingEncoder":
-        files = find_files(view.model, view.revision)
-        if view.revision and not files.source.revision:
+    def of(cls, view: Embedding) -> Self:
+        files = find_files(view.model, view.revision or None, "bert" if view.quantise else view.backend)
+        source = files.source
+        if view.revision and not source.revision:
             raise InputError(f"`revision` is for a model on Hugging Face, but {view.model} is a folder.")
-        network = open_network(files, find_recipe(files))
-        if len(network.output.shape) != 2:
-            warn_of_layers(files.source)
-        width = network.embed(["a"]).shape[1]
+        recipe = find_recipe(files, view.prompt, view.pooling, view.max_tokens, view.quantise)
+        network = Network(files.fingerprints()[0], recipe, source.origin, files)
+        if not (running := network.loaded()).is_whole:
+            warn_of_layers(source)
         return cls(
-            view, files.source.origin, network.fingerprint, network.recipe, width, files.source.revision
+            view, source.origin, network.fingerprint, recipe, running.embed(["a"]).shape[1], source.revision
         )
 
     def verify(self) -> None:
-        self.network()
+        self.network().loaded()
+
+    def portable(self) -> "EmbeddingEncoder":
+        network = self.network()
+        return _carrying(self, replace(network, supply=partial(bytes, network.parcel())))
 
     def encode(self, values: pa.Array) -> Array:
         return self.embed(values.to_pylist())
@@ -99,23 +174,41 @@ class EmbeddingEncoder(Encoder):
     def embed(self, documents: Sequence[str]) -> Array:
         """An empty document is a row of zeros, as in the other views."""
         rows = np.zeros((len(documents), self.width), np.float32)
-        if written := [row for row, document in enumerate(documents) if document.strip()]:
-            rows[written] = self.network().embed([documents[row] for row in written])
+        written = [row for row, document in enumerate(documents) if document.strip()]
+        # In parts, so that the cache keeps most of the work of a process that is stopped.
+        for start in range(0, len(written), DOCUMENTS_PER_TASK):
+            part = written[start : start + DOCUMENTS_PER_TASK]
+            rows[part] = self.network().embed([documents[row] for row in part])
         return rows
 
     def network(self) -> Network:
+        if self._carried:
+            return self._carried
         moved = (
             os.path.isabs(self.origin) and not os.path.isdir(self.origin) and os.path.isdir(self.view.model)
         )
-        files = find_files(self.view.model if moved else self.origin, self.revision)
-        network = open_network(files, self.recipe)
-        if self.fingerprint not in (network.fingerprint, network.format_1_fingerprint):
+        files = find_files(self.view.model if moved else self.origin, self.revision, self.recipe.backend)
+        if self.fingerprint not in (found := files.fingerprints()):
             raise InputError(
-                f"{files.source.origin} has other weights or another tokenizer than this model was "
-                f"fitted with (fingerprint {network.fingerprint[:12]}, not {self.fingerprint[:12]}). "
-                "Restore those files, or fit again."
+                f"{files.source.origin} has other weights or another tokenizer than this model was fitted "
+                f"with (fingerprint {found[0][:12]}, not {self.fingerprint[:12]}). Restore those files, or "
+                "fit again."
             )
-        return network
+        return Network(found[0], self.recipe, self.origin, files)
+
+
+def _carrying(value: T, carried: Any) -> T:
+    """A copy for a worker. `_carried` is no field, so it is pickled, but never saved, shown or compared."""
+    object.__setattr__(copy := replace(value), "_carried", carried)
+    return copy
+
+
+def _pack_parcel(network: Network, store: BlockStore) -> Record:
+    return {"parcel": np.frombuffer(network.parcel(), np.uint8)}
+
+
+def _read_parcel(name: str, store: BlockStore) -> bytes:
+    return store.read(name)["parcel"].tobytes()
 
 
 def _parts(segments: Sequence[Segment]) -> list[Segment]:

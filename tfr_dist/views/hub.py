@@ -5,20 +5,21 @@ import os
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from threading import Thread
 from typing import Any
 
 from tfr_dist.errors import InputError
+from tfr_dist.views.cache import remembered
 
 TOKENIZER = "tokenizer.json"
 PATIENCE_SECONDS = 8
 
 
 class HubError(InputError):
-    """Hugging Face lacks the model, or refuses it."""
+    """The model cannot be fetched from Hugging Face."""
 
 
 class HubUnreachableError(HubError):
@@ -31,11 +32,16 @@ class Source:
     revision: str | None = None
     cached_only: bool = False
 
-    def pinned(self, name: str = TOKENIZER) -> "Source | None":
-        """At the commit that has this file, so that all the others come from the same one."""
-        path = self.find(name)
-        commit = path.parent.name if path and not os.path.isabs(self.origin) else None
-        return replace(self, revision=commit) if path else None
+    def names(self) -> list[str]:
+        """Of all its files. A commit's never change."""
+        if os.path.isabs(self.origin):
+            paths = filter(Path.is_file, Path(self.origin).rglob("*"))
+            return sorted(path.relative_to(self.origin).as_posix() for path in paths)
+
+        def ask() -> bytes:
+            return json.dumps(sorted(listing(self.origin, self.revision)[1])).encode()
+
+        return json.loads(remembered(f"files of {self.origin} at {self.revision}", ask))
 
     def find(self, name: str) -> Path | None:
         """None only if there is no such file. What was asked before needs no connection."""
@@ -112,7 +118,9 @@ def _explained(repository: str) -> Iterator[None]:
         yield
     except Exception as error:  # the client's HTTP library differs between its versions
         if isinstance(error, OSError) and error.filename:
-            raise  # this machine's disk
+            raise HubError(
+                f"{repository} cannot be stored ({error}). Set HF_HOME to another folder."
+            ) from error
         cause = error if hasattr(error, "response") else error.__cause__ or error
         status = getattr(getattr(cause, "response", None), "status_code", None)
         if status in (401, 403, 404):

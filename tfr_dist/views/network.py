@@ -1,9 +1,11 @@
-"""A sentence-embedding model in ONNX Runtime. A process loads it once, and a call uses one thread."""
+"""A sentence-embedding model that runs. A process loads it once, from its files or from a parcel of them."""
 
-import hashlib
+import io
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass
+import tempfile
+import zipfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from threading import Lock
@@ -11,96 +13,154 @@ from typing import Any
 
 import numpy as np
 
-from tfr_dist.errors import InputError
+from tfr_dist.errors import InputError, ResourceError
 from tfr_dist.numerics.arrays import Array
-from tfr_dist.views.pretrained import ModelFiles, Recipe
+from tfr_dist.runtime.records import digest
+from tfr_dist.views import cache
+from tfr_dist.views.bert import WEIGHTS, build_graph
+from tfr_dist.views.hub import TOKENIZER, Source
+from tfr_dist.views.pretrained import EXTRA, LIBRARY, NETWORKS, ModelFiles, Recipe, has_library
 
-DOCUMENTS_AT_ONCE = 8
 # No token is this long on average, so the rest of a document need not be split.
 CHARACTERS_PER_TOKEN = 64
 INTEGER_TYPES = {"tensor(int32)": np.int32, "tensor(int64)": np.int64}
 _loading = Lock()
 
 
-@dataclass(frozen=True)
-class Network:
-    session: Any
-    tokenizer: Any
-    recipe: Recipe
-    fingerprint: str
-    format_1_fingerprint: str  # blind to weights in files that are not named after the network
+class OnnxNetwork:
+    """A call uses one thread. It takes one document at a time, since quantised rows depend on their batch."""
 
-    @property
-    def output(self) -> Any:
+    def __init__(self, files: ModelFiles, recipe: Recipe) -> None:
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        graph = _built(files, recipe) if files.names[0] == WEIGHTS else str(files.folder / files.names[0])
+        # The fused operator takes five times as long as its parts.
+        unfused = ["SkipLayerNormFusion"] if recipe.backend == "bert" else []
+        self.session = onnxruntime.InferenceSession(
+            graph, options, ["CPUExecutionProvider"], disabled_optimizers=unfused
+        )
+        self.recipe, self.tokenizer = recipe, _tokenizer(files.folder / TOKENIZER, recipe.max_tokens)
         ports = self.session.get_outputs()
-        return next((port for port in ports if port.name == "sentence_embedding"), ports[0])
+        self.output = next((port for port in ports if port.name == "sentence_embedding"), ports[0])
+        self.is_whole = len(self.output.shape) == 2  # it pools, and runs any later layers
 
     def embed(self, documents: Sequence[str]) -> Array:
-        """Unit rows, for one document or more."""
-        most = CHARACTERS_PER_TOKEN * self.recipe.max_tokens
-        texts = [
-            document[:most].lower() if self.recipe.lower_case else document[:most] for document in documents
-        ]
-        tokens = [self.tokenizer.encode(text).ids for text in texts]
-        # Documents of like length need little padding.
-        order = np.argsort([len(ids) for ids in tokens], kind="stable")
-        batches = np.split(order, range(DOCUMENTS_AT_ONCE, len(order), DOCUMENTS_AT_ONCE))
-        rows = np.concatenate([self._pooled([tokens[row] for row in batch]) for batch in batches])
-        rows = rows[np.argsort(order)].astype(np.float32)
-        return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), np.finfo(np.float32).tiny)
+        return np.array([self._pooled(document) for document in documents])
 
-    def _pooled(self, tokens: list[list[int]]) -> Array:
-        lengths = np.array([len(ids) for ids in tokens])
-        mask = np.arange(max(lengths.max(), 1)) < lengths[:, None]
-        ids = np.zeros(mask.shape, np.int64)
-        ids[mask] = np.concatenate(tokens)
-        known = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
-        known["position_ids"] = np.indices(ids.shape)[1]
+    def _pooled(self, document: str) -> Array:
+        text = self.recipe.prompt + document[: CHARACTERS_PER_TOKEN * self.recipe.max_tokens]
+        tokens = self.tokenizer.encode(text.lower() if self.recipe.lower_case else text).ids
+        ids = np.array([tokens or [0]])
+        known = {
+            "input_ids": ids,
+            "attention_mask": np.ones_like(ids),
+            "token_type_ids": np.zeros_like(ids),
+            "position_ids": np.arange(ids.size)[None],
+        }
         feed = {
             port.name: known[port.name].astype(INTEGER_TYPES[port.type]) for port in self.session.get_inputs()
         }
-        (states,) = self.session.run([self.output.name], feed)
-        if states.ndim == 2:
-            return states
+        states = np.atleast_2d(self.session.run([self.output.name], feed)[0][0])
         if self.recipe.pooling == "cls":
-            return states[:, 0]
-        if self.recipe.pooling == "max":
-            return states.max(axis=1, where=mask[:, :, None], initial=states.min())
-        return states.sum(axis=1, where=mask[:, :, None])  # the mean, but for the row's length
+            return states[0]
+        # The sum is the mean, but for the row's length.
+        return states.max(axis=0) if self.recipe.pooling == "max" else states.sum(axis=0) * bool(tokens)
 
 
-def open_network(files: ModelFiles, recipe: Recipe) -> Network:
-    paths = [*sorted(files.network.parent.glob(f"{files.network.name}*")), files.tokenizer]
-    paths += [path for path in files.weights if path not in paths]
-    with _loading:
-        return _load(files, recipe, tuple((path, path.stat().st_mtime_ns) for path in paths))
+class LibraryNetwork:
+    """Any model that sentence-transformers can run without the model's own code. It picks the device."""
+
+    is_whole = True
+
+    def __init__(self, files: ModelFiles, recipe: Recipe) -> None:
+        from sentence_transformers import SentenceTransformer
+
+        self.model = SentenceTransformer(str(files.folder), local_files_only=True, trust_remote_code=False)
+        if hasattr(self.model[0], "auto_model"):  # a table of word vectors has no limit to set
+            self.model.max_seq_length = recipe.max_tokens
+        self.prompt, self.busy = recipe.prompt, Lock()
+
+    def embed(self, documents: Sequence[str]) -> Array:
+        with self.busy:  # threads cannot share its tokenizer
+            return self.model.encode(list(documents), prompt=self.prompt, show_progress_bar=False)
+
+
+@dataclass(frozen=True)
+class Network:
+    """A small handle, which loads nothing until a document is missing from the cache."""
+
+    fingerprint: str
+    recipe: Recipe
+    origin: str = field(compare=False)
+    supply: ModelFiles | Callable[[], bytes] = field(compare=False)  # the latter gives a parcel
+
+    def embed(self, documents: Sequence[str]) -> Array:
+        """Unit rows, for one document or more."""
+        own = digest(self.fingerprint, self.recipe)
+        keys = [digest(own, document) for document in documents]
+        distinct = dict(zip(keys, documents, strict=True))
+        found = cache.recall(distinct)
+        if new := {key: document for key, document in distinct.items() if key not in found}:
+            rows = self.loaded().embed(list(new.values())).astype(np.float32)
+            rows /= np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), np.finfo(np.float32).tiny)
+            found |= (made := dict(zip(new, map(np.ndarray.tobytes, rows), strict=True)))
+            cache.keep(made)
+        return np.array([np.frombuffer(found[key], np.float32) for key in keys])
+
+    def loaded(self) -> OnnxNetwork | LibraryNetwork:
+        if self.recipe.backend == LIBRARY and not has_library():
+            raise ResourceError(f"{self.origin} runs in sentence-transformers. On every worker too: {EXTRA}")
+        with _loading:
+            return _load(self)
+
+    def parcel(self) -> bytes:
+        """All that a worker needs to run it: for a graph that is built here, that and not its source."""
+        if callable(files := self.supply):
+            return files()
+        with zipfile.ZipFile(stream := io.BytesIO(), "w", strict_timestamps=False) as archive:
+            if is_built := files.backend == "bert":
+                archive.writestr(NETWORKS[0], _built(files, self.recipe))
+            for name in [TOKENIZER] if is_built else files.names:
+                archive.write(files.folder / name, name)
+        return stream.getvalue()
 
 
 @lru_cache(maxsize=2)
-def _load(files: ModelFiles, recipe: Recipe, versions: tuple[tuple[Path, int], ...]) -> Network:
-    import onnxruntime
+def _load(network: Network) -> OnnxNetwork | LibraryNetwork:
+    if not callable(network.supply):
+        return _started(network, network.supply)
+    with (
+        zipfile.ZipFile(io.BytesIO(network.supply())) as archive,
+        tempfile.TemporaryDirectory(prefix="tfr-network-", ignore_cleanup_errors=True) as folder,
+    ):
+        archive.extractall(folder)
+        return _started(network, ModelFiles(Source(folder), "", Path(folder), tuple(archive.namelist())))
 
-    digest = hashlib.sha256()
-    for path, _ in versions:
-        with path.open("rb") as file:
-            digest.update(hashlib.file_digest(file, "sha256").digest())
-        if path == files.tokenizer:
-            format_1 = digest.hexdigest()
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
+
+def _started(network: Network, files: ModelFiles) -> OnnxNetwork | LibraryNetwork:
     try:
-        session = onnxruntime.InferenceSession(str(files.network), options, ["CPUExecutionProvider"])
-        tokenizer = _tokenizer(files.tokenizer, recipe.max_tokens)
-        network = Network(session, tokenizer, recipe, digest.hexdigest(), format_1)
-        network.embed(["a trial"])
+        running = (LibraryNetwork if network.recipe.backend == LIBRARY else OnnxNetwork)(
+            files, network.recipe
+        )
+        running.embed(["a trial"])
     except MemoryError:
         raise
-    except Exception as error:  # both libraries raise plain exceptions
+    except Exception as error:  # these libraries raise plain exceptions
         raise InputError(
-            f"{files.source.origin} does not run as a sentence-embedding model ({error!r}). Fetch it "
-            "again, or use another."
+            f"{network.origin} does not run as a sentence-embedding model ({error!r}). Fetch it again, or "
+            "use another."
         ) from error
-    return network
+    return running
+
+
+def _built(files: ModelFiles, recipe: Recipe) -> bytes:
+    key, config = (
+        digest("graph", files.fingerprints()[0], recipe.quantise),
+        files.source.settings("config.json"),
+    )
+    return cache.remembered(key, lambda: build_graph(files.folder, config, recipe.quantise))
 
 
 def _tokenizer(path: Path, max_tokens: int) -> Any:

@@ -1,15 +1,18 @@
 """A sentence-embedding model's files, and how it says that it should be run."""
 
+import hashlib
 import os
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from tfr_dist.errors import InputError, TFRWarning
+from tfr_dist.errors import InputError, ResourceError, TFRWarning
 from tfr_dist.views.base import stored
+from tfr_dist.views.bert import WEIGHTS, first_position, is_bert
 from tfr_dist.views.hub import TOKENIZER, HubError, HubUnreachableError, Source, is_repository
 
 NETWORKS = ("onnx/model.onnx", "model.onnx")
@@ -17,17 +20,39 @@ DEFAULT_OWNER, ONNX_OWNER = "sentence-transformers", "Xenova"
 FLAG = "pooling_mode_"
 POOLINGS = {"mean_tokens": "mean", "mean_sqrt_len_tokens": "mean", "cls_token": "cls", "max_tokens": "max"}
 MOST_TOKENS = 512
-# These number their positions from 2.
-OFFSET_POSITIONS = ("roberta", "xlm-roberta", "camembert", "mpnet")
 PLAIN_LAYERS = ("Transformer", "Pooling", "Normalize")
+LIBRARY = "sentence-transformers"
+BACKENDS = ("onnx", "bert", LIBRARY)
+NEEDED = {
+    None: f"{TOKENIZER} and one of {', '.join(NETWORKS)}, {WEIGHTS}",
+    "onnx": f"{TOKENIZER} and one of {', '.join(NETWORKS)}",
+    "bert": f"{TOKENIZER} and the {WEIGHTS} of a plain BERT or RoBERTa",
+    LIBRARY: "config.json or modules.json",
+}
+LIBRARY_FILES = (".json", ".txt", ".model", ".jinja", ".safetensors")
+EXTRA = f"pip install 'tfr_dist[{LIBRARY}]', or '.[{LIBRARY}]' in a clone."
+ENGLISH, MULTILINGUAL = "intfloat/e5-small-v2", f"{DEFAULT_OWNER}/paraphrase-multilingual-MiniLM-L12-v2"
+# The prompt, which e5 names only in its model card, and a token limit that keeps long documents quick.
+KNOWN = {ENGLISH: ("query: ", 128), MULTILINGUAL: ("", 128)}
 
 
 @dataclass(frozen=True)
 class ModelFiles:
     source: Source
-    tokenizer: Path
-    network: Path
-    weights: tuple[Path, ...]  # a large network keeps them in files beside it
+    backend: str
+    folder: Path
+    names: tuple[str, ...]  # the network comes first, where there is one
+
+    def fingerprints(self) -> tuple[str, str]:
+        """Of them all; and as format 1 took it, blind to weights in files not named after the network."""
+        paths = [self.folder / name for name in self.names]
+        first = paths
+        if self.backend == "onnx":
+            first = [*sorted(paths[0].parent.glob(f"{paths[0].name}*")), self.folder / TOKENIZER]
+        paths = first + [path for path in paths if path not in first]
+        hashes = [_file_hash(path, path.stat().st_mtime_ns) for path in paths]
+        whole, old = (hashlib.sha256(b"".join(own)).hexdigest() for own in (hashes, hashes[: len(first)]))
+        return whole, old
 
 
 @stored
@@ -36,51 +61,99 @@ class Recipe:
     pooling: str
     max_tokens: int
     lower_case: bool = False
+    prompt: str = ""
+    backend: str = "onnx"
+    quantise: bool = False
 
 
-def find_files(model: str, revision: str | None = None) -> ModelFiles:
+@lru_cache(maxsize=256)
+def _file_hash(path: Path, version: int) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
+
+
+def has_library() -> bool:
+    return find_spec("sentence_transformers") is not None
+
+
+def find_files(model: str, revision: str | None, backend: str | None) -> ModelFiles:
+    """For `backend`, or else for the first of `BACKENDS` that can run the model."""
     folder = Path(model).expanduser()
     if os.path.isdir(folder):
-        if files := _files_at(Source(str(folder.resolve()))):
+        if files := _files_at(Source(str(folder.resolve())), backend):
             return files
-        raise InputError(f"The folder {model} needs {TOKENIZER} and one of {', '.join(NETWORKS)}.")
+        raise InputError(f"The folder {model} needs {NEEDED[backend]}.")
     if folder.is_absolute() or model.startswith(".") or os.path.exists(folder):
         raise InputError(f"{model} is not a folder on this machine.")
-    return _files_on_hub(model, revision)
+    return _files_on_hub(model, revision, backend)
 
 
 @cache
-def _files_on_hub(model: str, revision: str | None) -> ModelFiles:
+def _files_on_hub(model: str, revision: str | None, backend: str | None) -> ModelFiles:
     owner, _, name = model.rpartition("/")
-    ours = owner in ("", DEFAULT_OWNER)
-    repositories = [f"{ONNX_OWNER}/{name}", f"{DEFAULT_OWNER}/{name}"] if ours else [model]
+    places = {model: backend}
+    if owner in ("", DEFAULT_OWNER):
+        places = {f"{ONNX_OWNER}/{name}": "onnx"} if backend in (None, "onnx") else {}
+        places[f"{DEFAULT_OWNER}/{name}"] = backend
     failure: HubError | None = None
-    for repository in repositories:
+    for repository, wanted in places.items():
         # In an outage, the second choice serves only if it has served before.
         outage = isinstance(failure, HubUnreachableError)
         try:
-            if files := _files_at(Source(repository, revision, cached_only=outage)):
+            if files := _files_at(Source(repository, revision, cached_only=outage), wanted):
                 return files
         except HubError as error:
             failure = failure if outage else error
     raise failure or HubError(
-        f"There is no folder {model}, and Hugging Face has no {' or '.join(repositories)} with {TOKENIZER} "
-        f"and {NETWORKS[0]}{f' at the revision {revision}' if revision else ''}. Check the name. A private "
-        "model needs HF_TOKEN."
+        f"There is no folder {model}, and Hugging Face has no {' or '.join(places)} with {NEEDED[backend]}"
+        f"{f' at the revision {revision}' if revision else ''}. Check the name. "
+        "A private model needs HF_TOKEN."
     )
 
 
-def _files_at(place: Source) -> ModelFiles | None:
-    if not (source := place.pinned()) or not (tokenizer := source.find(TOKENIZER)):
+def _files_at(place: Source, backend: str | None) -> ModelFiles | None:
+    signs = [TOKENIZER] if backend == "onnx" else [TOKENIZER, "config.json", "modules.json"]
+    if not (sign := next(filter(None, map(place.find, signs)), None)):
         return None
-    for name in NETWORKS:
-        if network := source.find(name):
-            parts = _weight_files(network, network.stat().st_mtime_ns)
-            weights = [source.find(name.removesuffix(network.name) + part) for part in parts]
-            if not all(weights):
-                raise InputError(f"{source.origin} lacks some of its network's weights: {', '.join(parts)}.")
-            return ModelFiles(source, tokenizer, network, tuple(filter(None, weights)))
+    # All the other files come from the same commit.
+    source = replace(place, revision=None if os.path.isabs(place.origin) else sign.parent.name)
+    for kind, names_in in {"onnx": _onnx_names, "bert": _bert_names, LIBRARY: _library_names}.items():
+        if backend in (None, kind) and (names := names_in(source)):
+            if missing := [name for name in names if not source.find(name)]:
+                raise InputError(
+                    f"{source.origin} lacks some of its network's weights: {', '.join(missing)}."
+                )
+            return ModelFiles(source, kind, sign.parent, tuple(names))
     return None
+
+
+def _onnx_names(source: Source) -> list[str]:
+    for name in NETWORKS if source.find(TOKENIZER) else ():
+        if network := source.find(name):
+            # A large network keeps its weights in files beside it.
+            parts = _weight_files(network, network.stat().st_mtime_ns)
+            return [name, TOKENIZER, *(name.removesuffix(network.name) + part for part in parts)]
+    return []
+
+
+def _bert_names(source: Source) -> list[str]:
+    names = [WEIGHTS, "config.json", TOKENIZER]
+    is_plain = is_bert(source.settings("config.json")) and not _other_layers(source)
+    return names if is_plain and all(map(source.find, reversed(names))) else []
+
+
+def _library_names(source: Source) -> list[str]:
+    if not (source.find("config.json") or source.find("modules.json")):
+        return []
+    if not has_library():
+        raise ResourceError(
+            f"{source.origin} needs sentence-transformers: without it, only ONNX networks and plain BERT or "
+            f"RoBERTa models with {WEIGHTS} run. Install the extra here and on every worker: {EXTRA}"
+        )
+    names = [name for name in source.names() if not name.startswith((".", "onnx/", "openvino/"))]
+    safe = {os.path.dirname(name) for name in names if name.endswith(".safetensors")}
+    pickled = [name for name in names if name.endswith(".bin") and os.path.dirname(name) not in safe]
+    return [name for name in names if name.endswith(LIBRARY_FILES)] + pickled
 
 
 @lru_cache(maxsize=8)
@@ -106,11 +179,30 @@ def _weight_files(network: Path, version: int) -> list[str]:
     return names
 
 
-def find_recipe(files: ModelFiles) -> Recipe:
-    source = original_of(files.source)
+def find_recipe(
+    files: ModelFiles, prompt: str | None, pooling: str | None, max_tokens: int | None, quantise: bool | None
+) -> Recipe:
+    """What is not given comes from the model."""
+    source, backend = original_of(files.source), files.backend
     own = source.settings("sentence_bert_config.json")
-    limit = own.get("max_seq_length") or _most_tokens(source, capped=not own)
-    return Recipe(_pooling(source), int(limit), bool(own.get("do_lower_case")))
+    if max_tokens and max_tokens > (positions := _positions(source) or max_tokens):
+        raise InputError(f"`max_tokens` is {max_tokens}, but {source.origin} reads at most {positions}.")
+    if pooling and backend == LIBRARY:
+        raise InputError(f"{source.origin} runs in sentence-transformers, which takes no `pooling`.")
+    usual_prompt, usual_limit = "", None
+    if backend != "onnx":  # those networks keep the vectors that they have always had
+        named = source.settings("config_sentence_transformers.json")
+        usual_prompt = (named.get("prompts") or {}).get(named.get("default_prompt_name"), "")
+        usual_prompt, usual_limit = KNOWN.get(source.origin, (usual_prompt, None))
+    prompt = usual_prompt if prompt is None else prompt
+    return Recipe(
+        pooling or ("own" if backend == LIBRARY else _pooling(source, bool(prompt))),
+        int(max_tokens or usual_limit or own.get("max_seq_length") or _most_tokens(source, capped=not own)),
+        bool(own.get("do_lower_case")),
+        prompt,
+        backend,
+        backend == "bert" and (quantise is None or bool(quantise)),
+    )
 
 
 @cache
@@ -128,37 +220,47 @@ def original_of(source: Source) -> Source:
     return source
 
 
-def _pooling(source: Source) -> str:
+def _pooling(source: Source, has_prompt: bool) -> str:
     settings = source.settings("1_Pooling/config.json")
     flagged = [key.removeprefix(FLAG) for key, value in settings.items() if key.startswith(FLAG) and value]
     named = flagged or settings.get("pooling_mode", "mean")
     modes = [POOLINGS.get(mode, mode) for mode in (named if isinstance(named, list) else [named])]
+    if has_prompt and not settings.get("include_prompt", True):
+        modes = [f"{mode} without the prompt" for mode in modes]
     if len(modes) != 1 or modes[0] not in POOLINGS.values():
-        raise InputError(f"{source.origin} pools by {modes}. Use a model that pools by mean, cls or max.")
+        raise InputError(
+            f"{source.origin} pools by {modes}. Use a model that pools by mean, cls or max, or pass "
+            f"`backend='{LIBRARY}'` after {EXTRA}"
+        )
     return modes[0]
+
+
+def _positions(source: Source) -> int:
+    config = source.settings("config.json")
+    return max(0, config.get("max_position_embeddings", 0) - first_position(config))
 
 
 def _most_tokens(source: Source, capped: bool) -> int:
     """sentence-transformers now keeps its limit with the tokenizer's settings."""
-    config = source.settings("config.json")
-    positions = config.get("max_position_embeddings", 0) - 2 * (config.get("model_type") in OFFSET_POSITIONS)
     stated = source.settings("tokenizer_config.json").get("model_max_length") or 0
     # A tokenizer with no limit states a huge one.
-    limits = [limit for limit in (positions, stated, MOST_TOKENS * capped) if 0 < limit < 2**31]
+    limits = [limit for limit in (_positions(source), stated, MOST_TOKENS * capped) if 0 < limit < 2**31]
     return min(limits, default=MOST_TOKENS)
+
+
+def _other_layers(source: Source) -> list[str]:
+    kinds = [str(module.get("type")).rpartition(".")[2] for module in source.settings("modules.json", list)]
+    return [kind for kind in kinds if kind not in PLAIN_LAYERS]
 
 
 def warn_of_layers(source: Source) -> None:
     """For a network that ends at the tokens' states."""
     try:
-        modules = original_of(source).settings("modules.json", list)
+        if layers := _other_layers(original_of(source)):
+            _warn(f"{source.origin} has layers outside its network, which are not run: {', '.join(layers)}.")
     except HubUnreachableError:
         # The vectors do not depend on the answer.
         _warn(f"Without Hugging Face it is unknown whether {source.origin} has layers that are not run.")
-        return
-    kinds = [str(module.get("type")).rpartition(".")[2] for module in modules]
-    if layers := [kind for kind in kinds if kind not in PLAIN_LAYERS]:
-        _warn(f"{source.origin} has layers outside its network, which are not run: {', '.join(layers)}.")
 
 
 def _warn(message: str) -> None:

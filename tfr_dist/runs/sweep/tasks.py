@@ -1,7 +1,7 @@
 """A task's files, read once for all its trials. What a trial sees is kept apart from the scoring labels."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
@@ -114,6 +114,7 @@ class OpenTask:
 
     def read(self, workspace: Workspace, nearest: str | None) -> ReadTask:
         files, data = self.files, self.files.read(workspace)
+        data = replace(data, views={name: view.portable(workspace) for name, view in data.views.items()})
         others = {
             role: files.read_domain(workspace, table, table.find(files.target_id or "id"))
             for role, table in self.held_out.items()

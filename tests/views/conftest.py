@@ -1,0 +1,18 @@
+import pytest
+
+from tests.fixtures.hub import serving
+from tfr_dist.views import network
+
+
+@pytest.fixture
+def hub(tmp_path):
+    with serving(tmp_path / "hub") as server:
+        yield server
+
+
+@pytest.fixture(autouse=True)
+def cache_folder(tmp_path_factory, monkeypatch):
+    """Empty for each test, so that none passes on another's vectors."""
+    monkeypatch.setenv("TFR_CACHE", str(folder := tmp_path_factory.mktemp("cache")))
+    network._load.cache_clear()
+    return folder
