@@ -74,6 +74,19 @@ def test_a_network_may_ask_for_positions(tmp_path):
     assert_allclose(encoder_of(tmp_path).embed(["a b c", "a"]), expected, atol=1e-6)
 
 
+def test_a_network_that_scales_by_its_batch_gets_one_document_at_a_time(tmp_path, monkeypatch):
+    monkeypatch.setenv("TFR_CACHE_SIZE", "0")
+    write_network(tmp_path)
+    model = onnx.load(tmp_path / "model.onnx")
+    model.graph.node[0].output[0] = "exact"
+    rounded = ["steps", "scale", "zero"]
+    model.graph.node.append(helper.make_node("DynamicQuantizeLinear", ["exact"], rounded))
+    model.graph.node.append(helper.make_node("DequantizeLinear", rounded, ["states"]))
+    onnx.save(model, tmp_path / "model.onnx")
+    encoder = encoder_of(tmp_path)
+    assert_array_equal(encoder.embed(TEXT.Xt), [encoder.embed([text])[0] for text in TEXT.Xt])
+
+
 @pytest.mark.parametrize(("last", "n_warnings"), [("Dense", 1), ("Normalize", 0)])
 def test_a_layer_that_is_not_run_is_named(last, n_warnings, tmp_path):
     write_network(tmp_path)

@@ -21,6 +21,7 @@ from tfr_dist.views.bert import WEIGHTS, build_graph
 from tfr_dist.views.hub import TOKENIZER, Source
 from tfr_dist.views.pretrained import EXTRA, LIBRARY, NETWORKS, ModelFiles, Recipe, has_library
 
+DOCUMENTS_AT_ONCE = 8
 # No token is this long on average, so the rest of a document need not be split.
 CHARACTERS_PER_TOKEN = 64
 INTEGER_TYPES = {"tensor(int32)": np.int32, "tensor(int64)": np.int64}
@@ -28,7 +29,7 @@ _loading = Lock()
 
 
 class OnnxNetwork:
-    """A call uses one thread. It takes one document at a time, since quantised rows depend on their batch."""
+    """A call uses one thread."""
 
     def __init__(self, files: ModelFiles, recipe: Recipe) -> None:
         import onnxruntime
@@ -45,28 +46,43 @@ class OnnxNetwork:
         ports = self.session.get_outputs()
         self.output = next((port for port in ports if port.name == "sentence_embedding"), ports[0])
         self.is_whole = len(self.output.shape) == 2  # it pools, and runs any later layers
+        # Batches are quicker, but a quantised network scales a row by the others in its batch.
+        pair = np.array([[0, 1, 2], [3, 4, 5]])
+        alone = np.concatenate([self._pooled(ids[None]) for ids in pair])
+        takes_batches = recipe.backend == "onnx" and np.array_equal(self._pooled(pair), alone)
+        self.at_once = DOCUMENTS_AT_ONCE if takes_batches else 1
 
     def embed(self, documents: Sequence[str]) -> Array:
-        return np.array([self._pooled(document) for document in documents])
+        most = CHARACTERS_PER_TOKEN * self.recipe.max_tokens
+        texts = [self.recipe.prompt + document[:most] for document in documents]
+        tokens = [
+            self.tokenizer.encode(text.lower() if self.recipe.lower_case else text).ids for text in texts
+        ]
+        lengths, rows = np.array([len(ids) for ids in tokens]), {}
+        for length in np.unique(lengths):  # so that nothing is padded
+            alike = np.flatnonzero(lengths == length)
+            for batch in np.split(alike, range(self.at_once, len(alike), self.at_once)):
+                pooled = self._pooled(np.array([tokens[row] or [0] for row in batch])) * bool(length)
+                rows.update(zip(batch, pooled, strict=True))
+        return np.array([rows[row] for row in range(len(tokens))])
 
-    def _pooled(self, document: str) -> Array:
-        text = self.recipe.prompt + document[: CHARACTERS_PER_TOKEN * self.recipe.max_tokens]
-        tokens = self.tokenizer.encode(text.lower() if self.recipe.lower_case else text).ids
-        ids = np.array([tokens or [0]])
+    def _pooled(self, ids: Array) -> Array:
         known = {
             "input_ids": ids,
             "attention_mask": np.ones_like(ids),
             "token_type_ids": np.zeros_like(ids),
-            "position_ids": np.arange(ids.size)[None],
+            "position_ids": np.indices(ids.shape)[1],
         }
         feed = {
             port.name: known[port.name].astype(INTEGER_TYPES[port.type]) for port in self.session.get_inputs()
         }
-        states = np.atleast_2d(self.session.run([self.output.name], feed)[0][0])
+        (states,) = self.session.run([self.output.name], feed)
+        if states.ndim == 2:
+            return states
         if self.recipe.pooling == "cls":
-            return states[0]
+            return states[:, 0]
         # The sum is the mean, but for the row's length.
-        return states.max(axis=0) if self.recipe.pooling == "max" else states.sum(axis=0) * bool(tokens)
+        return states.max(axis=1) if self.recipe.pooling == "max" else states.sum(axis=1)
 
 
 class LibraryNetwork:

@@ -264,4 +264,4 @@ def warn_of_layers(source: Source) -> None:
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, TFRWarning, stacklevel=2)
+    warnings.warn(message, TFRWarning, stacklevel=1)
