@@ -12,6 +12,8 @@ from sklearn.datasets import fetch_20newsgroups
 
 Matrix: TypeAlias = np.ndarray | sparse.csr_matrix
 
+JOB_SIDE_ROWS = 1000
+
 EMAIL_ADDRESS = re.compile(r"[\w.%+-]+@[\w-]+(?:\.[\w-]+)+")
 SUBJECT_HEADER = re.compile(r"^Subject:[ \t]*(.*)$", re.MULTILINE)
 
@@ -46,6 +48,12 @@ def load_reviews() -> pd.DataFrame:
     """Amazon reviews sorted by id, with the columns id, domain, label and text."""
     path = data_file("amazon_sentiment/reviews.parquet")
     return pd.read_parquet(path, columns=["id", "domain", "label", "text"]).sort_values("id")
+
+
+def load_job_side(corpus: str, domain: str) -> pd.DataFrame:
+    """One side of a real job: a domain's first rows, which come shuffled, with id, text and label."""
+    rows = pd.read_parquet(data_file(f"work/{corpus}.parquet"))
+    return rows[rows["domain"] == domain].head(JOB_SIDE_ROWS)
 
 
 def load_film_reviews() -> pd.DataFrame:

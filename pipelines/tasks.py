@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.preprocessing import StandardScaler, normalize
 
-from pipelines.datasets import Matrix, load_film_reviews, load_matrix, load_posts, load_reviews
+from pipelines.datasets import Matrix, load_film_reviews, load_job_side, load_matrix, load_posts, load_reviews
 from pipelines.plain import tfidf
 
 Rows: TypeAlias = list[str] | Matrix
@@ -37,6 +37,31 @@ PRODUCT_PAIRS = tuple(permutations(PRODUCTS, 2))
 PRODUCT_CYCLE = tuple(zip(PRODUCTS, PRODUCTS[1:] + PRODUCTS[:1], strict=True))
 NEGATIVE_REVIEW = 0
 UNLABELLED_REVIEW = -1
+
+# For each corpus, its tasks as "source > target".
+WORK = {
+    "airline_complaints": ("united > southwest", "us_airways > jetblue"),
+    "airline_sentiment": ("us_airways > jetblue", "southwest > united"),
+    "github_issues": ("react > vscode", "tensorflow > opencv"),
+    "hate_platforms": ("youtube_reddit > stormfront", "stormfront > youtube_reddit"),
+    "emotion_genres": ("reddit > self_reports", "self_reports > reddit"),
+    "youtube_spam": ("psy > eminem", "eminem > lmfao"),
+    "tech_debt_comments": ("argouml > jmeter", "hibernate > columba"),
+    "star_ratings": ("restaurants > social_app",),
+}
+OTHER_WORK = {
+    "airline_complaints": ("southwest > us_airways", "jetblue > united"),
+    "airline_sentiment": ("united > virgin_america", "jetblue > southwest", "virgin_america > us_airways"),
+    "github_issues": ("opencv > react", "vscode > tensorflow", "react > opencv"),
+    "hate_platforms": ("twitter > stormfront", "youtube_reddit > twitter"),
+    "youtube_spam": ("katyperry > shakira", "lmfao > psy"),
+    "tech_debt_comments": ("jmeter > hibernate", "columba > argouml"),
+    "star_ratings": ("social_app > restaurants",),
+}
+LANGUAGES = {
+    "xsid_intents": ("en > de", "en > it", "en > zh"),
+    "zh_shopping": ("hotel > books", "computer > hotel"),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,6 +185,42 @@ def _amazon(
         yield _text_task(f"{source_product} > {target_product}", source, target, ngrams=2)
 
 
+def _jobs(corpora: Mapping[str, Sequence[str]]) -> Iterator[Task]:
+    for corpus, pairs in corpora.items():
+        for pair in pairs:
+            source, target = (load_job_side(corpus, domain) for domain in pair.split(" > "))
+            yield _text_task(f"{corpus}, {pair}", source, target)
+
+
+def _shuffled_posts() -> pd.DataFrame:
+    return load_posts().sample(frac=1, random_state=0)
+
+
+def _without_shift() -> Iterator[Task]:
+    """Both sides are drawn from the same groups, so there is nothing to undo."""
+    posts = _shuffled_posts()
+    groups = {topic: SOURCE_GROUPS[topic] + TARGET_GROUPS[topic] for topic in TOPICS}
+    for pair in combinations(TOPICS, 2):
+        rows = _posts_on(posts, pair, groups)
+        yield _text_task(f"{pair[0]} vs rare {pair[1]}", rows[:1000], _thin(rows[1000:3000], {pair[1]: 9}))
+    short = posts.assign(label=posts["group"], text=posts["text"].str.split().str[:40].str.join(" "))
+    for name, rows in {"20 groups, a fifth": short[: len(short) // 5], "20 groups": short}.items():
+        yield _text_task(name, rows[::2], rows[1::2])
+
+
+def _small_topic_pairs() -> Iterator[Task]:
+    """With 1,000 posts a side, the target's clusters are much fainter than with all of them."""
+    posts = _shuffled_posts()
+    for pair in combinations(TOPICS, 2):
+        source, target = (_posts_on(posts, pair, groups)[:1000] for groups in (SOURCE_GROUPS, TARGET_GROUPS))
+        yield _text_task(" vs ".join(pair), source, target)
+    mixed = (
+        {"rec": ("rec.autos", "rec.sport.baseball"), "sci": ("sci.med", "sci.crypt")},
+        {"rec": ("rec.motorcycles", "rec.sport.hockey"), "sci": ("sci.space", "sci.electronics")},
+    )
+    yield _text_task("rec vs sci, regrouped", *(_posts_on(posts, ("rec", "sci"), own)[:1000] for own in mixed))
+
+
 def _products_to_films() -> Iterator[Task]:
     task = _text_task("Amazon > IMDB", load_reviews(), load_film_reviews())
     yield replace(task, labelled=task.target_labels != UNLABELLED_REVIEW)
@@ -200,7 +261,11 @@ def _skewed_digits() -> Iterator[Task]:
 
 
 SUITES: dict[str, Callable[[], Iterator[Task]]] = {
+    "work": partial(_jobs, WORK),
+    "languages": partial(_jobs, LANGUAGES),
+    "no-shift": _without_shift,
     "newsgroups": _topic_pairs,
+    "newsgroups-small": _small_topic_pairs,
     "newsgroups-4": partial(_four_topics, {"all four topics": {}}),
     "newsgroups-skewed": partial(_topic_pairs, target_steps=(4, 1)),
     "newsgroups-rare": partial(_topic_pairs, target_steps=(1, 9)),
@@ -217,11 +282,12 @@ SUITES: dict[str, Callable[[], Iterator[Task]]] = {
     "office": _office,
     "digits": _digits,
     "reviews-108k": _products_to_films,
-    # No default was tuned on these.
     "newsgroups-rare-first": partial(_topic_pairs, target_steps=(9, 1)),
     "newsgroups-swapped-skewed": partial(_topic_pairs, target_steps=(1, 6), swapped=True),
     "amazon-skewed-positive": partial(
         _amazon, [pair[::-1] for pair in PRODUCT_CYCLE], target_step=4, thinned=1 - NEGATIVE_REVIEW
     ),
     "digits-skewed": _skewed_digits,
+    # No default was chosen with these in view.
+    "work-others": partial(_jobs, OTHER_WORK),
 }
