@@ -5,98 +5,144 @@ import ast
 import sys
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 from time import perf_counter
 from typing import Any
 
 import numpy as np
+from sklearn.metrics import f1_score
 from sklearn.svm import LinearSVC
 
+from pipelines import encoder_script
 from pipelines.datasets import MissingDataError
 from pipelines.faces import print_faces_table
 from pipelines.markdown import print_header, print_row
 from pipelines.tasks import SUITES, Task
 from tfr_dist import TFR, TFRWarning
-from tfr_dist.views import Words
+from tfr_dist.views import Embedding
 
 SUITE_NAMES = (*SUITES, "faces")
 HARM_POINTS = 2
+SURE = 0.95
+COLUMNS = (
+    "plain (macro-F1)",
+    "TFR (macro-F1)",
+    "worst task against plain",
+    "adapted strongly",
+    "warned",
+    "confidence off by",
+    f"right at {SURE} or more (share of rows)",
+    "seconds",
+)
 
 
 @dataclass(frozen=True)
 class Score:
-    """Percentages. The balanced one is the mean recall of the classes that the target has."""
+    """Percentages. Macro-F1 is over the classes that the target has."""
 
     accuracy: float
-    balanced: float
+    macro_f1: float
 
     @classmethod
     def of(cls, labels: np.ndarray, predictions: np.ndarray) -> "Score":
-        correct = labels == predictions
-        recalls = [correct[labels == label].mean() for label in np.unique(labels)]
-        return cls(100 * correct.mean(), 100 * fmean(recalls))
+        f1 = f1_score(labels, predictions, labels=np.unique(labels), average="macro")
+        return cls(100 * np.mean(labels == predictions), 100 * f1)
 
 
 @dataclass(frozen=True)
 class Result:
-    unadapted: Score
+    plain: Score
     adapted: Score
-    seconds: float  # TFR's alone: vectorising, fitting and predicting
-    warned: bool = False  # about its class shares
+    confidence: np.ndarray  # of each scored row
+    correct: np.ndarray
+    seconds: float  # of TFR's fit
+    strong: bool = False
+    warned: bool = False
+    rivals: tuple[Score, ...] = ()
+
+    @property
+    def gain(self) -> float:
+        return self.adapted.accuracy - self.plain.accuracy
 
 
 def evaluate(task: Task, settings: Mapping[str, Any]) -> Result:
     source_features, target_features = task.matrices()
-    unadapted = LinearSVC(random_state=0).fit(source_features, task.source_labels).predict(target_features)
-
-    if task.is_text:
-        settings = {"views": {"words": Words(ngrams=task.ngrams)}, **settings}
+    plain = LinearSVC(random_state=0).fit(source_features, task.source_labels).predict(target_features)
     start = perf_counter()
-    with warnings.catch_warnings(action="ignore", category=TFRWarning):
-        model = TFR(**settings).fit(task.source, task.source_labels, task.target)
-        adapted = model.predict(task.target)
-    warned = any("target_prior" in note for note in model.warnings_)
-    seconds = perf_counter() - start
-    labels = task.scored(task.target_labels)
-    return Result(
-        Score.of(labels, task.scored(unadapted)), Score.of(labels, task.scored(adapted)), seconds, warned
+    model = _fit(task, settings)
+    seconds, labels, own = (
+        perf_counter() - start,
+        task.scored(task.target_labels),
+        task.scored(model.transduction_),
     )
+    return Result(
+        Score.of(labels, task.scored(plain)),
+        Score.of(labels, own),
+        task.scored(model.target_proba_.max(axis=1)),
+        own == labels,
+        seconds,
+        model.adaptation_ == "strong",
+        any("empty" not in note for note in model.warnings_),
+    )
+
+
+def _fit(task: Task, settings: Mapping[str, Any]) -> TFR:
+    with warnings.catch_warnings(action="ignore", category=TFRWarning):
+        return TFR(**settings).fit(task.source, task.source_labels, task.target, report=False)
+
+
+def rivals(task: Task, settings: Mapping[str, Any]) -> tuple[Score, Score]:
+    """The encoder script, and TFR's own views and kernels with no adaptation."""
+    # The script's library and model, through the cache.
+    view = Embedding(encoder_script.MODEL, backend="sentence-transformers", max_tokens=encoder_script.TOKENS)
+    script = encoder_script.classify(view.identity().embed([*task.source, *task.target]), task.source_labels)
+    unadapted = _fit(
+        task, {**settings, "mmd_weight": 0, "graph_weight": 0, "adaptation": "cautious"}
+    ).transduction_
+    labels = task.scored(task.target_labels)
+    return Score.of(labels, task.scored(script)), Score.of(labels, task.scored(unadapted))
 
 
 def summarise(results: Sequence[Result]) -> tuple[str, ...]:
-    """The table's cells: mean scores, the smallest gain and the total time."""
+    """The table's cells. Scores are means over tasks, and the sure rows are pooled."""
 
     def mean_cell(scores: Sequence[Score]) -> str:
-        accuracy = fmean(score.accuracy for score in scores)
-        balanced = fmean(score.balanced for score in scores)
-        return f"{accuracy:.1f} ({balanced:.1f})"
+        return f"{fmean(own.accuracy for own in scores):.1f} ({fmean(own.macro_f1 for own in scores):.1f})"
 
+    sure = np.concatenate([result.correct[result.confidence >= SURE] for result in results])
+    share = len(sure) / sum(len(result.correct) for result in results)
     return (
-        mean_cell([result.unadapted for result in results]),
+        mean_cell([result.plain for result in results]),
         mean_cell([result.adapted for result in results]),
-        f"{min(result.adapted.accuracy - result.unadapted.accuracy for result in results):+.1f}",
+        f"{min(result.gain for result in results):+.1f}",
+        f"{sum(result.strong for result in results)} of {len(results)}",
+        f"{sum(result.warned for result in results)}",
+        f"{100 * fmean(abs(result.confidence.mean() - result.correct.mean()) for result in results):.1f}",
+        f"{100 * sure.mean():.1f} ({share:.0%})" if len(sure) else "none",
         f"{sum(result.seconds for result in results):.1f}",
+        *map(mean_cell, zip(*(result.rivals for result in results), strict=True)),
     )
 
 
-def print_suites_table(suites: Sequence[str], settings: Mapping[str, Any], *, each: bool) -> None:
-    print_header(
-        "suite", "no adaptation (balanced)", "TFR (balanced)", "worst task against no adaptation", "seconds"
-    )
+def print_suites_table(
+    suites: Sequence[str], settings: Mapping[str, Any], *, each: bool, with_rivals: bool
+) -> None:
+    print_header("suite", *COLUMNS, *(("encoder script", "TFR's views, unadapted") if with_rivals else ()))
     harmed = []
     for suite in suites:
         results = []
         for task in SUITES[suite]():
-            results.append(evaluate(task, settings))
-            if (gain := results[-1].adapted.accuracy - results[-1].unadapted.accuracy) < -HARM_POINTS:
-                warning = "with a warning" if results[-1].warned else "without a warning"
-                harmed.append(f"{suite}, {task.name}: {gain:+.1f}, {warning}")
+            result = evaluate(task, settings)
+            results.append(replace(result, rivals=rivals(task, settings)) if with_rivals else result)
+            if result.gain < -HARM_POINTS:
+                warning = "with a warning" if result.warned else "without a warning"
+                harmed.append(f"{suite}, {task.name}: {result.gain:+.1f}, {warning}")
             if each:
                 print_row(f"{suite}: {task.name}", *summarise(results[-1:]))
         print_row(f"`{suite}`", *summarise(results))
     for line in harmed:
-        print(f"\nUnder no adaptation: {line}")
+        print(f"\nUnder plain: {line}")
 
 
 def parse_setting(text: str) -> tuple[str, Any]:
@@ -123,6 +169,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     )
     parser.add_argument("--each", action="store_true", help="add a row for every task")
     parser.add_argument(
+        "--rivals", action="store_true", help="for text, add the encoder script and TFR with no adaptation"
+    )
+    parser.add_argument(
         "--set",
         dest="settings",
         action="extend",
@@ -130,7 +179,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         default=[],
         type=parse_setting,
         metavar="KEY=VALUE",
-        help="settings of TFR as Python literals, for example learn_weights=False",
+        help="settings of TFR as Python literals, for example embed=False",
     )
     options = parser.parse_args(arguments)
     if unknown := [name for name in options.suites if name not in ("all", *SUITE_NAMES)]:
@@ -140,7 +189,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
     try:
         if suites := [name for name in chosen if name in SUITES]:
-            print_suites_table(suites, settings, each=options.each)
+            print_suites_table(suites, settings, each=options.each, with_rivals=options.rivals)
             print()
         if "faces" in chosen:
             print_faces_table(settings)

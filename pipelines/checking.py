@@ -9,14 +9,13 @@ from pipelines.accuracy import Score
 from pipelines.markdown import print_header, print_row
 from pipelines.tasks import SUITES, Task
 from tfr_dist import TFR, TFRWarning
-from tfr_dist.views import Words
 
 
 def scores_after_checking(task: Task, count: int) -> list[Score]:
     """With no answers, the suggested rows' and random rows'. The data set's own labels are the answers."""
 
     def fitted(rows: np.ndarray) -> tuple[TFR, Score]:
-        model = TFR(views={"words": Words(ngrams=task.ngrams)} if task.is_text else None)
+        model = TFR()
         answers = dict(zip(rows, task.target_labels[rows], strict=True))
         predicted = model.fit(task.source, task.source_labels, task.target, checked=answers).predict(
             task.target
@@ -37,8 +36,8 @@ def main() -> None:
     print_header("suite", "no answers", f"{options.rows} suggested rows", f"{options.rows} random rows")
     for suite in options.suites:
         by_task = [scores_after_checking(task, options.rows) for task in SUITES[suite]()]
-        means = np.mean([[(score.accuracy, score.balanced) for score in row] for row in by_task], axis=0)
-        print_row(f"`{suite}`", *(f"{accuracy:.1f} ({balanced:.1f})" for accuracy, balanced in means))
+        means = np.mean([[(score.accuracy, score.macro_f1) for score in row] for row in by_task], axis=0)
+        print_row(f"`{suite}`", *(f"{accuracy:.1f} ({f1:.1f})" for accuracy, f1 in means))
 
 
 if __name__ == "__main__":

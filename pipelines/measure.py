@@ -1,7 +1,8 @@
 """Wall time and peak memory of a command, from start-up to exit, with all the processes it starts."""
 
+import os
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -36,11 +37,14 @@ class Measurement:
         return min(self.samples, key=lambda sample: abs(sample[0] - end), default=(end, 0))[1]
 
 
-def measure(command: Sequence[str | Path]) -> Measurement:
+def measure(command: Sequence[str | Path], variables: Mapping[str, str] | None = None) -> Measurement:
+    environment = {**os.environ, **(variables or {})}
     finished = Event()
     start = perf_counter()
     with (
-        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process,
+        subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=environment
+        ) as process,
         ThreadPoolExecutor(1) as sampler,
     ):
         samples = sampler.submit(_sample_resident_bytes, psutil.Process(process.pid), finished)

@@ -4,9 +4,10 @@ It is the yardstick for speed, so it imports nothing that such a script would no
 """
 
 import argparse
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -31,18 +32,24 @@ def read_table(path: Path) -> pd.DataFrame:
     return pd.read_csv(path, dtype=str, keep_default_na=False)
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(prog="python -m pipelines.plain", description=__doc__)
+def label(source: Sequence[str], labels: np.ndarray, target: Sequence[str]) -> np.ndarray:
+    source_features, target_features = tfidf(source, target)
+    return LinearSVC().fit(source_features, labels).predict(target_features)
+
+
+def run_script(
+    labeller: Callable[..., np.ndarray], name: str, arguments: Sequence[str] | None = None
+) -> None:
+    parser = argparse.ArgumentParser(prog=f"python -m pipelines.{name}")
     parser.add_argument("source", type=Path, help="CSV or Parquet with the columns text and label")
     parser.add_argument("target", type=Path, help="CSV or Parquet with the columns id and text")
     parser.add_argument("--out", type=Path, required=True, help="the CSV of predictions to write")
     options = parser.parse_args(arguments)
 
     source, target = read_table(options.source), read_table(options.target)
-    source_features, target_features = tfidf(source["text"].tolist(), target["text"].tolist())
-    predictions = LinearSVC().fit(source_features, source["label"]).predict(target_features)
+    predictions = labeller(source["text"].tolist(), source["label"].to_numpy(), target["text"].tolist())
     pd.DataFrame({"id": target["id"], "prediction": predictions}).to_csv(options.out, index=False)
 
 
 if __name__ == "__main__":
-    main()
+    run_script(label, "plain")

@@ -1,9 +1,10 @@
-"""Time TFR against a plain script, files to files, and against skada's transfer component analysis."""
+"""Time TFR against two short scripts, files to files, and against skada's transfer component analysis."""
 
 import argparse
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -18,37 +19,56 @@ from pipelines.plain import read_table
 from pipelines.tasks import SUITES, Task
 from tfr_dist import TFR
 from tfr_dist.baselines import TCA
+from tfr_dist.views.pretrained import ENGLISH
 
 DEFAULT_OPTIONS = ("--workers", "2")
-DENSE_OPTIONS = ("--solver", "dense", *DEFAULT_OPTIONS)
+COMPARISONS = ("work", "files", "skada", "reviews")
 
 
-def compare_with_plain_script(task: Task, repeats: int, flags: Sequence[str] = DENSE_OPTIONS) -> None:
-    plain_runs, tfr_runs = [], []
+def compare_with_script(
+    task: Task, repeats: int, script: str, flags: Sequence[str] = DEFAULT_OPTIONS
+) -> None:
+    """`script` is a module of `pipelines`."""
+    script_runs, tfr_runs = [], []
     with TemporaryDirectory(prefix="tfr-speed-") as scratch:
         folder = Path(scratch)
-        files = task.write(folder)
-        plain_output = folder / "plain.csv"
+        files, script_output = task.write(folder), folder / "script.csv"
         # The two take turns, so that a change in the machine's load falls on both.
         for repeat in range(repeats):
             run = folder / f"run-{repeat}"
-            plain_runs.append(
-                measure([sys.executable, "-m", "pipelines.plain", *files, "--out", plain_output])
+            cache = _cache_with_model_alone(folder / f"cache-{repeat}", flags)
+            script_runs.append(
+                measure([sys.executable, "-m", f"pipelines.{script}", *files, "--out", script_output])
             )
-            tfr_runs.append(measure([sys.executable, "-m", "tfr_dist", "fit", *files, "--out", run, *flags]))
-        plain_accuracy, tfr_accuracy = _accuracy(task, plain_output), _accuracy(task, run / "predictions.csv")
+            tfr_runs.append(
+                measure([sys.executable, "-m", "tfr_dist", "fit", *files, "--out", run, *flags], cache)
+            )
+        script_accuracy, tfr_accuracy = (
+            _accuracy(task, script_output),
+            _accuracy(task, run / "predictions.csv"),
+        )
 
     rows = len(task.source_labels) + len(task.target_labels)
     print_header(
         f"{task.name}, {rows:,} documents",
         f"seconds, median of {repeats}",
-        "times the plain script",
+        "times the script",
         "peak memory, GiB",
         "accuracy",
     )
-    plain_seconds = median(run.seconds for run in plain_runs)
-    _print_runs("plain script", plain_runs, plain_seconds, plain_accuracy)
-    _print_runs(f"`tfr fit {' '.join(flags)}`", tfr_runs, plain_seconds, tfr_accuracy)
+    script_seconds = median(run.seconds for run in script_runs)
+    _print_runs(f"`pipelines.{script}`", script_runs, script_seconds, script_accuracy)
+    _print_runs(f"`tfr fit {' '.join(flags)}`", tfr_runs, script_seconds, tfr_accuracy)
+    print()
+
+
+def _cache_with_model_alone(folder: Path, flags: Sequence[str]) -> dict[str, str]:
+    """The environment of a machine that has run the encoder before, but not on these documents."""
+    environment = {"TFR_CACHE": str(folder)}
+    if "--no-embed" not in flags:
+        load = f"from tfr_dist.views import Embedding; Embedding({ENGLISH!r}, backend='bert').identity()"
+        measure([sys.executable, "-c", load], environment)
+    return environment
 
 
 def _accuracy(task: Task, predictions: Path) -> float:
@@ -56,10 +76,12 @@ def _accuracy(task: Task, predictions: Path) -> float:
     return 100 * task.scored(correct).mean()
 
 
-def _print_runs(name: str, runs: Sequence[Measurement], plain_seconds: float, accuracy: float) -> None:
+def _print_runs(name: str, runs: Sequence[Measurement], script_seconds: float, accuracy: float) -> None:
     seconds = median(run.seconds for run in runs)
     gibibytes = max(run.peak_bytes for run in runs) / 2**30
-    print_row(name, f"{seconds:.1f}", f"{seconds / plain_seconds:.2f}", f"{gibibytes:.2f}", f"{accuracy:.1f}")
+    print_row(
+        name, f"{seconds:.1f}", f"{seconds / script_seconds:.2f}", f"{gibibytes:.2f}", f"{accuracy:.1f}"
+    )
 
 
 def shifted_domains(rows_per_side: int = 2000, features: int = 100) -> Task:
@@ -108,20 +130,22 @@ def compare_with_skada(task: Task, repeats: int) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m pipelines.speed", description=__doc__)
-    parser.add_argument(
-        "comparison", nargs="?", choices=["files", "skada", "reviews"], help="default: files and skada"
-    )
+    parser.add_argument("comparison", nargs="?", choices=COMPARISONS, help="default: files and skada")
     parser.add_argument("--repeats", type=int, default=3, metavar="N", help="runs of each side (default: 3)")
     options = parser.parse_args(arguments)
     if options.repeats < 1:
         parser.error("--repeats must be at least 1")
 
     try:
+        if options.comparison == "work":
+            # Tweets, and the suite's longest documents.
+            for task in islice(SUITES["work"](), 0, 5, 4):
+                compare_with_script(task, options.repeats, "encoder_script")
         if options.comparison in (None, "files"):
-            compare_with_plain_script(next(SUITES["newsgroups"]()), options.repeats)
-            print()
+            flags = ("--no-embed", *DEFAULT_OPTIONS)
+            compare_with_script(next(SUITES["newsgroups"]()), options.repeats, "plain", flags)
         if options.comparison == "reviews":
-            compare_with_plain_script(next(SUITES["reviews-108k"]()), options.repeats, DEFAULT_OPTIONS)
+            compare_with_script(next(SUITES["reviews-108k"]()), options.repeats, "plain")
         if options.comparison in (None, "skada"):
             compare_with_skada(shifted_domains(), options.repeats)
     except (MissingDataError, CommandError) as error:

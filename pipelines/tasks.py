@@ -218,7 +218,9 @@ def _small_topic_pairs() -> Iterator[Task]:
         {"rec": ("rec.autos", "rec.sport.baseball"), "sci": ("sci.med", "sci.crypt")},
         {"rec": ("rec.motorcycles", "rec.sport.hockey"), "sci": ("sci.space", "sci.electronics")},
     )
-    yield _text_task("rec vs sci, regrouped", *(_posts_on(posts, ("rec", "sci"), own)[:1000] for own in mixed))
+    yield _text_task(
+        "rec vs sci, regrouped", *(_posts_on(posts, ("rec", "sci"), own)[:1000] for own in mixed)
+    )
 
 
 def _products_to_films() -> Iterator[Task]:

@@ -22,6 +22,35 @@ def _own_cache(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _stand_in_encoders(tmp_path_factory):
+    """The default encoders are tiny and already fetched, so a default fit is quick and needs no hub."""
+    from tests.fixtures.hub import using_cache
+    from tests.fixtures.networks import write_fetched
+    from tfr_dist.views.pretrained import ENGLISH, MULTILINGUAL
+
+    folder = tmp_path_factory.mktemp("hub")
+    for name in (ENGLISH, MULTILINGUAL):
+        write_fetched(folder, name)
+    with using_cache(folder, offline=True) as own:
+        yield own
+
+
+@pytest.fixture
+def real_encoders(_stand_in_encoders):
+    """Hugging Face itself. CI must reach it, so that these tests cannot be skipped there unnoticed."""
+    from tests.fixtures.hub import using_cache
+    from tfr_dist.views.hub import HubUnreachableError, Source
+    from tfr_dist.views.pretrained import ENGLISH
+
+    with using_cache(*_stand_in_encoders):
+        try:
+            Source(ENGLISH).find("model.safetensors")
+        except HubUnreachableError:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)("Hugging Face cannot be reached")
+        yield
+
+
 @pytest.fixture(scope="session")
 def data_dir():
     """The benchmark data. CI must have it, so that these tests cannot be skipped there unnoticed."""

@@ -9,12 +9,12 @@ from pipelines.tasks import SUITES
 
 
 def test_adaptation_gains_on_newsgroups(data_dir):
-    result = evaluate(next(SUITES["newsgroups"]()), {})
-    assert result.adapted.accuracy >= max(98, result.unadapted.accuracy + 10)
+    result = evaluate(next(SUITES["newsgroups"]()), {"embed": False})
+    assert result.adapted.accuracy >= max(98, result.plain.accuracy + 10)
 
 
 @pytest.mark.slow
 def test_adaptation_gains_on_digits(data_dir):
     results = [evaluate(task, {}) for task in SUITES["digits"]()]
     assert fmean(result.adapted.accuracy for result in results) >= 75
-    assert all(result.adapted.accuracy >= result.unadapted.accuracy + 25 for result in results)
+    assert all(result.adapted.accuracy >= result.plain.accuracy + 25 for result in results)

@@ -6,13 +6,20 @@ from pipelines.accuracy import Result, Score
 from pipelines.speed import shifted_domains
 
 
-def test_balanced_accuracy_counts_only_the_classes_of_the_target():
+def test_macro_f1_counts_only_the_classes_of_the_target():
     assert Score.of(np.array(list("aaab")), np.array(list("aaac"))) == Score(75, 50)
 
 
-def test_a_suite_shows_means_its_worst_task_and_total_time():
-    results = [Result(Score(60, 50), Score(90, 80), 1.0), Result(Score(80, 70), Score(76, 74), 2.5)]
-    assert accuracy.summarise(results) == ("70.0 (60.0)", "83.0 (77.0)", "-4.0", "3.5")
+def test_a_suite_shows_means_its_worst_task_pooled_confidence_and_total_time():
+    results = [
+        Result(
+            Score(60, 50), Score(90, 80), np.array([1, 1, 1, 0.6]), np.array([1, 1, 0, 0]), 1.0, strong=True
+        ),
+        Result(Score(80, 70), Score(76, 74), np.array([1, 0.6]), np.array([1, 1]), 2.5, warned=True),
+    ]
+    assert accuracy.summarise(results) == (
+        *("70.0 (60.0)", "83.0 (77.0)", "-4.0", "1 of 2", "1", "30.0", "75.0 (67%)", "3.5"),
+    )
 
 
 @pytest.mark.parametrize(
@@ -32,9 +39,9 @@ def test_the_table_has_a_row_for_each_task_and_settings_reach_the_model(monkeypa
     alphas = []
 
     class RecordingTFR(accuracy.TFR):
-        def fit(self, *data):
+        def fit(self, *data, **options):
             alphas.append(self.alpha)
-            return super().fit(*data)
+            return super().fit(*data, **options)
 
     monkeypatch.setattr(accuracy, "TFR", RecordingTFR)
     monkeypatch.setitem(accuracy.SUITES, "digits", lambda: iter([shifted_domains(40)]))

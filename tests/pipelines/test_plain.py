@@ -11,6 +11,6 @@ def test_the_plain_script_labels_the_target(tmp_path, suffix):
     write(pd.DataFrame({"text": ["red fox", "old oak"], "label": ["animal", "tree"]}), source, index=False)
     write(pd.DataFrame({"id": ["007", "008"], "text": ["tall oak", "sly fox"]}), target, index=False)
 
-    plain.main([str(source), str(target), "--out", str(out)])
+    plain.run_script(plain.label, "plain", [str(source), str(target), "--out", str(out)])
 
     assert out.read_text().splitlines() == ["id,prediction", "007,tree", "008,animal"]

@@ -14,11 +14,13 @@ def test_both_commands_run_and_are_scored_from_their_files(capsys):
     texts = [" ".join(generator.choice(words, 3)) for words in [animals, trees] * 40]
     labels = np.array(["animal", "tree"] * 20)
 
-    speed.compare_with_plain_script(Task("nature", texts[:40], labels, texts[40:], labels), repeats=1)
+    speed.compare_with_script(Task("nature", texts[:40], labels, texts[40:], labels), 1, "plain")
 
-    _, _, plain, tfr = (line.strip("| ").split(" | ") for line in capsys.readouterr().out.splitlines())
-    assert (plain[0], plain[-1]) == ("plain script", "100.0")
-    assert (tfr[0], tfr[-1]) == ("`tfr fit --solver dense --workers 2`", "100.0")
+    _, _, plain, tfr = (
+        line.strip("| ").split(" | ") for line in capsys.readouterr().out.strip().splitlines()
+    )
+    assert (plain[0], plain[-1]) == ("`pipelines.plain`", "100.0")
+    assert (tfr[0], tfr[-1]) == ("`tfr fit --workers 2`", "100.0")
 
 
 def test_skada_and_tfr_fit_the_same_rows(capsys):

@@ -1,7 +1,5 @@
 """The embedding view, on a tiny model in a folder and on MiniLM by name."""
 
-import os
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -13,7 +11,6 @@ from tfr_dist.methods.dataset import read_arguments
 from tfr_dist.runtime.workspace import open_workspace
 from tfr_dist.views import embedding, pretrained
 from tfr_dist.views.embedding import Embedding, EmbeddingEncoder
-from tfr_dist.views.hub import HubUnreachableError
 
 TEXT = documents()
 UNEVEN = [" ".join(text.split()[: 1 + 5 * row % 14]) for row, text in enumerate(TEXT.Xs)]
@@ -97,13 +94,8 @@ def test_a_folder_without_a_model_is_explained(name, message, tmp_path):
 
 
 @pytest.mark.parametrize("owner", ["", "sentence-transformers/", "Xenova/"])
-def test_minilm_by_each_of_its_names(owner):
-    try:
-        encoder = EmbeddingEncoder.of(Embedding(f"{owner}all-MiniLM-L6-v2"))
-    except HubUnreachableError:
-        if os.environ.get("CI"):
-            raise
-        pytest.skip("Hugging Face cannot be reached")
+def test_minilm_by_each_of_its_names(owner, real_encoders):
+    encoder = EmbeddingEncoder.of(Embedding(f"{owner}all-MiniLM-L6-v2"))
     assert (encoder.width, encoder.recipe) == (384, pretrained.Recipe("mean", 256))
     texts = ["My parcel never arrived.", "The delivery is missing.", "Owls hunt at night. " * 200]
     parcel, delivery, owls = encoder.embed(texts)

@@ -10,7 +10,6 @@ from tests.fixtures.hub import new_process
 from tfr_dist import TFR, InputError, load
 from tfr_dist.views import network
 from tfr_dist.views.embedding import Embedding, EmbeddingEncoder
-from tfr_dist.views.hub import HubUnreachableError
 from tfr_dist.views.pretrained import ENGLISH, LIBRARY, MULTILINGUAL, has_library
 
 pytestmark = pytest.mark.slow
@@ -24,25 +23,19 @@ TEXTS = [
 ]
 
 
-def unavailable(reason):
-    """CI must run these tests, so that they cannot be skipped there unnoticed."""
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
-
-
 @pytest.fixture(autouse=True)
-def library():
+def library(real_encoders):
     if not has_library():
-        unavailable("The sentence-transformers extra is not installed")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(
+            "The sentence-transformers extra is not installed"
+        )
     import sentence_transformers
 
     return sentence_transformers
 
 
 def encoder_of(model, **settings):
-    try:
-        return EmbeddingEncoder.of(Embedding(model, **settings))
-    except HubUnreachableError:
-        return unavailable("Hugging Face cannot be reached")
+    return EmbeddingEncoder.of(Embedding(model, **settings))
 
 
 @cache

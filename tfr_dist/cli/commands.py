@@ -27,6 +27,7 @@ from tfr_dist.runs.sweep.grid import SweepJob, read_grid
 
 SETTING_FLAGS = (
     "target_prior",
+    "adaptation",
     "kernels",
     "solver",
     "step",
@@ -69,6 +70,11 @@ _apply_options = together(
 @click.option(
     "--checked", multiple=True, metavar="FILE", help="Ids and labels of target rows that you checked."
 )
+@click.option(
+    "--adaptation",
+    type=click.Choice(["auto", "cautious", "strong"]),
+    help="How far labels may move from the unadapted ones.  [default: auto]",
+)
 @click.option("--solver", type=click.Choice(["auto", "dense", "iterative"]))
 @click.option("--step", type=click.Choice(["newton", "reduced-gradient"]))
 @method_options
@@ -84,6 +90,7 @@ def fit(workers: int | None, scheduler: str | None, **flags: Any) -> None:
     """Learn from the labelled SOURCE, and label the TARGET.
 
     Each is a file, a folder or a quoted glob. Labels in the target serve only for the reported accuracy.
+    Unless a flag says how to read the documents, they are read by words, characters and a sentence encoder.
     """
     if flags["out"] is None and not flags["dry_run"]:
         raise click.UsageError("Missing option '--out'.")
@@ -99,6 +106,8 @@ def print_fit(job: FitJob, summary: dict[str, Any]) -> None:
         print_plan(summary["plan"], summary["resources"])
         return
     say(f"Labelled {rows['target']:,} target rows from {rows['source']:,} source rows.")
+    for sentence in summary.get("choices", ()):
+        say(sentence)
     print_findings(summary)
     print_files(job.out, summary)
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import click
 
-from tfr_dist.runs.jobs import ReadOptions
+from tfr_dist.runs.jobs import CHOSEN_ENCODER, ReadOptions
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 COUNT = click.IntRange(min=1)
@@ -36,12 +36,18 @@ column_options = together(
 view_options = together(
     column_options,
     click.option("--no-text", is_flag=True, help="Read only the --vectors columns."),
-    click.option("--chars", is_flag=True, help="Also runs of characters, as Chinese and Japanese need."),
+    click.option("--chars", is_flag=True, help="Words and runs of characters."),
     click.option(
-        "--embed", metavar="MODEL", help="Also sentence embeddings: a Hugging Face name or a folder."
+        "--embed",
+        is_flag=False,
+        flag_value=CHOSEN_ENCODER,
+        metavar="[MODEL]",
+        help="Words and this sentence encoder: a Hugging Face name or a folder. Without a name, the chosen "
+        "encoder reads every row of a large corpus.",
     ),
+    click.option("--no-embed", is_flag=True, help="Leave out the sentence encoder."),
     click.option("--no-words", is_flag=True, help="Read the text only by --chars or --embed."),
-    click.option("--ngrams", type=COUNT, metavar="N", help="Also runs of up to N words.  [default: 1]"),
+    click.option("--ngrams", type=COUNT, metavar="N", help="Words, and runs of up to N of them."),
     click.option("--max-features", type=COUNT, metavar="N", help="Most terms kept.  [default: 1000000]"),
 )
 
@@ -120,9 +126,7 @@ def _value(text: str) -> Any:
 
 
 method_options = together(
-    click.option(
-        "--kernels", metavar="LIST", help="Such as linear,gaussian:2,polynomial:3.  [default: eleven]"
-    ),
+    click.option("--kernels", metavar="LIST", help="Such as linear,gaussian:2,polynomial:3."),
     click.option(
         "--memory", metavar="SIZE", help="Most for the driver, such as 8GiB.  [default: what is free]"
     ),

@@ -1,5 +1,6 @@
 """One domain's rows: surveyed without writing, for the plan, and then staged as raw blocks in the store."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -9,6 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
 
 from tfr_dist.data.table import Batch, Key, Piece, Request, Table, request_for, row_ids
 from tfr_dist.errors import InputError
@@ -26,6 +29,10 @@ from tfr_dist.runtime.shards import Layout
 from tfr_dist.runtime.store import BlockStore
 from tfr_dist.runtime.workspace import BlockSpec, Workspace
 
+BLANK = 0  # the digest of a document with nothing in it
+# A sample of each batch, which is enough to tell the documents' language, and whether they are short.
+EXCERPTS_A_BATCH, EXCERPTS, EXCERPT_LETTERS = 512, 200, 300
+
 
 @dataclass(frozen=True)
 class RawBlock:
@@ -41,6 +48,8 @@ class BatchSurvey:
     blocks: dict[Key, RawBlock]
     ids: Any
     labels: pa.Array | None
+    digests: Array  # of each row's content
+    excerpts: dict[str, dict[int, str]]  # by text column and row
 
 
 @dataclass(frozen=True)
@@ -71,15 +80,39 @@ def _raw_blocks(batch: Batch) -> dict[Key, tuple[RawBlock, Record]]:
 
 
 def _survey_piece(request: Request, store: BlockStore, piece: Piece) -> list[BatchSurvey]:
-    return [
-        BatchSurvey(
-            batch.size,
-            {key: block for key, (block, _) in _raw_blocks(batch).items()},
-            batch.ids,
-            batch.labels,
-        )
-        for batch in piece.batches(request)
-    ]
+    return [_survey(batch) for batch in piece.batches(request)]
+
+
+def _survey(batch: Batch) -> BatchSurvey:
+    blocks = {key: block for key, (block, _) in _raw_blocks(batch).items()}
+    digests, excerpts = _row_digests(batch), {}
+    rows = _first_by_digest(digests, EXCERPTS_A_BATCH)
+    for key, texts in batch.texts.items():
+        starts = pc.utf8_slice_codeunits(pc.utf8_ltrim_whitespace(texts.take(rows)), 0, EXCERPT_LETTERS)
+        excerpts[key] = dict(zip(rows.tolist(), starts.to_pylist(), strict=True))
+    return BatchSurvey(batch.size, blocks, batch.ids, batch.labels, digests, excerpts)
+
+
+def _row_digests(batch: Batch) -> Array:
+    texts = [column.to_pylist() for column in batch.texts.values()]
+    columns = [[text.encode() for text in own] for own in texts]
+    for matrix in batch.vectors.values():
+        if sparse.issparse(matrix):
+            spans = [slice(*ends) for ends in pairwise(matrix.indptr)]
+            columns += [[part[span].tobytes() for span in spans] for part in (matrix.indices, matrix.data)]
+        else:
+            columns.append([row.tobytes() for row in matrix])
+    hashes = (hashlib.sha256(b"\xff".join(cells)).digest()[:8] for cells in zip(*columns, strict=True))
+    digests = np.frombuffer(b"".join(hashes), "<u8").copy()
+    if not batch.vectors:
+        digests[[not any(map(str.strip, cells)) for cells in zip(*texts, strict=True)]] = BLANK
+    return digests
+
+
+def _first_by_digest(digests: Array, count: int) -> Array:
+    """A sample of different, written rows that does not depend on their order."""
+    values, rows = np.unique(digests, return_index=True)
+    return np.sort(rows[values != BLANK][:count])
 
 
 def _stage_piece(request: Request, expected: tuple[str, ...], store: BlockStore, piece: Piece) -> Record:
@@ -143,6 +176,25 @@ class Domain:
         if self.batches[0].labels is None:
             return None
         return pa.chunked_array([batch.labels for batch in self.batches]).take(self.kept).to_numpy()
+
+    @cached_property
+    def digests(self) -> Array:
+        """Copies share one, and a row whose documents are all empty has BLANK."""
+        return np.concatenate([batch.digests for batch in self.batches])[self.kept]
+
+    def sample(self, count: int) -> Array:
+        """Positions, in ascending order."""
+        return _first_by_digest(self.digests, count)
+
+    def excerpts(self, view: str) -> list[str]:
+        """The starts of a sample of the documents."""
+        known = {
+            start + row: text
+            for batch, start in zip(self.batches, self.bounds.tolist(), strict=False)
+            for row, text in batch.excerpts[str(self.keys[view])].items()
+        }
+        surveyed = self.keep(np.isin(self.kept, list(known)))
+        return [known[row] for row in surveyed.kept[surveyed.sample(EXCERPTS)].tolist()]
 
     def keep(self, mask: Array) -> "Domain":
         return replace(self, kept=self.kept[mask])

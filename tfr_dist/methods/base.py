@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from tfr_dist.errors import InputError, TFRWarning
 from tfr_dist.kernels.banks.features import Features
+from tfr_dist.methods.copies import FittedRows
 from tfr_dist.methods.dataset import Dataset, one_for_each_row, read_arguments
 from tfr_dist.methods.findings import Findings
 from tfr_dist.methods.model_file import save_estimator
@@ -119,6 +120,7 @@ class DomainAdapter(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap_
             stopwatch = Stopwatch(display)
             with open_workspace(self.store, stopwatch) as workspace:
                 data = read_arguments(workspace, self.views, X, y, Xt, sample_domain, checked)
+                data = self._with_own_views(data)
                 plan = plan_fit(self, data, Resources.of(workspace), report=report)
                 result = fit_dataset(self, data, workspace, plan, report=report)
         if result.findings and result.unadapted:
@@ -425,6 +427,17 @@ class DomainAdapter(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap_
         """Whether the method learns from checked target rows."""
         return False
 
+    def _chooses_views(self) -> bool:
+        """Whether it would, for documents and with `views=None`."""
+        return False
+
+    def _with_own_views(self, data: Dataset) -> Dataset:
+        """Where the user has named no view, `data` comes with the words of each text column."""
+        return data
+
+    def _fitted_rows(self, data: Dataset) -> FittedRows:
+        return FittedRows.every(data)
+
     def _plan(self, data: Dataset, resources: Resources) -> Plan:
         """How the fit will run. Refuses one that cannot."""
         raise NotImplementedError
@@ -432,11 +445,13 @@ class DomainAdapter(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap_
     def _learn(self, features: Features, data: Dataset, plan: Plan) -> Learned:
         raise NotImplementedError
 
-    def _unadapted(self) -> "DomainAdapter":
+    def _unadapted(self, data: Dataset) -> "DomainAdapter":
         """The model that this one is compared with."""
         from tfr_dist.methods.unadapted import NoAdaptation  # it extends this class
 
-        return NoAdaptation(views=self.views, block_rows=self.block_rows, random_state=self.random_state)
+        return NoAdaptation(
+            views=dict(data.views), block_rows=self.block_rows, random_state=self.random_state
+        )
 
     def _shared_settings(self) -> object:
         """Those on which the blocks of `_build_shared` depend."""

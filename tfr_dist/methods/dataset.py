@@ -20,7 +20,8 @@ from tfr_dist.runtime.records import digest, fingerprint
 from tfr_dist.runtime.shards import Layout, ShardedMatrix
 from tfr_dist.runtime.workspace import Workspace
 from tfr_dist.views.base import Encoder, View, bind_columns
-from tfr_dist.views.defaults import resolve_views
+from tfr_dist.views.defaults import Choice, choose_views, resolve_views
+from tfr_dist.views.terms import NoTermsError
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class Dataset:
     targets: Classes
     n_unlabelled: int  # source rows left out
     checked: Array  # for each target row, the class that the user has given it, or UNKNOWN
+    copies: Array | int = 1  # how many of the user's rows each target row stands for
+    choice: Choice | None = None  # if the fit chose the views
 
     @classmethod
     def of(cls, views: Mapping[str, View], source: Domain, labels: Array, target: Domain) -> "Dataset":
@@ -55,6 +58,31 @@ class Dataset:
     def is_checked(self) -> Array:
         return self.checked != UNKNOWN
 
+    @property
+    def reads_text(self) -> bool:
+        return any(view.reads_text for view in self.views.values())
+
+    def keep(self, in_source: Array, in_target: Array) -> "Dataset":
+        """Each is a mask, or ascending positions."""
+        source, target = self.source.keep(in_source), self.target.keep(in_target)
+        targets, checked = self.targets.keep(in_source), self.checked[in_target]
+        return replace(self, source=source, target=target, targets=targets, checked=checked, copies=1)
+
+    def with_chosen_views(self, embed: bool | str) -> "Dataset":
+        """In place of the words of each text column."""
+        columns = {view.column: RawColumn(self.domains, name) for name, view in self.views.items()}
+        choice = choose_views(columns, embed)
+        return replace(self.with_views(choice.views), choice=choice)
+
+    def with_views(self, views: Mapping[str, View]) -> "Dataset":
+        """Each must read a column that one of the present views has read."""
+        reader = {view.column: name for name, view in self.views.items()}
+        source, target = (
+            replace(domain, keys={name: domain.keys[reader[view.column]] for name, view in views.items()})
+            for domain in self.domains
+        )
+        return replace(self, views=views, source=source, target=target)
+
     def with_answers(self, answers: Iterable[tuple[object, object]], name: str) -> "Dataset":
         return replace(self, checked=add_answers(self.checked, self.target.ids, self.classes, answers, name))
 
@@ -68,7 +96,10 @@ class Dataset:
         views = {name: view.identity() for name, view in self.views.items()}
         blocks = [[block.name for block in domain.blocks(view)] for domain in self.domains for view in views]
         kept = [domain.kept for domain in self.domains]
-        return fingerprint(views, blocks, *kept, self.classes.tolist(), self.labels, self.checked)
+        sampled = {
+            name: view.identity() for name, view in (self.choice.sampled if self.choice else {}).items()
+        }
+        return fingerprint(views | sampled, blocks, *kept, self.classes.tolist(), self.labels, self.checked)
 
     def size(self, n_bases: int = 0) -> JobSize:
         columns = [RawColumn(self.domains, name) for name in self.views]
@@ -90,7 +121,13 @@ class Dataset:
             matrix = ShardedMatrix(
                 f"features/{fingerprint(view.identity(), layout, origin)}", layout, width=0
             )
-            encoders[name] = view.fit(workspace, column, matrix)
+            try:
+                encoders[name] = view.fit(workspace, column, matrix)
+            except NoTermsError:
+                # Nobody asked for a chosen view, so the fit goes on while another is left.
+                if self.choice and (encoders or name != list(self.views)[-1]):
+                    continue
+                raise
             matrices[name] = replace(matrix, width=encoders[name].width)
         return Features(workspace, matrices, seed), encoders
 

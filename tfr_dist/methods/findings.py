@@ -1,5 +1,6 @@
 """What a fit shows its user: the summary and the report. Once gathered, they need no store."""
 
+from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -20,11 +21,16 @@ from tfr_dist.runtime.executors import thread_pools
 from tfr_dist.runtime.records import unpack_strings
 from tfr_dist.runtime.store import BlockStore
 from tfr_dist.runtime.workspace import Workspace
+from tfr_dist.views.base import View
 
 EXCERPT_LETTERS = 500
 ROWS_A_DOMAIN = 350
 # A shard is read whole, so a large corpus is sampled from a few, evenly spaced.
 SHARDS_A_DOMAIN = 12
+ADAPTATIONS = {
+    "cautious": "Adapted cautiously: the labels stay near those that the source alone gives.",
+    "strong": "Adapted strongly: the labels follow the target's own groups.",
+}
 
 
 @dataclass(frozen=True)
@@ -58,6 +64,8 @@ class Findings:
                 "empty": model.n_empty_,
             },
             "features": model.n_features_in_,
+            "views": {name: view.describe() for name, view in model.views_.items()},
+            "choices": _choices(data, model.views_, adapted.learned.diagnostics.adaptation),
             "classes": names,
             "source_shares": shares(data.labels),
             "target_shares": shares(adapted.labels),
@@ -87,6 +95,19 @@ class Findings:
 
     def page(self, summary: Summary, *, in_folder: bool) -> bytes:
         return fit_page(summary, self.examples, self.scatters, in_folder)
+
+
+def _choices(data: Dataset, views: Mapping[str, View], adaptation: str | None) -> list[str]:
+    """What the fit settled for itself, in sentences."""
+    sentences = []
+    if data.choice:
+        ways = "; ".join(dict.fromkeys(view.describe() for view in views.values()))
+        sentences.append(f"Read the documents by: {ways}.")
+        sentences += [
+            f"The corpus is large, so {way} read a sample, and taught the rest."
+            for way in dict.fromkeys(view.describe() for view in data.choice.sampled.values())
+        ]
+    return sentences + ([ADAPTATIONS[adaptation]] if adaptation else [])
 
 
 def _examples(workspace: Workspace, data: Dataset, adapted: Candidate, unadapted: Array) -> Examples:

@@ -4,13 +4,16 @@ import secrets
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from tfr_dist.errors import InputError
 from tfr_dist.evaluation.review import rows_to_check
 from tfr_dist.kernels.banks.features import Features
+from tfr_dist.methods.copies import FittedRows
 from tfr_dist.methods.dataset import Dataset
 from tfr_dist.methods.findings import Findings
 from tfr_dist.methods.linear_svm import svm_bytes
@@ -38,6 +41,7 @@ def plan_fit(model: "DomainAdapter", data: Dataset, resources: Resources, *, rep
         raise InputError(
             'Only TFR with embedding="scores", the default, and no adaptation learn from checked rows.'
         )
+    data = model._fitted_rows(data).data
     plan = model._plan(data, resources)
     if not report:
         return plan
@@ -50,26 +54,30 @@ def fit_dataset(
     model: "DomainAdapter", data: Dataset, workspace: Workspace, plan: Plan, *, report: bool
 ) -> FitResult:
     """Fits `model` in place. With `report`, it also fits the unadapted model and compares the two."""
-    features, encoders = data.vectorise(workspace, plan.block_rows, _seed(model))
-    if _reads_text(data) and features.empty_rows()[: len(data.source)].all():
+    rows = model._fitted_rows(data)
+    features, encoders = rows.data.vectorise(workspace, plan.block_rows, _seed(model))
+    if data.reads_text and features.empty_rows()[: len(rows.data.source)].all():
         raise InputError(
             f"Every document in {data.source.table.name} is empty or has no usable term. "
             "Is it the right column?"
         )
+    rows = replace(rows, data=rows.data.with_views({name: data.views[name] for name in encoders}))
+    fit = partial(_fit_candidate, data, rows, features, encoders, plan)
     if not report:
-        return FitResult(_fit_candidate(model, data, features, encoders, plan))
+        return FitResult(fit(model))
     # The quick one first, so that no failure of it can cost the long one.
-    unadapted = _fit_candidate(model._unadapted(), data, features, encoders, plan)
-    adapted = _fit_candidate(model, data, features, encoders, plan)
+    unadapted = fit(model._unadapted(rows.data))
+    adapted = fit(model)
     return FitResult(adapted, unadapted, Findings.gather(data, features, plan, adapted, unadapted))
 
 
 def build_shared(workspace: Workspace, data: Dataset, fits: Iterable[tuple["DomainAdapter", Plan]]) -> None:
     """Has all the workers make the blocks that these fits will look for. This only saves time."""
-    features: dict[tuple[int, int], Features] = {}
+    features: dict[tuple[object, ...], Features] = {}
     built = set()
     for model, plan in fits:
-        layout = plan.block_rows, _seed(model)
+        own = model._fitted_rows(data).data
+        layout = plan.block_rows, _seed(model), len(own.source), len(own.target)
         blocks = type(model), repr(model._shared_settings()), layout, plan.form, plan.graph, plan.landmarks
         if blocks in built:
             continue
@@ -77,32 +85,41 @@ def build_shared(workspace: Workspace, data: Dataset, fits: Iterable[tuple["Doma
         # A fit makes any block that it lacks, so those that an error concerns will meet it again.
         with suppress(Exception):
             if layout not in features:
-                features[layout] = data.vectorise(workspace, *layout)[0]
-            model._build_shared(features[layout], data, plan)
+                features[layout] = own.vectorise(workspace, *layout[:2])[0]
+            model._build_shared(features[layout], own, plan)
 
 
 def _seed(model: "DomainAdapter") -> int:
     return secrets.randbits(32) if model.random_state is None else int(model.random_state)
 
 
-def _reads_text(data: Dataset) -> bool:
-    return any(view.reads_text for view in data.views.values())
-
-
 def _fit_candidate(
-    model: "DomainAdapter", data: Dataset, features: Features, encoders: Mapping[str, Encoder], plan: Plan
+    data: Dataset,
+    rows: FittedRows,
+    features: Features,
+    encoders: Mapping[str, Encoder],
+    plan: Plan,
+    model: "DomainAdapter",
 ) -> Candidate:
-    learned, classes, is_checked = model._learn(features, data, plan), data.classes, data.is_checked
-    scores = learned.head.scores(learned.embedding[len(data.source) :])
+    learned, classes, is_checked = model._learn(features, rows.data, plan), data.classes, data.is_checked
+    model.predictor_ = Predictor(encoders, learned.feature_map, learned.head, classes, learned.of_empty)
+    is_empty = rows.spread(features.empty_rows(), True) & data.reads_text
+    embedding = rows.spread(learned.embedding, False)
+    if is_empty.any():
+        nothing = {name: np.zeros((1, encoder.width)) for name, encoder in encoders.items()}
+        embedding[is_empty] = model.predictor_.features(nothing)
+    model.n_empty_, is_empty = int(is_empty.sum()), is_empty[len(data.source) :]
+    scores = learned.head.scores(embedding[len(data.source) :])
     probabilities = learned.head.probabilities(scores)
     probabilities[is_checked] = np.eye(len(classes))[data.checked[is_checked]]
-    candidate = Candidate(model, learned, probabilities, rows_to_check(scores, ~is_checked))
-    model.predictor_, model.classes_ = (
-        Predictor(encoders, learned.feature_map, learned.head, classes),
-        classes,
+    worth_asking = (
+        ~is_checked & ~is_empty & ~pd.Series(rows.positions[len(data.source) :]).duplicated().to_numpy()
     )
+    candidate = Candidate(
+        model, learned, embedding, probabilities, is_empty, rows_to_check(scores, worth_asking)
+    )
+    model.classes_, model.views_, model.target_empty_ = classes, dict(rows.data.views), is_empty
     model.n_features_in_ = sum(encoder.width for encoder in encoders.values())
-    model.n_empty_ = int(features.empty_rows().sum()) if _reads_text(data) else 0
     model.transduction_, model.target_proba_ = classes[candidate.labels], probabilities
     model.target_shares_ = np.bincount(candidate.labels, minlength=len(classes)) / max(1, len(scores))
     model.to_check_ = data.target.ids.take(candidate.to_check).to_numpy()
@@ -111,7 +128,7 @@ def _fit_candidate(
 
 
 def _notes(model: "DomainAdapter", data: Dataset) -> list[str]:
-    notes = []
+    notes = list(data.choice.notes) if data.choice else []
     if data.n_unlabelled:
         notes.append(f"Source rows without a label, left out: {data.n_unlabelled:,}.")
     if model.n_empty_:

@@ -13,7 +13,7 @@ from tfr_dist.data.table import Batch, Key, Piece, Table, request_for
 from tfr_dist.errors import TFRWarning
 from tfr_dist.kernels.maps import FeatureMap
 from tfr_dist.methods.heads import Head
-from tfr_dist.numerics.arrays import Array, squared_norms
+from tfr_dist.numerics.arrays import Array, Matrix, squared_norms
 from tfr_dist.runtime.executors import Threads, current_executor
 from tfr_dist.runtime.workspace import as_delayed, as_task
 from tfr_dist.views.base import Encoder, View, bind_columns
@@ -25,6 +25,7 @@ class Predictor:
     feature_map: FeatureMap
     readout: Head
     classes: Array
+    of_empty: Array | None = None  # the features of a document with nothing in it, if the map's will not do
 
     @property
     def views(self) -> dict[str, View]:
@@ -40,6 +41,12 @@ class Predictor:
         if isinstance(current_executor(), Threads):
             return self
         return replace(self, encoders={name: encoder.portable() for name, encoder in self.encoders.items()})
+
+    def features(self, views: Mapping[str, Matrix]) -> Array:
+        features = self.feature_map.apply(views)
+        if self.of_empty is not None:
+            features[_is_empty(views)] = self.of_empty
+        return features
 
     def unchanged(self, features: Array) -> Array:
         return features
@@ -73,9 +80,12 @@ def answer_batch(
     for name, encoder in predictor.encoders.items():
         encoder.accept(values := batch.column(keys[name]), table)
         views[name] = encoder.encode(values)
-    empty = np.all([squared_norms(matrix) == 0 for matrix in views.values()], axis=0)
-    values = answer(predictor, predictor.feature_map.apply(views))
-    return AnsweredBatch(values, int(empty.sum()) if batch.texts else 0, batch.ids, batch.labels)
+    n_empty = int(_is_empty(views).sum()) if batch.texts else 0
+    return AnsweredBatch(answer(predictor, predictor.features(views)), n_empty, batch.ids, batch.labels)
+
+
+def _is_empty(views: Mapping[str, Matrix]) -> Array:
+    return np.all([squared_norms(matrix) == 0 for matrix in views.values()], axis=0)
 
 
 def answer_rows(predictor: Predictor, answer: Answer, X: Any) -> Any:

@@ -27,6 +27,8 @@ class Diagnostics:
     graph_weights: dict[str, float] = field(default_factory=dict)
     graph_recall: dict[str, float] = field(default_factory=dict)
     history: list[dict[str, Any]] = field(default_factory=list)
+    adaptation: str | None = None  # which of TFR's two labellings was taken
+    evidence: dict[str, float] = field(default_factory=dict)  # on which it was chosen
 
 
 @dataclass(frozen=True)
@@ -35,9 +37,10 @@ class Learned:
 
     feature_map: FeatureMap
     head: Head
-    embedding: Array  # of every training row, the source's first
+    embedding: Array  # of every fitted row, the source's first
     notes: list[str] = field(default_factory=list)
     diagnostics: Diagnostics = field(default_factory=Diagnostics)
+    of_empty: Array | None = None  # as Predictor has it
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,9 @@ class Candidate:
 
     model: "DomainAdapter"
     learned: Learned
+    embedding: Array  # of every row that the user gave, the source's first
     probabilities: Array
+    is_empty: Array  # whether each target document is empty or has no known term
     to_check: Array  # positions in the target, the most useful first
 
     @property

@@ -47,7 +47,7 @@ def squared_norms(rows: Matrix) -> Array:
 def squared_distances(left: Matrix, right: Matrix, dtype: DTypeLike) -> Array:
     if sparse.issparse(left) and sparse.issparse(right):
         precision = np.result_type(left.dtype, right.dtype, dtype)
-        block = _sparse_inner(left.astype(precision, copy=False), right.astype(precision, copy=False))
+        block = sparse_inner(left.astype(precision, copy=False), right.astype(precision, copy=False))
     else:
         # Distances ignore a shift, and without one a large offset would cancel their digits.
         right = to_dense(right)
@@ -60,7 +60,7 @@ def squared_distances(left: Matrix, right: Matrix, dtype: DTypeLike) -> Array:
     return np.maximum(block, 0, out=block).astype(dtype, copy=False)
 
 
-def _sparse_inner(left: Matrix, right: Matrix) -> Array:
+def sparse_inner(left: Matrix, right: Matrix) -> Array:
     """Frequent columns go through BLAS, which leaves the sparse product a fraction of its work."""
     if left.shape[0] == 1:
         return (right @ left.toarray().T).T

@@ -7,8 +7,9 @@ from itertools import repeat
 from typing import Protocol
 
 import numpy as np
+from scipy import sparse
 
-from tfr_dist.numerics.arrays import Array, Matrix, centred
+from tfr_dist.numerics.arrays import Array, Matrix, centred, sparse_inner, stack_rows
 
 # Up to this many columns, one matrix-vector call for each beats a blocked matrix-matrix call.
 FEW_COLUMNS = 4
@@ -18,6 +19,9 @@ class KernelOperator(Protocol):
     """sum_m d_m K_m, centred, without the intercept."""
 
     def times(self, vectors: Array) -> Array: ...
+
+    def block(self, rows: Array) -> Array:
+        """Among a few rows, in ascending order. It is right only once centred."""
 
 
 class KernelBank(Protocol):
@@ -39,6 +43,9 @@ class DenseKernel:
     def times(self, vectors: Array) -> Array:
         return thin_product(self.matrix, vectors).astype(np.float64)
 
+    def block(self, rows: Array) -> Array:
+        return self.matrix[np.ix_(rows, rows)]
+
 
 @dataclass(frozen=True)
 class FactoredKernel:
@@ -56,6 +63,23 @@ class FactoredKernel:
                 total += np.concatenate(list(pool.map(thin_product, runs, repeat(np.dot(middle, projected)))))
         total -= total.mean(axis=0)
         return total
+
+    def block(self, rows: Array) -> Array:
+        total = np.zeros((len(rows), len(rows)))
+        for runs, middle in self.terms:
+            starts = np.cumsum([0, *(run.shape[0] for run in runs)])
+            parts = np.split(rows, np.searchsorted(rows, starts[1:-1]))
+            taken = [run[part - start] for run, part, start in zip(runs, parts, starts, strict=False)]
+            total += factored_block(stack_rows(taken), middle)
+        return total
+
+
+def factored_block(factor: Matrix, middle: Array) -> Array:
+    """F G F', where G is a matrix or a number."""
+    if sparse.issparse(factor):
+        return middle * sparse_inner(factor, factor)
+    factor = centred(factor.astype(np.float64))
+    return np.dot(factor, middle) @ factor.T
 
 
 @dataclass(frozen=True)

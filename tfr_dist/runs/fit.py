@@ -1,7 +1,7 @@
 """One fit, from files to files."""
 
 import uuid
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -31,9 +31,15 @@ class FitRun:
         if job.settings.get("views") is not None:
             raise InputError("--set cannot give views. Use `text`, `chars`, `embed` and `vectors`.")
         self.job, self.folder = job, RunFolder.at(job.out)
-        self.files = TaskFiles.open(job.source, job.target, job.reading)
-        self.answers = {location: read_answers(location, job.reading) for location in job.checked}
-        self.model = make_model(job.method, job.settings | {"views": self.files.views})
+        self.model, reading = make_model(job.method, job.settings), job.reading
+        chooses_views = self.model._chooses_views() and not reading.names_views
+        if chooses_views and reading.no_embed != (reading.embed is not None):
+            self.model.set_params(embed=not reading.no_embed)
+            reading = replace(reading, embed=None)
+        self.files = TaskFiles.open(job.source, job.target, reading)
+        self.answers = {location: read_answers(location, reading) for location in job.checked}
+        if not (chooses_views and all(view.reads_text for view in self.files.views.values())):
+            self.model.set_params(views=self.files.views)
 
     def execute(self, progress: Progress) -> Summary:
         return (
@@ -44,7 +50,7 @@ class FitRun:
         data = self.files.read(workspace)
         for name, answers in self.answers.items():
             data = data.with_answers(answers, name)
-        return data
+        return self.model._with_own_views(data)
 
     def _plan(self, data: Dataset, resources: Resources) -> dict[str, Any]:
         return asdict(plan_fit(self.model, data, resources, report=self.job.target is not None))
@@ -69,7 +75,10 @@ class FitRun:
     def _write_labels(self, data: Dataset, result: FitResult) -> Summary:
         folder, ids, findings = self.folder, data.target.ids, result.findings
         assert findings is not None
-        folder.write_table(PREDICTIONS, prediction_table(ids, data.classes, result.adapted.probabilities))
+        predictions = prediction_table(ids, data.classes, result.adapted.probabilities)
+        if result.adapted.is_empty.any():
+            predictions = predictions.append_column("empty", [result.adapted.is_empty])
+        folder.write_table(PREDICTIONS, predictions)
         folder.write_table(
             TO_CHECK, to_check_table(ids.take(result.adapted.to_check), findings.examples.to_check)
         )

@@ -14,7 +14,7 @@ from tfr_dist.data.files.file import WrongEncodingError
 from tfr_dist.data.table import RESERVED, TEXT_COLUMN, Request, Table, row_ids
 from tfr_dist.errors import InputError
 from tfr_dist.methods.dataset import Dataset
-from tfr_dist.runs.jobs import ReadOptions
+from tfr_dist.runs.jobs import CHOSEN_ENCODER, ReadOptions
 from tfr_dist.runtime.workspace import Workspace
 from tfr_dist.views import Characters, Embedding, Vectors, Words
 from tfr_dist.views.base import View, bind_columns
@@ -58,6 +58,13 @@ class TaskFiles:
 
 
 def views_for(source: Table, reading: ReadOptions, label: str) -> dict[str, View]:
+    if reading.no_embed and reading.embed is not None:
+        raise InputError("Give `embed` or `no_embed`, not both.")
+    if reading.embed == CHOSEN_ENCODER:
+        raise InputError(
+            "Only the default method chooses an encoder, and only if nothing else says how to read the "
+            "documents. Give `embed` a model's name, such as intfloat/e5-small-v2."
+        )
     reserved = (*RESERVED, label, reading.id or "id")
     texts = _text_columns(source, reading, holds_text(source, reserved))
     if (reading.ngrams or reading.max_features) and not texts:

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 # How a message names an argument: `store`, or with a value, `form='landmarks'`.
 _ARGUMENT = re.compile(r"`(\w+)(?:=True|='(\w+)')?`")
+CHOSEN_ENCODER = "auto"  # --embed without a name
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,13 @@ class ReadOptions:
     chars: bool = False
     embed: str | None = None
     no_words: bool = False
+    no_embed: bool = False
+
+    @property
+    def names_views(self) -> bool:
+        """If not, the default method chooses them."""
+        named = self.vectors, self.ngrams, self.max_features, self.chars, self.no_words
+        return any(named) or self.embed not in (None, CHOSEN_ENCODER)
 
     def anchored(self) -> Self:
         """For a driver that starts in another folder. The model is not copied, as every worker needs it."""
@@ -41,7 +49,7 @@ def _flags(*names: str) -> dict[str, str]:
 RUN_FLAGS = _flags("out", "store", "resume")
 READ_FLAGS = _flags("no_text", *(option.name for option in fields(ReadOptions)))
 MKL_FLAGS = RUN_FLAGS | READ_FLAGS | _flags("memory", "solver")
-FIT_FLAGS = MKL_FLAGS | _flags("target_prior", "checked", "form", "block_rows")
+FIT_FLAGS = MKL_FLAGS | _flags("target_prior", "checked", "form", "block_rows", "adaptation")
 FIT_FLAGS |= {"n_landmarks": "--landmarks", "to_check_": "to_check.csv"}
 
 
@@ -68,7 +76,11 @@ class Job:
         def flag(found: re.Match[str]) -> str:
             return f"{self.flags[found[1]]} {found[2] or ''}".strip() if found[1] in self.flags else found[0]
 
-        return message if self.from_python else _ARGUMENT.sub(flag, message)
+        return (
+            message
+            if self.from_python
+            else _ARGUMENT.sub(flag, message.replace("`embed=False`", "`no_embed`"))
+        )
 
     def with_inputs(self, moved: Callable[[str], str]) -> Self:
         """The same job, with each input's location passed through `moved`."""

@@ -41,6 +41,10 @@ class View(ABC):
         """Where a batch of this table holds the view's input."""
         return TEXT_COLUMN if table.bare else table.require(self.column, "text")
 
+    def describe(self) -> str:
+        """For the user, to follow "Read by"."""
+        return type(self).__name__.lower()
+
     def identity(self) -> object:
         """Its `repr` changes whenever the same rows would get other vectors. Raises if it cannot run."""
         return self

@@ -1,12 +1,35 @@
-"""The views of a fit: those that the user gave, or those that suit the table."""
+"""The views of a fit: those that the user gave, or those that suit the documents."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
 
+import regex
+
+from tfr_dist.data.domain import EXCERPT_LETTERS, RawColumn
 from tfr_dist.data.table import RESERVED, TEXT_COLUMN, Table
 from tfr_dist.errors import InputError
 from tfr_dist.views.base import View
-from tfr_dist.views.terms import Words
+from tfr_dist.views.embedding import Embedding
+from tfr_dist.views.hub import HubError
+from tfr_dist.views.pretrained import ENGLISH, MULTILINGUAL
+from tfr_dist.views.terms import Characters, Words
 from tfr_dist.views.vectors import Vectors
+
+# docs/views.md gives the reason for each of these.
+FOREIGN_SHARE = 0.2
+MOST_EMBEDDED_DOCUMENTS = 20_000
+SHORT_LETTERS = EXCERPT_LETTERS
+MOST_LETTERS = 1000
+MOST_CHARACTER_BYTES = 20_000_000
+LEAST_FAMILIARITY = 0.4
+FEWEST_WORDS_TO_JUDGE = 500
+
+SCRIPTS_WITHOUT_SPACES = ("Han", "Hiragana", "Katakana", "Thai", "Lao", "Khmer", "Myanmar", "Tibetan")
+UNSPACED = regex.compile("|".join(rf"\p{{{script}}}" for script in SCRIPTS_WITHOUT_SPACES))
+LETTER = regex.compile(r"\p{L}")
+WORD = regex.compile(rf"{UNSPACED.pattern}|[\p{{L}}\p{{M}}]+")
 
 
 def resolve_views(given: object, table: Table, reserved: Collection[str] = RESERVED) -> dict[str, View]:
@@ -20,3 +43,89 @@ def resolve_views(given: object, table: Table, reserved: Collection[str] = RESER
 
 def holds_text(table: Table, reserved: Collection[str]) -> bool:
     return table.find(TEXT_COLUMN) is not None or "text" in table.columns_except(reserved).values()
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Views chosen for documents."""
+
+    views: dict[str, View]
+    sampled: dict[str, View] = field(default_factory=dict)  # too slow for every row
+    notes: list[str] = field(default_factory=list)
+
+
+def choose_views(columns: Mapping[str, RawColumn], embed: bool | str) -> Choice:
+    """`columns` are by their names in the table. `embed` is as TFR takes it."""
+    choice = Choice({})
+    for name, column in columns.items():
+        prefix = "" if len(columns) == 1 else f"{name} "
+        sides = [domain.excerpts(column.view) for domain in column.domains]
+        for kind, view in _term_views(name, column, sides).items():
+            choice.views[prefix + kind] = view
+        if embed is not False:
+            try:
+                embedding = Embedding(_encoder_for(sides), name, backend="bert")
+                embedding.identity()
+            except HubError as error:
+                if embed is True:
+                    raise
+                embed = False
+                choice.notes.append(
+                    "The sentence encoder was left out, which usually costs several points of accuracy. "
+                    f"{error} To go without it and without this warning, use `embed=False`."
+                )
+            else:
+                in_full = embed is True or len(column) <= MOST_EMBEDDED_DOCUMENTS
+                (choice.views if in_full else choice.sampled)[f"{prefix}embedding"] = embedding
+        if embed is False:
+            choice.notes.extend(_vocabulary_notes(sides[0], sides[-1]))
+    return choice
+
+
+def _term_views(name: str, column: RawColumn, sides: Sequence[list[str]]) -> dict[str, View]:
+    unspaced = [_share(list(map(_lacks_spaces, side))) for side in sides]
+    views: dict[str, View] = {} if min(unspaced) > 1 - FOREIGN_SHARE else {"words": Words(name, ngrams=2)}
+    is_small = min(column.n_bytes, MOST_LETTERS * len(column)) <= MOST_CHARACTER_BYTES
+    is_short = any(_share([len(start) < SHORT_LETTERS for start in side]) > 0.5 for side in sides)
+    if (is_short and is_small) or max(unspaced) >= FOREIGN_SHARE:
+        views["characters"] = Characters(name, max_letters=MOST_LETTERS)
+    return views
+
+
+def _vocabulary_notes(source: list[str], target: list[str]) -> list[str]:
+    """Half of the source's sample is the vocabulary, and its other half shows what to expect of it."""
+    vocabulary, own, other = (
+        WORD.findall(" ".join(documents).lower()) for documents in (source[::2], source[1::2], target)
+    )
+    known = set(vocabulary)
+    expected, found = (_share([word in known for word in words]) for words in (own, other))
+    if len(vocabulary) < FEWEST_WORDS_TO_JUDGE or found >= LEAST_FAMILIARITY * expected:
+        return []
+    return [
+        "The target shares few words with the source, as if it were in another language, so its labels are "
+        "mostly guesses. Fit with the sentence encoder, which reads many languages."
+    ]
+
+
+def _lacks_spaces(document: str) -> bool:
+    return 2 * len(UNSPACED.findall(document)) > len(LETTER.findall(document))
+
+
+def _encoder_for(sides: Sequence[list[str]]) -> str:
+    """Many short documents could be in any language, so only those whose language is clear count."""
+    for side in sides:
+        guesses = map(_language_identifier().classify, side)
+        if _share([language != "en" for language, chance in guesses if chance > 0.5]) >= FOREIGN_SHARE:
+            return MULTILINGUAL
+    return ENGLISH
+
+
+@cache
+def _language_identifier() -> Any:
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+
+
+def _share(flags: Sequence[bool]) -> float:
+    return sum(flags) / max(1, len(flags))

@@ -100,6 +100,9 @@ class Embedding(View):
         if self.quantise and self.backend not in (None, "bert"):
             raise InputError(f"`quantise` needs `backend='bert'`, not {self.backend!r}.")
 
+    def describe(self) -> str:
+        return f"the sentence encoder {self.model}"
+
     def identity(self) -> "EmbeddingEncoder":
         # One name may stand for other weights next time.
         return self._carried or EmbeddingEncoder.of(self)

@@ -11,6 +11,7 @@ from itertools import chain
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import regex
 from scipy import sparse
 
 from tfr_dist.data.domain import RawColumn, Segment
@@ -26,11 +27,13 @@ from tfr_dist.runtime.records import (
 from tfr_dist.runtime.shards import ShardedMatrix
 from tfr_dist.runtime.store import BlockStore
 from tfr_dist.runtime.workspace import BlockSpec, Workspace
-from tfr_dist.settings import require_count, require_number
+from tfr_dist.settings import require_count, require_flag, require_number
 from tfr_dist.views.base import Encoder, Size, View, stored
 
 # The same words as scikit-learn's default pattern.
-WORD = re.compile(r"\w\w+")
+PLAIN_WORD = re.compile(r"\w\w+")
+# Indic, Arabic and other scripts write vowels as combining marks, and put joiners inside words.
+WORD = regex.compile(r"[\p{L}\p{N}_](?:[\u200c\u200d]?[\p{L}\p{N}\p{M}_])+")
 DOCUMENTS_AT_ONCE = 256
 
 SPACES = re.compile(r"\s\s+")
@@ -42,6 +45,10 @@ FEATURE_BYTES_PER_TEXT_BYTE = 1.0
 RUN_BYTES_PER_TEXT_BYTE = 3.0
 # Heaps' law: a vocabulary grows about as the square root of its corpus.
 TERMS_PER_ROOT_BYTE = 15
+
+
+class NoTermsError(InputError):
+    """The documents share no term."""
 
 
 @dataclass(frozen=True)
@@ -83,10 +90,10 @@ class TextView(View):
 @stored
 @dataclass(frozen=True)
 class Words(TextView):
-    """Lower-cased words of a text column, and runs of up to `ngrams` of them. It is the default for text.
+    """Lower-cased words of a text column, and runs of up to `ngrams` of them.
 
-    A word is two or more letters, digits or underscores. Each document becomes a row of sublinear TF-IDF
-    of unit length. Documents are counted over both domains.
+    A word is two or more letters, digits, underscores or combining marks. Each document becomes a row of
+    sublinear TF-IDF of unit length. Documents are counted over both domains.
 
     Parameters
     ----------
@@ -100,6 +107,8 @@ class Words(TextView):
         A term is kept only if it occurs in at least this many documents.
     max_df : float, default=0.5
         A term is kept only if it occurs in at most this share of the documents.
+    marks : bool, default=True
+        False ends a word at a combining mark, as scikit-learn does. That cuts up Hindi, Tamil and the like.
 
     See Also
     --------
@@ -118,8 +127,18 @@ class Words(TextView):
     ['negative', 'positive']
     """
 
+    _: KW_ONLY
+    marks: bool = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_flag("marks", self.marks)
+
+    def describe(self) -> str:
+        return {1: "words", 2: "words and word pairs"}.get(self.ngrams, f"runs of up to {self.ngrams} words")
+
     def count(self, documents: Sequence[str]) -> tuple[pa.Array, Matrix]:
-        return count_words(documents, self.ngrams)
+        return count_words(documents, self.ngrams, self.marks)
 
     def estimate(self, column: RawColumn) -> Size:
         width = min(self.max_features, self._expected_terms(column) * self.ngrams)
@@ -141,10 +160,12 @@ class Characters(TextView):
         The longest run of characters, spaces included.
     max_features, min_df, max_df
         As for `Words`, with the same defaults.
+    max_letters : int, optional
+        The rest of a longer document is ignored.
 
     See Also
     --------
-    Words : The default for text.
+    Words : For text with spaces.
 
     Examples
     --------
@@ -158,13 +179,21 @@ class Characters(TextView):
     """
 
     ngrams: int = 4
+    _: KW_ONLY
+    max_letters: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.max_letters is not None:
+            require_count("max_letters", self.max_letters)
 
     def count(self, documents: Sequence[str]) -> tuple[pa.Array, Matrix]:
-        return count_runs(documents, self.ngrams)
+        return count_runs([document[: self.max_letters] for document in documents], self.ngrams)
 
     def estimate(self, column: RawColumn) -> Size:
         width = min(self.max_features, self._expected_terms(column))
-        return Size(RUN_BYTES_PER_TEXT_BYTE * self.ngrams * column.n_bytes, width)
+        read = min(column.n_bytes, len(column) * (self.max_letters or column.n_bytes))
+        return Size(RUN_BYTES_PER_TEXT_BYTE * self.ngrams * read, width)
 
 
 @stored
@@ -207,7 +236,7 @@ def _choose_terms(
     frequencies = table["frequency"].to_numpy()
     table = table.filter((frequencies >= view.min_df) & (frequencies <= view.max_df * size))
     if len(table) == 0:
-        raise InputError(
+        raise NoTermsError(
             f"The column {view.column!r} has no usable term: none occurs in at least {view.min_df} of the "
             f"{size} documents and in at most {view.max_df:.0%} of them. Is it the right column, and are "
             "there enough rows?"
@@ -237,11 +266,11 @@ def _weigh(own_terms: pa.Array, counts: Matrix, terms: pa.Array, idf: Array) -> 
     return rows
 
 
-def count_words(documents: Sequence[str], ngrams: int) -> tuple[pa.Array, Matrix]:
+def count_words(documents: Sequence[str], ngrams: int, marks: bool = True) -> tuple[pa.Array, Matrix]:
     """As scikit-learn's CountVectorizer counts, but quicker, and without its slow import on the workers."""
     chunks, lengths = [], [0]
     for start in range(0, len(documents), DOCUMENTS_AT_ONCE):
-        terms = [_words(document, ngrams) for document in documents[start : start + DOCUMENTS_AT_ONCE]]
+        terms = [_words(document, ngrams, marks) for document in documents[start : start + DOCUMENTS_AT_ONCE]]
         lengths += map(len, terms)
         chunks.append(pa.array(list(chain.from_iterable(terms)), pa.large_string()))
     codes = pa.chunked_array(chunks, pa.large_string()).combine_chunks().dictionary_encode()
@@ -253,8 +282,10 @@ def count_words(documents: Sequence[str], ngrams: int) -> tuple[pa.Array, Matrix
     return codes.dictionary, counts
 
 
-def _words(document: str, ngrams: int) -> list[str]:
-    words = WORD.findall(unicodedata.normalize("NFC", document).lower())
+def _words(document: str, ngrams: int, marks: bool) -> list[str]:
+    # On ASCII the two patterns agree, and the plain one is quicker.
+    pattern = WORD if marks and not document.isascii() else PLAIN_WORD
+    words = pattern.findall(unicodedata.normalize("NFC", document).lower())
     terms = words if ngrams == 1 else words.copy()
     for length in range(2, ngrams + 1):
         terms += map(" ".join, zip(*(words[skip:] for skip in range(length)), strict=False))

@@ -4,7 +4,8 @@ from numpy.testing import assert_array_equal
 
 from tests.support.banks import shifted_classes
 from tfr_dist import TFR
-from tfr_dist.methods.tfr.labelling import LabellingRule, mixture_shares, shares_of
+from tfr_dist.methods.tfr.shares import mixture_shares, shares_of
+from tfr_dist.methods.tfr.strong import StrongRule
 
 
 def two_class_scores(counts, gap, offset=0):
@@ -13,8 +14,10 @@ def two_class_scores(counts, gap, offset=0):
     return np.column_stack([lead, -lead])
 
 
-def rule(size, homophily=0.95, known=None, unadapted=None, checked=None):
-    return LabellingRule(homophily, known, unadapted, np.full(size, -1) if checked is None else checked)
+def rule(size, known=None, checked=None):
+    return StrongRule(
+        None, 0.95, known, np.full(size, -1) if checked is None else checked, np.ones(size, bool)
+    )
 
 
 def test_the_mixture_takes_back_a_rare_classs_false_positives():

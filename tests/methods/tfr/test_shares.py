@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from tfr_dist import InputError
-from tfr_dist.methods.tfr.labelling import bias_for_shares, resolve_prior
+from tfr_dist.methods.tfr.shares import bias_for_shares, resolve_prior
 
 CLASSES, LABELS = np.array(["a", "b"]), np.array([0, 1, 1, 1])
 

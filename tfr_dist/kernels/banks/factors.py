@@ -90,6 +90,20 @@ def gather(workspace: Workspace, factor: Factors, parts: int) -> list[Matrix]:
     ]
 
 
+def take(workspace: Workspace, factor: Factors, rows: Array) -> Matrix:
+    """Some rows of one factor, in ascending order."""
+    bounds = factor.layout.bounds
+    parts = np.split(rows, np.searchsorted(rows, bounds[1:-1]))
+    tasks = [
+        partial(_take, factor, shard, part - bounds[shard]) for shard, part in enumerate(parts) if len(part)
+    ]
+    return stack_rows(workspace.map(None, tasks))
+
+
+def _take(factor: Factors, shard: int, rows: Array, store: BlockStore) -> Matrix:
+    return _whole(factor, shard, store)[rows]
+
+
 def _project(factors: Factors, shard: int, vectors: Array, store: BlockStore) -> Array:
     totals: list[Array | float] = [0.0] * len(factors)
     for position, rows, values in factors.strips(store, shard):

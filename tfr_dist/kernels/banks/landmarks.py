@@ -7,13 +7,22 @@ from functools import partial
 
 import numpy as np
 
-from tfr_dist.kernels.banks.factors import ExactFeatures, Factors, Panel, expand, gather, linear_term, project
+from tfr_dist.kernels.banks.factors import (
+    ExactFeatures,
+    Factors,
+    Panel,
+    expand,
+    gather,
+    linear_term,
+    project,
+    take,
+)
 from tfr_dist.kernels.banks.features import Features
 from tfr_dist.kernels.formulas import Base, Kernel, Linear, Pairs
 from tfr_dist.kernels.maps import FeatureMap, KernelTerm, LinearTerm
 from tfr_dist.kernels.spec import group_by_base, require_finite
 from tfr_dist.numerics.arrays import Array, Matrix, centred, squared_norms
-from tfr_dist.numerics.operators import FactoredKernel, KernelOperator, inverse_scales
+from tfr_dist.numerics.operators import FactoredKernel, KernelOperator, factored_block, inverse_scales
 from tfr_dist.runtime.records import Record, fingerprint, unpack_matrix
 from tfr_dist.runtime.shards import ShardedMatrix, given_rows
 from tfr_dist.runtime.store import BlockStore
@@ -163,6 +172,14 @@ class LandmarkBank:
                 products[list(chosen).index(member)] = centred(product)
         return products
 
+    def block(self, weights: Array, rows: Array, chosen: Sequence[int]) -> Array:
+        total = np.zeros((len(rows), len(rows)))
+        for group in self._chosen(chosen):
+            for position, member in enumerate(group.members):
+                factor = take(self.workspace, group.factors.only([position]), rows)
+                total += factored_block(factor, weights[chosen.index(member)] * group.middles[position])
+        return total
+
     def combine(self, weights: Array) -> KernelOperator:
         active = np.flatnonzero(weights).tolist()
         groups = list(self._chosen(active))
@@ -207,3 +224,6 @@ class StreamedKernel:
 
     def times(self, vectors: Array) -> Array:
         return np.tensordot(self.weights, self.bank.products(vectors, self.active), axes=1)
+
+    def block(self, rows: Array) -> Array:
+        return self.bank.block(self.weights, rows, self.active)

@@ -7,15 +7,16 @@ from typing import Any
 
 from tfr_dist.errors import InputError
 from tfr_dist.kernels.banks.features import Features
-from tfr_dist.kernels.formulas import Kernel, Linear
+from tfr_dist.kernels.formulas import Gaussian, Kernel, Linear
 from tfr_dist.kernels.spec import bind_kernels, group_by_base
 from tfr_dist.methods.base import DomainAdapter
+from tfr_dist.methods.copies import FittedRows
 from tfr_dist.methods.dataset import Dataset
 from tfr_dist.methods.plan import Plan
 from tfr_dist.methods.result import Learned
 from tfr_dist.methods.tfr.fit import Fit
 from tfr_dist.methods.tfr.forms import choose_form
-from tfr_dist.methods.tfr.labelling import resolve_prior
+from tfr_dist.methods.tfr.shares import resolve_prior
 from tfr_dist.numerics.graphs import NEIGHBOUR_LIST_LENGTH
 from tfr_dist.numerics.simplex import STEPS
 from tfr_dist.runtime.workspace import Resources, memory_bytes
@@ -28,23 +29,26 @@ from tfr_dist.settings import (
     unless,
 )
 from tfr_dist.views.base import View
+from tfr_dist.views.embedding import Embedding
 
 
 class TFR(DomainAdapter):
     """Label the documents of a new domain (the target), given labelled ones of another (the source).
 
-    Transfer Feature Representation learns kernel weights, and a map that serves both domains. It follows
-    the source's labels, gives like scores to like target documents, and draws each class's two domains
-    together. Rows of numbers work too. docs/method.md has the mathematics.
+    Transfer Feature Representation reads documents by their words, their letters and a sentence encoder,
+    learns how much each should count, and follows the source's labels. Then the target's documents correct
+    one another: cautiously, or strongly where they fall into clear groups that the source recognises. Rows
+    of numbers work too. docs/method.md has the mathematics.
 
     Parameters
     ----------
     kernels : list of Kernel or callable, default=None
-        Kernels, or functions `f(X, Z)`. By default linear and ten Gaussians, for each view.
+        Kernels, or functions `f(X, Z)`. By default linear and ten Gaussians, for each view. Views that the
+        fit has chosen get a linear one each, and the encoder a Gaussian too.
     alpha : float, default=1.0
         The penalty on the size of the map. It must be positive.
     mmd_weight : float, default=10.0
-        How strongly the domains' class means are drawn together. 0 turns that off.
+        How strongly the domains' class means are drawn together. 0 turns off the rounds of either adaptation.
     graph_weight : float or "auto", default="auto"
         How strongly neighbouring target rows get like scores. "auto" judges that on the source.
     n_neighbors : int, default=5
@@ -64,7 +68,8 @@ class TFR(DomainAdapter):
     n_components : int, default=None
         Only for embedding="metric": the most features. None means 100.
     views : mapping of str to view, default=None
-        Names mapped to `tfr_dist.views`. By default words for text, and the numbers themselves otherwise.
+        Names mapped to `tfr_dist.views`. By default the fit chooses them for text, and otherwise takes the
+        numbers themselves. With `kernels` of your own or embedding="metric", text is read by its words.
     store : str or path-like, default=None
         A folder or URL that keeps the blocks, and that every worker must see. By default a temporary folder.
     block_rows : int, default=None
@@ -79,6 +84,13 @@ class TFR(DomainAdapter):
         The most that the plan may give the driver, in bytes or such as "8GiB". By default what is free.
     random_state : int or None, default=0
         Seeds the samples that the fit draws. None takes a new seed each time.
+    embed : "auto" or bool, default="auto"
+        Whether chosen views include a sentence encoder, which is fetched once from Hugging Face. "auto" warns
+        and goes on if it cannot be had, and past 20,000 documents lets it read only a sample. True insists on
+        it, for every document. False leaves it out.
+    adaptation : {"auto", "cautious", "strong"}, default="auto"
+        "cautious" stays near the labels that the source alone gives. "strong" follows the target's own
+        groups, which wins much on topics and can lose much elsewhere. "auto" weighs the target's evidence.
 
     Attributes
     ----------
@@ -88,6 +100,8 @@ class TFR(DomainAdapter):
         The label of each target row. A checked row keeps the one that you gave. It is not saved.
     target_proba_ : ndarray of shape (n_target, n_classes)
         Each target row's probabilities. A checked row is certain. It is not saved.
+    target_empty_ : ndarray of shape (n_target,)
+        Whether each target document is empty or has no known term. It is not saved.
     target_shares_ : ndarray of shape (n_classes,)
         The share of the target's rows that each class was given.
     to_check_ : ndarray of shape (n_to_check,)
@@ -98,6 +112,10 @@ class TFR(DomainAdapter):
         after `fit(..., report=False)`.
     warnings_ : list of str
         What deserves a second look, in words.
+    views_ : dict of str to view
+        The views that the fit used.
+    adaptation_ : {"cautious", "strong"} or None
+        Which was taken. None with embedding="metric".
     n_features_in_ : int
         The width of all the views together: for text, the number of terms.
     n_empty_ : int
@@ -113,7 +131,7 @@ class TFR(DomainAdapter):
     graph_recall_ : dict of str to float
         By view, the share of a sample's true neighbours that an approximate graph found.
     history_ : list of dict
-        One for each weight step and labelling round.
+        One for each weight step, and each round of strong adaptation.
 
     See Also
     --------
@@ -124,7 +142,7 @@ class TFR(DomainAdapter):
     Examples
     --------
     Support tickets that came by email have labels, and those from a new chat have none. So few tickets
-    call for fewer neighbours than the default.
+    call for fewer neighbours than the default. With `embed=False`, nothing is downloaded.
 
     >>> from tfr_dist import TFR
     >>> emails = [
@@ -144,7 +162,7 @@ class TFR(DomainAdapter):
     ...     "no tracking from courier",
     ...     "late, tracking says nothing",
     ... ]
-    >>> model = TFR(n_neighbors=2).fit(emails, labels, chats)
+    >>> model = TFR(n_neighbors=2, embed=False).fit(emails, labels, chats)
     >>> model.transduction_.tolist()
     ['billing', 'billing', 'billing', 'delivery', 'delivery', 'delivery']
 
@@ -167,6 +185,8 @@ class TFR(DomainAdapter):
         "form": one_of("auto", "tiles", "landmarks"),
         "n_landmarks": partial(require_count, least=2),
         "graph": one_of("auto", "exact", "approximate"),
+        "embed": unless("auto", require_flag),
+        "adaptation": one_of("auto", "cautious", "strong"),
     }
     _collapse_advice = "give the shares with `target_prior`"
 
@@ -192,6 +212,8 @@ class TFR(DomainAdapter):
         graph: str = "auto",
         memory: int | str | None = None,
         random_state: int | None = 0,
+        embed: bool | str = "auto",
+        adaptation: str = "auto",
     ) -> None:
         super().__init__(views, store, block_rows, random_state)
         self.kernels = kernels
@@ -209,6 +231,8 @@ class TFR(DomainAdapter):
         self.n_landmarks = n_landmarks
         self.graph = graph
         self.memory = memory
+        self.embed = embed
+        self.adaptation = adaptation
 
     def _check_settings(self) -> None:
         super()._check_settings()
@@ -227,7 +251,28 @@ class TFR(DomainAdapter):
     def _takes_checked(self) -> bool:
         return self.embedding == "scores"
 
+    def _chooses_views(self) -> bool:
+        return self.kernels is None and self.embedding == "scores"
+
+    def _with_own_views(self, data: Dataset) -> Dataset:
+        if self.views is None and self._chooses_views() and data.reads_text:
+            return data.with_chosen_views(self.embed)
+        if self.embed not in ("auto", False):
+            raise InputError(
+                "`embed=True` is for documents whose views and kernels the fit chooses. Beside views or "
+                "kernels of your own, name the encoder."
+            )
+        return data
+
+    def _fitted_rows(self, data: Dataset) -> FittedRows:
+        return FittedRows.distinct(data) if self.embedding == "scores" else FittedRows.every(data)
+
     def _bound_kernels(self, data: Dataset) -> tuple[Kernel, ...]:
+        if data.choice:
+            # Terms are many and sparse, and there a Gaussian adds nothing to the linear kernel.
+            embedded = [name for name, view in data.views.items() if isinstance(view, Embedding)]
+            curved = [Gaussian(1, view=name) for name in embedded]
+            return bind_kernels([Linear(), *curved], list(data.views))
         # Weights fitted to the source's classes favour narrow Gaussians, which tell nothing of other classes.
         given = Linear() if self.kernels is None and self.embedding == "metric" else self.kernels
         return bind_kernels(given, list(data.views))
@@ -249,4 +294,5 @@ class TFR(DomainAdapter):
         own = learned.diagnostics
         self.duality_gap_, self.history_, self.homophily_ = own.duality_gap, own.history, own.homophily
         self.graph_weights_, self.graph_recall_ = own.graph_weights, own.graph_recall
+        self.adaptation_ = own.adaptation
         return learned

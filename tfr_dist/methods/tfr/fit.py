@@ -10,21 +10,17 @@ from tfr_dist.kernels.banks.landmarks import LandmarkBank
 from tfr_dist.kernels.banks.tiles import TileBank, Tiles
 from tfr_dist.kernels.formulas import Kernel
 from tfr_dist.methods.dataset import Dataset
-from tfr_dist.methods.heads import LargestScore, NearestRow
+from tfr_dist.methods.heads import NearestRow
 from tfr_dist.methods.pipeline import fit_fingerprint
 from tfr_dist.methods.plan import Plan
 from tfr_dist.methods.result import Diagnostics, Learned, kernel_shares
+from tfr_dist.methods.tfr.cautions import few_answers
+from tfr_dist.methods.tfr.constants import EQUAL_PART
 from tfr_dist.methods.tfr.graph import Geometry, exact_geometry, searched_geometry
-from tfr_dist.methods.tfr.labelling import (
-    answer_cautions,
-    fit_temperature,
-    resolve_prior,
-    run_rounds,
-    share_cautions,
-    shares_of,
-)
+from tfr_dist.methods.tfr.labelling import LabellingRule
 from tfr_dist.methods.tfr.metric import metric_embedding
 from tfr_dist.methods.tfr.objective import ClassObjective
+from tfr_dist.methods.tfr.teacher import teach
 from tfr_dist.methods.tfr.weights import GAP_TOLERANCE, WeightSearch, sparing_panels, starting_sample
 from tfr_dist.numerics.arrays import UNKNOWN, Array, unit_length
 from tfr_dist.numerics.operators import DenseKernel
@@ -49,21 +45,33 @@ class Fit:
 
     def run(self) -> tuple[Learned, Array]:
         """With the kernel weights."""
+        lessons = teach(self.settings, self.data, self.features.workspace)
         bank, geometry = self.bank_and_geometry()
         objective = self._objective(np.r_[self.data.labels, self.data.checked], self.features, geometry)
+        objective = objective.with_lessons(lessons)
         search = self._learn_weights(objective, bank, geometry)
         if self.settings.embedding == "metric":
             learned = self._learn_metric(objective, search, bank)
         else:
-            learned = self._learn_scores(objective, search, bank, max(geometry.homophily.values()))
+            learned = self._learn_scores(objective, search, bank, geometry)
         notes = learned.notes + shortfall_notes(search.shortfalls)
         if self.settings.learn_weights and search.gap >= GAP_TOLERANCE:
             notes.append(f"The kernel weights stopped at a gap of {search.gap:.3g}, above {GAP_TOLERANCE}.")
-        graphs = geometry.homophily, geometry.graph_weights, geometry.recall
-        diagnostics = Diagnostics(
-            kernel_shares(self.kernels, search.weights), search.gap, *graphs, search.history
+        diagnostics = replace(
+            learned.diagnostics,
+            kernel_weights=kernel_shares(self.kernels, search.weights),
+            duality_gap=search.gap,
+            homophily=geometry.homophily,
+            graph_weights=geometry.graph_weights,
+            graph_recall=geometry.recall,
+            history=search.history,
         )
         return replace(learned, notes=notes, diagnostics=diagnostics), search.weights
+
+    @property
+    def _equal_part(self) -> float:
+        """The source alone can favour a view that does not transfer, so no chosen view is dropped."""
+        return EQUAL_PART if self.data.choice else 0
 
     def bank_and_geometry(self) -> tuple[Bank, Geometry]:
         features, plan = self.features, self.plan
@@ -98,10 +106,12 @@ class Fit:
         history = workspace.recall(name)
         start = np.array(history[-1]["kernel_weights"]) if history else self._starting_weights(geometry)
         dense = self.plan.solver == "dense"
-        search = WeightSearch(objective, bank, dense, settings.step, settings.learn_weights, start)
+        search = WeightSearch(
+            objective, bank, dense, settings.step, settings.learn_weights, start, self._equal_part
+        )
         if history:
             search.history, search.gap = history, history[-1]["gap"]
-        elif settings.learn_weights or settings.embedding == "metric":
+        else:
             search.descend("weights")
             workspace.keep(name, search.history)
         return search
@@ -116,30 +126,25 @@ class Fit:
             geometry = exact_geometry(bank.tiles.neighbours, labels, settings.n_neighbors, graph_weight)
             labels = np.r_[labels, np.full(features.layout.n_target, UNKNOWN)]
             objective = self._objective(labels, features, geometry)
-            search = WeightSearch(objective, bank, True, settings.step, True, weights)
+            search = WeightSearch(objective, bank, True, settings.step, True, weights, self._equal_part)
             search.descend("sample")
             weights = search.weights
-        return sparing_panels(weights, self.kernels) if self.plan.form == "landmarks" else weights
+        spares = self.plan.form == "landmarks" and not self._equal_part
+        return sparing_panels(weights, self.kernels) if spares else weights
 
     def _learn_scores(
-        self, objective: ClassObjective, search: WeightSearch, bank: Bank, homophily: float
+        self, objective: ClassObjective, search: WeightSearch, bank: Bank, geometry: Geometry
     ) -> Learned:
-        data, progress, contrasts = self.data, self.features.workspace.progress, objective.contrasts
-        progress.begin("Labelling the target")
-        known_shares = resolve_prior(self.settings.target_prior, data.classes, data.labels)
-        rule = run_rounds(objective, search, homophily, known_shares)
-        progress.begin("Checking kernel weights")
-        search.descend("final weights")
-        progress.begin("Calibrating")
-        scores = objective.target_scores(search.solution)
-        labelling = rule.label(scores)
-        head = LargestScore(
-            labelling.bias, fit_temperature(objective, search, labelling, self.features.ranks)
-        )
-        feature_map = bank.feature_map(search.weights, search.solution.coefficients @ contrasts)
-        notes = share_cautions(rule, data.classes, shares_of(scores + labelling.bias))
+        self.features.workspace.progress.begin("Labelling the target")
+        rule = LabellingRule(self.settings, objective, search, geometry, self.features, self.data)
+        labelled = rule.choose()
         return Learned(
-            feature_map, head, search.solution.scores @ contrasts, notes + answer_cautions(data.checked)
+            bank.feature_map(search.weights, labelled.solution.coefficients),
+            labelled.head,
+            labelled.solution.scores,
+            few_answers(self.data.checked),
+            Diagnostics(adaptation=labelled.adaptation, evidence=labelled.evidence),
+            rule.features_of_empty(labelled),
         )
 
     def _learn_metric(self, objective: ClassObjective, search: WeightSearch, bank: Bank) -> Learned:

@@ -32,6 +32,7 @@ class Geometry:
     graph_weights: dict[str, float]  # gamma, by view
     homophily: dict[str, float]  # h, by view
     smoothness: Matrix  # gamma Ln / n2 on the target's rows, N x N
+    neighbours: dict[str, Neighbours]  # within the target, in each view that was searched
     recall: dict[str, float] = field(default_factory=dict)  # of each approximate graph
 
 
@@ -52,7 +53,8 @@ def exact_geometry(
         judged[view] = homophily(labels, source, labels)
         weights[view] = automatic_weight(judged[view]) if graph_weight == "auto" else float(graph_weight)
         targets[view] = Neighbours(lists.indices[n_source:] - n_source, lists.distances[n_source:])
-    return Geometry(weights, judged, _smoothness(weights, targets, n_source, len(lists.indices) - n_source))
+    smoothness = _smoothness(weights, targets, n_source, len(lists.indices) - n_source)
+    return Geometry(weights, judged, smoothness, targets)
 
 
 def searched_geometry(
@@ -76,7 +78,8 @@ def searched_geometry(
             targets[view] = Neighbours(lists.indices - layout.n_source, lists.distances)
             if approximate:
                 recalls[view] = recall(features, view, lists)
-    return Geometry(weights, judged, _smoothness(weights, targets, layout.n_source, layout.n_target), recalls)
+    smoothness = _smoothness(weights, targets, layout.n_source, layout.n_target)
+    return Geometry(weights, judged, smoothness, targets, recalls)
 
 
 def _smoothness(

@@ -6,7 +6,7 @@ w is `row_weights`, Y is `targets`, S = gamma Ln / n2 is `smoothness`, and lam E
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -67,9 +67,18 @@ class Objective:
 
 
 @dataclass(frozen=True)
+class Lessons:
+    """Another model's probabilities for some target rows. Each counts as an average source row does."""
+
+    rows: Array  # by position among all rows
+    probabilities: Array
+
+
+@dataclass(frozen=True)
 class ClassObjective(Objective):
     labels: Array  # of every row: a class's position, or UNKNOWN
     contrasts: Array  # class scores sum to zero, so c - 1 orthonormal contrasts carry them
+    lessons: Lessons | None = None
 
     @classmethod
     def of(
@@ -89,7 +98,18 @@ class ClassObjective(Objective):
         return self.contrasts.shape[1]
 
     def with_labels(self, labels: Array) -> "ClassObjective":
-        return self.of(labels, self.n_classes, self.n_source, self.smoothness, self.mmd_weight, self.mu)
+        plain = self.of(labels, self.n_classes, self.n_source, self.smoothness, self.mmd_weight, self.mu)
+        return plain.with_lessons(self.lessons)
+
+    def with_lessons(self, lessons: Lessons | None) -> "ClassObjective":
+        if lessons is None:
+            return self
+        targets, weights = self.targets.copy(), self.row_weights.copy()
+        targets[lessons.rows], weights[lessons.rows] = (
+            lessons.probabilities @ self.contrasts.T,
+            1 / self.n_source,
+        )
+        return replace(self, targets=targets, row_weights=weights, lessons=lessons)
 
     def class_matching(self, target_labels: Array, weights: Array | None = None) -> LowRank:
         """A column for each class that the target has: its source mean less its target mean."""
@@ -127,6 +147,7 @@ class Evaluation:
     solver: Solver
     matching: LowRank
     solution: Solution
+    free_part: float = 1  # the derivatives are in weights that are scaled by this
 
     @cached_property
     def value(self) -> float:
@@ -138,7 +159,7 @@ class Evaluation:
 
     def gradient(self) -> Array:
         """g_m = -mu tr(U' K_m U)"""
-        return -self.objective.mu * self.bank.traces(self._coefficients)
+        return -self.free_part * self.objective.mu * self.bank.traces(self._coefficients)
 
     def hessian(self, chosen: Sequence[int]) -> Array:
         """H_mk = 2 mu <K_m U, (M K + mu I)^-1 M K_k U>"""
@@ -151,4 +172,4 @@ class Evaluation:
             solved = self.solver.whole_coefficients(rhs, self.matching, self.solver.solve(rhs, self.matching))
             parts = np.hsplit(solved, solved.shape[1] // products.shape[2])
             rows += [np.tensordot(products, part, axes=2) for part in parts]
-        return 2 * self.objective.mu * np.array(rows)
+        return 2 * self.free_part**2 * self.objective.mu * np.array(rows)

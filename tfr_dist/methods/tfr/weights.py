@@ -11,7 +11,7 @@ from tfr_dist.kernels.banks.features import Features
 from tfr_dist.kernels.formulas import Kernel, Linear
 from tfr_dist.methods.tfr.objective import Evaluation, Objective
 from tfr_dist.numerics.arrays import Array
-from tfr_dist.numerics.operators import DenseKernel, KernelBank, LowRank
+from tfr_dist.numerics.operators import DenseKernel, KernelBank, KernelOperator, LowRank
 from tfr_dist.numerics.simplex import SimplexDescent
 from tfr_dist.numerics.solvers import DenseSolver, IterativeSolver, Solution, Solver
 
@@ -32,16 +32,23 @@ class WeightSearch:
     step: str
     learn: bool
     start: Array
+    equal_part: float = 0  # of the weights; the descent moves only the rest
     history: list[dict[str, Any]] = field(default_factory=list)
     gap: float = float("nan")
     shortfalls: list[float] = field(default_factory=list)  # of every solve that did not converge
 
     def __post_init__(self) -> None:
-        self._descent = SimplexDescent(partial(self._evaluate, self.objective.no_matching()), self.start)
+        free = np.maximum(self.start - self.equal_part / len(self.start), 0)
+        self._descent = SimplexDescent(
+            partial(self._evaluate, self.objective.no_matching()), free / free.sum()
+        )
+
+    def _whole(self, free: Array) -> Array:
+        return (1 - self.equal_part) * free + self.equal_part / len(free)
 
     @property
     def weights(self) -> Array:
-        return self._descent.weights
+        return self._whole(self._descent.weights)
 
     @property
     def solver(self) -> Solver:
@@ -57,26 +64,37 @@ class WeightSearch:
 
     def move_to(self, matching: LowRank, solution: Solution) -> None:
         """Continue at another E, whose solution at the current weights is known."""
-        point = Evaluation(self.objective, self.bank, self.solver, matching, solution)
-        self._descent = SimplexDescent(partial(self._evaluate, matching), self.weights, point)
+        point = Evaluation(self.objective, self.bank, self.solver, matching, solution, 1 - self.equal_part)
+        self._descent = SimplexDescent(partial(self._evaluate, matching), self._descent.weights, point)
 
     def descend(self, stage: str) -> None:
         iterates = self._descent.run(self.step, GAP_TOLERANCE, MAX_STEPS[self.step] if self.learn else 0)
         self.gap = iterates[-1].gap
         self.history += [
-            {"stage": stage, "objective": it.value, "gap": it.gap, "kernel_weights": it.weights.tolist()}
+            {
+                "stage": stage,
+                "objective": it.value,
+                "gap": it.gap,
+                "kernel_weights": self._whole(it.weights).tolist(),
+            }
             for it in iterates
         ]
 
-    def _evaluate(self, matching: LowRank, weights: Array) -> Evaluation:
-        objective, kernel = self.objective, self.bank.combine(weights)
+    def iterative_solver(self, objective: Objective, kernel: KernelOperator | None = None) -> Solver:
+        """By default at the current weights."""
+        tolerance = SOLVER_TOLERANCE * objective.value_at_zero
+        kernel = kernel or self.solver.kernel
+        return IterativeSolver(kernel, objective.sparse_part, objective.mu, tolerance, self.shortfalls)
+
+    def _evaluate(self, matching: LowRank, free: Array) -> Evaluation:
+        objective, kernel = self.objective, self.bank.combine(self._whole(free))
         solver: Solver
         if self.dense and isinstance(kernel, DenseKernel):
             solver = DenseSolver(kernel, objective.sparse_part, objective.mu)
         else:
-            tolerance = SOLVER_TOLERANCE * objective.value_at_zero
-            solver = IterativeSolver(kernel, objective.sparse_part, objective.mu, tolerance, self.shortfalls)
-        return Evaluation(objective, self.bank, solver, matching, solver.solve(objective.rhs, matching))
+            solver = self.iterative_solver(objective, kernel)
+        solution = solver.solve(objective.rhs, matching)
+        return Evaluation(objective, self.bank, solver, matching, solution, 1 - self.equal_part)
 
 
 def starting_sample(features: Features, labels: Array) -> tuple[Features, Array] | None:

@@ -124,7 +124,7 @@ def fit_setup(problem: Problem, setup: Setup, plan: Plan) -> TrialFit:
     fitted = TrialFit(model, candidate.learned.diagnostics, {"target": candidate.probabilities, **held_out})
     if problem.nearest is None:
         return fitted
-    source, target = np.split(candidate.learned.embedding, [len(problem.data.source)])
+    source, target = np.split(candidate.embedding, [len(problem.data.source)])
     known = source if problem.nearest == "source" else target
     return replace(fitted, nearest=pairwise_distances_argmin(features["test"], known))
 

@@ -1,0 +1,39 @@
+"""Every constant of the labelling rule. docs/method.md, "Constants", has the experiment behind each."""
+
+# Kernel weights of chosen views: the part that is shared out equally, and not learned.
+EQUAL_PART = 0.5
+
+# The sample that the encoder reads, in a large corpus.
+TEACHER_SOURCE_ROWS = 2000
+TEACHER_TARGET_ROWS = 4000
+
+# Cautious labels.
+SAMPLE_ROWS = 3000  # of either domain, in a dense inverse
+CAUTIOUS_ROUNDS = 5
+TARGET_RIDGE = 1.0  # what each row's own kernel value is, on average
+INTERPOLATION_RIDGE = 0.01
+
+# Strong labels.
+WEAK_HOMOPHILY = 0.47
+STRONG_ROUNDS = 10
+SETTLED_SHARE = 0.001
+MIXTURE_STEPS = 2
+SHARE_STRENGTH = 0.8
+# A row's margin, over its class's mean margin, at which it begins to count and at which it counts fully.
+MARGIN_RAMP = (0.1, 0.4)
+
+# Evidence.
+CLEARLY_LOWER = 0.98
+MOST_HOMOPHILY_LOST = 0.05
+MOST_DISCORD = 0.8
+LEAST_RECOGNITION = 0.6
+MOST_UNRECOGNISED = 0.2
+
+# Probabilities.
+HELD_OUT_EVERY = 5
+MOST_HELD_OUT = 2000
+DEFAULT_TEMPERATURE = 0.25  # for a source too small to spare any row
+
+# Warnings.
+RARE_PART = 0.3  # of an equal share
+FEW_ANSWERS = 10

@@ -1,0 +1,37 @@
+"""In a large corpus, the encoder reads a sample. The labels that it finds there teach the cheap views."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from tfr_dist.methods.dataset import Dataset
+from tfr_dist.methods.pipeline import fit_dataset, plan_fit
+from tfr_dist.methods.tfr.constants import TEACHER_SOURCE_ROWS, TEACHER_TARGET_ROWS
+from tfr_dist.methods.tfr.objective import Lessons
+from tfr_dist.runtime.workspace import Resources, Workspace
+from tfr_dist.views.defaults import Choice
+
+if TYPE_CHECKING:
+    from tfr_dist.methods.tfr.estimator import TFR
+
+
+def teach(settings: "TFR", data: Dataset, workspace: Workspace) -> Lessons | None:
+    """None if every view reads every row."""
+    if not (data.choice and data.choice.sampled):
+        return None
+    # The classes take turns, so that the rarest is in the sample.
+    turns = pd.Series(data.source.digests).groupby(data.labels).rank(method="first")
+    in_source = np.sort(np.lexsort((data.source.digests, turns))[:TEACHER_SOURCE_ROWS])
+    in_target = np.union1d(data.target.sample(TEACHER_TARGET_ROWS), np.flatnonzero(data.is_checked))
+    if not len(in_target):
+        return None
+    views = {**data.views, **data.choice.sampled}
+    sample = replace(data.keep(in_source, in_target).with_views(views), choice=Choice(views))
+    teacher = clone(settings)
+    plan = plan_fit(teacher, sample, Resources.of(workspace), report=False)
+    taught = fit_dataset(teacher, sample, workspace, plan, report=False).adapted
+    unanswered = ~sample.is_checked
+    return Lessons(len(data.source) + in_target[unanswered], taught.probabilities[unanswered])
