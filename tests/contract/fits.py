@@ -1,4 +1,6 @@
-"""Seeded fits of every method. Their views are explicit, so that a new default changes none of them."""
+"""Seeded fits of every method. Views and adaptation are explicit, so a new default changes none of them."""
+
+from functools import partial
 
 import numpy as np
 from sklearn.base import clone
@@ -36,17 +38,21 @@ def texts():
     return Problem(blur(clean.Xs), clean.ys, blur(clean.Xt), clean.yt)
 
 
+strong_tfr = partial(TFR, adaptation="strong")
 NUMBERS, TEXTS = numbers(), texts()
 FITS = {
-    "tfr": (TFR(views=VECTORS), NUMBERS),
-    "tfr-words": (TFR(views=WORDS), TEXTS),
-    "tfr-views": (TFR([Linear()], views=WORDS | {"characters": Characters(ngrams=3)} | MEANING), TEXTS),
-    "tfr-two-classes": (TFR(THREE, views=VECTORS), numbers(2)),
-    "tfr-checked": (TFR(TWO, views=VECTORS), NUMBERS),
-    "tfr-prior": (TFR(TWO, target_prior={0: 0.5, 1: 0.3, 2: 0.2}, views=VECTORS), NUMBERS),
-    "tfr-iterative": (TFR(TWO, solver="iterative", step="reduced-gradient", views=VECTORS), NUMBERS),
-    "tfr-landmarks": (TFR(TWO, form="landmarks", n_landmarks=20, views=VECTORS), NUMBERS),
-    "tfr-landmarks-words": (TFR(TWO, form="landmarks", graph="approximate", views=WORDS), TEXTS),
+    "tfr": (strong_tfr(views=VECTORS), NUMBERS),
+    "tfr-words": (strong_tfr(views=WORDS), TEXTS),
+    "tfr-views": (
+        strong_tfr([Linear()], views=WORDS | {"characters": Characters(ngrams=3)} | MEANING),
+        TEXTS,
+    ),
+    "tfr-two-classes": (strong_tfr(THREE, views=VECTORS), numbers(2)),
+    "tfr-checked": (strong_tfr(TWO, views=VECTORS), NUMBERS),
+    "tfr-prior": (strong_tfr(TWO, target_prior={0: 0.5, 1: 0.3, 2: 0.2}, views=VECTORS), NUMBERS),
+    "tfr-iterative": (strong_tfr(TWO, solver="iterative", step="reduced-gradient", views=VECTORS), NUMBERS),
+    "tfr-landmarks": (strong_tfr(TWO, form="landmarks", n_landmarks=20, views=VECTORS), NUMBERS),
+    "tfr-landmarks-words": (strong_tfr(TWO, form="landmarks", graph="approximate", views=WORDS), TEXTS),
     "tfr-metric": (TFR(embedding="metric", n_components=3, views=VECTORS), NUMBERS),
     "paper": (PaperTFR(views=VECTORS), NUMBERS),
     # With its default kernels it gives every row one label, which would hide a change.

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import block_diag, expm
 from scipy.spatial.distance import cdist
+from scipy.special import softmax
 
 from tfr_dist.kernels import Custom, Gaussian, Linear, Polynomial
-from tfr_dist.methods.tfr.labelling import LabellingRule
+from tfr_dist.methods.tfr.strong import StrongRule
 
 
 def distances(left, right):
@@ -136,7 +137,7 @@ class Problem:
     def last_matching(self, weights):
         """The E at which the labelling rounds end. test_labelling.py checks the rule that labels."""
         homophily = (graph_weight(self.rows[: self.n1], self.labels) / 2) ** 0.25
-        rule = LabellingRule(homophily, None, None, np.full(self.n2, -1))
+        rule = StrongRule(None, homophily, None, np.full(self.n2, -1), np.ones(self.n2, bool))
         halfway = self.scores(weights, self.no_matching()) + self.scores(weights, self.domain_matching())
         now = rule.label(halfway[self.n1 :] / 2)
         for _ in range(10):
@@ -145,6 +146,24 @@ class Problem:
             if np.mean(previous.labels != now.labels) < 0.001:
                 break
         return matching
+
+    def cautious_scores(self, weights, temperature):
+        """Of the target. Each row is told by a ridge regression that is truly fitted without it."""
+        K = self.kernel(weights)
+        start = (
+            K @ np.linalg.solve(self.w[:, None] * K + self.mu * np.eye(self.size), self.w[:, None] * self.Y)
+        )[self.n1 :]
+        centring = np.eye(self.n2) - 1 / self.n2
+        own, scores = centring @ K[self.n1 :, self.n1 :] @ centring + 1, start
+        for _ in range(5):
+            soft, told = softmax(scores / temperature, axis=1) - 1 / self.c, []
+            for others in ~np.eye(self.n2, dtype=bool):
+                system = own[np.ix_(others, others)] + np.eye(self.n2 - 1)
+                told.append(own[~others, others] @ np.linalg.solve(system, soft[others]))
+            told = centring @ np.array(told)
+            told *= np.linalg.norm(centring @ start) / np.linalg.norm(told)
+            scores = (start + start.mean(axis=0) + told) / 2
+        return scores
 
     def metric_embedding(self, weights, n_components, new):
         K, E = self.kernel(weights), self.domain_matching()

@@ -58,7 +58,7 @@ class OnnxNetwork:
         tokens = [
             self.tokenizer.encode(text.lower() if self.recipe.lower_case else text).ids for text in texts
         ]
-        lengths, rows = np.array([len(ids) for ids in tokens]), {}
+        lengths, rows = np.array([len(ids) for ids in tokens]), dict[int, Array]()
         for length in np.unique(lengths):  # so that nothing is padded
             alike = np.flatnonzero(lengths == length)
             for batch in np.split(alike, range(self.at_once, len(alike), self.at_once)):

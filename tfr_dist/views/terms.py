@@ -288,7 +288,7 @@ def _words(document: str, ngrams: int, marks: bool) -> list[str]:
     words = pattern.findall(unicodedata.normalize("NFC", document).lower())
     terms = words if ngrams == 1 else words.copy()
     for length in range(2, ngrams + 1):
-        terms += map(" ".join, zip(*(words[skip:] for skip in range(length)), strict=False))
+        terms.extend(map(" ".join, zip(*(words[skip:] for skip in range(length)), strict=False)))
     return terms
 
 

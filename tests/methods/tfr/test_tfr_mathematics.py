@@ -19,7 +19,7 @@ EQUAL = np.full(11, 1 / 11)
 
 
 def fit(*kernels, **settings):
-    return TFR(list(kernels) or None, **settings).fit(SOURCE, LABELS, TARGET)
+    return TFR(list(kernels) or None, **{"adaptation": "strong"} | settings).fit(SOURCE, LABELS, TARGET)
 
 
 def assert_follows_the_oracle(model, plain, atol):
@@ -39,12 +39,22 @@ def default():
     return fit()
 
 
-def test_the_default_fit(default):
+def test_the_strong_fit(default):
     assert_follows_the_oracle(default, PLAIN, 1e-4)
     assert default.duality_gap_ < 0.01
     assert default.kernel_weights_.min() >= 0
     assert default.kernel_weights_.sum() == pytest.approx(1)
     assert default.history_[-1]["objective"] < PLAIN.value(EQUAL, PLAIN.last_matching(EQUAL))
+
+
+@pytest.mark.parametrize("settings", [{}, {"solver": "iterative"}, {"form": "landmarks"}], ids=str)
+def test_the_cautious_fit(settings):
+    # With many columns the kernel has full rank, so the map can give the target any scores.
+    source, labels, target, _ = shifted_classes(width=200, noise=0.5)
+    model = TFR([Linear(), Gaussian(1)], adaptation="cautious", **settings).fit(source, labels, target)
+    plain = oracle.Problem(source, labels, target, model.kernels_)
+    expected = plain.cautious_scores(model.kernel_weights_, model.predictor_.readout.temperature)
+    assert_allclose(model.transform(target), expected, atol=0.02 * np.abs(expected).max())
 
 
 @pytest.mark.parametrize("settings", [{"solver": "iterative"}, {"step": "reduced-gradient"}], ids=str)
@@ -90,7 +100,7 @@ def test_settings_reach_the_objective():
 
 def test_two_classes_of_unequal_size():
     source, labels, target, _ = shifted_classes((32, 8), (10, 25))
-    model = TFR().fit(source, labels, target)
+    model = TFR(adaptation="strong").fit(source, labels, target)
     assert_follows_the_oracle(model, oracle.Problem(source, labels, target, paper_kernels()), 1e-4)
 
 
@@ -102,7 +112,7 @@ def test_a_callable_equals_the_kernel_that_it_computes():
 def test_a_kernel_on_noise_gets_the_smaller_weight():
     source, labels, target, _ = shifted_classes((40, 40), (40, 40), noise=0.4)
     kernels = [Linear(columns=(0, 1)), Linear(columns=(2, 3))]
-    model = TFR(kernels).fit(source, labels, target)
+    model = TFR(kernels, adaptation="strong").fit(source, labels, target)
     assert_follows_the_oracle(model, oracle.Problem(source, labels, target, kernels), 1e-4)
     assert model.kernel_weights_[1] < model.kernel_weights_[0] / 3
 
@@ -112,14 +122,17 @@ def test_a_kernel_on_noise_gets_the_smaller_weight():
     [({2: 0.2, 0: 0.5, 1: 0.3}, [15, 9, 6]), ({0: 0.5, 1: 0, 2: 0.5}, [15, 0, 15]), ("source", [13, 10, 7])],
     ids=str,
 )
-def test_target_prior_sets_the_shares_that_predict_gives(prior, counts):
-    model = fit(Linear(), Gaussian(1), target_prior=prior)
+@pytest.mark.parametrize("adaptation", ["cautious", "strong"])
+def test_target_prior_sets_the_shares_that_predict_gives(prior, counts, adaptation):
+    model = fit(Linear(), Gaussian(1), target_prior=prior, adaptation=adaptation)
     assert np.bincount(model.predict(TARGET)).tolist() == counts
     assert_allclose(model.target_shares_ * len(TARGET), counts)
     assert_array_equal(model.predict_proba(NEW).argmax(axis=1), model.predict(NEW))
 
 
-@pytest.mark.parametrize("settings", [{}, {"solver": "iterative"}, {"embedding": "metric"}], ids=str)
+@pytest.mark.parametrize(
+    "settings", [{}, {"solver": "iterative"}, {"embedding": "metric"}, {"adaptation": "cautious"}], ids=str
+)
 def test_the_new_row_map_reproduces_the_training_embedding(settings, monkeypatch):
     outcomes, learn = [], TFR._learn
     monkeypatch.setattr(TFR, "_learn", lambda *arguments: outcomes.append(learn(*arguments)) or outcomes[0])

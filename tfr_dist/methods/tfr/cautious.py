@@ -65,7 +65,7 @@ class CautiousRule:
         scores, spread = start, np.linalg.norm(centred(start))
         for _ in range(CAUTIOUS_ROUNDS):
             told = centred(self.ridge.predict(self._soft_labels(scores)))
-            told *= spread / max(np.linalg.norm(told), 1e-300)
+            told *= spread / (np.linalg.norm(told) or 1)
             scores = (start + start.mean(axis=0) + told) / 2
         coefficients = np.zeros(unadapted.coefficients.shape)
         coefficients[self.rows] = self.ridge.coefficients_for(told)

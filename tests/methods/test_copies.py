@@ -1,0 +1,58 @@
+"""Copies and empty documents change nothing for the other rows."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from tests.contract.fits import TEXTS
+from tfr_dist import TFR
+
+SOURCE, LABELS, TARGET = TEXTS.Xs, TEXTS.ys.tolist(), TEXTS.Xt
+
+
+@pytest.fixture(scope="module", params=["cautious", "strong"])
+def fit(request):
+    def fit(source=SOURCE, labels=LABELS, target=TARGET, checked=None, **settings):
+        model = TFR(adaptation=request.param, embed=False, **settings)
+        return model.fit(source, labels, target, checked=checked, report=False)
+
+    return fit
+
+
+@pytest.fixture(scope="module")
+def clean(fit):
+    return fit()
+
+
+def test_copies_in_the_target_share_one_answer_and_are_asked_about_once(fit, clean):
+    model = fit(target=[*TARGET, *[TARGET[3]] * 100])
+    assert_allclose(model.target_proba_, clean.target_proba_[[*range(len(TARGET)), *[3] * 100]], atol=1e-4)
+    assert sorted(model.to_check_) == list(range(len(TARGET)))
+
+
+def test_copies_in_the_source_count_once_with_their_commonest_label(fit, clean):
+    model = fit([*SOURCE, *[SOURCE[0]] * 41], [*LABELS, *[LABELS[0]] * 40, LABELS[1]])
+    assert_allclose(model.target_proba_, clean.target_proba_, atol=1e-4)
+
+
+def test_empty_rows_are_marked_and_get_the_targets_shares(fit, clean):
+    model, empty = (
+        fit([*SOURCE, ""], [*LABELS, LABELS[0]], [*TARGET, *["", " \n"] * 20]),
+        slice(len(TARGET), None),
+    )
+    assert_allclose(model.target_proba_[: len(TARGET)], clean.target_proba_, atol=1e-4)
+    assert_array_equal(model.target_empty_, np.arange(len(TARGET) + 40) >= len(TARGET))
+    assert_allclose(model.target_proba_[empty], np.tile(clean.target_shares_, (40, 1)), atol=0.02)
+    assert_allclose(model.predict_proba([""]), model.target_proba_[-1:])
+    assert max(model.to_check_) < len(TARGET)
+
+
+def test_given_shares_describe_the_file_with_its_copies(fit):
+    shares = dict.fromkeys(sorted(set(LABELS)), 0.25) | {TEXTS.yt[0]: 0.5}
+    model = fit(target=[*TARGET, *[TARGET[0]] * 8], target_prior=shares)
+    assert_allclose(model.target_shares_, list(shares.values()))
+
+
+def test_a_checked_copy_keeps_its_answer(fit):
+    model = fit(target=[*TARGET, TARGET[0], TARGET[0]], checked={0: LABELS[1], len(TARGET): LABELS[2]})
+    assert model.transduction_[[0, len(TARGET)]].tolist() == LABELS[1:3]
