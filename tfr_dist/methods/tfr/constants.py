@@ -17,6 +17,7 @@ INTERPOLATION_RIDGE = 0.01
 WEAK_HOMOPHILY = 0.47
 STRONG_ROUNDS = 10
 SETTLED_SHARE = 0.001
+SAME_PLACE = 0.02  # the share of rows by which two labellings may differ
 MIXTURE_STEPS = 2
 SHARE_STRENGTH = 0.8
 # A row's margin, over its class's mean margin, at which it begins to count and at which it counts fully.
@@ -24,7 +25,7 @@ MARGIN_RAMP = (0.1, 0.4)
 
 # Evidence.
 CLEARLY_LOWER = 0.98
-MOST_HOMOPHILY_LOST = 0.05
+CLEARLY_ROUGHER = 1.5
 MOST_DISCORD = 0.8
 LEAST_RECOGNITION = 0.6
 MOST_UNRECOGNISED = 0.2

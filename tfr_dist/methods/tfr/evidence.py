@@ -1,16 +1,17 @@
 """What the target itself says for or against a labelling. None of it needs a target label."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 from scipy.stats import rankdata
 
 from tfr_dist.methods.tfr.constants import (
     CLEARLY_LOWER,
+    CLEARLY_ROUGHER,
     LEAST_RECOGNITION,
     MOST_DISCORD,
-    MOST_HOMOPHILY_LOST,
     MOST_UNRECOGNISED,
 )
 from tfr_dist.methods.tfr.strong import Settled
@@ -35,8 +36,10 @@ class Witness:
     neighbours: Mapping[str, Neighbours]  # within the target, by view
     unadapted: Array  # the target's scores by the source alone
 
-    def homophily(self, labels: Array) -> float:
-        return max((homophily(labels, lists, labels) for lists in self.neighbours.values()), default=0)
+    def discord(self, labels: Array) -> float:
+        """How often neighbours get different labels, where chance is 1. It is never quite 0."""
+        agreements = [homophily(labels, lists, labels) for lists in self.neighbours.values()]
+        return 1.001 - max(agreements, default=0)
 
     def recognition(self, labels: Array) -> Array:
         """For each class, the chance that the source scores it higher on a row given it than on another."""
@@ -45,11 +48,14 @@ class Witness:
         wins = np.bincount(labels, ranks, len(counts)) - counts * (counts + 1) / 2
         return wins / np.maximum(counts * (len(labels) - counts), 1)
 
-    def better_of(self, usual: Settled, other: Settled) -> Settled:
+    def best_of(self, places: Sequence[Settled]) -> Settled:
         """The objective alone would favour labels that have collapsed into one class."""
-        lost = self.homophily(usual.labelling.labels) - self.homophily(other.labelling.labels)
-        return other if other.value < CLEARLY_LOWER * usual.value and lost < MOST_HOMOPHILY_LOST else usual
+        discords = np.array([self.discord(place.labelling.labels) for place in places])
+        best, *others = compress(places, discords <= CLEARLY_ROUGHER * discords.min())
+        for other in others:
+            best = other if other.value < CLEARLY_LOWER * best.value else best
+        return best
 
     def compare(self, strong: Array, cautious: Array) -> Evidence:
-        discord = (1 - self.homophily(strong) + 1e-3) / (1 - self.homophily(cautious) + 1e-3)
-        return Evidence(discord, float(np.mean(self.recognition(strong)[strong] < LEAST_RECOGNITION)))
+        unrecognised = float(np.mean(self.recognition(strong)[strong] < LEAST_RECOGNITION))
+        return Evidence(self.discord(strong) / self.discord(cautious), unrecognised)

@@ -52,7 +52,7 @@ class LabellingRule:
             return self._cautious()
         rule = StrongRule(self.objective, homophily, self.known_shares, self.data.checked, self.readable)
         witness = Witness(self.geometry.neighbours, self._target_scores(self._unadapted))
-        settled = witness.better_of(*rule.settle_twice(self.search))
+        settled = witness.best_of(rule.settle(self.search))
         if adaptation == "strong":
             return self._strong(rule, settled)
         cautious = self._cautious()

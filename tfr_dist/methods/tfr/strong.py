@@ -5,7 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from tfr_dist.methods.tfr.constants import MARGIN_RAMP, SETTLED_SHARE, SHARE_STRENGTH, STRONG_ROUNDS
+from tfr_dist.methods.tfr.constants import (
+    MARGIN_RAMP,
+    SAME_PLACE,
+    SETTLED_SHARE,
+    SHARE_STRENGTH,
+    STRONG_ROUNDS,
+)
 from tfr_dist.methods.tfr.objective import ClassObjective
 from tfr_dist.methods.tfr.shares import bias_for_shares, mixture_shares
 from tfr_dist.methods.tfr.weights import WeightSearch
@@ -43,17 +49,20 @@ class StrongRule:
     checked: Array  # for each target row, its class or UNKNOWN
     readable: Array  # whether each target row has anything in it
 
-    def settle_twice(self, search: WeightSearch) -> tuple[Settled, Settled]:
-        """From labels halfway to matching the domains' means, and from labels without any matching.
+    def settle(self, search: WeightSearch) -> list[Settled]:
+        """The different resting places of three starts: half, none and all of matching the domains' means.
 
         Full matching assumes equal class shares, and with none a small class can be swallowed. So halfway is
-        the better start, except on a very lopsided target.
+        the best start on most targets, and comes first.
         """
         unmatched = search.solution
         matched = search.solve(self.objective.domain_matching(), unmatched)
-        scores = self.objective.target_scores(unmatched)
-        halfway = (scores + self.objective.target_scores(matched)) / 2
-        return self._settle(search, matched, halfway), self._settle(search, unmatched, scores)
+        none, full = map(self.objective.target_scores, (unmatched, matched))
+        places: list[Settled] = []
+        for solution, scores in ((matched, (none + full) / 2), (unmatched, none), (matched, full)):
+            if place := self._settle(search, solution, scores, places):
+                places.append(place)
+        return places
 
     def label(self, scores: Array) -> Labelling:
         own = scores[self.readable]
@@ -66,9 +75,14 @@ class StrongRule:
         weights = np.where(is_checked, 1, _sureness(margins(scores + bias), labels))
         return Labelling(labels, weights * self.readable, bias)
 
-    def _settle(self, search: WeightSearch, solution: Solution, scores: Array) -> Settled:
+    def _settle(
+        self, search: WeightSearch, solution: Solution, scores: Array, known: list[Settled]
+    ) -> Settled | None:
+        """None as soon as the rounds near a place that is known."""
         objective, history, labelling = self.objective, [], self.label(scores)
         for _ in range(STRONG_ROUNDS):
+            if any(np.mean(place.labelling.labels != labelling.labels) < SAME_PLACE for place in known):
+                return None
             matching = objective.class_matching(labelling.labels, labelling.weights)
             solution = search.solve(matching, solution)
             previous, labelling = labelling, self.label(objective.target_scores(solution))
