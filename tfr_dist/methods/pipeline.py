@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from tfr_dist.methods.base import DomainAdapter
 
 COLLAPSE_SHARE = 0.97
+# A share in the target, as a part of that in the source.
+LOPSIDED, VANISHED = 0.25, 0.05
 
 
 def fit_fingerprint(model: "DomainAdapter", data: Dataset) -> str:
@@ -133,10 +135,31 @@ def _notes(model: "DomainAdapter", data: Dataset) -> list[str]:
         notes.append(f"Source rows without a label, left out: {data.n_unlabelled:,}.")
     if model.n_empty_:
         notes.append(empty_documents_note(model.n_empty_, "the source or target"))
-    largest = int(model.target_shares_.argmax())
-    if model.target_shares_[largest] >= COLLAPSE_SHARE and len(data.target) > 1:
-        notes.append(
-            f"The class {data.classes.tolist()[largest]!r} takes {model.target_shares_[largest]:.1%} of "
-            f"the target. Unless you expect that, the fit has collapsed: {model._collapse_advice}."
-        )
-    return notes
+    return notes + _share_notes(model, data)
+
+
+def _share_notes(model: "DomainAdapter", data: Dataset) -> list[str]:
+    """Shares that are far from the source's, unless the user has given them."""
+    if len(data.target) < 2 or getattr(model, "target_prior", "auto") != "auto":
+        return []
+    names, found, usual = (
+        data.classes.tolist(),
+        model.target_shares_,
+        np.bincount(data.labels) / len(data.labels),
+    )
+    largest = int(found.argmax())
+    if found[largest] >= COLLAPSE_SHARE and 1 - found[largest] < LOPSIDED * (1 - usual[largest]):
+        return [
+            f"The class {names[largest]!r} takes {found[largest]:.1%} of the target. Unless you expect "
+            f"that, the fit has collapsed: {model._collapse_advice}."
+        ]
+    # A class that is small in the source, or a small target, can miss out by chance.
+    is_expected = (usual >= 0.5 / len(names)) & (VANISHED * usual * len(data.target) >= 1)
+    lost = np.flatnonzero(is_expected & (found < VANISHED * usual))
+    if not len(lost):
+        return []
+    label = lost[usual[lost].argmax()]
+    return [
+        f"The class {names[label]!r} has {usual[label]:.0%} of the source, but gets {found[label]:.1%} of the "
+        f"target. Unless you expect that, the fit has missed it: {model._collapse_advice}."
+    ]

@@ -1,6 +1,10 @@
 """The few things about a labelling that deserve a warning."""
 
-from tfr_dist.methods.tfr.constants import FEW_ANSWERS
+from collections.abc import Sequence
+
+import numpy as np
+
+from tfr_dist.methods.tfr.constants import FEW_ANSWERS, FEW_ROWS_A_CLASS, NOTABLE_CHANGE
 from tfr_dist.numerics.arrays import UNKNOWN, Array
 
 
@@ -10,4 +14,31 @@ def few_answers(checked: Array) -> list[str]:
     return [
         f"Checked rows: only {count}. With so few, one wrong answer can relabel all the rows that resemble "
         f"it. Answer at least {FEW_ANSWERS}."
+    ]
+
+
+def small_target(changed: Array, n_classes: int) -> list[str]:
+    """`changed` says of each target row whether adaptation gave it another label."""
+    if len(changed) >= FEW_ROWS_A_CLASS * n_classes or not changed.any():
+        return []
+    return [
+        f"The target has only {len(changed):,} different rows for {n_classes} classes, too few to adapt to "
+        f"reliably. Adaptation changed the labels of {changed.sum():,}. Add unlabelled rows from the same "
+        "domain, or check the changed ones."
+    ]
+
+
+def rival_labelling(labels: Array, rivals: Sequence[Array], classes: Array) -> list[str]:
+    """Only a rival with other class shares is named, since those are what a user can judge."""
+    own, *others = (np.bincount(each, minlength=len(classes)) / len(each) for each in (labels, *rivals))
+    other = max(others, key=lambda shares: np.abs(shares - own).max(), default=own)
+    gaps = np.abs(other - own)
+    if gaps.max() < NOTABLE_CHANGE:
+        return []
+    # Two classes have the same gap, and the smaller one shows it better.
+    label = min(np.flatnonzero(np.isclose(gaps, gaps.max())), key=own.__getitem__)
+    return [
+        f"Two labellings suit the target about equally. The class {classes.tolist()[label]!r} gets "
+        f"{own[label]:.0%} of it in this one, and {other[label]:.0%} in the other. To settle it, answer the "
+        "rows suggested for checking, or give the shares with `target_prior`."
     ]

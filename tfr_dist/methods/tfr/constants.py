@@ -36,5 +36,6 @@ MOST_HELD_OUT = 2000
 DEFAULT_TEMPERATURE = 0.25  # for a source too small to spare any row
 
 # Warnings.
-RARE_PART = 0.3  # of an equal share
+NOTABLE_CHANGE = 0.05  # of the target's labels
+FEW_ROWS_A_CLASS = 20
 FEW_ANSWERS = 10

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import compress
 
 import numpy as np
 from scipy.stats import rankdata
@@ -48,13 +47,21 @@ class Witness:
         wins = np.bincount(labels, ranks, len(counts)) - counts * (counts + 1) / 2
         return wins / np.maximum(counts * (len(labels) - counts), 1)
 
-    def best_of(self, places: Sequence[Settled]) -> Settled:
-        """The objective alone would favour labels that have collapsed into one class."""
-        discords = np.array([self.discord(place.labelling.labels) for place in places])
-        best, *others = compress(places, discords <= CLEARLY_ROUGHER * discords.min())
-        for other in others:
-            best = other if other.value < CLEARLY_LOWER * best.value else best
-        return best
+    def best_of(self, places: Sequence[Settled]) -> tuple[Settled, list[Array]]:
+        """With the labels of its rivals: those that it does not beat on both the objective and discord.
+
+        The objective alone would favour labels that have collapsed into one class.
+        """
+        judged = [(place, self.discord(place.labelling.labels)) for place in places]
+        most = CLEARLY_ROUGHER * min(discord for _, discord in judged)
+        smooth = [(place, discord) for place, discord in judged if discord <= most]
+        best, own = smooth[0]
+        for place, discord in smooth[1:]:
+            if place.value < CLEARLY_LOWER * best.value:
+                best, own = place, discord
+        return best, [
+            place.labelling.labels for place, discord in smooth if discord < own or place.value < best.value
+        ]
 
     def compare(self, strong: Array, cautious: Array) -> Evidence:
         unrecognised = float(np.mean(self.recognition(strong)[strong] < LEAST_RECOGNITION))

@@ -14,7 +14,6 @@ from tfr_dist.methods.heads import NearestRow
 from tfr_dist.methods.pipeline import fit_fingerprint
 from tfr_dist.methods.plan import Plan
 from tfr_dist.methods.result import Diagnostics, Learned, kernel_shares
-from tfr_dist.methods.tfr.cautions import few_answers
 from tfr_dist.methods.tfr.constants import EQUAL_PART
 from tfr_dist.methods.tfr.graph import Geometry, exact_geometry, searched_geometry
 from tfr_dist.methods.tfr.labelling import LabellingRule
@@ -142,7 +141,7 @@ class Fit:
             bank.feature_map(search.weights, labelled.solution.coefficients),
             labelled.head,
             labelled.solution.scores,
-            few_answers(self.data.checked),
+            rule.notes_on(labelled),
             Diagnostics(adaptation=labelled.adaptation, evidence=labelled.evidence),
             rule.features_of_empty(labelled),
         )

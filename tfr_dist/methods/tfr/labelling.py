@@ -1,5 +1,6 @@
 """The labelling rule: cautious labels, unless the target itself speaks for the strong ones."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -10,6 +11,7 @@ from scipy import sparse
 from tfr_dist.kernels.banks.features import Features
 from tfr_dist.methods.dataset import Dataset
 from tfr_dist.methods.heads import LargestScore
+from tfr_dist.methods.tfr import cautions
 from tfr_dist.methods.tfr.calibration import held_out_temperature, unadapted_temperature
 from tfr_dist.methods.tfr.cautious import CautiousRule
 from tfr_dist.methods.tfr.constants import SAMPLE_ROWS, WEAK_HOMOPHILY
@@ -32,7 +34,7 @@ class Labelled:
     solution: Solution  # a column for each class
     head: LargestScore
     evidence: dict[str, float] = field(default_factory=dict)
-    passed_over: Array | None = None  # the target's labels by the other rule, if both were tried
+    rivals: Sequence[Array] = ()  # other labellings of the target, which suit it about as well
 
 
 @dataclass(frozen=True)
@@ -52,17 +54,23 @@ class LabellingRule:
             return self._cautious()
         rule = StrongRule(self.objective, homophily, self.known_shares, self.data.checked, self.readable)
         witness = Witness(self.geometry.neighbours, self._target_scores(self._unadapted))
-        settled = witness.best_of(rule.settle(self.search))
+        settled, rivals = witness.best_of(rule.settle(self.search))
         if adaptation == "strong":
-            return self._strong(rule, settled)
+            return replace(self._strong(rule, settled), rivals=rivals)
         cautious = self._cautious()
-        strong_labels, cautious_labels = settled.labelling.labels, self.labels_of(cautious)
-        evidence = witness.compare(strong_labels, cautious_labels)
-        if evidence.is_for_strong:
-            return replace(
-                self._strong(rule, settled), evidence=asdict(evidence), passed_over=cautious_labels
-            )
-        return replace(cautious, evidence=asdict(evidence), passed_over=strong_labels)
+        evidence = witness.compare(settled.labelling.labels, self.labels_of(cautious))
+        chosen = replace(self._strong(rule, settled), rivals=rivals) if evidence.is_for_strong else cautious
+        return replace(chosen, evidence=asdict(evidence))
+
+    def notes_on(self, labelled: Labelled) -> list[str]:
+        labels, classes = self.labels_of(labelled), self.data.classes
+        unadapted = self._target_scores(self._unadapted) + self._given_bias(self._unadapted)
+        changed = (labels != unadapted.argmax(axis=1)) & self.readable & ~self.data.is_checked
+        return [
+            *cautions.few_answers(self.data.checked),
+            *cautions.small_target(changed, len(classes)),
+            *cautions.rival_labelling(labels, labelled.rivals, classes),
+        ]
 
     def labels_of(self, labelled: Labelled) -> Array:
         labels = labelled.head.scores(self._target_scores(labelled.solution)).argmax(axis=1)
