@@ -21,7 +21,7 @@ Examples
 ...           "parcel is late", "courier lost parcel", "late courier"]
 >>> labels = ["billing"] * 3 + ["delivery"] * 3
 >>> chats = ["refund pls", "parcel??", "weird charge", "courier never came"]
->>> TFR(n_neighbors=2).fit(emails, labels, chats).transduction_.tolist()
+>>> TFR(n_neighbors=2, embed=False).fit(emails, labels, chats).transduction_.tolist()
 ['billing', 'delivery', 'billing', 'delivery']
 """
 

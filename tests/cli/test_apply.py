@@ -39,7 +39,7 @@ def test_no_rows_give_only_a_header(tfr, model):
 
 
 def test_empty_documents_are_counted(tfr, model):
-    Path("odd.csv").write_text("id,text\n1,\n2,zzzz qqqq\n")
+    Path("odd.csv").write_text("id,text\n1,\n2, \n3,refund\n")
     assert "no known word: 2" in tfr("predict", model, "odd.csv", "--out", "out.csv")
     assert np.isfinite(pd.read_csv("out.csv").confidence).all()
 

@@ -97,7 +97,7 @@ def test_the_named_id_column_comes_before_one_called_id(tfr):
 )
 def test_parquet_ids_make_the_round_trip(ids, tfr):
     source, target = write_task()
-    pq.write_table(pa.table({"id": ids, "text": read_csv(target).text}), "target.parquet")
+    pq.write_table(pa.table({"id": ids, "text": read_csv(target).text + list(".,!?")}), "target.parquet")
     tfr("fit", source, "target.parquet", "--kernels", "linear", "--out", "first")
     sheet = read_csv("first/to_check.csv").assign(label=list("xyyx"))
     sheet.to_csv("answers.csv", index=False)

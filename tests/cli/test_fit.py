@@ -24,7 +24,7 @@ def test_a_run_holds_the_librarys_predictions_and_no_scratch(tfr, tickets):
 
 
 def test_the_scores_are_those_of_the_predictions_and_of_a_linear_svm(tfr, tickets):
-    tfr("fit", *tickets, "--out", "run")
+    tfr("fit", *tickets, "--out", "run", "--ngrams", 1)
     source, target = map(read_csv, tickets)
     source_features, target_features = tfidf(source.text.tolist(), target.text.tolist())
     plain = LinearSVC().fit(source_features, source.label).score(target_features, target.label)

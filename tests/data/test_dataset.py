@@ -78,7 +78,7 @@ REFUSALS = {
     "one string": ((TEXT.Xs, ys, "a text"), None, "single string"),
     "text against numbers": ((TEXT.Xs, ys, Xt), None, "Xt holds numbers"),
     "missing column": ((pd.DataFrame(Xs), ys, pd.DataFrame(Xt[:, :4])), None, "Xt.*'4'"),
-    "no shared word": ((["aa", "bb"], [0, 1], ["cc"]), None, "no usable term"),
+    "no shared word": ((["aa", "bb"], [0, 1], ["cc"]), {"words": Words()}, "no usable term"),
     "only empty documents": ((["", ""], [0, 1], [""]), None, "no usable term"),
 }
 

@@ -39,7 +39,7 @@ def test_the_page_and_the_rows_to_check_match_the_run(tfr, tickets):
     Path("parts").mkdir()
     target[:70].to_csv("parts/a.csv")
     target[70:].to_csv("parts/b.csv")
-    tfr("fit", tickets[0], "parts", "--out", "run")
+    tfr("fit", tickets[0], "parts", "--out", "run", "--ngrams", 1)
     tfr("fit", *tickets, "--out", "plain", "--method", "none")
     page, summary, rows = Page("run"), read_summary("run"), read_csv("run/to_check.csv")
     adapted, plain = (read_csv(f"{run}/predictions.csv").set_index("id") for run in ("run", "plain"))

@@ -59,7 +59,7 @@ def test_worker_processes_repair_damage(tickets, undisturbed, tmp_path, damage):
 @pytest.mark.parametrize("form", FORMS)
 def test_a_resumed_run_finds_a_bit_flipped_in_every_chunk(tickets, undisturbed, tmp_path, form):
     with pytest.raises(CrashError):
-        execute(fit_job(tickets, tmp_path, form), CrashAt("Calibrating"))
+        execute(fit_job(tickets, tmp_path, form), CrashAt("Labelling the target"))
     assert damage_all(tmp_path, flip_a_bit)
     execute(fit_job(tickets, tmp_path, form, resume=True))
     assert_same_predictions(tmp_path, undisturbed(form))

@@ -24,7 +24,7 @@ from tfr_dist.cli import main
 from tfr_dist.runtime import progress
 
 def begin(self, stage, total=None):
-    if stage == "Calibrating":
+    if stage == "Labelling the target":
         time.sleep(600)
 
 progress._Lines.begin = begin
@@ -38,7 +38,9 @@ def test_a_killed_driver_leaves_no_orphans_and_is_resumed(tickets, undisturbed, 
     fit = ("fit", *tickets, "--out", run, *fit_flags(), "--workers", 1, "--keep-blocks")
     with subprocess.Popen([sys.executable, "-c", PAUSING_TFR, *map(str, fit)], cwd=ROOT) as driver:
         try:
-            wait_for(lambda: (run / "blocks").exists() and "Stage: Calibrating" in tfr("status", run))
+            wait_for(
+                lambda: (run / "blocks").exists() and "Stage: Labelling the target" in tfr("status", run)
+            )
             assert "Another run is writing" in tfr_process(*fit, "--resume").stderr
             children = descendant(driver.pid).children(recursive=True)
         finally:

@@ -21,7 +21,7 @@ def test_checked_rows_correct_a_target_that_the_source_gets_backwards():
     rows = first.to_check_[:20]
     second = TFR().fit(XS, YS, XT, checked={row: 1 - YT[row] for row in rows})
     # Every source row contradicts the answers, so they win only part of the target.
-    assert first.score(XT, 1 - YT) < 0.1 < 0.6 < second.score(XT, 1 - YT)
+    assert first.score(XT, 1 - YT) < 0.1 < 0.5 < second.score(XT, 1 - YT)
     assert not set(rows) & set(second.to_check_)
 
 

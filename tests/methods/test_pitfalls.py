@@ -10,6 +10,7 @@ from tests.fixtures.problems import blobs, documents
 from tfr_dist import TFR, InputError, PaperTFR, ResourceError, TFRWarning
 from tfr_dist.baselines import SourceMKL, SubspaceAlignment
 from tfr_dist.runtime.workspace import Resources
+from tfr_dist.views import Words
 
 NUMBERS, TEXT = blobs(), documents()
 
@@ -123,7 +124,7 @@ def test_degenerate_data_gives_finite_real_answers(new_model, Xs, ys, Xt):
 
 def test_empty_documents_are_answered_and_counted(new_model):
     with pytest.warns(TFRWarning, match="no known word: 3"):
-        model = new_model().fit(TEXT.Xs, TEXT.ys, [*TEXT.Xt, "", None, "unheard"])
+        model = new_model(views={"words": Words()}).fit(TEXT.Xs, TEXT.ys, [*TEXT.Xt, "", None, "unheard"])
     assert model.n_empty_ == 3
     with pytest.warns(TFRWarning, match="no known word: 2"):
         assert_allclose(model.predict_proba(["", TEXT.Xt[0], "zebra quartz"]).sum(axis=1), 1)

@@ -35,7 +35,14 @@ def test_a_loaded_model_has_the_same_settings_attributes_and_answers(on_numbers,
     for model, rows in ((on_numbers, NUMBERS.Xt), (on_text, TEXT.Xt)):
         loaded = reopened(model, tmp_path)
         assert type(loaded) is type(model)
-        of_the_target = ("to_check_", "transduction_", "target_proba_", "unadapted_", "_findings")
+        of_the_target = (
+            "to_check_",
+            "transduction_",
+            "target_proba_",
+            "target_empty_",
+            "unadapted_",
+            "_findings",
+        )
         assert not vars(loaded).keys() & of_the_target
         apart = dict.fromkeys(("predictor_", "source_map_", *of_the_target))
         assert_equal(vars(loaded) | apart, vars(model) | apart)

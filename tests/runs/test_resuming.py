@@ -21,7 +21,7 @@ def crash(job, stage):
 @pytest.mark.parametrize("form", ["tiles", "landmarks"])
 def test_the_learned_weights_are_reused(tickets, undisturbed, tmp_path, monkeypatch, form):
     expected = undisturbed(form)
-    crash(fit_job(tickets, tmp_path, form), "Calibrating")
+    crash(fit_job(tickets, tmp_path, form), "Labelling the target")
     kept, descents, descend = stamps(tmp_path / "blocks/checkpoints"), [], WeightSearch.descend
     monkeypatch.setattr(WeightSearch, "descend", lambda *given: (descents.append(given[1]), descend(*given)))
     execute(fit_job(tickets, tmp_path, form, resume=True, keep_blocks=True))

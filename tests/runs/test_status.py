@@ -51,7 +51,7 @@ def test_any_key_may_be_missing_from_a_summary(run):
 
 def test_a_plan_may_have_unknown_fields(tickets, tmp_path):
     with pytest.raises(CrashError):
-        execute(fit_job(tickets, tmp_path), CrashAt("Calibrating"))
+        execute(fit_job(tickets, tmp_path), CrashAt("Labelling the target"))
     started = tmp_path / "status/started.json"
     rewrite(started, plan=json.loads(started.read_text())["plan"] | {"unheard_of": 1})
     assert execute(fit_job(tickets, tmp_path, resume=True))["folder_version"] == FOLDER_VERSION

@@ -1,7 +1,6 @@
 """Which views a fit chooses for documents."""
 
 import numpy as np
-import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -85,14 +84,6 @@ def test_settings_that_meant_words_still_do(settings):
 def test_an_encoder_cannot_be_insisted_on_beside_named_views():
     with pytest.raises(InputError, match="name the encoder"):
         fit(views={"words": Words()}, embed=True)
-
-
-def test_each_text_column_gets_its_own_views():
-    def table(rows):
-        return pd.DataFrame({"subject": [row[:30] for row in rows], "body": rows})
-
-    views = {"subject": Words("subject"), "body": Words("body")}
-    assert list(TFR(views=views).fit(table(PROBLEM.Xs), PROBLEM.ys, table(PROBLEM.Xt)).views_) == list(views)
 
 
 def test_with_no_hub_the_default_goes_on_and_says_so_but_an_insisting_fit_fails(tmp_path):

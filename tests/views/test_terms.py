@@ -27,12 +27,17 @@ def vectorised(view, block_rows, source=SOURCE, target=TARGET):
 
 
 @pytest.mark.parametrize("block_rows", [10, 1000])
-@pytest.mark.parametrize("view", [Words(), Words(ngrams=2), Words(ngrams=3, min_df=1, max_df=0.2)], ids=repr)
+@pytest.mark.parametrize(
+    "view", [Words(marks=False), Words(ngrams=2), Words(ngrams=3, min_df=1, max_df=0.2)], ids=repr
+)
 def test_terms_and_weights_equal_scikit_learns(view, block_rows, monkeypatch):
     monkeypatch.setattr(terms, "DOCUMENTS_AT_ONCE", 7)
     reference = TfidfVectorizer(
         sublinear_tf=True, ngram_range=(1, view.ngrams), min_df=view.min_df, max_df=view.max_df
     )
+    if view.marks:
+        # In lower case, İ is an i and a combining dot.
+        reference.set_params(token_pattern=r"\w[\w\u0307]+")
     expected = reference.fit_transform(SOURCE + TARGET)
     encoder, matrix = vectorised(view, block_rows)
     assert encoder.terms.to_pylist() == reference.get_feature_names_out().tolist()

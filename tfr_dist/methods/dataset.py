@@ -71,7 +71,9 @@ class Dataset:
     def with_chosen_views(self, embed: bool | str) -> "Dataset":
         """In place of the words of each text column."""
         columns = {view.column: RawColumn(self.domains, name) for name, view in self.views.items()}
-        choice = choose_views(columns, embed)
+        return self.with_choice(choose_views(columns, embed))
+
+    def with_choice(self, choice: Choice) -> "Dataset":
         return replace(self.with_views(choice.views), choice=choice)
 
     def with_views(self, views: Mapping[str, View]) -> "Dataset":

@@ -73,13 +73,13 @@ def fit_dataset(
     return FitResult(adapted, unadapted, Findings.gather(data, features, plan, adapted, unadapted))
 
 
-def build_shared(workspace: Workspace, data: Dataset, fits: Iterable[tuple["DomainAdapter", Plan]]) -> None:
+def build_shared(workspace: Workspace, fits: Iterable[tuple["DomainAdapter", Dataset, Plan]]) -> None:
     """Has all the workers make the blocks that these fits will look for. This only saves time."""
     features: dict[tuple[object, ...], Features] = {}
     built = set()
-    for model, plan in fits:
+    for model, data, plan in fits:
         own = model._fitted_rows(data).data
-        layout = plan.block_rows, _seed(model), len(own.source), len(own.target)
+        layout = plan.block_rows, _seed(model), len(own.source), len(own.target), repr(own.views)
         blocks = type(model), repr(model._shared_settings()), layout, plan.form, plan.graph, plan.landmarks
         if blocks in built:
             continue
@@ -160,6 +160,6 @@ def _share_notes(model: "DomainAdapter", data: Dataset) -> list[str]:
         return []
     label = lost[usual[lost].argmax()]
     return [
-        f"The class {names[label]!r} has {usual[label]:.0%} of the source, but gets {found[label]:.1%} of the "
-        f"target. Unless you expect that, the fit has missed it: {model._collapse_advice}."
+        f"The class {names[label]!r} has {usual[label]:.0%} of the source, but gets {found[label]:.1%} of "
+        f"the target. Unless you expect that, the fit has missed it: {model._collapse_advice}."
     ]

@@ -84,6 +84,7 @@ def homophily(own_labels: Array, neighbours: Neighbours, labels: Array) -> float
     """How much more often than chance neighbours share a label: 0 for no more, 1 for always."""
     if not neighbours.found.any():
         return 0.0
-    agreement = (labels[neighbours.indices] == own_labels[:, None])[neighbours.found].mean()
+    rows, places = np.nonzero(neighbours.found)
+    agreement = np.mean(labels[neighbours.indices[rows, places]] == own_labels[rows])
     chance = np.square(np.bincount(labels) / len(labels)).sum()
-    return max(0.0, float((agreement - chance) / (1 - chance)))
+    return max(0.0, float((agreement - chance) / (1 - chance))) if chance < 1 else 0.0

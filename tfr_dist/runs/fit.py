@@ -33,8 +33,8 @@ class FitRun:
         self.job, self.folder = job, RunFolder.at(job.out)
         self.model, reading = make_model(job.method, job.settings), job.reading
         chooses_views = self.model._chooses_views() and not reading.names_views
-        if chooses_views and reading.no_embed != (reading.embed is not None):
-            self.model.set_params(embed=not reading.no_embed)
+        if chooses_views and reading.embed_setting is not None:
+            self.model.set_params(embed=reading.embed_setting)
             reading = replace(reading, embed=None)
         self.files = TaskFiles.open(job.source, job.target, reading)
         self.answers = {location: read_answers(location, reading) for location in job.checked}

@@ -33,6 +33,12 @@ class ReadOptions:
         named = self.vectors, self.ngrams, self.max_features, self.chars, self.no_words
         return any(named) or self.embed not in (None, CHOSEN_ENCODER)
 
+    @property
+    def embed_setting(self) -> bool | None:
+        """What `no_embed` or a bare `embed` asks of chosen views, as TFR takes it."""
+        is_asked = not self.names_views and self.no_embed != (self.embed is not None)
+        return not self.no_embed if is_asked else None
+
     def anchored(self) -> Self:
         """For a driver that starts in another folder. The model is not copied, as every worker needs it."""
         return (

@@ -10,6 +10,7 @@ import regex
 from tfr_dist.data.domain import EXCERPT_LETTERS, RawColumn
 from tfr_dist.data.table import RESERVED, TEXT_COLUMN, Table
 from tfr_dist.errors import InputError
+from tfr_dist.runtime.workspace import Workspace
 from tfr_dist.views.base import View
 from tfr_dist.views.embedding import Embedding
 from tfr_dist.views.hub import HubError
@@ -52,6 +53,14 @@ class Choice:
     views: dict[str, View]
     sampled: dict[str, View] = field(default_factory=dict)  # too slow for every row
     notes: list[str] = field(default_factory=list)
+
+    def portable(self, workspace: Workspace) -> "Choice":
+        """For a fit whose driver is a worker."""
+        views, sampled = (
+            {name: view.portable(workspace) for name, view in own.items()}
+            for own in (self.views, self.sampled)
+        )
+        return Choice(views, sampled, self.notes)
 
 
 def choose_views(columns: Mapping[str, RawColumn], embed: bool | str) -> Choice:

@@ -4,8 +4,11 @@ from numpy.testing import assert_array_equal
 
 from tests.support.banks import shifted_classes
 from tfr_dist import TFR
+from tfr_dist.methods.tfr import cautions
+from tfr_dist.methods.tfr.evidence import Witness
 from tfr_dist.methods.tfr.shares import mixture_shares, shares_of
-from tfr_dist.methods.tfr.strong import StrongRule
+from tfr_dist.methods.tfr.strong import Labelling, Settled, StrongRule
+from tfr_dist.numerics.graphs import Neighbours
 
 
 def two_class_scores(counts, gap, offset=0):
@@ -52,17 +55,97 @@ def test_checked_rows_keep_their_labels_against_their_scores():
     assert (labelling.labels[0], labelling.weights[0], labelling.labels[1]) == (1, 1, 0)
 
 
-def test_weak_evidence_keeps_the_unadapted_shares_and_says_so():
+def test_overlapping_classes_are_adapted_cautiously_and_without_a_warning():
     source, labels, target, _ = shifted_classes((150, 150), (240, 60), width=30, noise=2)
-    model, unmatched = (TFR(mmd_weight=weight).fit(source, labels, target) for weight in (10, 0))
-    assert model.homophily_["features"] < 0.4
-    assert_array_equal(model.target_shares_, unmatched.target_shares_)
-    assert any("says little about its own class shares" in note for note in model.warnings_)
-    assert not TFR(target_prior={0: 0.8, 1: 0.2}).fit(source, labels, target).warnings_
+    model, unadapted = (TFR(mmd_weight=weight).fit(source, labels, target) for weight in (10, 0))
+    assert (model.adaptation_, model.warnings_) == ("cautious", [])
+    assert 0.8 < np.mean(model.transduction_ == unadapted.transduction_) < 1
 
 
-def test_a_rare_class_is_found_and_mentioned():
+def test_a_rare_class_is_found():
     source, labels, target, truth = shifted_classes((100, 100), (380, 20), noise=0.5)
+    assert TFR().fit(source, labels, target).score(target, truth) > 0.98
+
+
+def two_groups(slant, seed=0):
+    """The source tells its classes by the first feature. The target's two tight groups lie along the second.
+
+    `slant` is how far apart those groups lie in the first.
+    """
+    random, labels = np.random.default_rng(seed), np.arange(400) % 2
+    signs, (source, target) = 2 * labels - 1, random.normal(scale=0.4, size=(2, 400, 20))
+    source[:, 0] += 1.5 * signs
+    target[:, 0] += slant * signs
+    target[:, 1:4] += 1.5 * signs[:, None]
+    return source, labels, target
+
+
+def test_groups_that_the_source_recognises_are_followed():
+    source, labels, target = two_groups(slant=0.3)
     model = TFR().fit(source, labels, target)
-    assert model.score(target, truth) > 0.98
-    assert any("rare class" in note for note in model.warnings_)
+    assert model.adaptation_ == "strong"
+    assert TFR(mmd_weight=0, graph_weight=0).fit(source, labels, target).score(target, labels) < 0.9
+    assert model.score(target, labels) > 0.99
+
+
+def witness(unadapted):
+    """Of rows on a ring, each a neighbour of the next."""
+    following = (np.arange(len(unadapted))[:, None] + 1) % len(unadapted)
+    return Witness({"view": Neighbours(following, np.ones(following.shape))}, unadapted)
+
+
+HALVES = np.repeat([0, 1], 500)
+
+
+@pytest.mark.parametrize(("gap", "is_taken"), [(1, True), (0, False)])
+def test_smooth_labels_are_taken_only_if_the_source_recognises_them(gap, is_taken):
+    scores = two_class_scores((500, 500), gap)
+    evidence = witness(scores).compare(HALVES, scores.argmax(axis=1))
+    assert evidence.discord < 0.1
+    assert evidence.is_for_strong == is_taken
+
+
+def test_labels_that_are_no_smoother_are_not_taken():
+    scores = two_class_scores((500, 500), gap=1)
+    assert not witness(scores).compare(*[scores.argmax(axis=1)] * 2).is_for_strong
+
+
+def test_a_lower_objective_wins_only_clearly_and_with_smooth_labels():
+    def place(value, labels):
+        return Settled(Labelling(labels, None, None), None, None, [{"objective": value}])
+
+    judge, first = witness(np.zeros((1000, 2))), place(1, HALVES)
+    shifted, rough = np.roll(HALVES, 100), np.arange(1000) % 2
+    assert judge.best_of([first, place(0.5, rough)]) == (first, [])
+    best, rivals = judge.best_of([first, place(0.99, shifted)])
+    assert best is first
+    assert_array_equal(rivals, [shifted])
+    assert judge.best_of([first, place(0.9, shifted)])[0].value == 0.9
+    assert judge.best_of([place(0.5, rough), first])[0] is first
+
+
+def test_a_rival_is_named_only_if_its_shares_differ():
+    labels, classes = np.repeat([0, 1], [90, 10]), np.array(["usual", "rare"])
+    assert not cautions.rival_labelling(labels, [labels[::-1]], classes)
+    (note,) = cautions.rival_labelling(labels, [labels, np.repeat([0, 1], [80, 20])], classes)
+    assert "'rare' gets 10% of it in this one, and 20% in the other" in note
+
+
+def test_a_small_target_is_mentioned_if_adaptation_changed_it():
+    source, labels, target = two_groups(slant=0.3)
+    assert any("only 30 different rows" in note for note in TFR().fit(source, labels, target[:30]).warnings_)
+    assert not TFR().fit(source, labels, source[:30]).warnings_
+
+
+def test_a_class_that_the_target_does_not_get_is_mentioned_unless_the_shares_were_given():
+    source, labels, target, truth = shifted_classes((60, 60, 60), (60, 60, 60), noise=0.3)
+    (note,) = TFR(adaptation="cautious").fit(source, labels, source[labels != 2] + 0.01).warnings_
+    assert "2 has 33% of the source, but gets 0.0%" in note
+    assert not TFR(target_prior={0: 0.5, 1: 0.5, 2: 0}).fit(source, labels, target[truth != 2]).warnings_
+
+
+def test_a_target_as_lopsided_as_its_source_has_not_collapsed():
+    source, labels, target, _ = shifted_classes((490, 10), (490, 10), noise=0.2)
+    model = TFR().fit(source, labels, target)
+    assert model.target_shares_[0] > 0.97
+    assert not model.warnings_

@@ -59,21 +59,26 @@ class CautiousRule:
     def ridge(self) -> HeldOutRidge:
         return HeldOutRidge.among(self.kernel, self.rows, TARGET_RIDGE)
 
-    def adapt(self, unadapted: Solution) -> Solution:
-        """Half what the source says of a row, and half what the rest of the target does."""
+    def adapt(self, unadapted: Solution) -> tuple[Solution, list[float]]:
+        """Half what the source says of a row, and half what the rest of the target does.
+
+        With the share of the labels that each round changed.
+        """
         start = unadapted.scores[self.rows]
-        scores, spread = start, np.linalg.norm(centred(start))
+        scores, spread, changed = start, np.linalg.norm(centred(start)), []
         for _ in range(CAUTIOUS_ROUNDS):
             told = centred(self.ridge.predict(self._soft_labels(scores)))
             told *= spread / (np.linalg.norm(told) or 1)
-            scores = (start + start.mean(axis=0) + told) / 2
+            previous, scores = scores, (start + start.mean(axis=0) + told) / 2
+            changed.append(float(np.mean(previous.argmax(axis=1) != scores.argmax(axis=1))))
         coefficients = np.zeros(unadapted.coefficients.shape)
         coefficients[self.rows] = self.ridge.coefficients_for(told)
         added = self.kernel.times(coefficients)
         level = start.mean(axis=0) - added[self.rows].mean(axis=0)
         # The kernel is centred, so what all coefficients share moves the intercept alone.
         coefficients += level / len(coefficients)
-        return Solution((unadapted.coefficients + coefficients) / 2, (unadapted.scores + added + level) / 2)
+        scores = (unadapted.scores + added + level) / 2
+        return Solution((unadapted.coefficients + coefficients) / 2, scores), changed
 
     def _soft_labels(self, scores: Array) -> Array:
         if self.known_shares is not None:

@@ -131,7 +131,7 @@ class TFR(DomainAdapter):
     graph_recall_ : dict of str to float
         By view, the share of a sample's true neighbours that an approximate graph found.
     history_ : list of dict
-        One for each weight step, and each round of strong adaptation.
+        One for each weight step, and each round of adaptation.
 
     See Also
     --------

@@ -63,7 +63,7 @@ class Fit:
             homophily=geometry.homophily,
             graph_weights=geometry.graph_weights,
             graph_recall=geometry.recall,
-            history=search.history,
+            history=learned.diagnostics.history or search.history,
         )
         return replace(learned, notes=notes, diagnostics=diagnostics), search.weights
 
@@ -142,7 +142,7 @@ class Fit:
             labelled.head,
             labelled.solution.scores,
             rule.notes_on(labelled),
-            Diagnostics(adaptation=labelled.adaptation, evidence=labelled.evidence),
+            Diagnostics(history=labelled.history, adaptation=labelled.adaptation, evidence=labelled.evidence),
             rule.features_of_empty(labelled),
         )
 

@@ -49,7 +49,7 @@ def exact_geometry(
     judged, weights, targets = {}, {}, {}
     for view, lists in neighbours.items():
         lists = lists.nearest(n_neighbors)
-        source = Neighbours(np.minimum(lists.indices[:n_source], n_source - 1), lists.distances[:n_source])
+        source = Neighbours(lists.indices[:n_source], lists.distances[:n_source])
         judged[view] = homophily(labels, source, labels)
         weights[view] = automatic_weight(judged[view]) if graph_weight == "auto" else float(graph_weight)
         targets[view] = Neighbours(lists.indices[n_source:] - n_source, lists.distances[n_source:])
@@ -67,7 +67,6 @@ def searched_geometry(
     judged, weights, targets, recalls = {}, {}, {}, {}
     for view in features.views:
         near = neighbours_of(features, view, rows, length).nearest(n_neighbors)
-        near = Neighbours(np.where(near.found, near.indices, 0), near.distances)
         judged[view] = homophily(labels[rows], near, labels)
         automatic = automatic_weight(judged[view])
         weights[view] = (

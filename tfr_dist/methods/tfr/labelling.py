@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
@@ -33,6 +33,7 @@ class Labelled:
     adaptation: str
     solution: Solution  # a column for each class
     head: LargestScore
+    history: list[dict[str, Any]]
     evidence: dict[str, float] = field(default_factory=dict)
     rivals: Sequence[Array] = ()  # other labellings of the target, which suit it about as well
 
@@ -112,13 +113,18 @@ class LabellingRule:
         solution = (
             self._unadapted if self.settings.graph_weight == "auto" else self._by_class(search.solution)
         )
+        changed: list[float] = []
         if objective.mmd_weight:
             rows = self.features.sample(objective.n_source + np.flatnonzero(self.readable), SAMPLE_ROWS)
             rule = CautiousRule(
                 search.solver.kernel, rows, objective.labels[rows], temperature, self.known_shares
             )
-            solution = rule.adapt(solution)
-        return Labelled("cautious", solution, LargestScore(self._given_bias(solution), temperature))
+            solution, changed = rule.adapt(solution)
+        # These rounds move neither the objective nor the weights.
+        last = search.history[-1]
+        rounds = [{"stage": "round", "objective": last["objective"], "changed": share} for share in changed]
+        history = [*search.history, *rounds, last | {"stage": "final weights"}]
+        return Labelled("cautious", solution, LargestScore(self._given_bias(solution), temperature), history)
 
     def _strong(self, rule: StrongRule, settled: Settled) -> Labelled:
         objective, search = self.objective, self.search
@@ -129,7 +135,7 @@ class LabellingRule:
         labelling = rule.label(self._target_scores(solution))
         temperature = held_out_temperature(objective, search, self.features.ranks, labelling)
         bias = labelling.bias if self.known_shares is None else self._given_bias(solution)
-        return Labelled("strong", solution, LargestScore(bias, temperature))
+        return Labelled("strong", solution, LargestScore(bias, temperature), search.history)
 
     def _by_class(self, solution: Solution) -> Solution:
         contrasts = self.objective.contrasts

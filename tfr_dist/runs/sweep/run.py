@@ -14,14 +14,13 @@ from tfr_dist._version import __version__
 from tfr_dist.data.files.output import write_table
 from tfr_dist.errors import ResourceError, TFRError, TFRWarning
 from tfr_dist.evaluation.report import sweep_page
-from tfr_dist.methods.dataset import Dataset
 from tfr_dist.methods.findings import Summary
 from tfr_dist.methods.pipeline import build_shared
 from tfr_dist.methods.plan import Plan
 from tfr_dist.runs.folder import MODEL, PREDICTIONS, REPORT, SUMMARY, RunFolder
 from tfr_dist.runs.sweep.grid import SweepJob, parse_grid, read_grid
 from tfr_dist.runs.sweep.results import RESULTS, SCORES, VALIDATION, task_table, tidy, write_plot
-from tfr_dist.runs.sweep.tasks import OpenTask, ReadTask
+from tfr_dist.runs.sweep.tasks import OpenTask, Problem, ReadTask
 from tfr_dist.runs.sweep.trials import (
     Journal,
     TrialResult,
@@ -29,6 +28,7 @@ from tfr_dist.runs.sweep.trials import (
     fit_setup,
     model_for,
     plan_trial,
+    prepare,
     run_trial,
 )
 from tfr_dist.runs.tables import prediction_table
@@ -53,7 +53,8 @@ class SweepRun:
 
     def _sweep(self, workspace: Workspace) -> Summary:
         grid, folder = self.job.grid, self.folder
-        tasks = [task.read(workspace, grid.nearest) for task in self.tasks]
+        models = [model_for(setup, None) for setup in grid.setups]
+        tasks = [task.read(workspace, grid.nearest, models) for task in self.tasks]
         identity = fingerprint([task.fingerprint for task in tasks], grid.setups)
         folder.confirm(identity, {})
         results = self._run_trials(workspace, tasks, Journal(folder.location / TRIALS, identity))
@@ -83,9 +84,9 @@ class SweepRun:
             own, resources = replace(workspace, built={}), Resources.of(workspace)
             if task.folds is not None:
                 # Kernels between all the rows serve every fold.
-                self._ready_unfinished(own, resources, journal, task.name, task.problem.data, {})
+                self._ready_unfinished(own, resources, journal, task.name, task.problem, {})
             for name, problem in task.parts().items():
-                plans = self._ready_unfinished(own, resources, journal, name, problem.data, results)
+                plans = self._ready_unfinished(own, resources, journal, name, problem, results)
                 calls |= {
                     (name, at): partial(run_trial, problem, setups[at], plan) for at, plan in plans.items()
                 }
@@ -109,7 +110,7 @@ class SweepRun:
         resources: Resources,
         journal: Journal,
         name: str,
-        data: Dataset,
+        problem: Problem,
         results: Results,
     ) -> dict[int, Plan]:
         """Plans the trials, and builds what they share. Finished and refused ones go to `results`."""
@@ -119,7 +120,7 @@ class SweepRun:
                 results[name, trial] = result
                 continue
             try:
-                plans[trial] = plan_trial(setup, data, resources)
+                plans[trial] = plan_trial(setup, problem, resources)
             except TFRError as error:
                 results[name, trial] = TrialResult.failed(error)
         # One block size lets every method share the vectorised text. It never changes an answer.
@@ -129,9 +130,7 @@ class SweepRun:
             for trial, plan in plans.items()
         }
         setups = self.job.grid.setups
-        build_shared(
-            workspace, data, [(model_for(setups[at], data.views), plan) for at, plan in plans.items()]
-        )
+        build_shared(workspace, [(*prepare(setups[at], problem), plan) for at, plan in plans.items()])
         return plans
 
     def _write_chosen(
@@ -143,7 +142,7 @@ class SweepRun:
             for trial in table.index[table["chosen"]]:
                 setup, plan = self.job.grid.setups[trial], results[task.name, trial].plan
                 if task.folds is not None or plan is None:
-                    plan = plan_trial(setup, task.problem.data, Resources.of(workspace))
+                    plan = plan_trial(setup, task.problem, Resources.of(workspace))
                 calls[at] = partial(fit_setup, task.problem, setup, plan)
         workspace.progress.begin("Fitting the chosen models", len(calls))
         for at, fitted in workspace.executor.spread(calls):
@@ -167,6 +166,7 @@ class SweepRun:
         chosen: dict[str, Any] = {}
         for task, table in zip(tasks, tables, strict=True):
             notes += task.foreign_label_notes()
+            notes += [f"{task.name}: {note}" for own in task.problem.choices.values() for note in own.notes]
             if (
                 grid.criterion == "agreement"
                 and VALIDATION not in table

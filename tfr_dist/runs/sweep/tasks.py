@@ -1,7 +1,7 @@
 """A task's files, read once for all its trials. What a trial sees is kept apart from the scoring labels."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Self
 
@@ -11,9 +11,10 @@ from sklearn.model_selection import StratifiedKFold
 
 from tfr_dist.data.domain import Domain
 from tfr_dist.data.files import open_table
-from tfr_dist.data.table import Batch, Key, Table, request_for
+from tfr_dist.data.table import Batch, Table, request_for
 from tfr_dist.errors import InputError
 from tfr_dist.evaluation.scores import Scorer
+from tfr_dist.methods.base import DomainAdapter
 from tfr_dist.methods.dataset import Dataset
 from tfr_dist.methods.predictor import Predictor, answer_batch
 from tfr_dist.numerics.arrays import Array
@@ -23,6 +24,7 @@ from tfr_dist.runtime.records import fingerprint
 from tfr_dist.runtime.store import BlockStore
 from tfr_dist.runtime.workspace import Workspace
 from tfr_dist.views.base import bind_columns
+from tfr_dist.views.defaults import Choice
 
 
 @dataclass(frozen=True)
@@ -30,17 +32,15 @@ class HeldOut:
     """Test or validation rows, without their labels."""
 
     table: Table
-    keys: Mapping[str, Key]
     batches: list[Batch]
 
     @classmethod
     def of(cls, domain: Domain) -> Self:
-        return cls(
-            domain.table.header, domain.keys, list(domain.table.batches(request_for(domain.keys.values())))
-        )
+        return cls(domain.table.header, list(domain.table.batches(request_for(domain.keys.values()))))
 
     def features(self, predictor: Predictor) -> Array:
-        embed = partial(answer_batch, Predictor.unchanged, self.keys, self.table, predictor)
+        keys = bind_columns(predictor.views, self.table)
+        embed = partial(answer_batch, Predictor.unchanged, keys, self.table, predictor)
         return np.concatenate([embed(batch).values for batch in self.batches])
 
 
@@ -52,6 +52,13 @@ class Problem:
     data: Dataset
     held_out: dict[str, HeldOut]
     nearest: str | None = None
+    choices: Mapping[bool | str, Choice] = field(default_factory=dict)  # by `embed`, if no view was named
+
+    def data_for(self, model: DomainAdapter) -> Dataset:
+        """With the views that a lone fit of this model would have."""
+        if not (self.choices and model._chooses_views()):
+            return self.data
+        return self.data.with_choice(self.choices[model.embed])
 
 
 @dataclass(frozen=True)
@@ -86,10 +93,10 @@ class ReadTask:
         """What each trial is fitted on, by name: the task itself, or each of its folds."""
         if self.folds is None:
             return {self.name: self.problem}
-        store, data = self.problem.store, self.problem.data
-        folds = np.unique(self.folds)
+        bare = replace(self.problem, held_out={}, nearest=None)
         return {
-            f"{self.name}/{fold}": Problem(store, data.holding_out(self.folds == fold), {}) for fold in folds
+            f"{self.name}/{fold}": replace(bare, data=bare.data.holding_out(self.folds == fold))
+            for fold in np.unique(self.folds)
         }
 
     def foreign_label_notes(self) -> list[str]:
@@ -104,7 +111,9 @@ class OpenTask:
 
     def __init__(self, task: Task) -> None:
         self.name, self.folds = task.name, task.folds
-        self.files = TaskFiles.open(task.files["source"], task.files.get("target"), task.reading)
+        self.names_views, self.embed = task.reading.names_views, task.reading.embed_setting
+        reading = task.reading if self.embed is None else replace(task.reading, embed=None)
+        self.files = TaskFiles.open(task.files["source"], task.files.get("target"), reading)
         roles = [role for role in ("test", "validation") if role in task.files]
         self.held_out = {role: open_table(task.files[role], encoding=task.reading.encoding) for role in roles}
         for table in self.held_out.values():
@@ -112,7 +121,7 @@ class OpenTask:
         if "validation" in roles:
             self.held_out["validation"].require(self.files.label, "label")
 
-    def read(self, workspace: Workspace, nearest: str | None) -> ReadTask:
+    def read(self, workspace: Workspace, nearest: str | None, models: Sequence[DomainAdapter]) -> ReadTask:
         files, data = self.files, self.files.read(workspace)
         data = replace(data, views={name: view.portable(workspace) for name, view in data.views.items()})
         others = {
@@ -140,15 +149,31 @@ class OpenTask:
             truths["nearest"] = Truth.among(labels["test"], known)
         if self.folds:
             truths["validation"] = Truth(data.classes[data.labels], data.classes)
-        problem = Problem(
-            workspace.store, data, {role: HeldOut.of(own) for role, own in others.items()}, nearest
-        )
+        choices = self._choices(workspace, data, models)
+        held_out = {role: HeldOut.of(own) for role, own in others.items()}
+        problem = Problem(workspace.store, data, held_out, nearest, choices)
+        readings = [own.fingerprint() for own in (data, *map(data.with_choice, choices.values()))]
         contents = {role: [own.blocks(view) for view in files.views] for role, own in others.items()}
-        identity = fingerprint(self.name, data.fingerprint(), contents, self.folds, nearest)
+        identity = fingerprint(self.name, readings, contents, self.folds, nearest)
         ids = {role: domain.ids for role, domain in domains.items()}
         return ReadTask(
             self.name, problem, identity, ids, truths, assign_folds(data, self.folds) if self.folds else None
         )
+
+    def _choices(
+        self, workspace: Workspace, data: Dataset, models: Sequence[DomainAdapter]
+    ) -> dict[bool | str, Choice]:
+        """They are made here, because a worker may be unable to fetch an encoder."""
+        if self.names_views or not data.reads_text:
+            return {}
+        choices = {}
+        for embed in dict.fromkeys(model.embed for model in models if model._chooses_views()):
+            choice = data.with_chosen_views(
+                self.embed if embed == "auto" and self.embed is not None else embed
+            ).choice
+            assert choice is not None
+            choices[embed] = choice.portable(workspace)
+        return choices
 
 
 def assign_folds(data: Dataset, count: int) -> Array:

@@ -47,6 +47,11 @@ def model_for(setup: Setup, views: Mapping[str, View] | None) -> DomainAdapter:
     return make_model(setup.method, setup.settings | {"views": views, "random_state": setup.seed})
 
 
+def prepare(setup: Setup, problem: Problem) -> tuple[DomainAdapter, Dataset]:
+    data = problem.data_for(model_for(setup, None))
+    return model_for(setup, None if data.choice else data.views), data
+
+
 def check_setups(grid: Grid) -> None:
     for setup in grid.setups:
         require_known([setup.method], METHODS, "tfr_dist", "method")
@@ -105,20 +110,20 @@ class TrialFit:
     nearest: Array | None = None  # for each test row, the nearest row of the domain that was asked for
 
 
-def plan_trial(setup: Setup, data: Dataset, resources: Resources) -> Plan:
+def plan_trial(setup: Setup, problem: Problem, resources: Resources) -> Plan:
     """The trial is its own driver, so all of it must fit one thread's memory."""
     memory = int(USABLE_MEMORY * resources.worker_memory)
     try:
         own = replace(resources, driver_memory=memory, worker_memory=memory)
-        return plan_fit(model_for(setup, data.views), data, own, report=False)
+        return plan_fit(*prepare(setup, problem), own, report=False)
     except RefusedError as error:
         raise RefusedError(f"{error} In a sweep, a trial's driver is one thread of a worker.") from error
 
 
 def fit_setup(problem: Problem, setup: Setup, plan: Plan) -> TrialFit:
-    model = model_for(setup, problem.data.views)
+    model, data = prepare(setup, problem)
     workspace = Workspace(problem.store, Threads(1)).cached()
-    candidate = fit_dataset(model, problem.data, workspace, plan, report=False).adapted
+    candidate = fit_dataset(model, data, workspace, plan, report=False).adapted
     features = {role: rows.features(model.predictor_) for role, rows in problem.held_out.items()}
     held_out = {role: model.predictor_.probabilities(own) for role, own in features.items()}
     fitted = TrialFit(model, candidate.learned.diagnostics, {"target": candidate.probabilities, **held_out})

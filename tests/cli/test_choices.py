@@ -1,0 +1,84 @@
+"""What `tfr fit` settles for itself, and the flags that settle it instead."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tfr_dist import TFR, load, sweep
+from tfr_dist.methods.tfr import teacher
+from tfr_dist.views import defaults
+from tfr_dist.views.pretrained import ENGLISH
+
+
+def views_of(run):
+    return list(json.loads(Path(run, "summary.json").read_text())["views"])
+
+
+def test_the_default_says_what_it_chose_and_labels_as_python_does(tfr, tickets):
+    output = " ".join(tfr("fit", *tickets, "--out", "run").split())
+    assert views_of("run") == ["words", "characters", "embedding"]
+    assert ENGLISH in output
+    assert "Adapted" in output
+    source, target = map(pd.read_csv, tickets)
+    expected = TFR().fit(source.text, source.label, target.text).transduction_
+    assert pd.read_csv("run/predictions.csv").prediction.tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize(
+    ("flags", "views"),
+    [
+        (["--no-embed"], ["words", "characters"]),
+        (["--embed"], ["words", "characters", "embedding"]),
+        (["--ngrams", 1], ["words"]),
+        (["--kernels", "linear"], ["words"]),
+        (["--method", "none"], ["words"]),
+    ],
+    ids=str,
+)
+def test_flags_decide_the_views(tfr, tickets, flags, views):
+    tfr("fit", *tickets, "--out", "run", *flags)
+    assert views_of("run") == views
+
+
+def test_each_text_column_gets_its_own_views(tfr, tickets):
+    for name, path in zip(("source.csv", "target.csv"), tickets, strict=True):
+        table = pd.read_csv(path)
+        table.assign(subject=table.text.str[:30]).to_csv(name, index=False)
+    tfr(
+        "fit", "source.csv", "target.csv", "--out", "run", "--text", "subject", "--text", "text", "--no-embed"
+    )
+    assert views_of("run") == ["subject words", "subject characters", "text words", "text characters"]
+
+
+@pytest.mark.parametrize("adaptation", ["cautious", "strong"])
+def test_the_adaptation_can_be_named(tfr, tickets, adaptation):
+    tfr("fit", *tickets, "--out", "run", "--no-embed", "--adaptation", adaptation)
+    assert load("run/model.tfr").adaptation_ == adaptation
+
+
+def test_in_a_large_corpus_the_encoder_teaches_unless_it_is_insisted_on(tickets, monkeypatch):
+    monkeypatch.setattr(defaults, "MOST_EMBEDDED_DOCUMENTS", 200)
+    monkeypatch.setattr(teacher, "TEACHER_TARGET_ROWS", 60)
+    source, target = map(pd.read_csv, tickets)
+    taught, whole, alone = (
+        TFR(embed=embed).fit(source.text, source.label, target.text) for embed in ("auto", True, False)
+    )
+    assert "embedding" in whole.views_
+    assert taught.views_ == alone.views_
+    assert any("read a sample" in sentence for sentence in taught.summary()["choices"])
+    assert np.abs(taught.target_proba_ - alone.target_proba_).max() > 0.01
+    assert taught.score(target.text, target.label) > 0.8
+
+
+@pytest.mark.parametrize(
+    ("columns", "last_view"),
+    [({}, "embedding"), ({"no_embed": True}, "characters"), ({"ngrams": 1}, "words")],
+)
+def test_a_sweep_reads_as_a_lone_fit_would(tickets, tmp_path, columns, last_view):
+    task = {"source": str(tickets[0]), "target": str(tickets[1]), "test": str(tickets[1])}
+    results = sweep({"tasks": [task], "columns": columns, "methods": {"tfr": {}}}, tmp_path / "run")
+    assert results.test_accuracy.tolist() == results.target_accuracy.tolist()
+    assert list(load(tmp_path / "run/chosen/task-1/model.tfr").views_)[-1] == last_view
