@@ -78,7 +78,6 @@ REFUSALS = {
     "one string": ((TEXT.Xs, ys, "a text"), None, "single string"),
     "text against numbers": ((TEXT.Xs, ys, Xt), None, "Xt holds numbers"),
     "missing column": ((pd.DataFrame(Xs), ys, pd.DataFrame(Xt[:, :4])), None, "Xt.*'4'"),
-    "no shared word": ((["aa", "bb"], [0, 1], ["cc"]), {"words": Words()}, "no usable term"),
     "only empty documents": ((["", ""], [0, 1], [""]), None, "no usable term"),
 }
 
@@ -93,3 +92,8 @@ def test_bad_input_gets_one_clear_message(arguments, domain, message):
 def test_views_must_be_named_views(views):
     with pytest.raises(InputError, match="views must map names"):
         TFR(views=views).fit(*TEXT.training)
+
+
+def test_documents_that_share_no_term_are_refused():
+    with pytest.raises(InputError, match="no usable term"):
+        TFR(embed=False).fit(["aa", "bb"], [0, 1], ["cc"])

@@ -4,6 +4,7 @@ from numpy.testing import assert_array_equal
 
 from tests.support.banks import shifted_classes
 from tfr_dist import TFR
+from tfr_dist.kernels import Linear
 from tfr_dist.methods.tfr import cautions
 from tfr_dist.methods.tfr.evidence import Witness
 from tfr_dist.methods.tfr.shares import mixture_shares, shares_of
@@ -88,10 +89,10 @@ def test_groups_that_the_source_recognises_are_followed():
     assert model.score(target, labels) > 0.99
 
 
-def witness(unadapted):
+def witness(unadapted, source_homophily=0.9):
     """Of rows on a ring, each a neighbour of the next."""
     following = (np.arange(len(unadapted))[:, None] + 1) % len(unadapted)
-    return Witness({"view": Neighbours(following, np.ones(following.shape))}, unadapted)
+    return Witness({"view": Neighbours(following, np.ones(following.shape))}, unadapted, source_homophily)
 
 
 HALVES = np.repeat([0, 1], 500)
@@ -105,9 +106,23 @@ def test_smooth_labels_are_taken_only_if_the_source_recognises_them(gap, is_take
     assert evidence.is_for_strong == is_taken
 
 
+def test_groups_far_cleaner_than_the_sources_classes_are_not_taken_for_them():
+    scores = two_class_scores((500, 500), gap=1)
+    assert not witness(scores, 0.5).compare(HALVES, scores.argmax(axis=1)).is_for_strong
+
+
+def test_a_handful_of_rows_is_no_evidence():
+    cautious = HALVES.copy()
+    cautious[10:100:10] = 1
+    evidence = witness(two_class_scores((500, 500), gap=1)).compare(HALVES, cautious)
+    assert evidence.discord < 0.2
+    assert not evidence.is_for_strong
+
+
 def test_labels_that_are_no_smoother_are_not_taken():
     scores = two_class_scores((500, 500), gap=1)
-    assert not witness(scores).compare(*[scores.argmax(axis=1)] * 2).is_for_strong
+    labels = scores.argmax(axis=1)
+    assert not witness(scores).compare(np.roll(labels, 1), labels).is_for_strong
 
 
 def test_a_lower_objective_wins_only_clearly_and_with_smooth_labels():
@@ -149,3 +164,11 @@ def test_a_target_as_lopsided_as_its_source_has_not_collapsed():
     model = TFR().fit(source, labels, target)
     assert model.target_shares_[0] > 0.97
     assert not model.warnings_
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 5, 8])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_tiny_target_keeps_its_obvious_labels(size, seed):
+    source, labels, _ = two_groups(0, seed)
+    model = TFR([Linear()]).fit(source[:100], labels[:100], source[-size:])
+    assert_array_equal(model.transduction_, labels[-size:])

@@ -67,8 +67,9 @@ def test_no_block_is_built_twice(task, tmp_path, monkeypatch):
     monkeypatch.setattr(BlockStore, "write", lambda *given: (written.append(given[1]), write(*given)))
     run(task, tmp_path / "run", {"tfr": {"alpha": [1, 2], "n_neighbors": [3, 10]}})
     assert max(Counter(written).values()) == 1
-    for kind in ("features", "tiles"):
-        assert len({name.split("/")[1] for name in written if name.startswith(kind)}) == 1
+    # TFR's three views, and the plain words that no adaptation reads.
+    for kind, count in (("features", 4), ("tiles", 1)):
+        assert len({name.split("/")[1] for name in written if name.startswith(kind)}) == count
 
 
 def test_a_failure_is_recorded_and_resume_runs_only_what_is_missing_or_damaged(task, tmp_path, monkeypatch):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tfr_dist.methods.tfr.constants import FEW_ANSWERS, FEW_ROWS_A_CLASS, NOTABLE_CHANGE
+from tfr_dist.methods.tfr.constants import FEW_ANSWERS, FEW_ROWS, NOTABLE_CHANGE
 from tfr_dist.numerics.arrays import UNKNOWN, Array
 
 
@@ -19,7 +19,7 @@ def few_answers(checked: Array) -> list[str]:
 
 def small_target(changed: Array, n_classes: int) -> list[str]:
     """`changed` says of each target row whether adaptation gave it another label."""
-    if len(changed) >= FEW_ROWS_A_CLASS * n_classes or not changed.any():
+    if len(changed) >= FEW_ROWS * n_classes or not changed.any():
         return []
     return [
         f"The target has only {len(changed):,} different rows for {n_classes} classes, too few to adapt to "

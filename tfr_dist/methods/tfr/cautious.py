@@ -65,11 +65,12 @@ class CautiousRule:
         With the share of the labels that each round changed.
         """
         start = unadapted.scores[self.rows]
-        scores, spread, changed = start, np.linalg.norm(centred(start)), []
+        scores, own, changed = start, centred(start), []
+        # Rows that cannot foretell one another, as in a tiny target, get less say.
+        say = np.clip(np.vdot(self._told(start, own), own) / (np.vdot(own, own) or 1), 0, 0.5)
         for _ in range(CAUTIOUS_ROUNDS):
-            told = centred(self.ridge.predict(self._soft_labels(scores)))
-            told *= spread / (np.linalg.norm(told) or 1)
-            previous, scores = scores, (start + start.mean(axis=0) + told) / 2
+            told = self._told(scores, own)
+            previous, scores = scores, start + say * (told - own)
             changed.append(float(np.mean(previous.argmax(axis=1) != scores.argmax(axis=1))))
         coefficients = np.zeros(unadapted.coefficients.shape)
         coefficients[self.rows] = self.ridge.coefficients_for(told)
@@ -77,8 +78,15 @@ class CautiousRule:
         level = start.mean(axis=0) - added[self.rows].mean(axis=0)
         # The kernel is centred, so what all coefficients share moves the intercept alone.
         coefficients += level / len(coefficients)
-        scores = (unadapted.scores + added + level) / 2
-        return Solution((unadapted.coefficients + coefficients) / 2, scores), changed
+        return Solution(
+            (1 - say) * unadapted.coefficients + say * coefficients,
+            (1 - say) * unadapted.scores + say * (added + level),
+        ), changed
+
+    def _told(self, scores: Array, like: Array) -> Array:
+        """What the other rows say of each row, centred, and as spread out as `like`."""
+        told = centred(self.ridge.predict(self._soft_labels(scores)))
+        return told * (np.linalg.norm(like) / (np.linalg.norm(told) or 1))
 
     def _soft_labels(self, scores: Array) -> Array:
         if self.known_shares is not None:

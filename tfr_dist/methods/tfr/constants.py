@@ -29,6 +29,8 @@ CLEARLY_ROUGHER = 1.5
 MOST_DISCORD = 0.8
 LEAST_RECOGNITION = 0.6
 MOST_UNRECOGNISED = 0.2
+MOST_EXCESS_HOMOPHILY = 0.25
+FEW_ROWS = 20  # too few to tell anything from
 
 # Probabilities.
 HELD_OUT_EVERY = 5
@@ -37,5 +39,4 @@ DEFAULT_TEMPERATURE = 0.25  # for a source too small to spare any row
 
 # Warnings.
 NOTABLE_CHANGE = 0.05  # of the target's labels
-FEW_ROWS_A_CLASS = 20
 FEW_ANSWERS = 10

@@ -9,8 +9,10 @@ from scipy.stats import rankdata
 from tfr_dist.methods.tfr.constants import (
     CLEARLY_LOWER,
     CLEARLY_ROUGHER,
+    FEW_ROWS,
     LEAST_RECOGNITION,
     MOST_DISCORD,
+    MOST_EXCESS_HOMOPHILY,
     MOST_UNRECOGNISED,
 )
 from tfr_dist.methods.tfr.strong import Settled
@@ -24,16 +26,23 @@ class Evidence:
 
     discord: float  # how often neighbours get different labels, as a multiple of how often they did
     unrecognised: float  # the share of rows that lie in a group which the source does not know by that name
+    excess_homophily: float  # over that of the source's true classes
+    differing_rows: int
 
     @property
     def is_for_strong(self) -> bool:
-        return self.discord <= MOST_DISCORD and self.unrecognised <= MOST_UNRECOGNISED
+        # Groups far cleaner than the source's classes are something else, such as templates.
+        are_classes = (
+            self.unrecognised <= MOST_UNRECOGNISED and self.excess_homophily <= MOST_EXCESS_HOMOPHILY
+        )
+        return are_classes and self.discord <= MOST_DISCORD and self.differing_rows >= FEW_ROWS
 
 
 @dataclass(frozen=True)
 class Witness:
     neighbours: Mapping[str, Neighbours]  # within the target, by view
     unadapted: Array  # the target's scores by the source alone
+    source_homophily: float
 
     def discord(self, labels: Array) -> float:
         """How often neighbours get different labels, where chance is 1. It is never quite 0."""
@@ -65,4 +74,7 @@ class Witness:
 
     def compare(self, strong: Array, cautious: Array) -> Evidence:
         unrecognised = float(np.mean(self.recognition(strong)[strong] < LEAST_RECOGNITION))
-        return Evidence(self.discord(strong) / self.discord(cautious), unrecognised)
+        discord, differing = self.discord(strong), int(np.sum(strong != cautious))
+        return Evidence(
+            discord / self.discord(cautious), unrecognised, 1 - discord - self.source_homophily, differing
+        )

@@ -54,7 +54,7 @@ class LabellingRule:
         if adaptation == "cautious" or (adaptation == "auto" and homophily < WEAK_HOMOPHILY):
             return self._cautious()
         rule = StrongRule(self.objective, homophily, self.known_shares, self.data.checked, self.readable)
-        witness = Witness(self.geometry.neighbours, self._target_scores(self._unadapted))
+        witness = Witness(self.geometry.neighbours, self._target_scores(self._unadapted), homophily)
         settled, rivals = witness.best_of(rule.settle(self.search))
         if adaptation == "strong":
             return replace(self._strong(rule, settled), rivals=rivals)

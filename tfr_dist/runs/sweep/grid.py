@@ -165,7 +165,7 @@ def _option(key: str, value: Any, where: str) -> Any:
     if key in ("ngrams", "max_features"):
         require_count(where, value)
         return value
-    if key in ("chars", "no_words"):
+    if key in ("chars", "no_words", "no_embed"):
         if not isinstance(value, bool):
             raise InputError(f"{where} must be true or false, not {value!r}.")
         return value
