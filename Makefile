@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-slow test-contract test-cluster lint
+.PHONY: demo oracle test test-slow test-contract test-cluster lint
 
 demo: $(VENV)/.installed
 	$(BIN)/tfr demo
@@ -12,6 +12,10 @@ test: $(VENV)/.installed-dev
 
 test-slow: $(VENV)/.installed-dev
 	$(BIN)/pytest -n 2 --dist worksteal -m slow
+
+# sentence-transformers, against which the slow tests check the built-in encoder. It brings PyTorch.
+oracle: $(VENV)/.installed-dev
+	$(BIN)/python -m pip install --disable-pip-version-check torch==2.13.0 -e '.[sentence-transformers]'
 
 # The released interface, slow tests included.
 test-contract: $(VENV)/.installed-dev

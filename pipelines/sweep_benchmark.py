@@ -47,7 +47,7 @@ def print_speed(task: Task, folder: Path) -> None:
     separate = 0.0
     for at, point in enumerate(points):
         flags = [f"--set={name}={value}" for name, value in point.items()]
-        separate += seconds_of("fit", source, target, "--out", folder / f"fit-{at}", *flags)
+        separate += seconds_of("fit", source, target, "--out", folder / f"fit-{at}", "--ngrams=1", *flags)
     print_header("task", f"{len(points)} runs of `tfr fit`", "`tfr sweep`", "times faster")
     print_row(task.name, f"{separate:.1f} s", f"{swept:.1f} s", f"{separate / swept:.2f}")
 
