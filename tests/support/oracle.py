@@ -161,7 +161,8 @@ class Problem:
                 system = own[np.ix_(others, others)] + np.eye(self.n2 - 1)
                 told.append(own[~others, others] @ np.linalg.solve(system, soft[others]))
             told = centring @ np.array(told)
-            told *= np.linalg.norm(centring @ start) / np.linalg.norm(told)
+            told *= start.std(axis=0) / told.std(axis=0)
+            told -= told.mean(axis=1, keepdims=True)
             scores = (start + start.mean(axis=0) + told) / 2
         return scores
 

@@ -84,9 +84,14 @@ class CautiousRule:
         ), changed
 
     def _told(self, scores: Array, like: Array) -> Array:
-        """What the other rows say of each row, centred, and as spread out as `like`."""
+        """What the other rows say of each row, centred, and as spread out as `like`.
+
+        Class by class, or the common classes would drown the rare ones.
+        """
         told = centred(self.ridge.predict(self._soft_labels(scores)))
-        return told * (np.linalg.norm(like) / (np.linalg.norm(told) or 1))
+        spreads = np.linalg.norm(told, axis=0)
+        told *= np.linalg.norm(like, axis=0) / np.where(spreads, spreads, 1)
+        return told - told.mean(axis=1, keepdims=True)
 
     def _soft_labels(self, scores: Array) -> Array:
         if self.known_shares is not None:

@@ -31,6 +31,7 @@ LEAST_RECOGNITION = 0.6
 MOST_UNRECOGNISED = 0.2
 MOST_EXCESS_HOMOPHILY = 0.25
 FEW_ROWS = 20  # too few to tell anything from
+NOTABLE_CHANGE = 0.05  # of the target's labels
 
 # Probabilities.
 HELD_OUT_EVERY = 5
@@ -38,5 +39,4 @@ MOST_HELD_OUT = 2000
 DEFAULT_TEMPERATURE = 0.25  # for a source too small to spare any row
 
 # Warnings.
-NOTABLE_CHANGE = 0.05  # of the target's labels
 FEW_ANSWERS = 10

@@ -14,6 +14,7 @@ from tfr_dist.methods.tfr.constants import (
     MOST_DISCORD,
     MOST_EXCESS_HOMOPHILY,
     MOST_UNRECOGNISED,
+    NOTABLE_CHANGE,
 )
 from tfr_dist.methods.tfr.strong import Settled
 from tfr_dist.numerics.arrays import Array
@@ -28,6 +29,7 @@ class Evidence:
     unrecognised: float  # the share of rows that lie in a group which the source does not know by that name
     excess_homophily: float  # over that of the source's true classes
     differing_rows: int
+    rows: int
 
     @property
     def is_for_strong(self) -> bool:
@@ -35,7 +37,8 @@ class Evidence:
         are_classes = (
             self.unrecognised <= MOST_UNRECOGNISED and self.excess_homophily <= MOST_EXCESS_HOMOPHILY
         )
-        return are_classes and self.discord <= MOST_DISCORD and self.differing_rows >= FEW_ROWS
+        differ = self.differing_rows >= min(FEW_ROWS, NOTABLE_CHANGE * self.rows)
+        return are_classes and differ and self.discord <= MOST_DISCORD
 
 
 @dataclass(frozen=True)
@@ -76,5 +79,9 @@ class Witness:
         unrecognised = float(np.mean(self.recognition(strong)[strong] < LEAST_RECOGNITION))
         discord, differing = self.discord(strong), int(np.sum(strong != cautious))
         return Evidence(
-            discord / self.discord(cautious), unrecognised, 1 - discord - self.source_homophily, differing
+            discord / self.discord(cautious),
+            unrecognised,
+            1 - discord - self.source_homophily,
+            differing,
+            len(strong),
         )
