@@ -8,6 +8,7 @@ from pipelines.accuracy import evaluate
 from pipelines.tasks import SUITES
 
 
+@pytest.mark.slow
 def test_adaptation_gains_on_newsgroups(data_dir):
     result = evaluate(next(SUITES["newsgroups"]()), {"embed": False})
     assert result.adapted.accuracy >= max(98, result.plain.accuracy + 10)

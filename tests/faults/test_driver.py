@@ -49,7 +49,7 @@ def test_a_killed_driver_leaves_no_orphans_and_is_resumed(tickets, undisturbed, 
     wait_for(lambda: all(map(has_ended, children)))
     assert "State: died" in tfr("status", run, exit_code=1)
     finished = stamps(run / "blocks")
-    assert any("round-" in str(path) for path in finished)
+    assert any("checkpoints" in str(path) for path in finished)
 
     assert "add --resume" in tfr_process(*fit).stderr
     resumed = tfr_process(*fit, "--resume")

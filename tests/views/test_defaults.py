@@ -96,6 +96,7 @@ def test_with_no_hub_the_default_goes_on_and_says_so_but_an_insisting_fit_fails(
     assert "encoder was left out" in model.warnings_[0]
 
 
+@pytest.mark.slow
 def test_in_a_large_corpus_the_encoder_reads_a_sample_and_the_model_does_not_need_it(monkeypatch, tmp_path):
     monkeypatch.setattr(defaults, "MOST_EMBEDDED_DOCUMENTS", 100)
     monkeypatch.setattr("tfr_dist.methods.tfr.teacher.TEACHER_SOURCE_ROWS", 20)

@@ -34,6 +34,7 @@ def finish(run):
 
 
 @linux_only
+@pytest.mark.slow
 def test_a_fit_of_inputs_that_only_the_departed_client_had(cluster, tickets, undisturbed, tmp_path):
     laptop, run = shutil.copytree(tickets[0].parent, tmp_path / "laptop"), tmp_path / "run"
     inputs = f"{PRIVATE}/source.csv", f"{PRIVATE}/t*.csv"

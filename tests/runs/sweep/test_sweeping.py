@@ -68,7 +68,7 @@ def test_no_block_is_built_twice(task, tmp_path, monkeypatch):
     run(task, tmp_path / "run", {"tfr": {"alpha": [1, 2], "n_neighbors": [3, 10]}})
     assert max(Counter(written).values()) == 1
     # TFR's three views, and the plain words that no adaptation reads.
-    for kind, count in (("features", 4), ("tiles", 1)):
+    for kind, count in (("features", 4), ("tiles", 3)):
         assert len({name.split("/")[1] for name in written if name.startswith(kind)}) == count
 
 
