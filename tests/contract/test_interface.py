@@ -9,6 +9,8 @@ from tests.fixtures.commands import RUNS, write_inputs
 
 # Between them, these store every type that a model file can hold.
 QUICK = ("tfr-views", "tfr-two-classes", "paper", "none", "mkl", "jda")
+# The first record has wrong labels for these, which later ones have right.
+CORRECTED = ("tfr-words", "tfr-landmarks-words")
 
 
 def test_the_commands_keep_their_flags():
@@ -40,7 +42,7 @@ def fitted(request):
 
 def test_a_fit_answers_as_recorded(fitted):
     name, _, answers = fitted
-    recorded = [record[name] for record in records("predictions") if name in record]
+    recorded = [record[name] for record in records("predictions")[name in CORRECTED :] if name in record]
     assert recorded
     for method, expected in (entry for record in recorded for entry in record.items()):
         # Kernel blocks are float32, and another processor rounds them otherwise.

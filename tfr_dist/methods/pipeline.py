@@ -20,6 +20,7 @@ from tfr_dist.methods.linear_svm import svm_bytes
 from tfr_dist.methods.plan import Plan
 from tfr_dist.methods.predictor import Predictor, empty_documents_note
 from tfr_dist.methods.result import Candidate, FitResult
+from tfr_dist.numerics.arrays import Array
 from tfr_dist.runtime.records import fingerprint
 from tfr_dist.runtime.workspace import Resources, Workspace
 from tfr_dist.views.base import Encoder
@@ -138,6 +139,12 @@ def _notes(model: "DomainAdapter", data: Dataset) -> list[str]:
     return notes + _share_notes(model, data)
 
 
+def has_collapsed(found: Array, usual: Array) -> bool:
+    """Whether one class takes nearly all of the target, though not of the source. Both are shares."""
+    largest = found.argmax()
+    return bool(found[largest] >= COLLAPSE_SHARE and 1 - found[largest] < LOPSIDED * (1 - usual[largest]))
+
+
 def _share_notes(model: "DomainAdapter", data: Dataset) -> list[str]:
     """Shares that are far from the source's, unless the user has given them."""
     if len(data.target) < 2 or getattr(model, "target_prior", "auto") != "auto":
@@ -148,7 +155,7 @@ def _share_notes(model: "DomainAdapter", data: Dataset) -> list[str]:
         np.bincount(data.labels) / len(data.labels),
     )
     largest = int(found.argmax())
-    if found[largest] >= COLLAPSE_SHARE and 1 - found[largest] < LOPSIDED * (1 - usual[largest]):
+    if has_collapsed(found, usual):
         return [
             f"The class {names[largest]!r} takes {found[largest]:.1%} of the target. Unless you expect "
             f"that, the fit has collapsed: {model._collapse_advice}."

@@ -125,18 +125,26 @@ def test_labels_that_are_no_smoother_are_not_taken():
     assert not witness(scores).compare(np.roll(labels, 1), labels).is_for_strong
 
 
-def test_a_lower_objective_wins_only_clearly_and_with_smooth_labels():
+def test_a_later_start_wins_only_clearly_and_with_smooth_labels_that_the_source_recognises():
     def place(value, labels):
-        return Settled(Labelling(labels, None, None), None, None, [{"objective": value}])
+        return Settled(Labelling(labels, None, np.zeros(2)), None, None, [{"objective": value}])
 
-    judge, first = witness(np.zeros((1000, 2))), place(1, HALVES)
-    shifted, rough = np.roll(HALVES, 100), np.arange(1000) % 2
-    assert judge.best_of([first, place(0.5, rough)]) == (first, [])
-    best, rivals = judge.best_of([first, place(0.99, shifted)])
+    def best_of(*places, source_shares=(0.5, 0.5)):
+        return witness(two_class_scores((500, 500), gap=1)).best_of(places, np.array(source_shares))
+
+    first, shifted, rough = place(1, HALVES), np.roll(HALVES, 1), np.arange(1000) % 2
+    assert best_of(first, place(0.5, rough)) == (first, [])
+    assert best_of(first, place(0.9, np.roll(HALVES, 200))) == (first, [])
+    best, rivals = best_of(first, place(0.99, shifted))
     assert best is first
     assert_array_equal(rivals, [shifted])
-    assert judge.best_of([first, place(0.9, shifted)])[0].value == 0.9
-    assert judge.best_of([place(0.5, rough), first])[0] is first
+    assert best_of(first, place(0.9, shifted))[0].value == 0.9
+
+    lopsided = place(0.1, np.repeat([0, 1], [990, 10]))
+    best, rivals = best_of(lopsided, first)
+    assert best is first
+    assert len(rivals) == 1
+    assert best_of(lopsided, first, source_shares=(0.98, 0.02))[0] is lopsided
 
 
 def test_a_rival_is_named_only_if_its_shares_differ():

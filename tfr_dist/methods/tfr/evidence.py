@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.stats import rankdata
 
+from tfr_dist.methods.pipeline import has_collapsed
 from tfr_dist.methods.tfr.constants import (
-    CLEARLY_LOWER,
-    CLEARLY_ROUGHER,
+    CLEARLY_BETTER,
     FEW_ROWS,
     LEAST_RECOGNITION,
     MOST_DISCORD,
@@ -59,21 +59,21 @@ class Witness:
         wins = np.bincount(labels, ranks, len(counts)) - counts * (counts + 1) / 2
         return wins / np.maximum(counts * (len(labels) - counts), 1)
 
-    def best_of(self, places: Sequence[Settled]) -> tuple[Settled, list[Array]]:
-        """With the labels of its rivals: those that it does not beat on both the objective and discord.
+    def best_of(self, places: Sequence[Settled], source_shares: Array) -> tuple[Settled, list[Array]]:
+        """With the labels of its rivals, which are not clearly worse. A later place must be clearly better."""
+        judged = [(place, self._cost(place)) for place in places]
+        sound = [(place, cost) for place, cost in judged if not has_collapsed(place.shares, source_shares)]
+        (best, least), *later = sound or judged
+        for place, cost in later:
+            if cost < least - CLEARLY_BETTER:
+                best, least = place, cost
+        near = (place for place, cost in judged if cost < least + CLEARLY_BETTER)
+        return best, [place.labelling.labels for place in near if place is not best]
 
-        The objective alone would favour labels that have collapsed into one class.
-        """
-        judged = [(place, self.discord(place.labelling.labels)) for place in places]
-        most = CLEARLY_ROUGHER * min(discord for _, discord in judged)
-        smooth = [(place, discord) for place, discord in judged if discord <= most]
-        best, own = smooth[0]
-        for place, discord in smooth[1:]:
-            if place.value < CLEARLY_LOWER * best.value:
-                best, own = place, discord
-        return best, [
-            place.labelling.labels for place, discord in smooth if discord < own or place.value < best.value
-        ]
+    def _cost(self, place: Settled) -> float:
+        """The objective alone favours a collapse into one class, and discord any split into clean groups."""
+        labels = place.labelling.labels
+        return float(np.log(place.value) + self.discord(labels) - self.recognition(labels)[labels].mean())
 
     def compare(self, strong: Array, cautious: Array) -> Evidence:
         unrecognised = float(np.mean(self.recognition(strong)[strong] < LEAST_RECOGNITION))

@@ -55,7 +55,9 @@ class LabellingRule:
             return self._cautious()
         rule = StrongRule(self.objective, homophily, self.known_shares, self.data.checked, self.readable)
         witness = Witness(self.geometry.neighbours, self._target_scores(self._unadapted), homophily)
-        settled, rivals = witness.best_of(rule.settle(self.search))
+        settled, rivals = witness.best_of(
+            rule.settle(self.search), np.bincount(self.data.labels) / len(self.data.labels)
+        )
         if adaptation == "strong":
             return replace(self._strong(rule, settled), rivals=rivals)
         cautious = self._cautious()

@@ -1,12 +1,13 @@
 """Strong labels: the target's graph, and rounds that draw each class's two domains together."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from tfr_dist.methods.tfr.constants import (
     MARGIN_RAMP,
+    RARE_SHARE,
     SAME_PLACE,
     SETTLED_SHARE,
     SHARE_STRENGTH,
@@ -40,6 +41,11 @@ class Settled:
     def value(self) -> float:
         return float(self.history[-1]["objective"])
 
+    @property
+    def shares(self) -> Array:
+        labelling = self.labelling
+        return np.bincount(labelling.labels, minlength=len(labelling.bias)) / len(labelling.labels)
+
 
 @dataclass(frozen=True)
 class StrongRule:
@@ -50,17 +56,22 @@ class StrongRule:
     readable: Array  # whether each target row has anything in it
 
     def settle(self, search: WeightSearch) -> list[Settled]:
-        """The different resting places of three starts: half, none and all of matching the domains' means.
+        """The different resting places of a few starts: half, none and all of matching the domains' means.
 
         Full matching assumes equal class shares, and with none a small class can be swallowed. So halfway is
-        the best start on most targets, and comes first.
+        the best start on most targets, and comes first. Of two classes, each is also tried as the rare one.
         """
         unmatched = search.solution
         matched = search.solve(self.objective.domain_matching(), unmatched)
         none, full = map(self.objective.target_scores, (unmatched, matched))
+        half = (none + full) / 2
+        starts = [(matched, self.label(half)), (unmatched, self.label(none)), (matched, self.label(full))]
+        if self.objective.n_classes == 2 and self.known_shares is None:
+            for share in (RARE_SHARE, 1 - RARE_SHARE):
+                starts.append((matched, replace(self, known_shares=np.array([share, 1 - share])).label(half)))
         places: list[Settled] = []
-        for solution, scores in ((matched, (none + full) / 2), (unmatched, none), (matched, full)):
-            if place := self._settle(search, solution, scores, places):
+        for solution, labelling in starts:
+            if place := self._settle(search, solution, labelling, places):
                 places.append(place)
         return places
 
@@ -76,10 +87,10 @@ class StrongRule:
         return Labelling(labels, weights * self.readable, bias)
 
     def _settle(
-        self, search: WeightSearch, solution: Solution, scores: Array, known: list[Settled]
+        self, search: WeightSearch, solution: Solution, labelling: Labelling, known: list[Settled]
     ) -> Settled | None:
         """None as soon as the rounds near a place that is known."""
-        objective, history, labelling = self.objective, [], self.label(scores)
+        objective, history = self.objective, []
         for _ in range(STRONG_ROUNDS):
             if any(np.mean(place.labelling.labels != labelling.labels) < SAME_PLACE for place in known):
                 return None
