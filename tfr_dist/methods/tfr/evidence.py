@@ -60,7 +60,7 @@ class Witness:
         return wins / np.maximum(counts * (len(labels) - counts), 1)
 
     def best_of(self, places: Sequence[Settled], source_shares: Array) -> tuple[Settled, list[Array]]:
-        """With the labels of its rivals, which are not clearly worse. A later place must be clearly better."""
+        """With the labels of its rivals, which are not clearly worse. A later place must clearly win."""
         judged = [(place, self._cost(place)) for place in places]
         sound = [(place, cost) for place, cost in judged if not has_collapsed(place.shares, source_shares)]
         (best, least), *later = sound or judged
