@@ -45,7 +45,7 @@ STORED_TYPES: Mapping[str, type] = ChainMap(
 # What format 1 meant by a field that it lacks, where today's default means something else.
 FORMAT_1_FIELDS: dict[str, dict[str, Any]] = {"Words": {"marks": False}}
 # These describe the target's rows, which a model has no need of.
-NOT_SAVED = ("to_check_", "transduction_", "target_proba_", "target_empty_", "unadapted_")
+NOT_SAVED = ("to_check_", "transduction_", "target_proba_", "target_empty_", "unadapted_", "checked_")
 
 
 class _Encoder:

@@ -66,11 +66,11 @@ def fit_dataset(
     rows = replace(rows, data=rows.data.with_views({name: data.views[name] for name in encoders}))
     fit = partial(_fit_candidate, data, rows, features, encoders, plan)
     if not report:
-        return FitResult(fit(model))
+        return FitResult(fit(model), rows, features)
     # The quick one first, so that no failure of it can cost the long one.
     unadapted = fit(model._unadapted(rows.data))
     adapted = fit(model)
-    return FitResult(adapted, unadapted, Findings.gather(data, features, plan, adapted, unadapted))
+    return FitResult(adapted, rows, features, unadapted, Findings.gather(data, features, plan, adapted, unadapted))
 
 
 def build_shared(workspace: Workspace, fits: Iterable[tuple["DomainAdapter", Dataset, Plan]]) -> None:
@@ -108,8 +108,7 @@ def _fit_candidate(
     is_empty = rows.spread(features.empty_rows(), True) & data.reads_text
     embedding = rows.spread(learned.embedding, False)
     if is_empty.any():
-        nothing = {name: np.zeros((1, encoder.width)) for name, encoder in encoders.items()}
-        embedding[is_empty] = model.predictor_.features(nothing)
+        embedding[is_empty] = model.predictor_.features_of_nothing()
     model.n_empty_, is_empty = int(is_empty.sum()), is_empty[len(data.source) :]
     scores = learned.head.scores(embedding[len(data.source) :])
     probabilities = learned.head.probabilities(scores)
@@ -125,6 +124,7 @@ def _fit_candidate(
     model.transduction_, model.target_proba_ = classes[candidate.labels], probabilities
     model.target_shares_ = np.bincount(candidate.labels, minlength=len(classes)) / max(1, len(scores))
     model.to_check_ = data.target.ids.take(candidate.to_check).to_numpy()
+    model.checked_ = dict(zip(data.target.ids[is_checked], classes[data.checked[is_checked]].tolist(), strict=True))
     model.warnings_ = _notes(model, data) + data.targets.notes() + learned.notes
     return candidate
 

@@ -45,8 +45,11 @@ class Predictor:
     def features(self, views: Mapping[str, Matrix]) -> Array:
         features = self.feature_map.apply(views)
         if self.of_empty is not None:
-            features[_is_empty(views)] = self.of_empty
+            features[is_empty(views)] = self.of_empty
         return features
+
+    def features_of_nothing(self) -> Array:
+        return self.features({name: np.zeros((1, encoder.width)) for name, encoder in self.encoders.items()})
 
     def unchanged(self, features: Array) -> Array:
         return features
@@ -80,11 +83,11 @@ def answer_batch(
     for name, encoder in predictor.encoders.items():
         encoder.accept(values := batch.column(keys[name]), table)
         views[name] = encoder.encode(values)
-    n_empty = int(_is_empty(views).sum()) if batch.texts else 0
+    n_empty = int(is_empty(views).sum()) if batch.texts else 0
     return AnsweredBatch(answer(predictor, predictor.features(views)), n_empty, batch.ids, batch.labels)
 
 
-def _is_empty(views: Mapping[str, Matrix]) -> Array:
+def is_empty(views: Mapping[str, Matrix]) -> Array:
     return np.all([squared_norms(matrix) == 0 for matrix in views.values()], axis=0)
 
 

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tfr_dist.kernels.banks.features import Features
+from tfr_dist.methods.copies import FittedRows
 from tfr_dist.kernels.formulas import Kernel
 from tfr_dist.kernels.maps import FeatureMap
 from tfr_dist.methods.heads import Head
@@ -65,6 +67,8 @@ class FitResult:
     """The last two are None if no report was asked for."""
 
     adapted: Candidate
+    rows: FittedRows
+    features: Features  # of those rows, for as long as the store lasts
     unadapted: Candidate | None = None  # with the same views and the same checked rows
     findings: "Findings | None" = None
 

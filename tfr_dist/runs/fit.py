@@ -19,7 +19,7 @@ from tfr_dist.runs.folder import MODEL, PREDICTIONS, REPORT, SUMMARY, TO_CHECK, 
 from tfr_dist.runs.inputs import TaskFiles, read_answers
 from tfr_dist.runs.jobs import FitJob
 from tfr_dist.runs.status import from_stored
-from tfr_dist.runs.tables import prediction_table, to_check_table, weight_table
+from tfr_dist.methods.tables import prediction_table, to_check_table, weight_table
 from tfr_dist.runtime.paths import Location
 from tfr_dist.runtime.progress import Progress
 from tfr_dist.runtime.store import BlockStore

@@ -132,7 +132,7 @@ class RunFolder:
         return dict(started)
 
     def write_table(self, name: str, table: pa.Table) -> None:
-        write_table((self.location / name).url, [table])
+        write_table((self.location / name).url, [table], replace=True)
 
     def read_json(self, name: str) -> Any:
         try:

@@ -73,9 +73,13 @@ class Location:
     def read_bytes(self) -> bytes:
         return bytes(self.filesystem.cat_file(self.url))
 
-    def write_bytes(self, content: bytes) -> None:
+    def write_bytes(self, content: bytes, *, durable: bool = False) -> None:
+        """A `durable` file outlasts a power cut too."""
         with self.writing() as stream:
             stream.write(content)
+            if durable and self.is_local:
+                stream.flush()
+                os.fsync(stream.fileno())
 
     def create(self, content: bytes) -> bool:
         """False if the file exists. Of several processes that try at once, one succeeds."""

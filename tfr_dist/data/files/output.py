@@ -1,4 +1,4 @@
-"""Writing a table of results: completely or not at all, and never over an existing file."""
+"""Writing a table of results: completely or not at all, and over an existing file only if told to."""
 
 import gzip
 import posixpath
@@ -33,9 +33,10 @@ def check_output(location: str) -> None:
             raise InputError(f"{location} cannot be created, because {folder} is a file.")
 
 
-def write_table(location: str, tables: Iterable[pa.Table]) -> int:
+def write_table(location: str, tables: Iterable[pa.Table], *, replace: bool = False) -> int:
     """Write the tables one after another and count their rows. The first gives the schema."""
-    check_output(location)
+    if not replace:
+        check_output(location)
     name = resolve(location)[1].lower()
     source = _Source(tables)
     try:
@@ -44,7 +45,8 @@ def write_table(location: str, tables: Iterable[pa.Table]) -> int:
                 _write_parquet(stream, source)
             else:
                 _write_delimited(stream, source, name)
-            check_output(location)  # a file of that name may have appeared since
+            if not replace:
+                check_output(location)  # a file of that name may have appeared since
     except OSError as error:
         if error is source.failure:
             raise

@@ -31,7 +31,7 @@ from tfr_dist.runs.sweep.trials import (
     prepare,
     run_trial,
 )
-from tfr_dist.runs.tables import prediction_table
+from tfr_dist.methods.tables import prediction_table
 from tfr_dist.runtime.progress import Callback, Progress, showing_progress
 from tfr_dist.runtime.records import fingerprint
 from tfr_dist.runtime.workspace import Resources, Workspace

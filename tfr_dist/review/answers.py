@@ -1,0 +1,102 @@
+"""All that the user has said of the target, as a log that only grows."""
+
+import json
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields
+
+import numpy as np
+
+from tfr_dist.errors import InputError
+from tfr_dist.numerics.arrays import UNKNOWN, Array
+from tfr_dist.runtime.paths import Location
+
+# Answers that fall on the first few drawn rows by chance are no audit.
+LEAST_AUDIT_ROWS = 10
+
+
+@dataclass(frozen=True)
+class Entry:
+    origin: str = ""  # the run's own sheet that the answers were read from, if any
+    answers: Sequence[tuple[int, str | None]] = ()  # a target row's position, and its class; None takes it back
+    drawn: Sequence[int] = ()  # rows added to the audit's random sample
+    precision: float | None = None  # asked for from now on
+
+
+@dataclass
+class Answers:
+    """In a folder, each entry is a file that appears whole or not at all, so no lock is needed."""
+
+    names: Sequence[str]  # of the classes
+    size: int  # of the target
+    folder: Location | None = None
+    labels: dict[int, int] = field(default_factory=dict)  # by row, the newest last
+    by_origin: dict[str, dict[int, int]] = field(default_factory=dict)  # what each sheet last said
+    revisited: set[int] = field(default_factory=set)
+    drawn: list[int] = field(default_factory=list)
+    precision: float | None = None
+    _files: set[str] = field(default_factory=set)
+
+    def refresh(self) -> bool:
+        """Reads the entries that another process has added, and says whether there were any."""
+        if self.folder is None:
+            return False
+        new = [name for name in self.folder.names() if name.endswith(".json") and name[0] != "." and name not in self._files]
+        for name in new:
+            try:
+                stored = json.loads((self.folder / name).read_bytes())
+                self._take(Entry(**{own.name: stored[own.name] for own in fields(Entry) if own.name in stored}))
+            except (ValueError, TypeError) as error:
+                raise InputError(
+                    f"{self.folder / name} is damaged. It holds one batch of answers: mend it, or remove it "
+                    "and give those again."
+                ) from error
+            self._files.add(name)
+        return bool(new)
+
+    def add(self, entry: Entry) -> None:
+        if self.folder is not None:
+            self.refresh()
+            last = max((int(name[:8]) for name in self._files if name[:8].isdigit()), default=0)
+            name = f"{last + 1:08}-{uuid.uuid4().hex[:8]}.json"
+            (self.folder / name).write_bytes(json.dumps(asdict(entry)).encode(), durable=True)
+            self._files.add(name)
+        self._take(entry)
+
+    def give(self, labels: Mapping[int, int], origin: str = "") -> None:
+        """By row, a class or UNKNOWN."""
+        if labels:
+            self.add(Entry(origin, [(int(row), None if own == UNKNOWN else self.names[own]) for row, own in labels.items()]))
+
+    def draw(self, count: int, is_answered: Array, seed: int | None = None) -> Array:
+        """The sample's first `count` unanswered rows. It grows as far as need be, and never loses a row."""
+        self.refresh()
+        drawn = np.array(self.drawn, int)
+        lacking = count - np.sum(~is_answered[drawn])
+        if lacking > 0 and len(drawn) < self.size:
+            # Answered rows are drawn too, or the sample would miss the hardest ones.
+            order = np.random.default_rng(seed).permutation(np.setdiff1d(np.arange(self.size), drawn))
+            self.add(Entry(drawn=order[: np.searchsorted(np.cumsum(~is_answered[order]), lacking) + 1].tolist()))
+            drawn = np.array(self.drawn, int)
+        return drawn[~is_answered[drawn]][:count]
+
+    def _take(self, entry: Entry) -> None:
+        labels = [(row, UNKNOWN if name is None else self.names.index(name)) for row, name in entry.answers]
+        if not all(0 <= row < self.size for row in [*dict(labels), *entry.drawn]):
+            raise ValueError("a row is not in the target")
+        for row, label in labels:
+            self.revisited.discard(row)
+            if self.labels.pop(row, UNKNOWN) == label != UNKNOWN:
+                self.revisited.add(row)
+            if label != UNKNOWN:
+                self.labels[row] = label
+            self.by_origin.setdefault(entry.origin, {})[row] = label
+        self.drawn = list(dict.fromkeys([*self.drawn, *entry.drawn])) if entry.drawn else self.drawn
+        self.precision = entry.precision or self.precision
+
+
+def audited_rows(drawn: Array, is_answered: Array) -> Array:
+    """The sample, as far down as the user has worked: to where answers lead blanks by the most."""
+    lead = np.cumsum(np.where(is_answered[drawn], 1, -1))
+    rows = drawn[: lead.argmax() + 1] if len(drawn) else drawn
+    return rows if is_answered[rows].sum() >= min(LEAST_AUDIT_ROWS, len(is_answered)) else rows[:0]

@@ -1,0 +1,91 @@
+"""What a fit leaves for its review. Answers never change it, so every result follows from it and from them."""
+
+import io
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from tfr_dist.evaluation.report import Scatter
+from tfr_dist.methods.predictor import Predictor
+from tfr_dist.numerics.arrays import UNKNOWN, Array
+from tfr_dist.review.corpus import Corpus, Shelf, damaged
+from tfr_dist.runtime.paths import Location
+
+INDEX, TABLE = "index.json", "target.parquet"
+ARRAYS = ("labels", "positions", "scores", "checked", "is_empty", "unadapted")
+
+
+@dataclass(frozen=True)
+class Start:
+    predictor: Predictor
+    corpus: Corpus
+    labels: Array  # of the corpus's source rows
+    # Each of the rest has an entry for every target row that the user gave.
+    ids: pd.Series
+    positions: Array  # its row in the corpus, which copies share, or UNKNOWN for a blank document
+    scores: Array
+    checked: Array  # the class that the fit was told, or UNKNOWN
+    is_empty: Array
+    unadapted: Array  # its class with no adaptation
+    truth: Array | None  # the target's own labels, which serve only for the reported scores
+    scatters: tuple[Scatter, ...]
+
+    @property
+    def classes(self) -> Array:
+        return self.predictor.classes
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [str(name) for name in self.classes]
+
+    @cached_property
+    def is_first_copy(self) -> Array:
+        return ~pd.Series(self.positions).duplicated().to_numpy()
+
+    def documents(self, rows: Array) -> list[dict[str, str]]:
+        """By text column."""
+        positions = self.positions[rows]
+        found, blank = iter(self.corpus.texts(positions[positions != UNKNOWN])), dict.fromkeys(self.corpus.columns, "")
+        return [blank if position == UNKNOWN else next(found) for position in positions]
+
+    def write(self, folder: Location, facts: dict[str, Any]) -> None:
+        """The corpus is there already. The index comes last, and marks the folder as whole."""
+        corpus = self.corpus
+        drawn = {f"{name}-{at}": np.array(value) for at, own in enumerate(self.scatters) for name, value in vars(own).items()}
+        corpus.shelf.put("start", {name: getattr(self, name) for name in ARRAYS} | drawn)
+        columns = {"id": pa.array(self.ids)}
+        if self.truth is not None:
+            columns["label"] = pa.array(self.truth, from_pandas=True)
+        with (folder / TABLE).writing() as stream:
+            pq.write_table(pa.table(columns), stream, write_page_checksum=True)
+        layout = {name: getattr(corpus, name) for name in ("views", "columns", "bounds", "n_source")}
+        (folder / INDEX).write_bytes(json.dumps({"corpus": layout, "facts": facts}).encode())
+
+    @classmethod
+    def read(cls, folder: Location, predictor: Predictor) -> tuple["Start", dict[str, Any]]:
+        """With the facts that it was written with."""
+        try:
+            index = json.loads((file := folder / INDEX).read_bytes())
+            corpus, facts = Corpus(Shelf(folder), **index["corpus"]), index["facts"]
+            stream = io.BytesIO((file := folder / TABLE).read_bytes())
+            table = pq.ParquetFile(stream, page_checksum_verification=True).read()
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise damaged(file) from error
+        record = corpus.shelf.get("start")
+        scatters = tuple(
+            Scatter(record[f"points-{at}"], record[f"is_target-{at}"], bool(record[f"is_flat-{at}"])) for at in range(2)
+        )
+        return cls(
+            predictor,
+            corpus,
+            ids=pd.Series(pd.arrays.ArrowExtensionArray(table["id"])),
+            truth=table["label"].to_numpy() if "label" in table.column_names else None,
+            scatters=scatters,
+            **{name: record[name] for name in ARRAYS},
+        ), facts
