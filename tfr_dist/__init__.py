@@ -11,6 +11,7 @@ See Also
 TFR : The default method. Start here.
 PaperTFR : The algorithm as published, for comparison.
 MKLClassifier, MKLRegressor : Multiple kernel SVMs, which adapt to no target.
+Review, open_run : Improve the labels with your answers, and measure them.
 load : Open a saved model.
 sweep : Try a grid of methods and settings, and choose among them.
 
@@ -36,6 +37,8 @@ if TYPE_CHECKING:
     from tfr_dist.methods.paper.estimator import PaperTFR
     from tfr_dist.methods.tfr.estimator import TFR
     from tfr_dist.models import load
+    from tfr_dist.review.session import Review
+    from tfr_dist.runs.reviewed import open_run
     from tfr_dist.runs.sweep.run import sweep
 
 __all__ = [
@@ -45,10 +48,12 @@ __all__ = [
     "MKLRegressor",
     "PaperTFR",
     "ResourceError",
+    "Review",
     "TFRError",
     "TFRWarning",
     "__version__",
     "load",
+    "open_run",
     "sweep",
 ]
 
@@ -58,7 +63,9 @@ _HOMES = {
     "PaperTFR": "methods.paper.estimator",
     "MKLClassifier": "methods.mkl.estimators",
     "MKLRegressor": "methods.mkl.estimators",
+    "Review": "review.session",
     "load": "models",
+    "open_run": "runs.reviewed",
     "sweep": "runs.sweep.run",
 }
 

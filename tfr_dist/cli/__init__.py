@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from tfr_dist._version import __version__
+from tfr_dist.cli import review
 from tfr_dist.cli.commands import demo, fit, mkl, predict, sweep, transform
 from tfr_dist.cli.jobs import JOB, cancel, status, submit
 from tfr_dist.cli.output import printable
@@ -23,11 +24,12 @@ class _Commands(click.Group):
 
 
 COMPUTING = [fit, predict, transform, sweep, mkl]
+REVIEWING = [review.audit, review.update, review.review, review.explain]
 for command in COMPUTING:
     submit.add_command(command)
 
 
-@click.group(cls=_Commands, commands=[demo, *COMPUTING, submit, status, cancel])
+@click.group(cls=_Commands, commands=[demo, *COMPUTING, *REVIEWING, submit, status, cancel])
 @click.help_option("-h", "--help")
 @click.version_option(__version__, prog_name="tfr")
 def main() -> None:

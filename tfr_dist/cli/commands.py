@@ -14,6 +14,7 @@ from tfr_dist.cli.options import (
     column_options,
     method_options,
     parse_prior,
+    precision_option,
     run_options,
     take_reading,
     take_settings,
@@ -70,6 +71,7 @@ _apply_options = together(
 @click.option(
     "--checked", multiple=True, metavar="FILE", help="Ids and labels of target rows that you checked."
 )
+@precision_option
 @click.option(
     "--adaptation",
     type=click.Choice(["auto", "cautious", "strong"]),

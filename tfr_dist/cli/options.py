@@ -56,6 +56,13 @@ cluster_options = together(
     click.option("--scheduler", "--scheduler-file", metavar="ADDRESS", help=SCHEDULER_HELP),
 )
 
+precision_option = click.option(
+    "--precision",
+    type=float,
+    metavar="P",
+    help="Such as 0.95: mark the rows that an audit lets through unread.",
+)
+
 run_options = together(
     click.option("--store", metavar="URL", help="Where scratch blocks go.  [default: in RUN]"),
     click.option("--keep-blocks", is_flag=True, help="Leave the scratch blocks in place."),

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from tfr_dist.errors import redact
+from tfr_dist.evaluation import wording
 
 MOST_LINES = 12
 
@@ -57,13 +58,60 @@ def print_findings(summary: Mapping[str, Any]) -> None:
         ranked = sorted(weights.items(), key=lambda entry: -entry[1])
         rows = [[name, f"{weight:.3f}"] for name, weight in ranked if weight >= 5e-4]
         print_table([f"Kernel ({len(rows)} of {len(ranked)} in use)", "weight"], rows)
+    print_estimates(summary)
+    print_scores(summary)
+    for note in summary.get("warnings", ()):
+        say(f"\nWarning: {note}")
+
+
+def print_scores(summary: Mapping[str, Any]) -> None:
     scores = summary.get("scores") or {}
     adapted, unadapted = (scores.get(name, {}).get("accuracy") for name in ("adapted", "unadapted"))
     if adapted is not None and "rows" in scores:
         beside = "" if unadapted is None else f" (no adaptation: {unadapted:.1%})"
         say(f"\nAccuracy on {scores['rows']:,} labelled rows: {adapted:.1%}{beside}")
-    for note in summary.get("warnings", ()):
-        say(f"\nWarning: {note}")
+
+
+def print_estimates(summary: Mapping[str, Any]) -> None:
+    if estimates := summary.get("estimates"):
+        measures = {"share": "shares", "precision": "precision", "recall": "recall"}
+        names = sorted(estimates["shares"], key=lambda name: -estimates["shares"][name]["value"])
+        rows = [
+            [name, *(wording.figure(estimates[own][name]) for own in measures.values())] for name in names
+        ]
+        print_table(["Estimated", *measures], rows)
+        say(f"\nEstimated accuracy: {wording.figure(estimates['accuracy'])}")
+        say(wording.basis(summary["audit"], "tfr audit or tfr review"))
+    if routing := summary.get("routing"):
+        say(f"\n{wording.routing(routing)}")
+
+
+def print_update(summary: Mapping[str, Any]) -> None:
+    update = summary["update"]
+    say(
+        f"Answers used: {update['answers']:,}, of which {update['new_answers']:,} are new. "
+        f"Labels changed: {update['changed']:,} of {summary['rows']['target']:,}."
+    )
+    say(wording.payoff(update))
+    if update["doubtful"]:
+        say(
+            f"Answers that the model doubts: {update['doubtful']}. Take a second look at them in to_recheck.csv."
+        )
+    print_estimates(summary)
+    print_scores(summary)
+
+
+def print_explanation(found: Mapping[str, Any]) -> None:
+    if found["text"] is not None:
+        say("  " + " ".join(found["text"].split())[:300])
+    sureness = "your answer" if found["answered"] else f"{found['confidence']:.0%} sure"
+    say(f"Label: {found['prediction']} ({sureness}). Next likeliest: {found['runner_up']}.")
+    for side, label in (("words_for", found["prediction"]), ("words_against", found["runner_up"])):
+        if found[side]:
+            say(f"Words for {label}: {', '.join(own['word'] for own in found[side])}")
+    say("Nearest labelled documents:" if found["nearest"] else "It is empty, or has no known word.")
+    for near in found["nearest"]:
+        say(f"  {near['label']} ({near['from']})" + (f": {near['text'][:160]}" if near["text"] else ""))
 
 
 def print_files(out: str, summary: Mapping[str, Any]) -> None:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -21,33 +21,47 @@ ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d+")
 
 
 def add_answers(
-    checked: Array, ids: pd.Series, class_names: Array, answers: Iterable[tuple[object, object]], name: str
-) -> Array:
-    """Each target row's class, or UNKNOWN. `answers` pair an id with a label, or with none as yet."""
-    rows = _Names(pd.Index(as_written(ids)), _plain_id)
-    classes = _Names(pd.Index(class_names.astype(str)), _plain_label)
-    checked = checked.copy()
-    for key, label in answers:
-        if pd.isna(label) is True or not str(label).strip():
-            continue
-        found, position = rows.positions(key), classes.positions(label)
-        if len(found) != 1:
-            problem = "no target row has" if len(found) == 0 else f"{len(found)} target rows share"
-            remedy = (
-                "A spreadsheet may have rounded it: import the id column as text."
-                if ROUNDED.fullmatch(str(key))
-                else "Each must name one row."
-            )
-            raise InputError(f"{name} has the id {key!r}, which {problem}. {remedy}")
+    known: Mapping[int, int],
+    ids: pd.Series,
+    class_names: Array,
+    answers: Iterable[tuple[object, object]],
+    name: str,
+) -> dict[int, int]:
+    """By target row, its class. `answers` pair an id with a label, or with none as yet."""
+    given = [(key, label) for key, label in answers if pd.isna(label) is not True and str(label).strip()]
+    checked = dict(known)
+    if not given:
+        return checked
+    rows, classes = (
+        _Names(pd.Index(as_written(ids)), _plain_id),
+        _Names(pd.Index(class_names.astype(str)), _plain_label),
+    )
+    for key, label in given:
+        row, position = _only_row(rows, key, name), classes.positions(label)
         if len(position) != 1:
             raise InputError(
                 f"{name} gives the id {key!r} the label {label!r}, which is none of the source's classes: "
                 f"{', '.join(classes.exact[:20])}{', ...' if len(classes.exact) > 20 else ''}."
             )
-        if 0 <= checked[found[0]] != position[0]:
+        if checked.setdefault(row, int(position[0])) != position[0]:
             raise InputError(f"{name} gives the id {key!r} a second, different label. Keep one.")
-        checked[found[0]] = position[0]
     return checked
+
+
+def find_row(ids: pd.Series, key: object) -> int:
+    return _only_row(_Names(pd.Index(as_written(ids)), _plain_id), key, "The request")
+
+
+def _only_row(rows: "_Names", key: object, name: str) -> int:
+    if len(found := rows.positions(key)) == 1:
+        return int(found[0])
+    problem = "no target row has" if len(found) == 0 else f"{len(found)} target rows share"
+    remedy = (
+        "A spreadsheet may have rounded it: import the id column as text."
+        if ROUNDED.fullmatch(str(key))
+        else "Each must name one row."
+    )
+    raise InputError(f"{name} has the id {key!r}, which {problem}. {remedy}")
 
 
 def as_written(ids: pd.Series) -> pd.Series:

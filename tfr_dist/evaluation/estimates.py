@@ -23,7 +23,10 @@ def most_hits(hits: Array, sampled: Array, size: Array, tail: float) -> Array:
     while (low < high).any():
         middle = (low + high + 1) // 2
         is_possible = (sampled == 0) | (hypergeom.cdf(hits, size, middle, sampled) > tail)
-        low, high = np.where(is_possible, middle, low), np.where(is_possible, high, np.maximum(low, middle - 1))
+        low, high = (
+            np.where(is_possible, middle, low),
+            np.where(is_possible, high, np.maximum(low, middle - 1)),
+        )
     return low
 
 
@@ -49,11 +52,16 @@ class Audit:
     def filled(self) -> Array:
         return self.rows[self.is_answered[self.rows]]
 
+    def summary(self) -> dict[str, int]:
+        return {"rows": len(self.filled), "blank": len(self.blank)}
+
     def estimates(self, names: Sequence[str]) -> dict[str, Any]:
         """Without an audit, the values are the model's own guesses and have no bounds."""
         size, known = len(self.answers), self._by_class(self.answers[self.is_answered])
         unread = self._by_class(self.guesses[~self.is_answered])
-        wrong, wrong_by_class, missed = self._counted_errors() if len(self.filled) else self._expected_errors()
+        wrong, wrong_by_class, missed = (
+            self._counted_errors() if len(self.filled) else self._expected_errors()
+        )
         right = known + unread - wrong_by_class[[0, 2, 1]]
         with np.errstate(invalid="ignore"):
             recall = right / (right + missed[[0, 2, 1]])
@@ -67,7 +75,9 @@ class Audit:
 
     def _worded(self, values: Array) -> dict[str, float | None]:
         value, low, high = (None if np.isnan(each) else float(each) for each in values)
-        return {"value": value} | ({"low": low, "high": high} if len(self.filled) else {"low": None, "high": None})
+        return {"value": value} | (
+            {"low": low, "high": high} if len(self.filled) else {"low": None, "high": None}
+        )
 
     def _by_class(self, labels: Array) -> Array:
         return np.bincount(labels, minlength=self.probabilities.shape[1])
@@ -84,7 +94,10 @@ class Audit:
         is_wrong = self.is_answered & (self.guesses != self.answers)
         seen = self.filled[is_wrong[self.filled]]
         given = np.array(
-            [self._by_class(self.guesses[rows]) for rows in (self.filled, self.blank, slice(None), ~self.is_answered)]
+            [
+                self._by_class(self.guesses[rows])
+                for rows in (self.filled, self.blank, slice(None), ~self.is_answered)
+            ]
         )
         anywhere = given.sum(axis=1, keepdims=True)
         # A column for all rows, then one for the rows given each class, then one for those not given it.

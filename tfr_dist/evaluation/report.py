@@ -10,6 +10,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from tfr_dist.errors import redact
+from tfr_dist.evaluation import wording
 from tfr_dist.numerics.arrays import Array, Matrix
 
 Summary = dict[str, Any]
@@ -86,7 +87,7 @@ def _render(template: str, **content: object) -> bytes:
     environment.filters.update(
         percent="{:.1%}".format, commas="{:,}".format, one_line=one_line, redact=redact
     )
-    return environment.get_template(template).render(content).encode(errors="replace")
+    return environment.get_template(template).render(content, wording=wording).encode(errors="replace")
 
 
 @dataclass(frozen=True)

@@ -68,7 +68,9 @@ def _longest_proven(audit: Audit, order: Array, tolerance: float) -> int:
     passes = (too_many > unread) | (hypergeom.cdf(errors, sizes, breaking, sampled) <= RISK)
 
     # Between two runs that allow the same number of errors, the longer only has more to lose.
-    allowed = np.searchsorted(_rows_to_allow(tolerance, len(at)), sampled / np.sqrt(1 - (sampled - 1) / sizes), "right")
+    allowed = np.searchsorted(
+        _rows_to_allow(tolerance, len(at)), sampled / np.sqrt(1 - (sampled - 1) / sizes), "right"
+    )
     stops = np.union1d(np.flatnonzero(np.diff(allowed, prepend=0) > 0), [len(at) - 1])
     # The first test is the one that the model's own confidence makes likeliest to pass.
     expected = np.cumsum(1 - audit.probabilities.max(axis=1)[order[at]])
@@ -92,9 +94,15 @@ def _more_rows(audit: Audit, order: Array, tolerance: float) -> int | None:
     size, is_filled = len(audit.answers), np.isin(order, audit.filled)
     doubt, seen, errors = (
         np.cumsum(own)[ends - 1]
-        for own in (1 - audit.probabilities.max(axis=1)[order], is_filled, is_filled & (audit.guesses != audit.answers)[order])
+        for own in (
+            1 - audit.probabilities.max(axis=1)[order],
+            is_filled,
+            is_filled & (audit.guesses != audit.answers)[order],
+        )
     )
-    for more in np.unique(np.geomspace(LEAST_MORE_ROWS, max(size, LEAST_MORE_ROWS), 60).round(-1).astype(int)):
+    for more in np.unique(
+        np.geomspace(LEAST_MORE_ROWS, max(size, LEAST_MORE_ROWS), 60).round(-1).astype(int)
+    ):
         if len(audit.filled) + more >= size:
             break
         added = more * ends / size

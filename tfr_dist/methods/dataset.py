@@ -86,7 +86,13 @@ class Dataset:
         return replace(self, views=views, source=source, target=target)
 
     def with_answers(self, answers: Iterable[tuple[object, object]], name: str) -> "Dataset":
-        return replace(self, checked=add_answers(self.checked, self.target.ids, self.classes, answers, name))
+        known, checked = (
+            {int(row): self.checked[row] for row in np.flatnonzero(self.is_checked)},
+            self.checked.copy(),
+        )
+        for row, label in add_answers(known, self.target.ids, self.classes, answers, name).items():
+            checked[row] = label
+        return replace(self, checked=checked)
 
     def holding_out(self, held: Array) -> "Dataset":
         """These source rows become the target, so the fit sees them without their labels."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from tfr_dist._version import __version__
 from tfr_dist.data.domain import Segment
+from tfr_dist.evaluation.estimates import Audit
 from tfr_dist.evaluation.report import Document, Examples, Scatter, Summary, fit_page, one_line, scatter_of
 from tfr_dist.evaluation.review import rows_that_changed
 from tfr_dist.evaluation.scores import Scorer
@@ -40,7 +41,7 @@ class Findings:
     labels: dict[str, Array]  # by candidate, the position of each target row's class
     is_checked: Array
     examples: Examples
-    scatters: tuple[Scatter, Scatter]
+    scatters: tuple[Scatter, ...]
 
     @classmethod
     def gather(
@@ -53,6 +54,7 @@ class Findings:
             counts = np.bincount(labels, minlength=len(names))
             return dict(zip(names, (counts / len(labels)).tolist(), strict=True))
 
+        guesses = Audit(adapted.probabilities, data.checked)
         facts = {
             "version": __version__,
             "method": model._method_name(),
@@ -71,6 +73,8 @@ class Findings:
             "target_shares": shares(adapted.labels),
             "unadapted_shares": shares(unadapted.labels),
             "agreement": float(np.mean(adapted.labels == unadapted.labels)),
+            "estimates": guesses.estimates(names),
+            "audit": guesses.summary(),
             **asdict(adapted.learned.diagnostics),
             "warnings": model.warnings_,
             "plan": asdict(plan),

@@ -70,7 +70,9 @@ def fit_dataset(
     # The quick one first, so that no failure of it can cost the long one.
     unadapted = fit(model._unadapted(rows.data))
     adapted = fit(model)
-    return FitResult(adapted, rows, features, unadapted, Findings.gather(data, features, plan, adapted, unadapted))
+    return FitResult(
+        adapted, rows, features, unadapted, Findings.gather(data, features, plan, adapted, unadapted)
+    )
 
 
 def build_shared(workspace: Workspace, fits: Iterable[tuple["DomainAdapter", Dataset, Plan]]) -> None:
@@ -124,7 +126,9 @@ def _fit_candidate(
     model.transduction_, model.target_proba_ = classes[candidate.labels], probabilities
     model.target_shares_ = np.bincount(candidate.labels, minlength=len(classes)) / max(1, len(scores))
     model.to_check_ = data.target.ids.take(candidate.to_check).to_numpy()
-    model.checked_ = dict(zip(data.target.ids[is_checked], classes[data.checked[is_checked]].tolist(), strict=True))
+    model.checked_ = dict(
+        zip(data.target.ids[is_checked], classes[data.checked[is_checked]].tolist(), strict=True)
+    )
     model.warnings_ = _notes(model, data) + data.targets.notes() + learned.notes
     return candidate
 

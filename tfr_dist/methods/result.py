@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tfr_dist.kernels.banks.features import Features
-from tfr_dist.methods.copies import FittedRows
 from tfr_dist.kernels.formulas import Kernel
 from tfr_dist.kernels.maps import FeatureMap
+from tfr_dist.methods.copies import FittedRows
 from tfr_dist.methods.heads import Head
 from tfr_dist.numerics.arrays import Array
 

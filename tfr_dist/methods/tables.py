@@ -1,4 +1,4 @@
-"""The tables that a run writes."""
+"""The tables of results."""
 
 from collections.abc import Sequence
 
@@ -11,14 +11,25 @@ from tfr_dist.kernels.formulas import Kernel
 from tfr_dist.numerics.arrays import Array
 
 
-def prediction_table(ids: pd.Series, classes: Array, probabilities: Array) -> pa.Table:
+def prediction_table(
+    ids: pd.Series,
+    classes: Array,
+    probabilities: Array,
+    is_empty: Array | None = None,
+    is_auto: Array | None = None,
+) -> pa.Table:
     chosen = probabilities.argmax(axis=1)
     columns = {
         "id": pa.array(ids),
         "prediction": pa.array(classes.tolist()).take(chosen),
         "confidence": probabilities.max(axis=1),
     }
-    return pa.table(columns | {f"p_{name}": probabilities[:, at] for at, name in enumerate(classes.tolist())})
+    columns |= {f"p_{name}": probabilities[:, at] for at, name in enumerate(classes.tolist())}
+    if is_empty is not None and is_empty.any():
+        columns["empty"] = is_empty
+    if is_auto is not None:
+        columns["route"] = np.where(is_auto, "auto", "review")
+    return pa.table(columns)
 
 
 def to_check_table(ids: pd.Series, documents: Sequence[Document]) -> pa.Table:

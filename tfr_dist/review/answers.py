@@ -18,7 +18,9 @@ LEAST_AUDIT_ROWS = 10
 @dataclass(frozen=True)
 class Entry:
     origin: str = ""  # the run's own sheet that the answers were read from, if any
-    answers: Sequence[tuple[int, str | None]] = ()  # a target row's position, and its class; None takes it back
+    answers: Sequence[
+        tuple[int, str | None]
+    ] = ()  # a target row's position, and its class; None takes it back
     drawn: Sequence[int] = ()  # rows added to the audit's random sample
     precision: float | None = None  # asked for from now on
 
@@ -41,11 +43,17 @@ class Answers:
         """Reads the entries that another process has added, and says whether there were any."""
         if self.folder is None:
             return False
-        new = [name for name in self.folder.names() if name.endswith(".json") and name[0] != "." and name not in self._files]
+        new = [
+            name
+            for name in self.folder.names()
+            if name.endswith(".json") and name[0] != "." and name not in self._files
+        ]
         for name in new:
             try:
                 stored = json.loads((self.folder / name).read_bytes())
-                self._take(Entry(**{own.name: stored[own.name] for own in fields(Entry) if own.name in stored}))
+                self._take(
+                    Entry(**{own.name: stored[own.name] for own in fields(Entry) if own.name in stored})
+                )
             except (ValueError, TypeError) as error:
                 raise InputError(
                     f"{self.folder / name} is damaged. It holds one batch of answers: mend it, or remove it "
@@ -66,7 +74,12 @@ class Answers:
     def give(self, labels: Mapping[int, int], origin: str = "") -> None:
         """By row, a class or UNKNOWN."""
         if labels:
-            self.add(Entry(origin, [(int(row), None if own == UNKNOWN else self.names[own]) for row, own in labels.items()]))
+            self.add(
+                Entry(
+                    origin,
+                    [(int(row), None if own == UNKNOWN else self.names[own]) for row, own in labels.items()],
+                )
+            )
 
     def draw(self, count: int, is_answered: Array, seed: int | None = None) -> Array:
         """The sample's first `count` unanswered rows. It grows as far as need be, and never loses a row."""
@@ -76,7 +89,9 @@ class Answers:
         if lacking > 0 and len(drawn) < self.size:
             # Answered rows are drawn too, or the sample would miss the hardest ones.
             order = np.random.default_rng(seed).permutation(np.setdiff1d(np.arange(self.size), drawn))
-            self.add(Entry(drawn=order[: np.searchsorted(np.cumsum(~is_answered[order]), lacking) + 1].tolist()))
+            self.add(
+                Entry(drawn=order[: np.searchsorted(np.cumsum(~is_answered[order]), lacking) + 1].tolist())
+            )
             drawn = np.array(self.drawn, int)
         return drawn[~is_answered[drawn]][:count]
 

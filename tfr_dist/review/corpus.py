@@ -33,6 +33,7 @@ class Shelf:
         if self.folder is None:
             self._held[name] = record
             return
+        self._held.pop(name, None)
         with (self.folder / f"{name}.npz").writing() as stream:
             np.savez(stream, allow_pickle=False, **record)
 
@@ -98,7 +99,10 @@ class Corpus:
 
     def squared_lengths(self, views: Views) -> Array:
         """Of some rows, centred and scaled, but for a constant."""
-        parts = [self.scales[name] * (squared_norms(rows) - 2 * (rows @ self.means[name])) for name, rows in views.items()]
+        parts = [
+            self.scales[name] * (squared_norms(rows) - 2 * (rows @ self.means[name]))
+            for name, rows in views.items()
+        ]
         return np.asarray(np.sum(parts, axis=0))
 
     def shards(self, start: int = 0) -> Iterator[Views]:
@@ -111,7 +115,9 @@ class Corpus:
             for number, own in self._by_shard(rows)
         ]
         back = np.argsort(np.argsort(rows, kind="stable"))
-        return {name: stack_rows([part[name] for part in parts])[back].astype(np.float64) for name in self.views}
+        return {
+            name: stack_rows([part[name] for part in parts])[back].astype(np.float64) for name in self.views
+        }
 
     def texts(self, rows: Array) -> list[dict[str, str]]:
         """For each row, its documents by column."""
@@ -123,7 +129,9 @@ class Corpus:
         return [found[at] for at in np.argsort(np.argsort(rows, kind="stable"))]
 
     def _vectors(self, number: int) -> Views:
-        return {name: unpack_matrix(own) for name, own in self._parts(f"vectors-{number}", self.views).items()}
+        return {
+            name: unpack_matrix(own) for name, own in self._parts(f"vectors-{number}", self.views).items()
+        }
 
     def _by_shard(self, rows: Array) -> Iterator[tuple[int, Array]]:
         ascending = np.sort(rows)

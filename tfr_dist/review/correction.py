@@ -31,7 +31,10 @@ class Correction:
         system[np.diag_indices_from(system)] += RIDGE + (HALF_TRUST_ANSWERS / len(rows)) ** 2
         inverse = linalg.inv(system, overwrite_a=True, check_finite=False)
         coefficients = inverse @ errors
-        return cls(similarity_map(corpus, views, coefficients, INTERCEPT), errors - coefficients / inverse.diagonal()[:, None])
+        return cls(
+            similarity_map(corpus, views, coefficients, INTERCEPT),
+            errors - coefficients / inverse.diagonal()[:, None],
+        )
 
 
 def similarity_map(corpus: Corpus, views: Views, coefficients: Array, intercept: float = 0) -> FeatureMap:

@@ -47,7 +47,9 @@ def start_after(result: FitResult, data: Dataset, shelf: Shelf) -> Start:
     )
 
 
-def start_again(predictor: Predictor, data: Dataset, workspace: Workspace, shelf: Shelf, *, report: bool) -> Start:
+def start_again(
+    predictor: Predictor, data: Dataset, workspace: Workspace, shelf: Shelf, *, report: bool
+) -> Start:
     """The model's own encoders read the rows again. Only a report needs the unadapted model."""
     rows = FittedRows.distinct(data)
     own, positions = rows.data, rows.positions[len(data.source) :]
@@ -57,7 +59,9 @@ def start_again(predictor: Predictor, data: Dataset, workspace: Workspace, shelf
     readers = {name: partial(_encoded, predictor, own, name, layout) for name in predictor.encoders}
     corpus = _corpus(shelf, workspace, own, layout, readers)
     features = rows.spread(np.concatenate([predictor.features(views) for views in corpus.shards()]), False)
-    empty = rows.spread(np.concatenate([is_empty(views) for views in corpus.shards()]), True) & data.reads_text
+    empty = (
+        rows.spread(np.concatenate([is_empty(views) for views in corpus.shards()]), True) & data.reads_text
+    )
     features[empty] = predictor.features_of_nothing()
     scores = predictor.readout.scores(features[len(data.source) :])
     unadapted, scatters = scores.argmax(axis=1), []
@@ -68,7 +72,8 @@ def start_again(predictor: Predictor, data: Dataset, workspace: Workspace, shelf
         sample = np.r_[own.source.sample(ROWS_A_DOMAIN), len(own.source) + own.target.sample(ROWS_A_DOMAIN)]
         views = corpus.vectors(sample)
         scatters = [
-            scatter_of(drawn, sample >= len(own.source)) for drawn in ([*views.values()], [predictor.features(views)])
+            scatter_of(drawn, sample >= len(own.source))
+            for drawn in ([*views.values()], [predictor.features(views)])
         ]
     return Start(
         predictor,
@@ -85,9 +90,13 @@ def start_again(predictor: Predictor, data: Dataset, workspace: Workspace, shelf
     )
 
 
-def _corpus(shelf: Shelf, workspace: Workspace, data: Dataset, layout: Layout, readers: Mapping[str, Reader]) -> Corpus:
+def _corpus(
+    shelf: Shelf, workspace: Workspace, data: Dataset, layout: Layout, readers: Mapping[str, Reader]
+) -> Corpus:
     texts = {
-        view.column: RawColumn(data.domains, name).shards(layout) for name, view in data.views.items() if view.reads_text
+        view.column: RawColumn(data.domains, name).shards(layout)
+        for name, view in data.views.items()
+        if view.reads_text
     }
 
     def read(shard: int, store: BlockStore) -> Shard:
@@ -108,7 +117,9 @@ def _stored(read: Callable[[BlockStore, int], Matrix], shard: int, store: BlockS
     return read(store, shard)
 
 
-def _encoded(predictor: Predictor, data: Dataset, name: str, layout: Layout, shard: int, store: BlockStore) -> Array:
+def _encoded(
+    predictor: Predictor, data: Dataset, name: str, layout: Layout, shard: int, store: BlockStore
+) -> Array:
     encoder, segments = predictor.encoders[name], RawColumn(data.domains, name).shards(layout)[shard]
     if encoder.view.reads_text:
         values = _texts(segments, store)

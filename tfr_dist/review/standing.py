@@ -1,6 +1,6 @@
 """Where the labels stand, given a fit and the answers so far."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -39,6 +39,10 @@ class Standing:
     def of(cls, start: Start, answers: Answers) -> "Standing":
         return cls(start, dict(answers.labels), np.array(answers.drawn, int), frozenset(answers.revisited))
 
+    def is_of(self, answers: Answers) -> bool:
+        same = list(self.given.items()) == list(answers.labels.items())
+        return same and len(self.drawn) == len(answers.drawn) and self.revisited == answers.revisited
+
     @property
     def learns(self) -> bool:
         """Whether answers reach other rows. The features of a comparison method are not class scores."""
@@ -68,7 +72,11 @@ class Standing:
     def teachers(self) -> Array:
         """A row for each document whose answer is news to the fit, the newest last."""
         start = self.start
-        news = [row for row, label in self.given.items() if label != start.checked[row] and not start.is_empty[row]]
+        news = [
+            row
+            for row, label in self.given.items()
+            if label != start.checked[row] and not start.is_empty[row]
+        ]
         distinct = {start.positions[row]: row for row in news}
         return np.array([*distinct.values()][-MOST_TEACHING_ANSWERS:] if self.learns else [], int)
 
@@ -77,7 +85,9 @@ class Standing:
         if not len(rows := self.teachers):
             return None
         errors = np.eye(len(self.start.classes))[self.answers[rows]] - self.start.scores[rows]
-        return Correction.of(self.start.corpus, self.start.positions[rows], errors - errors.mean(axis=1, keepdims=True))
+        return Correction.of(
+            self.start.corpus, self.start.positions[rows], errors - errors.mean(axis=1, keepdims=True)
+        )
 
     @cached_property
     def scores(self) -> Array:
@@ -85,7 +95,9 @@ class Standing:
         start, corpus, correction = self.start, self.start.corpus, self.correction
         if correction is None:
             return start.scores
-        added = np.concatenate([correction.feature_map.apply(views) for views in corpus.shards(corpus.n_source)])
+        added = np.concatenate(
+            [correction.feature_map.apply(views) for views in corpus.shards(corpus.n_source)]
+        )
         added[start.positions[self.teachers] - corpus.n_source] = correction.held_out
         added = added[np.maximum(start.positions - corpus.n_source, 0)]
         added[start.is_empty] = correction.feature_map.offset if start.predictor.of_empty is None else 0
@@ -130,9 +142,12 @@ class Standing:
 
     @cached_property
     def to_check(self) -> Array:
+        return self.suggestions(without=())
+
+    def suggestions(self, without: Iterable[int]) -> Array:
         """Rows of the audit are left to it, since they must be answered without sight of a guess."""
         eligible = ~self.is_answered & ~self.start.is_empty & self.start.is_first_copy
-        eligible[self.drawn] = False
+        eligible[[*self.drawn, *without]] = False
         return rows_to_check(self.scores, eligible)
 
     @cached_property
@@ -171,4 +186,12 @@ class Standing:
             for term in own.terms
         ]
         terms += [LinearTerm(*rest) for rest in weights.items()]
-        return replace(predictor, feature_map=FeatureMap(tuple(terms), own.offset + added.offset), readout=self.head)
+        return replace(
+            predictor, feature_map=FeatureMap(tuple(terms), own.offset + added.offset), readout=self.head
+        )
+
+    @property
+    def fitted(self) -> dict[str, Any]:
+        """The attributes of a saved model that answers change."""
+        shares = np.bincount(self.labels, minlength=len(self.start.classes)) / len(self.labels)
+        return {"predictor_": self.predictor, "target_shares_": shares}

@@ -2,6 +2,7 @@
 
 import io
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -51,13 +52,24 @@ class Start:
     def documents(self, rows: Array) -> list[dict[str, str]]:
         """By text column."""
         positions = self.positions[rows]
-        found, blank = iter(self.corpus.texts(positions[positions != UNKNOWN])), dict.fromkeys(self.corpus.columns, "")
+        found, blank = (
+            iter(self.corpus.texts(positions[positions != UNKNOWN])),
+            dict.fromkeys(self.corpus.columns, ""),
+        )
         return [blank if position == UNKNOWN else next(found) for position in positions]
+
+    def texts(self, rows: Array, between: str = "\n\n") -> list[str | None]:
+        """Each row's documents as one. None if the rows are numbers."""
+        return [joined(document, between) for document in self.documents(rows)]
 
     def write(self, folder: Location, facts: dict[str, Any]) -> None:
         """The corpus is there already. The index comes last, and marks the folder as whole."""
         corpus = self.corpus
-        drawn = {f"{name}-{at}": np.array(value) for at, own in enumerate(self.scatters) for name, value in vars(own).items()}
+        drawn = {
+            f"{name}-{at}": np.array(value)
+            for at, own in enumerate(self.scatters)
+            for name, value in vars(own).items()
+        }
         corpus.shelf.put("start", {name: getattr(self, name) for name in ARRAYS} | drawn)
         columns = {"id": pa.array(self.ids)}
         if self.truth is not None:
@@ -79,7 +91,8 @@ class Start:
             raise damaged(file) from error
         record = corpus.shelf.get("start")
         scatters = tuple(
-            Scatter(record[f"points-{at}"], record[f"is_target-{at}"], bool(record[f"is_flat-{at}"])) for at in range(2)
+            Scatter(record[f"points-{at}"], record[f"is_target-{at}"], bool(record[f"is_flat-{at}"]))
+            for at in range(2)
         )
         return cls(
             predictor,
@@ -89,3 +102,7 @@ class Start:
             scatters=scatters,
             **{name: record[name] for name in ARRAYS},
         ), facts
+
+
+def joined(document: Mapping[str, str], between: str) -> str | None:
+    return between.join(filter(None, document.values())) if document else None

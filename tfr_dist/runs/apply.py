@@ -15,11 +15,11 @@ from tfr_dist.errors import InputError
 from tfr_dist.evaluation.report import Summary
 from tfr_dist.evaluation.scores import Scorer
 from tfr_dist.methods.predictor import Predictor, answer_batch, empty_documents_note
+from tfr_dist.methods.tables import feature_table, prediction_table
 from tfr_dist.models import load
 from tfr_dist.numerics.arrays import Array
 from tfr_dist.runs.inputs import vectors_named
 from tfr_dist.runs.jobs import ApplyJob, ReadOptions
-from tfr_dist.methods.tables import feature_table, prediction_table
 from tfr_dist.runtime.executors import current_executor
 from tfr_dist.runtime.progress import Progress
 from tfr_dist.views.base import View, bind_columns

@@ -9,17 +9,23 @@ import numpy as np
 from tfr_dist._version import __version__
 from tfr_dist.errors import InputError
 from tfr_dist.evaluation.report import Summary, mkl_page
+from tfr_dist.evaluation.routing import require_precision
 from tfr_dist.evaluation.scores import Scorer
 from tfr_dist.methods.dataset import Dataset
 from tfr_dist.methods.pipeline import fit_dataset, fit_fingerprint, plan_fit
 from tfr_dist.methods.plan import Plan
 from tfr_dist.methods.result import Candidate, FitResult
-from tfr_dist.models import make_model
-from tfr_dist.runs.folder import MODEL, PREDICTIONS, REPORT, SUMMARY, TO_CHECK, WEIGHTS, RunFolder
-from tfr_dist.runs.inputs import TaskFiles, read_answers
-from tfr_dist.runs.jobs import FitJob
-from tfr_dist.runs.status import from_stored
 from tfr_dist.methods.tables import prediction_table, to_check_table, weight_table
+from tfr_dist.models import make_model
+from tfr_dist.review.corpus import Shelf
+from tfr_dist.review.preparation import start_after
+from tfr_dist.review.standing import Standing
+from tfr_dist.runs.folder import MODEL, PREDICTIONS, REPORT, REVIEW, SUMMARY, TO_CHECK, WEIGHTS, RunFolder
+from tfr_dist.runs.inputs import TaskFiles
+from tfr_dist.runs.jobs import FitJob
+from tfr_dist.runs.keeping import keep
+from tfr_dist.runs.sheets import read_answers
+from tfr_dist.runs.status import from_stored
 from tfr_dist.runtime.paths import Location
 from tfr_dist.runtime.progress import Progress
 from tfr_dist.runtime.store import BlockStore
@@ -30,6 +36,8 @@ class FitRun:
     def __init__(self, job: FitJob) -> None:
         if job.settings.get("views") is not None:
             raise InputError("--set cannot give views. Use `text`, `chars`, `embed` and `vectors`.")
+        if job.precision is not None:
+            require_precision(job.precision)
         self.job, self.folder = job, RunFolder.at(job.out)
         self.model, reading = make_model(job.method, job.settings), job.reading
         chooses_views = self.model._chooses_views() and not reading.names_views
@@ -62,7 +70,7 @@ class FitRun:
         plan = from_stored(Plan, folder.confirm(fit_fingerprint(self.model, data), details)["plan"])
         if folder.is_finished:
             return None
-        folder.clear(PREDICTIONS, TO_CHECK, WEIGHTS, REPORT)
+        folder.clear(PREDICTIONS, TO_CHECK, WEIGHTS, REPORT, REVIEW)
         result = fit_dataset(self.model, data, workspace, plan, report=self.job.target is not None)
         workspace.progress.begin("Writing")
         self.model.save((folder.location / MODEL).url)
@@ -75,15 +83,24 @@ class FitRun:
     def _write_labels(self, data: Dataset, result: FitResult) -> Summary:
         folder, ids, findings = self.folder, data.target.ids, result.findings
         assert findings is not None
-        predictions = prediction_table(ids, data.classes, result.adapted.probabilities)
-        if result.adapted.is_empty.any():
-            predictions = predictions.append_column("empty", [result.adapted.is_empty])
-        folder.write_table(PREDICTIONS, predictions)
+        start, precision = start_after(result, data, Shelf(folder.location / REVIEW)), self.job.precision
+        routing = None if precision is None else Standing(start, {}).routing(precision)
+        is_auto = routing.is_auto if routing else None
+        folder.write_table(
+            PREDICTIONS,
+            prediction_table(ids, data.classes, result.adapted.probabilities, start.is_empty, is_auto),
+        )
         folder.write_table(
             TO_CHECK, to_check_table(ids.take(result.adapted.to_check), findings.examples.to_check)
         )
-        summary = findings.summary(data.target.labels()) | {"method": self.job.method}
-        summary["warnings"] = list(map(self.job.worded, summary["warnings"]))
+        facts = findings.facts | {
+            "method": self.job.method,
+            "warnings": list(map(self.job.worded, findings.facts["warnings"])),
+        }
+        keep(folder, start, facts, self.job.reading, precision)
+        summary = replace(findings, facts=facts).summary(start.truth) | (
+            {"routing": routing.summary()} if routing else {}
+        )
         (folder.location / REPORT).write_bytes(findings.page(summary, in_folder=True))
         return summary | {"files": [PREDICTIONS, REPORT, TO_CHECK, MODEL, SUMMARY]}
 

@@ -29,9 +29,17 @@ PREDICTIONS = "predictions.csv"
 MODEL = "model.tfr"
 REPORT = "report.html"
 TO_CHECK = "to_check.csv"
+TO_RECHECK = "to_recheck.csv"
+AUDIT = "audit.csv"
+REVIEW = "review"
+ANSWERS = f"{REVIEW}/answers.csv"
+LOG = f"{REVIEW}/log"
 WEIGHTS = "weights.csv"
 BLOCKS = "blocks"
 STARTED = f"{STATUS}/started.json"
+
+# The parts of a summary that an update works out afresh, and may leave out.
+DERIVED = ("scores", "routing", "update")
 
 # A job that writes one file keeps its status beside it.
 BESIDE = ".run"

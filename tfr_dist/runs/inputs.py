@@ -1,17 +1,14 @@
 """From a job's files and column flags to views, a dataset and the user's answers."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from tfr_dist.data.checked import as_written
 from tfr_dist.data.domain import Domain
 from tfr_dist.data.files import open_table
-from tfr_dist.data.files.file import WrongEncodingError
-from tfr_dist.data.table import RESERVED, TEXT_COLUMN, Request, Table, row_ids
+from tfr_dist.data.table import RESERVED, TEXT_COLUMN, Table
 from tfr_dist.errors import InputError
 from tfr_dist.methods.dataset import Dataset
 from tfr_dist.runs.jobs import CHOSEN_ENCODER, ReadOptions
@@ -32,11 +29,17 @@ class TaskFiles:
     target_id: str | None
 
     @classmethod
-    def open(cls, source_location: str, target_location: str | None, reading: ReadOptions) -> "TaskFiles":
+    def open(
+        cls,
+        source_location: str,
+        target_location: str | None,
+        reading: ReadOptions,
+        views: Mapping[str, View] | None = None,
+    ) -> "TaskFiles":
         source = open_table(source_location, encoding=reading.encoding)
         target = None if target_location is None else open_table(target_location, encoding=reading.encoding)
         label = source.require(reading.label or "label", "label")
-        views = views_for(source, reading, label)
+        views = views or views_for(source, reading, label)
         for table in filter(None, (source, target)):
             bind_columns(views, table)
         return cls(source, target, views, label, target.column_for("id", reading.id) if target else None)
@@ -117,35 +120,3 @@ def _text_views(column: str, reading: ReadOptions) -> dict[str, View]:
 def vectors_named(table: Table, name: str) -> Vectors:
     """One column, or several with commas between them."""
     return Vectors(name if table.find(name) or "," not in name else tuple(name.split(",")))
-
-
-def read_answers(location: str, reading: ReadOptions) -> list[tuple[object, object]]:
-    """Pairs of an id and a label."""
-    # to_check.csv is written in UTF-8, whatever the encoding of the run's inputs.
-    for encoding in dict.fromkeys(["utf-8", reading.encoding]):
-        with suppress(WrongEncodingError):
-            return _pairs(open_table(location, encoding=encoding), reading)
-    raise InputError(f"{location} is not UTF-8 text. Save it as CSV UTF-8.")
-
-
-def _pairs(table: Table, reading: ReadOptions) -> list[tuple[object, object]]:
-    request = Request(id=_column(table, reading.id, "id"), label=_column(table, reading.label, "label"))
-    answers: list[tuple[object, object]] = []
-    for batch in table.batches(request):
-        assert batch.labels is not None
-        answers += zip(as_written(row_ids(batch.ids, 0, batch.size)), batch.labels.to_pylist(), strict=True)
-    if all(label is None for _, label in answers):
-        raise InputError(f"No row of {table.name} has a label. Fill in its {request.label!r} column first.")
-    return answers
-
-
-def _column(table: Table, own: str | None, usual: str) -> str:
-    """The run's own name comes first, unless to_check.csv uses that name for something else."""
-    names = (usual, own) if (own or "").lower() in ("prediction", "confidence", "text") else (own, usual)
-    found = next(filter(None, map(table.find, filter(None, names))), None)
-    if found is None:
-        raise InputError(
-            f"{table.name} has no column {own or usual!r}. A file of checked rows needs an id and a "
-            "label for each, as in to_check.csv."
-        )
-    return found

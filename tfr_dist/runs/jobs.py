@@ -55,7 +55,7 @@ def _flags(*names: str) -> dict[str, str]:
 RUN_FLAGS = _flags("out", "store", "resume")
 READ_FLAGS = _flags("no_text", *(option.name for option in fields(ReadOptions)))
 MKL_FLAGS = RUN_FLAGS | READ_FLAGS | _flags("memory", "solver")
-FIT_FLAGS = MKL_FLAGS | _flags("target_prior", "checked", "form", "block_rows", "adaptation")
+FIT_FLAGS = MKL_FLAGS | _flags("target_prior", "checked", "form", "block_rows", "adaptation", "precision")
 FIT_FLAGS |= {"n_landmarks": "--landmarks", "to_check_": "to_check.csv"}
 
 
@@ -104,6 +104,7 @@ class FitJob(Job):
     reading: ReadOptions = field(default_factory=ReadOptions)
     checked: tuple[str, ...] = ()
     dry_run: bool = False
+    precision: float | None = None
 
     @property
     def writes_folder(self) -> bool:
@@ -138,3 +139,10 @@ class ApplyJob(Job):
 
     def with_inputs(self, moved: Callable[[str], str]) -> Self:
         return replace(self, model=moved(self.model), input=moved(self.input))
+
+
+@dataclass(frozen=True)
+class ReviewJob(Job):
+    """A command on a finished run. It needs no cluster, so only its wording is used."""
+
+    flags = _flags("out", "source", "target", "id", "precision", "rows", "seed", "port")

@@ -107,6 +107,8 @@ class TFR(DomainAdapter):
     to_check_ : ndarray of shape (n_to_check,)
         Up to 100 target rows whose labels are most worth checking, the most useful first, named as
         `checked` takes them. It is not saved.
+    checked_ : dict
+        The answers that the fit was given, by row. It is not saved.
     unadapted_ : NoAdaptation
         A linear SVM on the same views and checked rows, to compare with. It is not saved, and is absent
         after `fit(..., report=False)`.

@@ -17,6 +17,7 @@ from tfr_dist.evaluation.report import sweep_page
 from tfr_dist.methods.findings import Summary
 from tfr_dist.methods.pipeline import build_shared
 from tfr_dist.methods.plan import Plan
+from tfr_dist.methods.tables import prediction_table
 from tfr_dist.runs.folder import MODEL, PREDICTIONS, REPORT, SUMMARY, RunFolder
 from tfr_dist.runs.sweep.grid import SweepJob, parse_grid, read_grid
 from tfr_dist.runs.sweep.results import RESULTS, SCORES, VALIDATION, task_table, tidy, write_plot
@@ -31,7 +32,6 @@ from tfr_dist.runs.sweep.trials import (
     prepare,
     run_trial,
 )
-from tfr_dist.methods.tables import prediction_table
 from tfr_dist.runtime.progress import Callback, Progress, showing_progress
 from tfr_dist.runtime.records import fingerprint
 from tfr_dist.runtime.workspace import Resources, Workspace

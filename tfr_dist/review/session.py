@@ -1,0 +1,381 @@
+"""The public face of a review."""
+
+from collections.abc import Iterable, Mapping
+from copy import copy
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tfr_dist.data.checked import add_answers, find_row
+from tfr_dist.errors import InputError
+from tfr_dist.evaluation.routing import require_precision
+from tfr_dist.methods.tables import prediction_table
+from tfr_dist.numerics.arrays import UNKNOWN, Array
+from tfr_dist.review.answers import Answers
+from tfr_dist.review.corpus import Shelf
+from tfr_dist.review.standing import Standing
+from tfr_dist.review.start import Start
+from tfr_dist.settings import require_count, require_whole
+
+
+class Review:
+    """Improve a fit's labels with your answers, and learn from an audit how good they are.
+
+    It lives in memory. `open_run` gives one that keeps its answers in a run folder.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted `TFR`, or another method that labels a target. It is not changed.
+    X, y, Xt, sample_domain
+        What the model was fitted on, as `fit` took it. A target row is named by its `id` in a data frame
+        that has that column, and otherwise by its position.
+
+    Raises
+    ------
+    InputError
+        If the model is not fitted, or the rows do not suit it.
+
+    See Also
+    --------
+    open_run : The review of a folder that `tfr fit` wrote.
+
+    Examples
+    --------
+    >>> from tfr_dist import TFR, Review
+    >>> X, y, Xt = [[0], [1], [2], [7], [8], [9]], list("aaabbb"), [[1], [2], [4], [8], [9]]
+    >>> review = Review(TFR(n_neighbors=2).fit(X, y, Xt), X, y, Xt)
+    >>> review.answer({2: "b"})
+    >>> review.predictions().prediction.tolist()
+    ['a', 'a', 'b', 'b', 'b']
+    """
+
+    def __init__(self, model: Any, X: Any, y: Any, Xt: Any = None, *, sample_domain: Any = None) -> None:
+        # Reviewing a run folder needs none of these, and they are slow to import.
+        from tfr_dist.methods.dataset import read_arguments
+        from tfr_dist.review.preparation import start_again
+        from tfr_dist.runtime.workspace import open_workspace
+
+        if (predictor := getattr(model, "predictor_", None)) is None:
+            raise InputError(
+                "A review needs a fitted model that labels a target, such as TFR().fit(X, y, Xt)."
+            )
+        with open_workspace(getattr(model, "store", None)) as workspace:
+            checked = getattr(model, "checked_", None)
+            data = read_arguments(workspace, predictor.views, X, y, Xt, sample_domain, checked)
+            start = start_again(predictor, data, workspace, Shelf(), report=False)
+        self._model = model
+        self._begin(start, Answers(start.names, len(start.ids)))
+
+    def _begin(self, start: Start, answers: Answers) -> None:
+        self._start, self._answers, self._latest = start, answers, Standing.of(start, answers)
+
+    @property
+    def _standing(self) -> Standing:
+        self._answers.refresh()
+        if not self._latest.is_of(self._answers):
+            self._latest = Standing.of(self._start, self._answers)
+        return self._latest
+
+    def answer(self, answers: "Mapping[Any, Any] | pd.Series") -> None:
+        """Give target rows their labels. A later answer replaces an earlier one.
+
+        Parameters
+        ----------
+        answers : mapping or pandas.Series
+            From a row's id to one of the model's classes. Missing or blank labels are skipped.
+
+        Raises
+        ------
+        InputError
+            If an id or a label is unknown. Then no answer is taken.
+
+        See Also
+        --------
+        to_check, audit : Rows to answer.
+
+        Examples
+        --------
+        >>> from tfr_dist import TFR, Review
+        >>> X, y, Xt = [[0], [1], [2], [7], [8], [9]], list("aaabbb"), [[1], [2], [4], [8], [9]]
+        >>> review = Review(TFR(n_neighbors=2).fit(X, y, Xt), X, y, Xt)
+        >>> review.answer({2: "a"})
+        >>> review.answer({2: "b", 0: "a"})
+        >>> review.answers().label.tolist()
+        ['a', 'b']
+        """
+        if not hasattr(answers, "items") or hasattr(answers, "columns"):
+            raise InputError("answers must map target rows to labels, as a dictionary or a Series does.")
+        self._answers.give(self._resolved(answers.items(), "answers"))
+
+    def answers(self) -> pd.DataFrame:
+        """The answers that count now, with those that the fit was given.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `id` and `label`, in the target's order.
+
+        See Also
+        --------
+        answer : Add to them.
+
+        Examples
+        --------
+        >>> from tfr_dist import TFR, Review
+        >>> X, y, Xt = [[0], [1], [2], [7], [8], [9]], list("aaabbb"), [[1], [2], [4], [8], [9]]
+        >>> Review(TFR(n_neighbors=2).fit(X, y, Xt, checked={2: "b"}), X, y, Xt).answers().values.tolist()
+        [[2, 'b']]
+        """
+        own = self._standing.own_answers
+        rows = np.flatnonzero(own != UNKNOWN)
+        return self._frame(rows, with_text=False, label=self._start.classes[own[rows]])
+
+    def to_check(self) -> pd.DataFrame:
+        """The rows whose answers would teach the most. Answer about 20, and ask again.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Up to 100 rows, the most useful first: `id`, `prediction`, `confidence`, and `text` if there is any.
+
+        See Also
+        --------
+        audit : Rows that measure the labels. These do not.
+
+        Examples
+        --------
+        >>> from tfr_dist import TFR, Review
+        >>> X, y, Xt = [[0], [1], [2], [7], [8], [9]], list("aaabbb"), [[1], [2], [4], [8], [9]]
+        >>> Review(TFR(n_neighbors=2).fit(X, y, Xt), X, y, Xt).to_check().id.tolist()[0]
+        2
+        """
+        standing = self._standing
+        return self._frame(standing.to_check, **self._guesses(standing, standing.to_check))
+
+    def to_recheck(self) -> pd.DataFrame:
+        """Your answers that the model finds most doubtful. Answer one again, alike or not, to settle it.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Up to 20 rows: `id`, your `answer`, the `prediction` without it, its `confidence`, and `text`.
+
+        See Also
+        --------
+        answer : Change or confirm them.
+
+        Examples
+        --------
+        >>> from tfr_dist import TFR, Review
+        >>> X, y, Xt = [[0], [1], [2], [7], [8], [9]], list("aaabbb"), [[1], [2], [4], [8], [9]]
+        >>> review = Review(TFR(n_neighbors=2).fit(X, y, Xt), X, y, Xt)
+        >>> review.answer({0: "a", 4: "a"})
+        >>> review.to_recheck().id.tolist()
+        [4]
+        """
+        standing = self._standing
+        rows = standing.doubtful
+        return self._frame(
+            rows, answer=self._start.classes[standing.answers[rows]], **self._guesses(standing, rows)
+        )
+
+    def audit(self, rows: int = 100, *, seed: int | None = None) -> pd.DataFrame:
+        """Draw a random sample to answer. Only this gives `estimates` their intervals.
+
+        Answer from the top, and leave no gaps: a skipped row widens the intervals. Rows that were drawn
+        before and have no answer yet come first.
+
+        Parameters
+        ----------
+        rows : int, default=100
+            How many unanswered rows to return.
+        seed : int, default=None
+            For a draw that can be repeated.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `id`, and `text` if there is any. It has no prediction, which would sway the answers.
+
+        See Also
+        --------
+        estimates : What the audit shows.
+
+        Examples
+        --------
+        >>> from tfr_dist import TFR, Review
+        >>> X, y, Xt = [[0], [1], [2], [7], [8], [9]], list("aaabbb"), [[1], [2], [4], [8], [9]]
+        >>> len(Review(TFR(n_neighbors=2).fit(X, y, Xt), X, y, Xt).audit(3))
+        3
+        """
+        require_count("`rows`", rows)
+        if seed is not None:
+            require_whole("`seed`", seed)
+        return self._frame(self._answers.draw(rows, self._standing.is_answered, seed))
+
+    def estimates(self) -> dict[str, Any]:
+        """How good `predictions` are, and what share of the target each class truly has.
+
+        Returns
+        -------
+        dict
+            "accuracy", and by class "shares", "precision" and "recall". Each is a "value", with the "low" and
+            "high" of its 95 % interval. Without an audit those two are None, and the value is only the
+            model's own guess.
+
+        See Also
+        --------
+        audit : Draw the rows that give the intervals.
+
+        Examples
+        --------
+        >>> from tfr_dist import TFR, Review
+        >>> X, y, Xt = [[0], [1], [2], [7], [8], [9]], list("aaabbb"), [[1], [2], [4], [8], [9]]
+        >>> review = Review(TFR(n_neighbors=2).fit(X, y, Xt), X, y, Xt)
+        >>> review.answer({row: "aabbb"[row] for row in review.audit(5).id})
+        >>> review.estimates()["shares"]["a"]
+        {'value': 0.4, 'low': 0.4, 'high': 0.4}
+        """
+        return self._standing.audit.estimates(self._start.names)
+
+    def routing(self, precision: float) -> dict[str, Any]:
+        """How many rows can go through unread, if at least this share of those must be right.
+
+        Parameters
+        ----------
+        precision : float
+            Between 0 and 1, such as 0.95.
+
+        Returns
+        -------
+        dict
+            "unread" rows pass, and the promise holds for them with the chance "confidence". "auto" counts
+            them and the answered rows, and "review" the rest. If none passes, "more_audit_rows" is about how
+            many more would do, or None if the labels are too unsure for any audit.
+
+        See Also
+        --------
+        predictions : Each row's route.
+
+        Examples
+        --------
+        >>> from tfr_dist import TFR, Review
+        >>> X, y, Xt = [[0], [1], [2], [7], [8], [9]], list("aaabbb"), [[1], [2], [4], [8], [9]]
+        >>> Review(TFR(n_neighbors=2).fit(X, y, Xt), X, y, Xt).routing(0.95)["unread"]
+        0
+        """
+        return self._standing.routing(precision).summary()
+
+    def predictions(self, precision: float | None = None) -> pd.DataFrame:
+        """Every target row's label, given the answers so far.
+
+        Parameters
+        ----------
+        precision : float, default=None
+            Adds the column `route`, which is "auto" or "review". See `routing`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            As predictions.csv: `id`, `prediction`, `confidence`, and `p_CLASS` for each class.
+
+        See Also
+        --------
+        updated_model : The same labels for new rows.
+
+        Examples
+        --------
+        >>> from tfr_dist import TFR, Review
+        >>> X, y, Xt = [[0], [1], [2], [7], [8], [9]], list("aaabbb"), [[1], [2], [4], [8], [9]]
+        >>> list(Review(TFR(n_neighbors=2).fit(X, y, Xt), X, y, Xt).predictions(0.9))
+        ['id', 'prediction', 'confidence', 'p_a', 'p_b', 'route']
+        """
+        if precision is not None:
+            require_precision(precision)
+        start, standing = self._start, self._standing
+        is_auto = None if precision is None else standing.routing(precision).is_auto
+        positions = pd.Series(np.arange(len(start.ids)))  # ids from Python may be of types that Arrow lacks
+        table = prediction_table(positions, start.classes, standing.probabilities, start.is_empty, is_auto)
+        return table.to_pandas().assign(id=start.ids)
+
+    def explain(self, id: object) -> dict[str, Any]:
+        """Why a target row has its label.
+
+        Parameters
+        ----------
+        id : object
+            The row's id.
+
+        Returns
+        -------
+        dict
+            Its "prediction", "confidence" and "runner_up". "words_for" and "words_against" are the words
+            without which the label's lead would fall or rise the most. "nearest" are the most similar
+            labelled documents.
+
+        See Also
+        --------
+        answer : Correct it.
+
+        Examples
+        --------
+        >>> from tfr_dist import TFR, Review
+        >>> X, y, Xt = [[0], [1], [2], [7], [8], [9]], list("aaabbb"), [[1], [2], [4], [8], [9]]
+        >>> Review(TFR(n_neighbors=2).fit(X, y, Xt), X, y, Xt).explain(4)["nearest"][0]["label"]
+        'b'
+        """
+        from tfr_dist.review.explanation import explain
+
+        return explain(self._standing, find_row(self._start.ids, id))
+
+    def updated_model(self) -> Any:
+        """A copy of the model that has learned from the answers, to predict with or to save.
+
+        Returns
+        -------
+        estimator
+            Of the model's class. It has no summary and no report.
+
+        See Also
+        --------
+        predictions : The target's own labels.
+
+        Examples
+        --------
+        >>> from tfr_dist import TFR, Review
+        >>> X, y, Xt = [[0], [1], [2], [7], [8], [9]], list("aaabbb"), [[1], [2], [4], [8], [9]]
+        >>> Review(TFR(n_neighbors=2).fit(X, y, Xt), X, y, Xt).updated_model().predict([[0], [9]]).tolist()
+        ['a', 'b']
+        """
+        standing, model, answers = self._standing, copy(self._first_model()), self.answers()
+        vars(model).pop("_findings", None)
+        vars(model).update(
+            standing.fitted,
+            transduction_=self._start.classes[standing.labels],
+            target_proba_=standing.probabilities,
+            to_check_=self._start.ids.take(standing.to_check).to_numpy(),
+            checked_=dict(zip(answers["id"], answers["label"], strict=True)),
+        )
+        return model
+
+    def _first_model(self) -> Any:
+        return self._model
+
+    def _resolved(self, answers: Iterable[tuple[object, object]], name: str) -> dict[int, int]:
+        """By row, in the order given."""
+        return add_answers({}, self._start.ids, self._start.classes, answers, name)
+
+    def _guesses(self, standing: Standing, rows: Array) -> dict[str, Array]:
+        chances = standing.audit.probabilities[rows]
+        return {
+            "prediction": self._start.classes[chances.argmax(axis=1)],
+            "confidence": chances.max(axis=1).round(3),
+        }
+
+    def _frame(self, rows: Array, with_text: bool = True, **columns: Array) -> pd.DataFrame:
+        frame = pd.DataFrame({"id": self._start.ids.take(rows).reset_index(drop=True), **columns})
+        return (
+            frame.assign(text=self._start.texts(rows)) if with_text and self._start.corpus.columns else frame
+        )

@@ -1,0 +1,1 @@
+"""`tfr review`: a local page that takes answers one at a time."""

@@ -1,0 +1,171 @@
+"""What the page shows next, and what it does with each key. It knows nothing of HTTP."""
+
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import cycle
+from threading import Lock
+from typing import Any
+
+import numpy as np
+
+from tfr_dist.errors import InputError
+from tfr_dist.evaluation.report import Summary
+from tfr_dist.numerics.arrays import UNKNOWN
+from tfr_dist.review.explanation import explain
+from tfr_dist.review.standing import Standing
+from tfr_dist.runs.reviewed import RunReview
+
+AUDIT, USEFUL, RECHECK = "audit", "useful", "recheck"
+# The kinds of row that take turns.
+MIXES = {
+    "both": (AUDIT, USEFUL) * 4 + (RECHECK,),
+    AUDIT: (AUDIT,),
+    USEFUL: (USEFUL,) * 8 + (RECHECK,),
+    RECHECK: (RECHECK,),
+}
+DRAWN_AT_ONCE = 10
+MOST_GUESSES = 10
+
+
+class Desk:
+    """An answer is written at once. The model catches up on another thread, so that the next row need not wait."""
+
+    def __init__(self, review: RunReview) -> None:
+        self._review, self._start, self._answers = review, review._start, review._answers
+        self._lock, self._learner = Lock(), ThreadPoolExecutor(1)
+        self._mix, self._turns = "both", cycle(MIXES["both"])
+        self._skipped: set[int] = set()
+        self._done: list[
+            tuple[int, str, int | None]
+        ] = []  # a row, its kind, and its answer before; None for a skip
+        self._shown: tuple[int, str] | None = None
+        review._take_in([])
+        self._learned = _worked_out(review._standing)
+        self._learning: Future[None] | None = None
+
+    def state(self) -> dict[str, Any]:
+        with self._lock:
+            self._shown = self._shown or self._next()
+            return {
+                "classes": self._start.names,
+                "mix": self._mix,
+                "can_undo": bool(self._done),
+                "row": self._row(),
+            }
+
+    def answer(self, row: int, label: int | None) -> None:
+        """A label of None skips the row."""
+        with self._lock:
+            if self._shown is None or self._shown[0] != row:
+                raise InputError("That document was dealt with in another tab. Here is the next one.")
+            if label is not None and not 0 <= label < len(self._start.names):
+                raise InputError("That is none of the classes.")
+            before = self._answers.labels.get(row, UNKNOWN)
+            if label is None:
+                self._skipped.add(row)
+            else:
+                self._give(row, label)
+            self._done.append((*self._shown, None if label is None else before))
+            self._shown = None
+
+    def undo(self) -> None:
+        with self._lock:
+            if not self._done:
+                return
+            row, _, before = self._done[-1]
+            if before is None:
+                self._skipped.discard(row)
+            else:
+                self._give(row, before)
+            self._shown = self._done.pop()[:2]
+
+    def choose(self, mix: str) -> None:
+        if mix not in MIXES:
+            raise InputError(f"The mix must be one of {', '.join(MIXES)}.")
+        with self._lock:
+            self._mix, self._turns, self._shown = mix, cycle(MIXES[mix]), None
+
+    def progress(self) -> dict[str, Any]:
+        """Waits until the model has learned from every answer so far."""
+        if self._learning:
+            self._learning.result()
+        standing, precision = self._learned, self._answers.precision
+        return {
+            "rows": len(standing.answers),
+            "answers": int(np.sum(standing.own_answers != UNKNOWN)),
+            "doubtful": len(standing.doubtful),
+            "audit": standing.audit.summary(),
+            "accuracy": standing.estimates["accuracy"],
+            "shares": list(standing.estimates["shares"].values()),
+            "last_round": standing.last_round,
+            "routing": None if precision is None else standing.routing(precision).summary(),
+        }
+
+    def why(self, row: int) -> dict[str, Any]:
+        if self._shown is None or self._shown[0] != row or self._shown[1] == AUDIT:
+            raise InputError("An audit row is answered without sight of the model's reasons.")
+        found = explain(self._learned, row, held_out=True)
+        nearest = [near | {"label": str(near["label"])} for near in found["nearest"]]
+        return {
+            "nearest": nearest,
+            "prediction": str(found["prediction"]),
+            "runner_up": str(found["runner_up"]),
+        } | {side: [own["word"] for own in found[side]] for side in ("words_for", "words_against")}
+
+    def save(self) -> Summary:
+        with self._lock:
+            return self._review.update()
+
+    def close(self) -> None:
+        self._learner.shutdown(cancel_futures=True)
+
+    def _give(self, row: int, label: int) -> None:
+        self._answers.give({row: label})
+        self._learning = self._learner.submit(self._learn)
+
+    def _learn(self) -> None:
+        with self._lock:
+            standing = self._review._standing
+        self._learned = _worked_out(standing)
+
+    def _next(self) -> tuple[int, str] | None:
+        for _ in MIXES[self._mix]:
+            kind = next(self._turns)
+            if rows := [int(row) for row in self._candidates(kind) if row not in self._skipped]:
+                return rows[0], kind
+        return None
+
+    def _candidates(self, kind: str) -> Any:
+        now, learned = self._review._standing, self._learned
+        if kind == RECHECK:
+            unchanged = [row for row in learned.doubtful if now.answers[row] == learned.answers[row]]
+            return [row for row in unchanged if row not in now.revisited]
+        if kind == USEFUL:
+            rows = learned.suggestions(without=self._skipped) if self._skipped else learned.to_check
+            return rows[~now.is_answered[rows] & ~np.isin(rows, now.drawn)]
+        waiting = [row for row in now.drawn[~now.is_answered[now.drawn]] if row not in self._skipped]
+        return waiting or self._answers.draw(len(self._skipped) + DRAWN_AT_ONCE, now.is_answered)
+
+    def _row(self) -> dict[str, Any] | None:
+        if self._shown is None:
+            return None
+        (row, kind), start = self._shown, self._start
+        shown = {
+            "row": row,
+            "kind": kind,
+            "id": str(start.ids.iloc[row]),
+            "columns": list(start.documents(np.array([row]))[0].items()),
+        }
+        if kind == AUDIT:
+            return shown
+        chances = self._learned.audit.probabilities[row]
+        guesses = [
+            [int(label), float(chances[label])]
+            for label in np.argsort(-chances, kind="stable")[:MOST_GUESSES]
+        ]
+        return shown | {"guesses": guesses, "answer": self._answers.labels.get(row)}
+
+
+def _worked_out(standing: Standing) -> Standing:
+    """It keeps what it has computed."""
+    _ = standing.to_check, standing.doubtful, standing.estimates, standing.last_round
+    return standing

@@ -1,0 +1,324 @@
+"""The review of a run folder: sheets of answers in, and every output written anew."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from tfr_dist.errors import InputError
+from tfr_dist.evaluation.report import Document, Examples, Summary, one_line
+from tfr_dist.evaluation.review import rows_that_changed
+from tfr_dist.evaluation.routing import require_precision
+from tfr_dist.methods.findings import EXCERPT_LETTERS, Findings
+from tfr_dist.methods.model_file import STORED_TYPES, read_model_file, write_model_file
+from tfr_dist.methods.tables import prediction_table, to_check_table
+from tfr_dist.numerics.arrays import UNKNOWN, Array
+from tfr_dist.review.answers import Answers, Entry
+from tfr_dist.review.session import Review
+from tfr_dist.review.standing import Standing
+from tfr_dist.review.start import INDEX, Start
+from tfr_dist.runs.folder import (
+    ANSWERS,
+    AUDIT,
+    DERIVED,
+    FOLDER_VERSION,
+    LOG,
+    MODEL,
+    PREDICTIONS,
+    REPORT,
+    REVIEW,
+    SUMMARY,
+    TO_CHECK,
+    TO_RECHECK,
+    RunFolder,
+)
+from tfr_dist.runs.jobs import ReadOptions
+from tfr_dist.runs.sheets import read_answers
+
+SHEETS = (TO_CHECK, TO_RECHECK, AUDIT)
+# A spreadsheet's cell holds little more.
+MOST_CELL_LETTERS = 32_000
+BEFORE = "Before your answers: "
+
+
+class RunReview(Review):
+    """A `Review` whose answers are on disk as soon as they are given. `open_run` makes one."""
+
+    def __init__(self, folder: RunFolder) -> None:
+        self._folder, home = folder, folder.location / REVIEW
+        if not (home / INDEX).exists():
+            raise InputError(
+                f"{folder.location} does not hold its documents, as an earlier version wrote it. Name its inputs "
+                "once: give `source` and `target` to an update."
+            )
+        self._stored = read_model_file(home / MODEL, STORED_TYPES)
+        start, facts = Start.read(home, self._stored["fitted"]["predictor_"])
+        self._fitted, self._reading = facts["summary"], ReadOptions(**facts["reading"])
+        answers = Answers(start.names, len(start.ids), folder.location / LOG, precision=facts["precision"])
+        answers.refresh()
+        self._begin(start, answers)
+
+    def update(self, *files: "str | os.PathLike[str]", precision: float | None = None) -> Summary:
+        """As `tfr update`: take the answers in the run's sheets and in `files`, and rewrite its outputs.
+
+        Parameters
+        ----------
+        *files : str or path-like
+            Tables with an `id` and a `label` column. A later file's answer replaces an earlier one's.
+        precision : float, default=None
+            Adds `route` to predictions.csv, in this update and in later ones.
+
+        Returns
+        -------
+        dict
+            The new summary.json.
+
+        Raises
+        ------
+        InputError
+            If a file has an unknown id or label. Then nothing is changed.
+
+        See Also
+        --------
+        open_run : Has an example.
+        """
+        if precision is not None:
+            require_precision(precision)
+        self._take_in(list(map(os.fspath, files)))
+        if precision is not None and precision != self._answers.precision:
+            self._answers.add(Entry(precision=float(precision)))
+        return self._write()
+
+    def _write_audit(self, rows: int, seed: int | None) -> int:
+        # The old sheet's answers go to the log before it is replaced.
+        self._take_in([], [AUDIT])
+        frame = self.audit(rows, seed=seed)
+        self._write_sheet(AUDIT, _sheet(frame))
+        return len(frame)
+
+    def _take_in(self, files: Sequence[str], sheets: Sequence[str] = SHEETS) -> None:
+        """All are read before any is taken."""
+        known, batches = self._standing.own_answers.copy(), []
+        for name in sheets:
+            if (sheet := self._folder.location / name).exists():
+                given = self._resolved(
+                    read_answers(sheet.url, ReadOptions(encoding=self._reading.encoding), may_be_blank=True),
+                    str(sheet),
+                )
+                # A cell that was read before must not undo an answer that has been changed since.
+                read = self._answers.by_origin.get(name, {})
+                batches.append(
+                    (
+                        name,
+                        {
+                            row: own
+                            for row, own in given.items()
+                            if read.get(row) != own or known[row] == UNKNOWN
+                        },
+                    )
+                )
+        for file in files:
+            batches.append(("", self._resolved(read_answers(file, self._reading), file)))
+        for origin, labels in batches:
+            # A named file that repeats an answer has not looked at it again.
+            self._answers.give(
+                {row: own for row, own in labels.items() if origin or known[row] != own}, origin
+            )
+            known[list(labels)] = list(labels.values())
+
+    def _write(self) -> Summary:
+        """Each file is replaced whole, and follows from the log. So the next update mends one that was killed."""
+        folder, start, standing, precision = (
+            self._folder,
+            self._start,
+            self._standing,
+            self._answers.precision,
+        )
+        routing = None if precision is None else standing.routing(precision)
+        findings = self._findings(standing)
+        summary = findings.summary(start.truth) | {"update": self._changes(standing)}
+        summary |= {"routing": routing.summary()} if routing else {}
+        summary["warnings"] = list(dict.fromkeys(summary["warnings"]))
+
+        state = self._stored | {"fitted": self._stored["fitted"] | standing.fitted}
+        write_model_file(folder.location / MODEL, state, STORED_TYPES)
+        is_auto = routing.is_auto if routing else None
+        folder.write_table(
+            PREDICTIONS,
+            prediction_table(start.ids, start.classes, standing.probabilities, start.is_empty, is_auto),
+        )
+        folder.write_table(ANSWERS, pa.Table.from_pandas(self.answers(), preserve_index=False))
+        self._write_sheet(
+            TO_CHECK, to_check_table(start.ids.take(standing.to_check), findings.examples.to_check)
+        )
+        self._write_sheet(TO_RECHECK, _sheet(self.to_recheck()) if len(standing.doubtful) else None)
+        summary["files"] = [
+            PREDICTIONS,
+            REPORT,
+            TO_CHECK,
+            *[TO_RECHECK] * bool(len(standing.doubtful)),
+            MODEL,
+            SUMMARY,
+        ]
+        (folder.location / REPORT).write_bytes(findings.page(summary, in_folder=True))
+        folder.write_json(SUMMARY, summary)
+        return summary
+
+    def _write_sheet(self, name: str, table: pa.Table | None) -> None:
+        sheet = self._folder.location / name
+        if sheet.exists():
+            # Notes in other columns are the user's work too.
+            (self._folder.location / REVIEW / f"previous-{name}").write_bytes(sheet.read_bytes())
+        if table is None:
+            sheet.remove()
+        else:
+            self._folder.write_table(name, table)
+
+    def _findings(self, standing: Standing) -> Findings:
+        start, fitted, labels = self._start, self._fitted, standing.labels
+        confidence, classes = standing.probabilities.max(axis=1), start.classes.tolist()
+        unadapted = np.where(standing.is_answered, labels, start.unadapted)
+
+        def documents(rows: Array) -> list[Document]:
+            ids = start.ids.take(rows).to_numpy(object, na_value=None)
+            return [
+                Document(
+                    name,
+                    classes[labels[row]],
+                    float(confidence[row]),
+                    classes[unadapted[row]],
+                    text and one_line(text, EXCERPT_LETTERS),
+                )
+                for row, name, text in zip(rows, ids, start.texts(rows, " | "), strict=True)
+            ]
+
+        def shares(own: Array) -> dict[str, float]:
+            return dict(
+                zip(start.names, (np.bincount(own, minlength=len(classes)) / len(own)).tolist(), strict=True)
+            )
+
+        # The run added a few facts after the fit, such as its stages' times.
+        written = {name: own for name, own in self._folder.read_json(SUMMARY).items() if name not in DERIVED}
+        facts = (
+            written
+            | fitted
+            | {
+                "folder_version": FOLDER_VERSION,
+                "rows": fitted["rows"] | {"checked": int(standing.is_answered.sum())},
+                "target_shares": shares(labels),
+                "unadapted_shares": shares(unadapted),
+                "agreement": float(np.mean(labels == unadapted)),
+                "estimates": standing.estimates,
+                "audit": standing.audit.summary(),
+                "warnings": [(BEFORE if standing.given else "") + note for note in fitted["warnings"]],
+            }
+        )
+        examples = Examples(
+            documents(standing.to_check), documents(rows_that_changed(labels != unadapted, confidence))
+        )
+        both = {"adapted": labels, "unadapted": unadapted}
+        return Findings(facts, start.classes, both, standing.is_answered, examples, start.scatters)
+
+    def _changes(self, standing: Standing) -> dict[str, Any]:
+        """Since the files were last written."""
+        before, written = self._start.corpus.shelf, "written"
+        fitted = Standing(self._start, {})
+        try:
+            last = before.get(written)
+        except InputError:
+            last = {"labels": fitted.labels, "answers": fitted.own_answers}
+        before.put(written, {"labels": standing.labels, "answers": standing.own_answers})
+        return {
+            "answers": int(np.sum(standing.own_answers != UNKNOWN)),
+            "new_answers": int(np.sum(standing.own_answers != last["answers"])),
+            "changed": int(np.sum(standing.labels != last["labels"])),
+            "doubtful": len(standing.doubtful),
+            "learns": standing.learns,
+            "last_round": standing.last_round,
+        }
+
+    def _first_model(self) -> Any:
+        from tfr_dist.models import load
+
+        return load((self._folder.location / REVIEW / MODEL).url)
+
+
+def _sheet(frame: pd.DataFrame) -> pa.Table:
+    """With an empty `label` before the documents."""
+    texts = {"text": frame.pop("text").str[:MOST_CELL_LETTERS]} if "text" in frame else {}
+    return pa.Table.from_pandas(frame.assign(label="", **texts), preserve_index=False)
+
+
+def open_run(
+    run: "str | os.PathLike[str]",
+    source: "str | os.PathLike[str] | None" = None,
+    target: "str | os.PathLike[str] | None" = None,
+    **columns: Any,
+) -> RunReview:
+    """Open the review of a folder that `tfr fit` wrote.
+
+    Answers are on disk as soon as they are given. `update()` rewrites the folder's files with them.
+
+    Parameters
+    ----------
+    run : str or path-like
+        The folder, or its URL.
+    source, target : str or path-like, default=None
+        The fit's inputs. They are needed once for a folder of version 1, which does not hold its documents.
+    **columns
+        With those: `label`, `id` and `encoding`, if the fit had them.
+
+    Returns
+    -------
+    Review
+        With one more method: `update(*files, precision=None)` does what `tfr update` does, and returns the
+        new summary.
+
+    Raises
+    ------
+    InputError
+        If the folder holds no finished fit, or the inputs are not those of its fit.
+
+    See Also
+    --------
+    Review : The same in memory, for a model fitted in Python.
+
+    Examples
+    --------
+    >>> import subprocess, sys, tempfile
+    >>> from tfr_dist import open_run
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     for name, rows in {"s": "x,label 0,a 1,a 2,a 7,b 8,b 9,b", "t": "x 1 2 4 8 9"}.items():
+    ...         with open(f"{folder}/{name}.csv", "w") as file:
+    ...             print(*rows.split(), sep="\\n", file=file)
+    ...     fit = [sys.executable, "-m", "tfr_dist", "fit", "s.csv", "t.csv", "--out", "run"]
+    ...     done = subprocess.run(fit, cwd=folder, capture_output=True)
+    ...     review = open_run(f"{folder}/run")
+    ...     review.answer({2: "b"})
+    ...     review.update()["target_shares"]
+    {'a': 0.4, 'b': 0.6}
+    """
+    folder = RunFolder.at(os.fspath(run))
+    if not folder.is_finished:
+        state = (
+            "has not finished" if folder.status.latest() else "is no run folder. Give what was given to `out`"
+        )
+        raise InputError(f"{folder.location} {state}.")
+    summary = folder.read_json(SUMMARY)
+    if "target_shares" not in summary:
+        raise InputError(f"{folder.location} has no labelled target to review. It must come from tfr fit.")
+    if summary.get("folder_version", 1) > FOLDER_VERSION:
+        raise InputError(f"{folder.location} is newer than this program. Upgrade tfr_dist.")
+    if unknown := columns.keys() - {"label", "id", "encoding"}:
+        raise InputError(f"open_run takes the columns label, id and encoding, and no {min(unknown)}.")
+    if (source is None) != (target is None) or (columns and source is None):
+        raise InputError("To name the run's inputs again, give both `source` and `target`.")
+    if source is not None and target is not None:
+        from tfr_dist.runs.keeping import keep_again
+
+        keep_again(folder, os.fspath(source), os.fspath(target), replace(ReadOptions(), **columns))
+    return RunReview(folder)

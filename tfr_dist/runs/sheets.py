@@ -1,0 +1,44 @@
+"""Reading a sheet of answers."""
+
+from contextlib import suppress
+
+from tfr_dist.data.checked import as_written
+from tfr_dist.data.files import open_table
+from tfr_dist.data.files.file import WrongEncodingError
+from tfr_dist.data.table import Request, Table, row_ids
+from tfr_dist.errors import InputError
+from tfr_dist.runs.jobs import ReadOptions
+
+
+def read_answers(
+    location: str, reading: ReadOptions, *, may_be_blank: bool = False
+) -> list[tuple[object, object]]:
+    """Pairs of an id and a label."""
+    # to_check.csv is written in UTF-8, whatever the encoding of the run's inputs.
+    for encoding in dict.fromkeys(["utf-8", reading.encoding]):
+        with suppress(WrongEncodingError):
+            return _pairs(open_table(location, encoding=encoding), reading, may_be_blank)
+    raise InputError(f"{location} is not UTF-8 text. Save it as CSV UTF-8.")
+
+
+def _pairs(table: Table, reading: ReadOptions, may_be_blank: bool) -> list[tuple[object, object]]:
+    request = Request(id=_column(table, reading.id, "id"), label=_column(table, reading.label, "label"))
+    answers: list[tuple[object, object]] = []
+    for batch in table.batches(request):
+        assert batch.labels is not None
+        answers += zip(as_written(row_ids(batch.ids, 0, batch.size)), batch.labels.to_pylist(), strict=True)
+    if not may_be_blank and all(label is None for _, label in answers):
+        raise InputError(f"No row of {table.name} has a label. Fill in its {request.label!r} column first.")
+    return answers
+
+
+def _column(table: Table, own: str | None, usual: str) -> str:
+    """The run's own name comes first, unless to_check.csv uses that name for something else."""
+    names = (usual, own) if (own or "").lower() in ("prediction", "confidence", "text") else (own, usual)
+    found = next(filter(None, map(table.find, filter(None, names))), None)
+    if found is None:
+        raise InputError(
+            f"{table.name} has no column {own or usual!r}. A file of checked rows needs an id and a "
+            "label for each, as in to_check.csv."
+        )
+    return found
