@@ -94,9 +94,7 @@ def print_update(summary: Mapping[str, Any]) -> None:
     )
     say(wording.payoff(update))
     if update["doubtful"]:
-        say(
-            f"Answers that the model doubts: {update['doubtful']}. Take a second look at them in to_recheck.csv."
-        )
+        say(f"Answers that the model doubts: {update['doubtful']}. Look at them again in to_recheck.csv.")
     print_estimates(summary)
     print_scores(summary)
 

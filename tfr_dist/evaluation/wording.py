@@ -15,7 +15,7 @@ def figure(estimate: Mapping[str, float | None]) -> str:
 def basis(audit: Mapping[str, int], how: str) -> str:
     """`how` is what starts an audit."""
     if not audit["rows"]:
-        return f"These are the model's own guesses, and may be far off. To measure them, answer the rows of {how}."
+        return f"These are the model's own guesses, and may be far off. To measure them, use {how}."
     blank = (
         f" Left blank among them: {audit['blank']:,}. Answer those to narrow the intervals."
         if audit["blank"]
@@ -29,8 +29,8 @@ def routing(found: Mapping[str, Any]) -> str:
     if found["unread"]:
         return (
             f"{found['unread']:,} rows can go through unread, beside those that you answered, and "
-            f"{found['review']:,} need review. With {found['confidence']:.0%} confidence, at least {precision} "
-            "of the unread ones are right."
+            f"{found['review']:,} need review. With {found['confidence']:.0%} confidence, at least "
+            f"{precision} of the unread ones are right."
         )
     if not found["review"]:
         return "Every row has your answer, so none needs review."
@@ -50,4 +50,7 @@ def payoff(update: Mapping[str, Any]) -> str:
     if (last := update["last_round"]) is None:
         return "More answers should pay: the model learns little from fewer than twenty."
     verdict = "More answers still pay" if last["pays"] else "More answers now add little"
-    return f"{verdict}: the last {last['answers']} changed {last['changed']:,} labels, and mended about {max(last['mended'], 0):,}."
+    return (
+        f"{verdict}: the last {last['answers']} changed {last['changed']:,} labels, and mended about "
+        f"{last['mended']:,}."
+    )

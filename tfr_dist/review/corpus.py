@@ -53,14 +53,14 @@ class Shelf:
 
 def damaged(file: Location) -> InputError:
     return InputError(
-        f"{file} is missing or damaged. To rebuild it, name the run's inputs again with `source` and `target`. "
-        "Your answers are kept."
+        f"{file} is missing or damaged. To rebuild it, name the run's inputs again with `source` and "
+        "`target`. Your answers are kept."
     )
 
 
 @dataclass(frozen=True)
 class Corpus:
-    """The source's rows come first. A view or a column is stored by its position, as names may be anything."""
+    """The source's rows come first. Views and columns are stored by position, as names may be anything."""
 
     shelf: Shelf
     views: Sequence[str]

@@ -1,4 +1,4 @@
-"""Making a review's start: from a fit that has just ended, or from a model and the rows that it was fitted on."""
+"""Making a review's start: from a fit that has just ended, or from a model and its inputs."""
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
@@ -29,7 +29,8 @@ Reader = Callable[[int, BlockStore], Matrix]  # of one view, by shard
 def start_after(result: FitResult, data: Dataset, shelf: Shelf) -> Start:
     """With the fit's own vectors."""
     adapted, features, rows = result.adapted, result.features, result.rows
-    assert result.unadapted and result.findings
+    assert result.unadapted
+    assert result.findings
     readers = {name: partial(_stored, matrix.read) for name, matrix in features.views.items()}
     corpus = _corpus(shelf, features.workspace, rows.data, features.layout, readers)
     return Start(

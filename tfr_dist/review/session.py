@@ -138,7 +138,7 @@ class Review:
         Returns
         -------
         pandas.DataFrame
-            Up to 100 rows, the most useful first: `id`, `prediction`, `confidence`, and `text` if there is any.
+            Up to 100 rows, the most useful first: `id`, `prediction`, `confidence`, and any `text`.
 
         See Also
         --------

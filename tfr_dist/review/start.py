@@ -1,4 +1,4 @@
-"""What a fit leaves for its review. Answers never change it, so every result follows from it and from them."""
+"""What a fit leaves for its review. It never changes, so every result follows from it and the answers."""
 
 import io
 import json

@@ -57,9 +57,9 @@ def keep_again(folder: RunFolder, source: str, target: str, reading: ReadOptions
             )
             if found != expected or list(map(str, data.classes)) != list(map(str, predictor.classes)):
                 raise InputError(
-                    f"These are not the inputs of {folder.location}: it had {expected[0]:,} labelled source rows, "
-                    f"{expected[1]:,} target rows and {len(predictor.classes)} classes, and these have "
-                    f"{found[0]:,}, {found[1]:,} and {len(data.classes)}."
+                    f"These are not the inputs of {folder.location}: it had {expected[0]:,} labelled "
+                    f"source rows, {expected[1]:,} target rows and {len(predictor.classes)} classes, and "
+                    f"these have {found[0]:,}, {found[1]:,} and {len(data.classes)}."
                 )
             start = start_again(predictor, data, workspace, Shelf(staging), report=True)
         start = _as_delivered(start, folder, summary)
@@ -111,8 +111,8 @@ def _as_delivered(start: Start, folder: RunFolder, summary: Summary) -> Start:
     agrees = np.delete(guessed.argmax(axis=1) == delivered, told)
     if "update" not in summary and len(agrees) and agrees.mean() < LEAST_AGREEMENT:
         raise InputError(
-            f"These are not the inputs of {folder.location}: its model gives {np.sum(~agrees):,} of the target's "
-            f"rows other labels than {PREDICTIONS} has."
+            f"These are not the inputs of {folder.location}: its model gives {np.sum(~agrees):,} of the "
+            f"target's rows other labels than {PREDICTIONS} has."
         )
     checked = np.full(len(delivered), UNKNOWN)
     told = np.setdiff1d(told, _logged_rows(folder, start))

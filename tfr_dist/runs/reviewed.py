@@ -52,8 +52,8 @@ class RunReview(Review):
         self._folder, home = folder, folder.location / REVIEW
         if not (home / INDEX).exists():
             raise InputError(
-                f"{folder.location} does not hold its documents, as an earlier version wrote it. Name its inputs "
-                "once: give `source` and `target` to an update."
+                f"{folder.location} does not hold its documents, as an earlier version wrote it. Name "
+                "its inputs once: give `source` and `target` to an update."
             )
         self._stored = read_model_file(home / MODEL, STORED_TYPES)
         start, facts = Start.read(home, self._stored["fitted"]["predictor_"])
@@ -131,7 +131,7 @@ class RunReview(Review):
             known[list(labels)] = list(labels.values())
 
     def _write(self) -> Summary:
-        """Each file is replaced whole, and follows from the log. So the next update mends one that was killed."""
+        """Each file is replaced whole, and follows from the log. So the next update mends a killed one."""
         folder, start, standing, precision = (
             self._folder,
             self._start,

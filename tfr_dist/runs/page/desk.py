@@ -27,7 +27,7 @@ MOST_GUESSES = 10
 
 
 class Desk:
-    """An answer is written at once. The model catches up on another thread, so that the next row need not wait."""
+    """An answer is written at once. The model catches up on another thread, so the next row need not wait."""
 
     def __init__(self, review: RunReview) -> None:
         self._review, self._start, self._answers = review, review._start, review._answers

@@ -13,6 +13,10 @@ from tfr_dist.runs.page.desk import Desk
 
 HOST = "127.0.0.1"
 TOKEN_HEADER = "X-Token"
+POLICY = (
+    "default-src 'none'; script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'; connect-src 'self'; "
+    "img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+)
 MOST_REQUEST_BYTES = 10_000
 
 
@@ -51,8 +55,7 @@ def make_app(desk: Desk, port: int, token: str) -> Flask:
     def confine(response: Response) -> Response:
         response.headers.update(
             {
-                "Content-Security-Policy": f"default-src 'none'; script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'; "
-                "connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+                "Content-Security-Policy": POLICY.format(nonce=nonce),
                 "Referrer-Policy": "same-origin",
                 "Cache-Control": "no-store",
                 "X-Content-Type-Options": "nosniff",
