@@ -19,7 +19,7 @@ NAMES = {"tfr_dist": tfr_dist} | {
 METHODS = {
     method.__qualname__: method
     for estimator in NAMES.values()
-    if hasattr(estimator, "get_params")
+    if hasattr(estimator, "get_params") or estimator is tfr_dist.Review
     for name, method in inspect.getmembers(estimator, inspect.isfunction)
     if not name.startswith("_") and method.__module__.startswith("tfr_dist.")
 }

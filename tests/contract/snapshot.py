@@ -90,7 +90,7 @@ def _class_facts(path, kind):
     if not issubclass(kind, BaseException):
         yield from _signature_facts(path, kind)
     # The methods of kernels and views take private objects.
-    if hasattr(kind, "fit") and hasattr(kind, "get_params"):
+    if (hasattr(kind, "fit") and hasattr(kind, "get_params")) or kind.__name__ == "Review":
         for name, method in inspect.getmembers(kind, inspect.isfunction):
             if not name.startswith("_") and method.__module__.startswith("tfr_dist"):
                 yield from _signature_facts(f"{path}.{name}", method)

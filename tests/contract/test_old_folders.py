@@ -98,6 +98,24 @@ def test_the_rows_to_check_can_be_filled_in_and_given_back(commands, cluster):
     assert json.loads(Path("second/summary.json").read_bytes())["rows"]["checked"] == 6
 
 
+def test_a_run_is_updated_in_place_once_its_inputs_are_named():
+    before, sheet = pd.read_csv("fit/predictions.csv"), pd.read_csv("fit/to_check.csv", dtype=str)
+    answer = "café" if sheet.prediction[0] != "café" else "garden"
+    sheet.loc[0, "label"] = answer
+    sheet.to_csv("fit/to_check.csv", index=False)
+    if not Path("fit/review").exists():
+        assert "--source and --target" in attempt("update fit").stderr
+        untouched = contents("fit")
+        pd.read_csv("target.csv").assign(text=lambda rows: rows.text[::-1].tolist()).to_csv("other.csv")
+        assert "not the inputs" in attempt("update fit --source source.csv --target other.csv").stderr
+        assert contents("fit") == untouched
+        tfr("update fit --source source.csv --target target.csv")
+    assert "Answers used: 1," in tfr("update fit")
+    expected = before.prediction.where(before.id != sheet.id[0], answer)
+    assert pd.read_csv("fit/predictions.csv").prediction.tolist() == expected.tolist()
+    assert "Nearest labelled" in tfr("explain fit t0")
+
+
 def test_status_and_cancel_read_an_unfinished_run():
     assert "State: cancelled" in tfr("status unfinished")
     assert "cancelled" in tfr("cancel unfinished").lower()

@@ -1,0 +1,46 @@
+"""A job whose labels are often wrong, and which answers can mend."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from tests.support.tables import read_csv
+
+CLASSES = ("billing", "delivery", "fault")
+
+
+def tickets(rows, domain, seed, classes=CLASSES):
+    """A shared cue is often another class's. The domain's own words are sure, but scattered over many."""
+    random = np.random.default_rng(seed)
+    labels = random.choice(classes, rows)
+    texts = [
+        " ".join(
+            [
+                *(
+                    f"{label if random.random() < 0.55 else random.choice(classes)}cue{random.integers(3)}"
+                    for _ in range(2)
+                ),
+                *(f"{domain}{label}{number}" for number in random.integers(25, size=1)),
+                *(f"filler{number}" for number in random.integers(60, size=4)),
+            ]
+        )
+        for label in labels
+    ]
+    return pd.DataFrame({"id": [f"{domain}-{at}" for at in range(rows)], "text": texts, "label": labels})
+
+
+def fill(sheet, truth, rows=None):
+    """Answers the first rows of a sheet, and returns their ids."""
+    table = read_csv(sheet)
+    table.loc[table.index[:rows], "label"] = table.id[:rows].map(truth)
+    table.to_csv(sheet, index=False)
+    return table.id[:rows].tolist()
+
+
+def labels_in(run):
+    return read_csv(Path(run, "predictions.csv")).set_index("id").prediction
+
+
+def other_than(label):
+    return next(name for name in CLASSES if name != label)
