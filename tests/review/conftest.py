@@ -22,7 +22,7 @@ def truth(job):
 @pytest.fixture(scope="session")
 def model(job):
     source, target = job
-    return TFR(embed=False).fit(source[["text"]], source.label, target[["id", "text"]])
+    return TFR(embed=False, adaptation="cautious").fit(source[["text"]], source.label, target[["id", "text"]])
 
 
 @pytest.fixture
@@ -40,7 +40,7 @@ def fitted_folder(job, tmp_path_factory):
         patch.chdir(folder)
         patch.setattr("tfr_dist.runtime.cluster.connect", lambda *_: nullcontext())
         patch.setattr("tfr_dist.cli.jobs.start_importing", lambda _: None)
-        commands.tfr("fit source.csv target.csv --out run --no-embed")
+        commands.tfr("fit source.csv target.csv --out run --no-embed --adaptation cautious")
     return folder
 
 

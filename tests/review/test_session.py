@@ -29,6 +29,7 @@ def test_without_answers_it_is_the_fit(review, model):
 
 def test_answers_mend_other_rows_too(review, truth):
     before = review.predictions().set_index("id").prediction == truth
+    assert before.mean() < 0.85
     answer_rounds(review, truth, 5)
     others = ~truth.index.isin(review.answers().id)
     assert accuracy(review, truth, ~others) == 1

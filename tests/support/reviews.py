@@ -18,7 +18,7 @@ def tickets(rows, domain, seed, classes=CLASSES):
         " ".join(
             [
                 *(
-                    f"{label if random.random() < 0.55 else random.choice(classes)}cue{random.integers(3)}"
+                    f"{label if random.random() < 0.3 else random.choice(classes)}cue{random.integers(3)}"
                     for _ in range(2)
                 ),
                 *(f"{domain}{label}{number}" for number in random.integers(25, size=1)),

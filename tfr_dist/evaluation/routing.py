@@ -5,14 +5,15 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy.special import bdtr, pdtr
+from scipy.special import pdtr
 
 from tfr_dist.errors import InputError
 from tfr_dist.evaluation.estimates import Audit
 from tfr_dist.numerics.arrays import Array
 
 RISK = 0.05  # that an audit misleads
-LEAST_MORE_ROWS = 20
+LEAST_MORE_ROWS, MOST_MORE_ROWS = 20, 5000
+LIKELY = 0.7
 
 
 def require_precision(precision: object) -> None:
@@ -56,58 +57,64 @@ def _longest_proven(audit: Audit, order: Array, tolerance: float) -> int:
     """
     if not len(at := np.flatnonzero(np.isin(order, audit.rows))):
         return 0
-    from scipy.stats import hypergeom  # slow to import, and most runs have no audit
-
     # Each run reaches up to the next audited row.
     sizes, sampled = np.r_[at[1:], len(order)], np.arange(1, len(at) + 1)
     is_answered, is_wrong = audit.is_answered[order], (audit.guesses != audit.answers)[order]
-    errors = np.cumsum(is_wrong[at])  # a blank row is among them
-    unread, mended = (np.cumsum(own)[sizes - 1] for own in (~is_answered, is_wrong & is_answered))
-    too_many = np.floor(tolerance * unread + 1e-9).astype(int) + 1
-    breaking = np.minimum(mended + too_many, sizes)
-    passes = (too_many > unread) | (hypergeom.cdf(errors, sizes, breaking, sampled) <= RISK)
-
-    # Between two runs that allow the same number of errors, the longer only has more to lose.
-    allowed = np.searchsorted(
-        _rows_to_allow(tolerance, len(at)), sampled / np.sqrt(1 - (sampled - 1) / sizes), "right"
+    is_audited = np.isin(order, audit.rows)
+    others, mended = (
+        np.cumsum(own & ~is_audited)[sizes - 1] for own in (~is_answered, is_wrong & is_answered)
     )
-    stops = np.union1d(np.flatnonzero(np.diff(allowed, prepend=0) > 0), [len(at) - 1])
+    allowed = _errors_allowed(sampled, sizes, others, mended, tolerance)
+    # A blank row counts as an error in the sample, and again among the unread rows.
+    passes = np.cumsum(is_wrong[at] * (2 - is_answered[at])) <= allowed
+
+    # Of runs that allow the same number of errors, the shortest is likeliest to pass.
+    stops = np.union1d(np.flatnonzero(np.diff(np.maximum.accumulate(allowed), prepend=-1)), [len(at) - 1])
     # The first test is the one that the model's own confidence makes likeliest to pass.
     expected = np.cumsum(1 - audit.probabilities.max(axis=1)[order[at]])
-    first = np.argmax(np.nan_to_num(pdtr(allowed[stops] - 1, expected[stops])))
+    first = np.argmax(np.nan_to_num(pdtr(allowed[stops], expected[stops])))
     proven = stops[first:][np.logical_and.accumulate(passes[stops[first:]])]
     return int(sizes[proven[-1]]) if len(proven) else 0
 
 
-def _rows_to_allow(tolerance: float, count: int) -> Array:
-    """For 0, 1, ... errors, about how many audited rows of a large target prove the tolerance."""
-    from scipy.special import bdtrin
+def _errors_allowed(
+    sampled: Array, sizes: Array, unread: Array, mended: Array | int, tolerance: float
+) -> Array:
+    """For each run, the most errors in its sample that still prove its unread rows good enough, or -1."""
+    from scipy.stats import hypergeom  # slow to import, and most runs have no audit
 
-    return np.asarray(bdtrin(np.arange(count), RISK, tolerance))
+    too_many = np.floor(tolerance * unread + 1e-9).astype(int) + 1
+    low, high = np.full(len(sampled), -1), sampled
+    while (low < high).any():
+        middle = (low + high + 1) // 2
+        proves = hypergeom.cdf(middle, sizes, np.minimum(middle + mended + too_many, sizes), sampled) <= RISK
+        low, high = np.where(proves, middle, low), np.where(proves, high, np.maximum(low, middle - 1))
+    return low
 
 
 def _more_rows(audit: Audit, order: Array, tolerance: float) -> int | None:
-    """Enough to pass if the errors come as often as expected."""
+    """Enough to make a pass likely, if the model's confidence is right about the new rows."""
     if not len(order):
         return None
     ends = np.unique(np.ceil(np.linspace(0.05, 1, 20) * len(order)).astype(int))
-    size, is_filled = len(audit.answers), np.isin(order, audit.filled)
-    doubt, seen, errors = (
+    is_open, is_filled = ~audit.is_answered[order], np.isin(order, audit.filled)
+    doubts, is_wrong = 1 - audit.probabilities.max(axis=1)[order], (audit.guesses != audit.answers)[order]
+    unread, doubt, seen, errors, mended = (
         np.cumsum(own)[ends - 1]
         for own in (
-            1 - audit.probabilities.max(axis=1)[order],
+            is_open,
+            is_open * doubts,
             is_filled,
-            is_filled & (audit.guesses != audit.answers)[order],
+            is_filled & is_wrong,
+            ~is_open & ~is_filled & is_wrong,
         )
     )
-    for more in np.unique(
-        np.geomspace(LEAST_MORE_ROWS, max(size, LEAST_MORE_ROWS), 60).round(-1).astype(int)
-    ):
-        if len(audit.filled) + more >= size:
+    left = int(np.sum(~audit.is_answered))
+    for more in np.unique(np.geomspace(LEAST_MORE_ROWS, MOST_MORE_ROWS, 30).round(-1).astype(int)):
+        if more >= left:
             break
-        added = more * ends / size
-        found = np.ceil(errors + added * doubt / ends)
-        rows = (seen + added).astype(int)
-        if (bdtr(np.minimum(found, rows), rows, tolerance) <= RISK).any():
+        added = more * unread // left
+        allowed = _errors_allowed(seen + added, ends, unread - added, mended, tolerance)
+        if (pdtr(allowed - errors, doubt * more / left) >= LIKELY).any():
             return int(more)
     return None

@@ -249,7 +249,7 @@ class RunReview(Review):
 
 def _sheet(frame: pd.DataFrame) -> pa.Table:
     """With an empty `label` before the documents."""
-    texts = {"text": frame.pop("text").str[:MOST_CELL_LETTERS]} if "text" in frame else {}
+    texts = {"text": frame.pop("text").map(lambda text: text[:MOST_CELL_LETTERS])} if "text" in frame else {}
     return pa.Table.from_pandas(frame.assign(label="", **texts), preserve_index=False)
 
 
