@@ -1,5 +1,6 @@
 """A job whose labels are often wrong, and which answers can mend."""
 
+import hashlib
 from pathlib import Path
 
 import numpy as np
@@ -15,19 +16,24 @@ def tickets(rows, domain, seed, classes=CLASSES):
     random = np.random.default_rng(seed)
     labels = random.choice(classes, rows)
     texts = [
-        " ".join(
+        _opaque(
             [
                 *(
-                    f"{label if random.random() < 0.3 else random.choice(classes)}cue{random.integers(3)}"
+                    f"{label if random.random() < 0.6 else random.choice(classes)}cue{random.integers(3)}"
                     for _ in range(2)
                 ),
-                *(f"{domain}{label}{number}" for number in random.integers(25, size=1)),
+                *(f"{domain}{label}{number}" for number in random.integers(15, size=1)),
                 *(f"filler{number}" for number in random.integers(60, size=4)),
             ]
         )
         for label in labels
     ]
     return pd.DataFrame({"id": [f"{domain}-{at}" for at in range(rows)], "text": texts, "label": labels})
+
+
+def _opaque(words):
+    """So that their letters give nothing away."""
+    return " ".join(hashlib.sha256(word.encode()).hexdigest()[:6] for word in words)
 
 
 def fill(sheet, truth, rows=None):

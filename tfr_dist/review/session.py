@@ -130,7 +130,9 @@ class Review:
         """
         own = self._standing.own_answers
         rows = np.flatnonzero(own != UNKNOWN)
-        return self._frame(rows, with_text=False, label=self._start.classes[own[rows]])
+        return pd.DataFrame(
+            {"id": self._start.ids.take(rows).reset_index(drop=True), "label": self._start.classes[own[rows]]}
+        )
 
     def to_check(self) -> pd.DataFrame:
         """The rows whose answers would teach the most. Answer about 20, and ask again.
@@ -374,8 +376,6 @@ class Review:
             "confidence": chances.max(axis=1).round(3),
         }
 
-    def _frame(self, rows: Array, with_text: bool = True, **columns: Array) -> pd.DataFrame:
+    def _frame(self, rows: Array, **columns: Array) -> pd.DataFrame:
         frame = pd.DataFrame({"id": self._start.ids.take(rows).reset_index(drop=True), **columns})
-        return (
-            frame.assign(text=self._start.texts(rows)) if with_text and self._start.corpus.columns else frame
-        )
+        return frame.assign(text=self._start.texts(rows)) if self._start.corpus.columns else frame

@@ -20,6 +20,7 @@ from tfr_dist.review.start import INDEX, Start
 from tfr_dist.runs.folder import DERIVED, LOG, MODEL, PREDICTIONS, REVIEW, SUMMARY, RunFolder
 from tfr_dist.runs.inputs import TaskFiles
 from tfr_dist.runs.jobs import ReadOptions
+from tfr_dist.runs.reviewed import BEFORE
 from tfr_dist.runtime.workspace import open_workspace
 
 # Of the labels in predictions.csv. Rounding, and rows that were checked, account for the rest.
@@ -70,12 +71,12 @@ def keep_again(folder: RunFolder, source: str, target: str, reading: ReadOptions
     start = replace(start, corpus=replace(start.corpus, shelf=Shelf(home)))
     lacking: dict[str, Any] = {
         "choices": [],
-        "warnings": [],
         "history": [],
         "kernel_weights": {},
         "duality_gap": None,
     }
     (home / INDEX).remove()
+    summary["warnings"] = [note.removeprefix(BEFORE) for note in summary.get("warnings", ())]
     keep(folder, start, lacking | summary, reading, summary.get("routing", {}).get("precision"))
 
 

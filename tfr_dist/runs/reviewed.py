@@ -88,7 +88,7 @@ class RunReview(Review):
         """
         if precision is not None:
             require_precision(precision)
-        self._take_in(list(map(os.fspath, files)))
+        self._take_in([os.fspath(file) for file in files])
         if precision is not None and precision != self._answers.precision:
             self._answers.add(Entry(precision=float(precision)))
         return self._write()

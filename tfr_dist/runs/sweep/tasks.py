@@ -152,7 +152,7 @@ class OpenTask:
         if self.folds:
             truths["validation"] = Truth(data.classes[data.labels], data.classes)
         choices = self._choices(workspace, data, models)
-        held_out = {role: HeldOut.of(own) for role, own in others.items()}
+        held_out = {str(role): HeldOut.of(own) for role, own in others.items()}
         problem = Problem(workspace.store, data, held_out, nearest, choices)
         readings = [own.fingerprint() for own in (data, *map(data.with_choice, choices.values()))]
         contents = {role: [own.blocks(view) for view in files.views] for role, own in others.items()}
