@@ -6,9 +6,11 @@ import sys
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from statistics import fmean
 from time import perf_counter
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 from sklearn.metrics import f1_score
@@ -171,6 +173,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument(
         "--rivals", action="store_true", help="for text, add the encoder script and TFR with no adaptation"
     )
+    parser.add_argument("--exact-encoder", action="store_true", help="do not quantise the encoder")
     parser.add_argument(
         "--set",
         dest="settings",
@@ -189,7 +192,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
     try:
         if suites := [name for name in chosen if name in SUITES]:
-            print_suites_table(suites, settings, each=options.each, with_rivals=options.rivals)
+            encoder = partial(Embedding, quantise=False) if options.exact_encoder else Embedding
+            with patch("tfr_dist.views.defaults.Embedding", encoder):
+                print_suites_table(suites, settings, each=options.each, with_rivals=options.rivals)
             print()
         if "faces" in chosen:
             print_faces_table(settings)

@@ -36,7 +36,7 @@ def compare_with_script(
         # The two take turns, so that a change in the machine's load falls on both.
         for repeat in range(repeats):
             run = folder / f"run-{repeat}"
-            cache = _cache_with_model_alone(folder / f"cache-{repeat}", flags)
+            cache = cache_with_model_alone(folder / f"cache-{repeat}", flags)
             script_runs.append(
                 measure([sys.executable, "-m", f"pipelines.{script}", *files, "--out", script_output])
             )
@@ -62,7 +62,7 @@ def compare_with_script(
     print()
 
 
-def _cache_with_model_alone(folder: Path, flags: Sequence[str]) -> dict[str, str]:
+def cache_with_model_alone(folder: Path, flags: Sequence[str]) -> dict[str, str]:
     """The environment of a machine that has run the encoder before, but not on these documents."""
     environment = {"TFR_CACHE": str(folder)}
     if "--no-embed" not in flags:

@@ -1,4 +1,4 @@
-"""The Python examples of docs/usage.md run as they stand, one after another."""
+"""The Python examples of docs/usage.md and docs/review.md run as they stand."""
 
 import re
 from pathlib import Path
@@ -20,3 +20,8 @@ def test_the_examples_label_the_demos_target(tmp_path, monkeypatch):
         exec(example, names)
     assert (names["model"].transduction_ == names["target"].label.compute()).mean() > 0.95
     assert {"report.html", "model.tfr"} <= {path.name for path in tmp_path.iterdir()}
+    for example in re.findall(
+        r"(?s)```python\n(.*?)```", PAGE.with_name("review.md").read_text(encoding="utf-8")
+    ):
+        exec(example, names)
+    assert names["review"].estimates()["accuracy"]["low"] > 0.9

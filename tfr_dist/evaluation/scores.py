@@ -6,7 +6,6 @@ from warnings import catch_warnings
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import f1_score, recall_score
 
 from tfr_dist.data.targets import is_labelled
 from tfr_dist.numerics.arrays import UNKNOWN, Array
@@ -45,6 +44,8 @@ class Scorer:
         return sum(count for (true, given), count in self._counts.items() if true == given) / self.rows
 
     def scores(self) -> dict[str, Any]:
+        from sklearn.metrics import f1_score, recall_score  # slow to import, and most targets have no labels
+
         pairs, counts = zip(*sorted(self._counts.items()), strict=True)
         truth, predicted = np.array(pairs).T
         # Without the zeros, which would be most of a million cells for a thousand classes.

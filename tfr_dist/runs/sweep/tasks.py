@@ -115,9 +115,7 @@ class OpenTask:
         reading = task.reading if self.embed is None else replace(task.reading, embed=None)
         self.files = TaskFiles.open(task.files["source"], task.files.get("target"), reading)
         roles = [role for role in ("test", "validation") if role in task.files]
-        self.held_out: dict[str, HeldOut] = {
-            role: open_table(task.files[role], encoding=task.reading.encoding) for role in roles
-        }
+        self.held_out = {role: open_table(task.files[role], encoding=task.reading.encoding) for role in roles}
         for table in self.held_out.values():
             bind_columns(self.files.views, table)
         if "validation" in roles:
