@@ -3,7 +3,7 @@ const KEYS = "1234567890";
 const MOST_SHARES = 12;
 const KINDS = {
   audit: ["Audit", "A random row, shown without the model's guess."],
-  useful: ["Useful", "The model is unsure of this one."],
+  useful: ["Useful", "One of the rows that should teach the model most."],
   recheck: ["Second look", "The other answers speak against yours."],
 };
 const token = new URLSearchParams(location.search).get("token");
