@@ -78,7 +78,7 @@ def test_a_second_audit_keeps_the_answers_to_the_first(run, tfr, truth):
     tfr("audit", run, "--rows", 30)
     assert not {*first} & {*fill(run / "audit.csv", truth)}
     tfr("update", run)
-    assert read_summary(run)["audit"] == {"rows": 60, "blank": 0}
+    assert read_summary(run)["audit"] == {"rows": 60, "blank": 0, "not_counted": 0}
 
 
 def test_a_changed_answer_is_not_undone_by_the_sheet_that_first_gave_it(run, tfr, truth):
@@ -89,6 +89,35 @@ def test_a_changed_answer_is_not_undone_by_the_sheet_that_first_gave_it(run, tfr
     assert "of which 1 are new" in tfr("update", run, "more.csv")
     assert "of which 0 are new" in tfr("update", run)
     assert labels_in(run)[row] == other_than(truth[row])
+
+
+def test_naming_a_file_again_undoes_no_correction_and_the_list_of_answers_can_be_edited(run, tfr):
+    write_answers("mine.csv", {"chat-0": "billing"})
+    tfr("update", run, "mine.csv")
+    for label in ("delivery", "fault", "delivery"):
+        write_answers(run / "review/answers.csv", {"chat-0": label})
+        assert "have since been replaced: 1" in tfr("update", run, "mine.csv")
+        assert labels_in(run)["chat-0"] == label
+
+
+def test_ids_that_repeat_are_told_apart(tfr, fitted_folder, job):
+    job[1][:120].assign(id="same").to_csv("target.csv", index=False)
+    tfr("fit", fitted_folder / "source.csv", "target.csv", "--out", "run", "--no-embed")
+    tfr("audit", "run", "--rows", 20)
+    rows = set()
+    for name in ("run/to_check.csv", "run/audit.csv"):
+        sheet = pd.read_csv(name)[:20]
+        sheet.assign(label="fault").to_csv(name, index=False)
+        rows |= set(sheet.row)
+    assert f"Answers used: {len(rows)}," in tfr("update", "run")
+    assert set(labels_in("run").iloc[list(rows)]) == {"fault"}
+    assert "of which 0 are new" in tfr("update", "run")
+
+
+def test_audit_answers_far_down_the_sheet_are_accounted_for(run, tfr, truth):
+    tfr("audit", run)
+    write_answers("some.csv", truth[read_csv(run / "audit.csv").id[60:]])
+    assert "do not count yet: 40" in tfr("update", run, "some.csv")
 
 
 def test_a_doubtful_answer_gets_a_sheet_of_its_own(run, tfr, truth):
@@ -123,7 +152,7 @@ def test_a_sheet_as_a_spreadsheet_saves_it(run, tfr, truth, separator):
     )
     assert "Answers used: 15" in tfr("update", run)
     assert labels_in(run)[rows].equals(truth[rows])
-    assert "mine" in (run / "review/previous-to_check.csv").read_text()
+    assert "mine" in min((run / "review/replaced").iterdir()).read_text()
 
 
 def test_a_bad_answer_changes_nothing(run, tfr, truth):
@@ -187,6 +216,8 @@ def test_a_damaged_part_is_named_and_rebuilt_from_the_inputs(run, tfr, truth, fi
     part.write_bytes(content)
     tfr("update", run, refused="vectors-1.npz is missing or damaged")
     inputs = "--source", fitted_folder / "source.csv", "--target", fitted_folder / "target.csv"
+    read_csv(inputs[3]).assign(text=lambda rows: rows.text[::-1].tolist()).to_csv("other.csv", index=False)
+    tfr("update", run, *inputs[:3], "other.csv", refused="not the inputs")
     assert "Answers used: 20," in tfr("update", run, *inputs)
     assert labels_in(run).equals(expected)
 
@@ -199,6 +230,9 @@ def test_checked_rows_of_a_fit_are_kept_by_its_updates(tfr, fitted_folder, truth
     assert (read_csv("run/predictions.csv").route == "auto").sum() == 12
     assert "Answers used: 20, of which 8 are new" in tfr("update", "run", "second.csv")
     assert (read_csv("run/predictions.csv").route == "auto").sum() == 20
+    assert "used: 20, of which 0 are new" in tfr(
+        "update", "run", "--source", inputs[0], "--target", inputs[1]
+    )
 
 
 def test_explain_prints_words_and_neighbours(run, tfr, job):

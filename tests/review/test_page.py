@@ -13,7 +13,7 @@ from selenium import webdriver
 from selenium.webdriver.common.keys import Keys
 from selenium.webdriver.support.wait import WebDriverWait
 
-from tests.support.reviews import CLASSES, labels_in, tickets
+from tests.support.reviews import CLASSES, labels_in, other_than, tickets
 from tests.support.tables import read_summary
 from tfr_dist import open_run
 from tfr_dist.runs.page.desk import Desk
@@ -83,6 +83,19 @@ def test_undo_takes_back_answers_and_skips_in_turn(client, truth, run):
     assert len(open_run(run).answers()) == 1
     assert client("POST", "/undo").json == first
     assert open_run(run).answers().empty
+
+
+def test_undoing_a_second_look_leaves_the_answer_in_doubt(client, truth, run):
+    review = open_run(run)
+    slip = review.predictions().set_index("id").confidence.idxmax()
+    review.answer({slip: other_than(truth[slip])})
+    answer(client, client("GET", "/state").json, truth)
+    assert client("GET", "/progress").json["doubtful"] == 1
+    row = client("POST", "/mix/recheck").json["row"]
+    client("POST", f"/answer/{row['row']}/{row['answer']}")
+    assert review.to_recheck().empty
+    client("POST", "/undo")
+    assert review.to_recheck().id.tolist() == [slip]
 
 
 def test_an_answer_for_a_row_that_is_no_longer_shown_is_refused(client, truth):

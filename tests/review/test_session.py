@@ -81,14 +81,24 @@ def test_only_a_random_sample_gives_intervals(review, truth):
     assert found["low"] < accuracy(review, truth) < found["high"] < found["low"] + 0.2
 
 
+def test_a_draw_that_is_not_answered_changes_no_estimate(review, truth):
+    answer_rounds(review, truth, 12)
+    review.audit(30, seed=0)
+    assert review.estimates()["accuracy"]["low"] is None
+    review.answer(truth[review.audit(30).id])
+    before = review.estimates()
+    review.audit(100, seed=1)
+    assert review.estimates() == before
+
+
 def test_an_audit_can_stop_early_and_go_on(review, truth):
     first = review.audit(60).id.tolist()
     review.answer(truth[first[:25]])
-    assert review._standing.audit.summary() == {"rows": 25, "blank": 0}
+    assert review._standing.audit.summary() == {"rows": 25, "blank": 0, "not_counted": 0}
     second = review.audit(50).id.tolist()
     assert second[:35] == first[25:]
     review.answer(truth[second[3:]])
-    assert review._standing.audit.summary() == {"rows": 72, "blank": 3}
+    assert review._standing.audit.summary() == {"rows": 72, "blank": 3, "not_counted": 0}
     assert len(review.audit(10_000)) == 400 - 72
 
 

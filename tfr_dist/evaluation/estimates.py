@@ -53,7 +53,7 @@ class Audit:
         return self.rows[self.is_answered[self.rows]]
 
     def summary(self) -> dict[str, int]:
-        return {"rows": len(self.filled), "blank": len(self.blank)}
+        return {"rows": len(self.filled), "blank": len(self.blank), "not_counted": 0}
 
     def estimates(self, names: Sequence[str]) -> dict[str, Any]:
         """Without an audit, the values are the model's own guesses and have no bounds."""

@@ -27,6 +27,7 @@ class Routing:
     is_auto: Array  # an answered row always is
     unread: int  # of those
     more_audit_rows: int | None  # if no unread row passes: about how many would do, if any would
+    blank: int  # rows of the audit
 
     @classmethod
     def of(cls, audit: Audit, is_empty: Array, precision: float) -> "Routing":
@@ -37,7 +38,7 @@ class Routing:
         is_auto[order[: _longest_proven(audit, order, 1 - precision)]] = True
         unread = int(np.sum(is_auto & ~audit.is_answered))
         more = 0 if unread or is_auto.all() else _more_rows(audit, order, 1 - precision)
-        return cls(precision, is_auto, unread, more)
+        return cls(precision, is_auto, unread, more, len(audit.blank))
 
     def summary(self) -> dict[str, Any]:
         return {
@@ -47,6 +48,7 @@ class Routing:
             "unread": self.unread,
             "review": int(np.sum(~self.is_auto)),
             "more_audit_rows": self.more_audit_rows,
+            "blank": self.blank,
         }
 
 

@@ -14,14 +14,19 @@ def figure(estimate: Mapping[str, float | None]) -> str:
 
 def basis(audit: Mapping[str, int], how: str) -> str:
     """`how` is what starts an audit."""
-    if not audit["rows"]:
-        return f"These are the model's own guesses, and may be far off. To measure them, use {how}."
-    blank = (
-        f" Left blank among them: {audit['blank']:,}. Answer those to narrow the intervals."
-        if audit["blank"]
-        else ""
+    said = (
+        f"With 95% intervals, from {audit['rows']:,} random rows that you answered."
+        if audit["rows"]
+        else f"These are the model's own guesses, and may be far off. To measure them, use {how}."
     )
-    return f"With 95% intervals, from {audit['rows']:,} random rows that you answered.{blank}"
+    if audit["blank"]:
+        said += f" Left blank among them: {audit['blank']:,}. Answer those to narrow the intervals."
+    if audit["not_counted"]:
+        said += (
+            f" Audit answers that do not count yet: {audit['not_counted']:,}. An audit counts from its tenth "
+            "row, in the order drawn, and only as far as most rows are answered."
+        )
+    return said
 
 
 def routing(found: Mapping[str, Any]) -> str:
@@ -39,6 +44,8 @@ def routing(found: Mapping[str, Any]) -> str:
         if more is None
         else f"That needs about {more:,} more audited rows."
     )
+    if found["blank"]:
+        advice = f"First answer the audit's rows that you left blank: {found['blank']:,}."
     return f"No row can go through unread at {precision} precision yet. {advice}"
 
 

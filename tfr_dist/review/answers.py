@@ -11,18 +11,19 @@ from tfr_dist.errors import InputError
 from tfr_dist.numerics.arrays import UNKNOWN, Array
 from tfr_dist.runtime.paths import Location
 
-# Answers that fall on the first few drawn rows by chance are no audit.
 LEAST_AUDIT_ROWS = 10
+SUGGESTIONS = "to_check.csv"  # as an origin
 
 
 @dataclass(frozen=True)
 class Entry:
-    origin: str = ""  # the run's own sheet that the answers were read from, if any
+    origin: str = ""  # the file that the answers were read from, if any
     answers: Sequence[
         tuple[int, str | None]
     ] = ()  # a target row's position, and its class; None takes it back
     drawn: Sequence[int] = ()  # rows added to the audit's random sample
     precision: float | None = None  # asked for from now on
+    is_emptied: bool = False  # that file has been written anew, so whatever it holds next is news
 
 
 @dataclass
@@ -35,7 +36,7 @@ class Answers:
     labels: dict[int, int] = field(default_factory=dict)  # by row, the newest last
     by_origin: dict[str, dict[int, int]] = field(default_factory=dict)  # what each sheet last said
     revisited: set[int] = field(default_factory=set)
-    drawn: list[int] = field(default_factory=list)
+    drawn: dict[int, bool] = field(default_factory=dict)  # in order; whether it was answered for the audit
     precision: float | None = None
     _files: set[str] = field(default_factory=set)
 
@@ -81,10 +82,14 @@ class Answers:
                 )
             )
 
+    def restore(self, row: int, label: int) -> None:
+        """Puts back an earlier answer, or none. Unlike giving it again, that confirms nothing."""
+        self.add(Entry(answers=[(row, None), *[(row, self.names[label])] * (label != UNKNOWN)]))
+
     def draw(self, count: int, is_answered: Array, seed: int | None = None) -> Array:
         """The sample's first `count` unanswered rows. It grows as far as need be, and never loses a row."""
         self.refresh()
-        drawn = np.array(self.drawn, int)
+        drawn = np.array([*self.drawn], int)
         lacking = count - np.sum(~is_answered[drawn])
         if lacking > 0 and len(drawn) < self.size:
             # Answered rows are drawn too, or the sample would miss the hardest ones.
@@ -92,7 +97,7 @@ class Answers:
             self.add(
                 Entry(drawn=order[: np.searchsorted(np.cumsum(~is_answered[order]), lacking) + 1].tolist())
             )
-            drawn = np.array(self.drawn, int)
+            drawn = np.array([*self.drawn], int)
         return drawn[~is_answered[drawn]][:count]
 
     def _take(self, entry: Entry) -> None:
@@ -106,12 +111,19 @@ class Answers:
             if label != UNKNOWN:
                 self.labels[row] = label
             self.by_origin.setdefault(entry.origin, {})[row] = label
-        self.drawn = list(dict.fromkeys([*self.drawn, *entry.drawn])) if entry.drawn else self.drawn
+            if row in self.drawn and entry.origin != SUGGESTIONS:
+                self.drawn[row] = label != UNKNOWN
+        if entry.is_emptied:
+            self.by_origin.pop(entry.origin, None)
+        self.drawn |= {row: False for row in entry.drawn if row not in self.drawn}
         self.precision = entry.precision or self.precision
 
 
-def audited_rows(drawn: Array, is_answered: Array) -> Array:
-    """The sample, as far down as the user has worked: to where answers lead blanks by the most."""
-    lead = np.cumsum(np.where(is_answered[drawn], 1, -1))
-    rows = drawn[: lead.argmax() + 1] if len(drawn) else drawn
-    return rows if is_answered[rows].sum() >= min(LEAST_AUDIT_ROWS, len(is_answered)) else rows[:0]
+def audited_rows(drawn: Mapping[int, bool], is_answered: Array) -> Array:
+    """The sample, as far down as the user has worked: to where the audit's answers lead blanks by the most.
+
+    A row that has its answer from elsewhere is part of the sample, but no sign that the user has got there.
+    """
+    rows, is_worked = np.array([*drawn], int), np.array([*drawn.values()], int)
+    end = np.cumsum([0, *(is_worked - ~is_answered[rows])]).argmax()
+    return rows[: end if is_worked[:end].sum() >= min(LEAST_AUDIT_ROWS, len(is_answered)) else 0]

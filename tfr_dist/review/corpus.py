@@ -33,12 +33,11 @@ class Shelf:
         if self.folder is None:
             self._held[name] = record
             return
-        self._held.pop(name, None)
         with (self.folder / f"{name}.npz").writing() as stream:
             np.savez(stream, allow_pickle=False, **record)
 
-    def get(self, name: str) -> Record:
-        if name in self._held or self.folder is None:
+    def get(self, name: str, *, afresh: bool = False) -> Record:
+        if (name in self._held and not afresh) or self.folder is None:
             return self._held[name]
         file = self.folder / f"{name}.npz"
         try:
@@ -46,7 +45,7 @@ class Shelf:
                 record = dict(arrays)
         except (FileNotFoundError, zipfile.BadZipFile, ValueError, EOFError) as error:
             raise damaged(file) from error
-        if (size := sum(values.nbytes for values in record.values())) <= self._room:
+        if (size := sum(values.nbytes for values in record.values())) <= self._room and not afresh:
             self._held[name], self._room = record, self._room - size
         return record
 

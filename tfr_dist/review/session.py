@@ -1,6 +1,6 @@
 """The public face of a review."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from copy import copy
 from typing import Any
 
@@ -107,7 +107,7 @@ class Review:
         """
         if not hasattr(answers, "items") or hasattr(answers, "columns"):
             raise InputError("answers must map target rows to labels, as a dictionary or a Series does.")
-        self._answers.give(self._resolved(answers.items(), "answers"))
+        self._answers.give(add_answers({}, self._start.ids, self._start.classes, answers.items(), "answers"))
 
     def answers(self) -> pd.DataFrame:
         """The answers that count now, with those that the fit was given.
@@ -128,11 +128,7 @@ class Review:
         >>> Review(TFR(n_neighbors=2).fit(X, y, Xt, checked={2: "b"}), X, y, Xt).answers().values.tolist()
         [[2, 'b']]
         """
-        own = self._standing.own_answers
-        rows = np.flatnonzero(own != UNKNOWN)
-        return pd.DataFrame(
-            {"id": self._start.ids.take(rows).reset_index(drop=True), "label": self._start.classes[own[rows]]}
-        )
+        return self._listed(self._standing)
 
     def to_check(self) -> pd.DataFrame:
         """The rows whose answers would teach the most. Answer about 20, and ask again.
@@ -177,11 +173,7 @@ class Review:
         >>> review.to_recheck().id.tolist()
         [4]
         """
-        standing = self._standing
-        rows = standing.doubtful
-        return self._frame(
-            rows, answer=self._start.classes[standing.answers[rows]], **self._guesses(standing, rows)
-        )
+        return self._doubted(self._standing)
 
     def audit(self, rows: int = 100, *, seed: int | None = None) -> pd.DataFrame:
         """Draw a random sample to answer. Only this gives `estimates` their intervals.
@@ -212,10 +204,7 @@ class Review:
         >>> len(Review(TFR(n_neighbors=2).fit(X, y, Xt), X, y, Xt).audit(3))
         3
         """
-        require_count("`rows`", rows)
-        if seed is not None:
-            require_whole("`seed`", seed)
-        return self._frame(self._answers.draw(rows, self._standing.is_answered, seed))
+        return self._frame(self._draw(rows, seed))
 
     def estimates(self) -> dict[str, Any]:
         """How good `predictions` are, and what share of the target each class truly has.
@@ -365,9 +354,22 @@ class Review:
     def _first_model(self) -> Any:
         return self._model
 
-    def _resolved(self, answers: Iterable[tuple[object, object]], name: str) -> dict[int, int]:
-        """By row, in the order given."""
-        return add_answers({}, self._start.ids, self._start.classes, answers, name)
+    def _draw(self, rows: int, seed: int | None) -> Array:
+        require_count("`rows`", rows)
+        if seed is not None:
+            require_whole("`seed`", seed)
+        return self._answers.draw(rows, self._standing.is_answered, seed)
+
+    def _listed(self, standing: Standing) -> pd.DataFrame:
+        rows = np.flatnonzero(standing.own_answers != UNKNOWN)
+        labels = self._start.classes[standing.own_answers[rows]]
+        return pd.DataFrame({"id": self._start.ids.take(rows).reset_index(drop=True), "label": labels})
+
+    def _doubted(self, standing: Standing) -> pd.DataFrame:
+        rows = standing.doubtful
+        return self._frame(
+            rows, answer=self._start.classes[standing.answers[rows]], **self._guesses(standing, rows)
+        )
 
     def _guesses(self, standing: Standing, rows: Array) -> dict[str, Array]:
         chances = standing.audit.probabilities[rows]

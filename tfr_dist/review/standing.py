@@ -32,16 +32,16 @@ MOST_DOUBTFUL = 20
 class Standing:
     start: Start
     given: Mapping[int, int]  # by row, the newest last
-    drawn: Array = field(default_factory=lambda: np.zeros(0, int))
+    drawn: Mapping[int, bool] = field(default_factory=dict)  # as Answers has it
     revisited: frozenset[int] = frozenset()
 
     @classmethod
     def of(cls, start: Start, answers: Answers) -> "Standing":
-        return cls(start, dict(answers.labels), np.array(answers.drawn, int), frozenset(answers.revisited))
+        return cls(start, dict(answers.labels), dict(answers.drawn), frozenset(answers.revisited))
 
     def is_of(self, answers: Answers) -> bool:
         same = list(self.given.items()) == list(answers.labels.items())
-        return same and len(self.drawn) == len(answers.drawn) and self.revisited == answers.revisited
+        return same and self.drawn == answers.drawn and self.revisited == answers.revisited
 
     @property
     def learns(self) -> bool:
@@ -121,6 +121,11 @@ class Standing:
         # The fit has seen these answers, so no guess at them is honest. They were settled before any draw.
         probabilities[told] = np.eye(probabilities.shape[1])[self.answers[told]]
         return Audit(probabilities, self.answers, audited_rows(self.drawn, self.is_answered))
+
+    @property
+    def audit_summary(self) -> dict[str, int]:
+        stranded = sum(self.drawn.values()) - sum(self.drawn[row] for row in self.audit.rows)
+        return self.audit.summary() | {"not_counted": stranded}
 
     @cached_property
     def probabilities(self) -> Array:

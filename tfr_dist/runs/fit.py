@@ -23,8 +23,8 @@ from tfr_dist.review.standing import Standing
 from tfr_dist.runs.folder import MODEL, PREDICTIONS, REPORT, REVIEW, SUMMARY, TO_CHECK, WEIGHTS, RunFolder
 from tfr_dist.runs.inputs import TaskFiles
 from tfr_dist.runs.jobs import FitJob
-from tfr_dist.runs.keeping import keep
-from tfr_dist.runs.sheets import read_answers
+from tfr_dist.runs.keeping import inputs_digest, keep
+from tfr_dist.runs.sheets import read_answers, with_rows
 from tfr_dist.runs.status import from_stored
 from tfr_dist.runtime.paths import Location
 from tfr_dist.runtime.progress import Progress
@@ -90,11 +90,11 @@ class FitRun:
             PREDICTIONS,
             prediction_table(ids, data.classes, result.adapted.probabilities, start.is_empty, is_auto),
         )
-        folder.write_table(
-            TO_CHECK, to_check_table(ids.take(result.adapted.to_check), findings.examples.to_check)
-        )
+        sheet = to_check_table(ids.take(result.adapted.to_check), findings.examples.to_check)
+        folder.write_table(TO_CHECK, with_rows(sheet, ids, result.adapted.to_check))
         facts = findings.facts | {
             "method": self.job.method,
+            "inputs": inputs_digest(data),
             "warnings": list(map(self.job.worded, findings.facts["warnings"])),
         }
         keep(folder, start, facts, self.job.reading, precision)

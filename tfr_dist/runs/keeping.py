@@ -1,30 +1,37 @@
 """Putting into a run folder all that its review needs."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from tfr_dist.data.checked import as_written
 from tfr_dist.data.files import open_table
 from tfr_dist.data.table import Request
 from tfr_dist.errors import InputError
 from tfr_dist.evaluation.report import Summary
+from tfr_dist.methods.dataset import Dataset
 from tfr_dist.methods.model_file import STORED_TYPES, read_model_file
 from tfr_dist.numerics.arrays import UNKNOWN, Array
-from tfr_dist.review.answers import Answers
 from tfr_dist.review.corpus import Shelf
 from tfr_dist.review.preparation import start_again
-from tfr_dist.review.standing import Standing
-from tfr_dist.review.start import INDEX, Start
-from tfr_dist.runs.folder import DERIVED, LOG, MODEL, PREDICTIONS, REVIEW, SUMMARY, RunFolder
+from tfr_dist.review.start import Start
+from tfr_dist.runs.folder import DERIVED, MODEL, PREDICTIONS, REVIEW, SUMMARY, RunFolder
 from tfr_dist.runs.inputs import TaskFiles
 from tfr_dist.runs.jobs import ReadOptions
 from tfr_dist.runs.reviewed import BEFORE
+from tfr_dist.runtime.records import digest
 from tfr_dist.runtime.workspace import open_workspace
 
 # Of the labels in predictions.csv. Rounding, and rows that were checked, account for the rest.
 LEAST_AGREEMENT = 0.98
+CHECKED = f"{REVIEW}/checked.json"
+# What the report reads, and a summary of version 1 may not have.
+LACKING: Summary = {"choices": [], "history": [], "kernel_weights": {}, "duality_gap": None}
+
+
+def inputs_digest(data: Dataset) -> str:
+    return digest(data.source.digests, data.labels, data.target.digests)
 
 
 def keep(
@@ -34,6 +41,9 @@ def keep(
     home = folder.location / REVIEW
     if not (home / MODEL).exists():
         (home / MODEL).write_bytes((folder.location / MODEL).read_bytes())
+    # Apart from the rest, since it is the one part that the inputs cannot give again.
+    rows = np.flatnonzero(start.checked != UNKNOWN)
+    folder.write_json(CHECKED, np.c_[rows, start.checked[rows]].tolist())
     columns = {"id": reading.id, "label": reading.label, "encoding": reading.encoding}
     fitted = {name: value for name, value in summary.items() if name not in DERIVED}
     start.write(home, {"summary": fitted, "reading": columns, "precision": precision})
@@ -42,87 +52,75 @@ def keep(
 def keep_again(folder: RunFolder, source: str, target: str, reading: ReadOptions) -> None:
     """For a folder that lacks it, or has lost a part. Inputs that are not the fit's change nothing."""
     home, summary = folder.location / REVIEW, folder.read_json(SUMMARY)
-    is_updated = "update" in summary
-    model = home / MODEL if is_updated or (home / MODEL).exists() else folder.location / MODEL
+    model = home / MODEL if "update" in summary or (home / MODEL).exists() else folder.location / MODEL
     predictor = read_model_file(model, STORED_TYPES)["fitted"]["predictor_"]
-    files, staging = (
-        TaskFiles.open(source, target, reading, predictor.views),
-        folder.location / f".{REVIEW}.partial",
-    )
+    files = TaskFiles.open(source, target, reading, predictor.views)
+    staging = folder.location / f".{REVIEW}.partial"
     try:
         with open_workspace(None) as workspace:
             data = files.read(workspace)
-            found, expected = (
-                (len(data.source), len(data.target)),
-                (summary["rows"]["source"], summary["rows"]["target"]),
-            )
-            if found != expected or list(map(str, data.classes)) != list(map(str, predictor.classes)):
-                raise InputError(
-                    f"These are not the inputs of {folder.location}: it had {expected[0]:,} labelled "
-                    f"source rows, {expected[1]:,} target rows and {len(predictor.classes)} classes, and "
-                    f"these have {found[0]:,}, {found[1]:,} and {len(data.classes)}."
-                )
+            _require_same(folder, summary, data)
             start = start_again(predictor, data, workspace, Shelf(staging), report=True)
-        start = _as_delivered(start, folder, summary)
+        checked = _checked_rows(folder, summary, start)
         for name in staging.names():
             (home / name).write_bytes((staging / name).read_bytes())
     finally:
         staging.remove()
-    start = replace(start, corpus=replace(start.corpus, shelf=Shelf(home)))
-    lacking: dict[str, Any] = {
-        "choices": [],
-        "history": [],
-        "kernel_weights": {},
-        "duality_gap": None,
-    }
-    (home / INDEX).remove()
+    start = replace(start, checked=checked, corpus=replace(start.corpus, shelf=Shelf(home)))
     summary["warnings"] = [note.removeprefix(BEFORE) for note in summary.get("warnings", ())]
-    keep(folder, start, lacking | summary, reading, summary.get("routing", {}).get("precision"))
+    summary = LACKING | summary | {"inputs": inputs_digest(data)}
+    keep(folder, start, summary, reading, summary.get("routing", {}).get("precision"))
 
 
-def _as_delivered(start: Start, folder: RunFolder, summary: Summary) -> Start:
-    """Compares it with predictions.csv, which also shows the rows that the fit was told."""
+def _require_same(folder: RunFolder, summary: Summary, data: Dataset) -> None:
+    found = len(data.source), len(data.target), len(data.classes)
+    expected = summary["rows"]["source"], summary["rows"]["target"], len(summary["classes"])
+    if found != expected:
+        counts = "{:,} labelled source rows, {:,} target rows and {:,} classes"
+        raise _other_inputs(
+            folder, f"it had {counts.format(*expected)}, and these have {counts.format(*found)}"
+        )
+    if summary.get("inputs", inputs_digest(data)) != inputs_digest(data):
+        raise _other_inputs(folder, "their documents or labels differ, or are in another order")
+
+
+def _checked_rows(folder: RunFolder, summary: Summary, start: Start) -> Array:
+    """For each target row, the class that the fit was told. Version 1 shows that in predictions.csv alone."""
     table = open_table((folder.location / PREDICTIONS).url)
-    request = Request(id="id", label="prediction", vectors=(("confidence",),))
-    batches = list(table.batches(request))
+    batches = list(table.batches(Request(id="id", label="prediction", vectors=(("confidence",),))))
     ids, labels = (
-        pd.Series([own for batch in batches for own in getattr(batch, part).to_pylist()])
+        _unguarded(pd.Series([own for batch in batches for own in getattr(batch, part).to_pylist()]))
         for part in ("ids", "labels")
     )
-    confidence: Array = np.concatenate([batch.column(("confidence",))[:, 0] for batch in batches])
-    names = pd.Index(start.names)
-    delivered = np.maximum(
-        names.get_indexer(labels.map(str)), names.get_indexer(labels.map(str).str.removeprefix("'"))
-    )
-    if len(delivered) != len(start.ids) or (delivered == UNKNOWN).any():
-        raise InputError(f"{table.name} has been edited, so it cannot show that these are the run's inputs.")
-    own_ids = start.ids.to_numpy(object, na_value=None)
-    written = ids.map(str).str.removeprefix("'").str.strip()
-    if np.mean(written == pd.Series(own_ids).map(str).str.removeprefix("'").str.strip()) < 0.5:
-        raise InputError(
-            f"The target's ids are not those in {table.name}. Give the file, in the order and with the `id` "
-            "that the fit had."
+    if len(ids) != len(start.ids) or np.mean(ids == _unguarded(as_written(start.ids))) < LEAST_AGREEMENT:
+        raise _other_inputs(
+            folder, f"the target's ids are not those in {PREDICTIONS}. Name the fit's `id` column"
         )
-    guessed = start.predictor.readout.probabilities(start.scores)
-    # A checked row is the only kind that is certain, but for a few on which the model is too.
-    surest = np.flatnonzero(confidence == 1)
+    checked = np.full(len(ids), UNKNOWN)
+    if (folder.location / CHECKED).exists() and "inputs" in summary:
+        for row, label in folder.read_json(CHECKED):
+            checked[row] = label
+        return checked
+    guessed, names = start.predictor.readout.probabilities(start.scores), _unguarded(pd.Series(start.names))
+    delivered = labels.map(dict(zip(names, range(len(names)), strict=True))).fillna(UNKNOWN).to_numpy(int)
+    # Checked rows are certain. So are a few on which the model is, and those come last here.
+    surest = np.flatnonzero(np.concatenate([batch.column(("confidence",))[:, 0] for batch in batches]) == 1)
     told = surest[np.argsort(guessed[surest, delivered[surest]], kind="stable")][
         : summary["rows"].get("checked", 0)
     ]
     agrees = np.delete(guessed.argmax(axis=1) == delivered, told)
-    if "update" not in summary and len(agrees) and agrees.mean() < LEAST_AGREEMENT:
-        raise InputError(
-            f"These are not the inputs of {folder.location}: its model gives {np.sum(~agrees):,} of the "
-            f"target's rows other labels than {PREDICTIONS} has."
+    if len(agrees) and agrees.mean() < LEAST_AGREEMENT:
+        raise _other_inputs(
+            folder, f"its model gives {np.sum(~agrees):,} rows other labels than {PREDICTIONS} has"
         )
-    checked = np.full(len(delivered), UNKNOWN)
-    told = np.setdiff1d(told, _logged_rows(folder, start))
     checked[told] = delivered[told]
-    return replace(start, checked=checked)
+    return checked
 
 
-def _logged_rows(folder: RunFolder, start: Start) -> Array:
-    """With their copies."""
-    answers = Answers(start.names, len(start.ids), folder.location / LOG)
-    answers.refresh()
-    return np.flatnonzero(Standing.of(start, answers).is_answered)
+def _unguarded(cells: pd.Series) -> pd.Series:
+    """Without the apostrophe that keeps a cell from being a formula."""
+    return cells.fillna("").map(str).str.removeprefix("'").str.strip()
+
+
+def _other_inputs(folder: RunFolder, reason: str) -> InputError:
+    return InputError(f"These are not the inputs of {folder.location}: {reason}.")

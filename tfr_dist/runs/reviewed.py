@@ -2,13 +2,16 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from tfr_dist.data.checked import add_answers
 from tfr_dist.errors import InputError
 from tfr_dist.evaluation.report import Document, Examples, Summary, one_line
 from tfr_dist.evaluation.review import rows_that_changed
@@ -37,9 +40,11 @@ from tfr_dist.runs.folder import (
     RunFolder,
 )
 from tfr_dist.runs.jobs import ReadOptions
-from tfr_dist.runs.sheets import read_answers
+from tfr_dist.runs.sheets import ROW, has_distinct_ids, has_rows, read_answers, with_rows
+from tfr_dist.runtime.paths import Location
 
-SHEETS = (TO_CHECK, TO_RECHECK, AUDIT)
+SHEETS = (ANSWERS, TO_CHECK, TO_RECHECK, AUDIT)
+WRITTEN = "written"
 # A spreadsheet's cell holds little more.
 MOST_CELL_LETTERS = 32_000
 BEFORE = "Before your answers: "
@@ -88,49 +93,55 @@ class RunReview(Review):
         """
         if precision is not None:
             require_precision(precision)
-        self._take_in([os.fspath(file) for file in files])
+        superseded = self._take_in([os.fspath(file) for file in files])
         if precision is not None and precision != self._answers.precision:
             self._answers.add(Entry(precision=float(precision)))
-        return self._write()
+        return self._write(superseded)
 
     def _write_audit(self, rows: int, seed: int | None) -> int:
         # The old sheet's answers go to the log before it is replaced.
         self._take_in([], [AUDIT])
-        frame = self.audit(rows, seed=seed)
-        self._write_sheet(AUDIT, _sheet(frame))
-        return len(frame)
+        drawn = self._draw(rows, seed)
+        self._write_sheet(AUDIT, _sheet(self._frame(drawn)), drawn)
+        return len(drawn)
 
-    def _take_in(self, files: Sequence[str], sheets: Sequence[str] = SHEETS) -> None:
-        """All are read before any is taken."""
-        known, batches = self._standing.own_answers.copy(), []
-        for name in sheets:
-            if (sheet := self._folder.location / name).exists():
-                given = self._resolved(
-                    read_answers(sheet.url, ReadOptions(encoding=self._reading.encoding), may_be_blank=True),
-                    str(sheet),
-                )
-                # A cell that was read before must not undo an answer that has been changed since.
-                read = self._answers.by_origin.get(name, {})
-                batches.append(
-                    (
-                        name,
-                        {
-                            row: own
-                            for row, own in given.items()
-                            if read.get(row) != own or known[row] == UNKNOWN
-                        },
-                    )
-                )
-        for file in files:
-            batches.append(("", self._resolved(read_answers(file, self._reading), file)))
-        for origin, labels in batches:
-            # A named file that repeats an answer has not looked at it again.
-            self._answers.give(
-                {row: own for row, own in labels.items() if origin or known[row] != own}, origin
-            )
-            known[list(labels)] = list(labels.values())
+    def _take_in(self, files: Sequence[str], sheets: Sequence[str] = SHEETS) -> int:
+        """All are read before any is taken. Returns how many answers in `files` have been replaced since.
 
-    def _write(self) -> Summary:
+        A cell counts once, or it would undo every later correction.
+        """
+        own = ReadOptions(encoding=self._reading.encoding)
+        batches = [
+            (name, self._read(sheet.url, own, may_be_blank=True))
+            for name in sheets
+            if (sheet := self._folder.location / name).exists()
+        ]
+        batches += [(str(Location.of(file)), self._read(file, self._reading)) for file in files]
+        known, listed, superseded = self._standing.own_answers.copy(), self._last_written()["answers"], 0
+        for origin, given in batches:
+            read = self._answers.by_origin.get(origin, {})
+            before = {row: read.get(row, listed[row] if origin == ANSWERS else UNKNOWN) for row in given}
+            news = {row: own for row, own in given.items() if own != before[row] or known[row] == UNKNOWN}
+            self._answers.give(news, origin)
+            known[list(news)] = list(news.values())
+            if origin not in SHEETS:
+                superseded += sum(known[row] != label for row, label in given.items())
+        return int(superseded)
+
+    def _read(self, file: str, reading: ReadOptions, may_be_blank: bool = False) -> dict[int, int]:
+        ids, name = self._start.ids, str(Location.of(file))
+        if not has_distinct_ids(ids) and has_rows(file, reading):
+            ids, reading = pd.Series(range(len(ids))), replace(reading, id=ROW)
+        answers = read_answers(file, reading, may_be_blank=may_be_blank)
+        return add_answers({}, ids, self._start.classes, answers, name)
+
+    def _last_written(self) -> dict[str, Array]:
+        with suppress(InputError):
+            return self._start.corpus.shelf.get(WRITTEN, afresh=True)
+        fitted = Standing(self._start, {})
+        return {"labels": fitted.labels, "answers": fitted.own_answers}
+
+    def _write(self, superseded: int) -> Summary:
         """Each file is replaced whole, and follows from the log. So the next update mends a killed one."""
         folder, start, standing, precision = (
             self._folder,
@@ -140,7 +151,9 @@ class RunReview(Review):
         )
         routing = None if precision is None else standing.routing(precision)
         findings = self._findings(standing)
-        summary = findings.summary(start.truth) | {"update": self._changes(standing)}
+        summary = findings.summary(start.truth) | {
+            "update": self._changes(standing) | {"superseded": superseded}
+        }
         summary |= {"routing": routing.summary()} if routing else {}
         summary["warnings"] = list(dict.fromkeys(summary["warnings"]))
 
@@ -151,11 +164,14 @@ class RunReview(Review):
             PREDICTIONS,
             prediction_table(start.ids, start.classes, standing.probabilities, start.is_empty, is_auto),
         )
-        folder.write_table(ANSWERS, pa.Table.from_pandas(self.answers(), preserve_index=False))
+        answered = np.flatnonzero(standing.own_answers != UNKNOWN)
         self._write_sheet(
-            TO_CHECK, to_check_table(start.ids.take(standing.to_check), findings.examples.to_check)
+            ANSWERS, pa.Table.from_pandas(self._listed(standing), preserve_index=False), answered
         )
-        self._write_sheet(TO_RECHECK, _sheet(self.to_recheck()) if len(standing.doubtful) else None)
+        start.corpus.shelf.put(WRITTEN, {"labels": standing.labels, "answers": standing.own_answers})
+        sheet = to_check_table(start.ids.take(standing.to_check), findings.examples.to_check)
+        self._write_sheet(TO_CHECK, sheet, standing.to_check)
+        self._write_sheet(TO_RECHECK, _sheet(self._doubted(standing)), standing.doubtful)
         summary["files"] = [
             PREDICTIONS,
             REPORT,
@@ -168,15 +184,18 @@ class RunReview(Review):
         folder.write_json(SUMMARY, summary)
         return summary
 
-    def _write_sheet(self, name: str, table: pa.Table | None) -> None:
+    def _write_sheet(self, name: str, table: pa.Table, rows: Array) -> None:
         sheet = self._folder.location / name
-        if sheet.exists():
+        if sheet.exists() and name != ANSWERS:
             # Notes in other columns are the user's work too.
-            (self._folder.location / REVIEW / f"previous-{name}").write_bytes(sheet.read_bytes())
-        if table is None:
+            kept = f"{REVIEW}/replaced/{datetime.now(UTC):%Y%m%d-%H%M%S-%f}-{name}"
+            (self._folder.location / kept).write_bytes(sheet.read_bytes())
+        if name == TO_RECHECK and not len(rows):
             sheet.remove()
         else:
-            self._folder.write_table(name, table)
+            self._folder.write_table(name, with_rows(table, self._start.ids, rows))
+        if name in self._answers.by_origin:
+            self._answers.add(Entry(name, is_emptied=True))
 
     def _findings(self, standing: Standing) -> Findings:
         start, fitted, labels = self._start, self._fitted, standing.labels
@@ -213,7 +232,7 @@ class RunReview(Review):
                 "unadapted_shares": shares(unadapted),
                 "agreement": float(np.mean(labels == unadapted)),
                 "estimates": standing.estimates,
-                "audit": standing.audit.summary(),
+                "audit": standing.audit_summary,
                 "warnings": [(BEFORE if standing.given else "") + note for note in fitted["warnings"]],
             }
         )
@@ -225,13 +244,7 @@ class RunReview(Review):
 
     def _changes(self, standing: Standing) -> dict[str, Any]:
         """Since the files were last written."""
-        before, written = self._start.corpus.shelf, "written"
-        fitted = Standing(self._start, {})
-        try:
-            last = before.get(written)
-        except InputError:
-            last = {"labels": fitted.labels, "answers": fitted.own_answers}
-        before.put(written, {"labels": standing.labels, "answers": standing.own_answers})
+        last = self._last_written()
         return {
             "answers": int(np.sum(standing.own_answers != UNKNOWN)),
             "new_answers": int(np.sum(standing.own_answers != last["answers"])),

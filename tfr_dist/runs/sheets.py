@@ -1,23 +1,50 @@
-"""Reading a sheet of answers."""
+"""Sheets of answers."""
 
+from collections.abc import Callable
 from contextlib import suppress
+from typing import TypeVar
+
+import pandas as pd
+import pyarrow as pa
 
 from tfr_dist.data.checked import as_written
 from tfr_dist.data.files import open_table
 from tfr_dist.data.files.file import WrongEncodingError
 from tfr_dist.data.table import Request, Table, row_ids
 from tfr_dist.errors import InputError
+from tfr_dist.numerics.arrays import Array
 from tfr_dist.runs.jobs import ReadOptions
+
+ROW = "row"
+
+Found = TypeVar("Found")
+
+
+def has_distinct_ids(ids: pd.Series) -> bool:
+    return bool(ids.is_unique and ids.notna().all())
+
+
+def with_rows(sheet: pa.Table, ids: pd.Series, rows: Array) -> pa.Table:
+    """Where ids cannot tell the target's rows apart, their positions do."""
+    return sheet if has_distinct_ids(ids) else sheet.append_column(ROW, [rows])
 
 
 def read_answers(
     location: str, reading: ReadOptions, *, may_be_blank: bool = False
 ) -> list[tuple[object, object]]:
     """Pairs of an id and a label."""
+    return _in_its_encoding(location, reading, lambda table: _pairs(table, reading, may_be_blank))
+
+
+def has_rows(location: str, reading: ReadOptions) -> bool:
+    return _in_its_encoding(location, reading, lambda table: table.find(ROW) is not None)
+
+
+def _in_its_encoding(location: str, reading: ReadOptions, read: Callable[[Table], Found]) -> Found:
     # to_check.csv is written in UTF-8, whatever the encoding of the run's inputs.
     for encoding in dict.fromkeys(["utf-8", reading.encoding]):
         with suppress(WrongEncodingError):
-            return _pairs(open_table(location, encoding=encoding), reading, may_be_blank)
+            return read(open_table(location, encoding=encoding))
     raise InputError(f"{location} is not UTF-8 text. Save it as CSV UTF-8.")
 
 

@@ -63,9 +63,9 @@ class Desk:
             if label is None:
                 self._skipped.add(row)
             else:
-                self._give(row, label)
+                self._answers.give({row: label})
             self._done.append((*self._shown, None if label is None else before))
-            self._shown = None
+            self._shown, self._learning = None, self._learner.submit(self._learn)
 
     def undo(self) -> None:
         with self._lock:
@@ -75,8 +75,8 @@ class Desk:
             if before is None:
                 self._skipped.discard(row)
             else:
-                self._give(row, before)
-            self._shown = self._done.pop()[:2]
+                self._answers.restore(row, before)
+            self._shown, self._learning = self._done.pop()[:2], self._learner.submit(self._learn)
 
     def choose(self, mix: str) -> None:
         if mix not in MIXES:
@@ -93,7 +93,7 @@ class Desk:
             "rows": len(standing.answers),
             "answers": int(np.sum(standing.own_answers != UNKNOWN)),
             "doubtful": len(standing.doubtful),
-            "audit": standing.audit.summary(),
+            "audit": standing.audit_summary,
             "accuracy": standing.estimates["accuracy"],
             "shares": list(standing.estimates["shares"].values()),
             "last_round": standing.last_round,
@@ -118,10 +118,6 @@ class Desk:
     def close(self) -> None:
         self._learner.shutdown(cancel_futures=True)
 
-    def _give(self, row: int, label: int) -> None:
-        self._answers.give({row: label})
-        self._learning = self._learner.submit(self._learn)
-
     def _learn(self) -> None:
         with self._lock:
             standing = self._review._standing
@@ -141,8 +137,8 @@ class Desk:
             return [row for row in unchanged if row not in now.revisited]
         if kind == USEFUL:
             rows = learned.suggestions(without=self._skipped) if self._skipped else learned.to_check
-            return rows[~now.is_answered[rows] & ~np.isin(rows, now.drawn)]
-        waiting = [row for row in now.drawn[~now.is_answered[now.drawn]] if row not in self._skipped]
+            return rows[~now.is_answered[rows] & ~np.isin(rows, [*now.drawn])]
+        waiting = [row for row in now.drawn if not now.is_answered[row] and row not in self._skipped]
         return waiting or self._answers.draw(len(self._skipped) + DRAWN_AT_ONCE, now.is_answered)
 
     def _row(self) -> dict[str, Any] | None:
