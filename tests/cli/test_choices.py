@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.fixtures.hub import using_cache
 from tfr_dist import TFR, load, sweep
 from tfr_dist.methods.tfr import teacher
 from tfr_dist.views import defaults
@@ -82,3 +83,24 @@ def test_a_sweep_reads_as_a_lone_fit_would(tickets, tmp_path, columns, last_view
     results = sweep({"tasks": [task], "columns": columns, "methods": {"tfr": {}}}, tmp_path / "run")
     assert results.test_accuracy.tolist() == results.target_accuracy.tolist()
     assert list(load(tmp_path / "run/chosen/task-1/model.tfr").views_)[-1] == last_view
+
+
+def test_empty_rows_and_an_empty_column_do_not_sway_the_choice(tfr, tickets, monkeypatch):
+    monkeypatch.setattr(defaults, "MOST_EMBEDDED_DOCUMENTS", 400)
+    source, target = (pd.read_csv(path).assign(title="") for path in tickets)
+    source.to_csv("source.csv", index=False)
+    target.reindex(range(400)).assign(id=range(400)).to_csv("target.csv", index=False)
+    tfr("fit", "source.csv", "target.csv", "--out", "run", "--text", "text", "--text", "title")
+    assert views_of("run") == ["text words", "text characters", "text embedding"]
+
+
+def test_a_run_that_began_without_the_hub_is_resumed_with_it(tfr, tickets, tmp_path):
+    with using_cache(tmp_path / "no models", offline=True):
+        tfr("fit", *tickets, "--out", "run")
+    Path("run/summary.json").unlink()
+    assert "encoder was left out" in tfr("fit", *tickets, "--out", "run", "--resume")
+    assert views_of("run") == ["words", "characters"]
+
+
+def test_a_dry_run_says_what_would_be_read(tfr, tickets):
+    assert ENGLISH in tfr("fit", *tickets, "--dry-run")

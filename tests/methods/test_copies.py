@@ -1,6 +1,7 @@
 """Copies and empty documents change nothing for the other rows."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -51,6 +52,27 @@ def test_given_shares_describe_the_file_with_its_copies(fit):
     shares = dict.fromkeys(sorted(set(LABELS)), 0.25) | {TEXTS.yt[0]: 0.5}
     model = fit(target=[*TARGET, *[TARGET[0]] * 8], target_prior=shares)
     assert_allclose(model.target_shares_, list(shares.values()))
+
+
+@pytest.mark.parametrize("adaptation", ["cautious", "strong"])
+def test_the_true_shares_of_a_file_full_of_copies_do_not_mislead_the_rounds(fit, adaptation):
+    truth = pd.Series([*TEXTS.yt, *[TEXTS.yt[0]] * 200])
+    prior = truth.value_counts(normalize=True).to_dict()
+    plain = fit(
+        target_prior=truth[: len(TARGET)].value_counts(normalize=True).to_dict(), adaptation=adaptation
+    )
+    model = fit(target=[*TARGET, *[TARGET[0]] * 200], target_prior=prior, adaptation=adaptation)
+    assert_allclose(model.target_proba_[: len(TARGET)], plain.target_proba_, atol=0.1)
+
+
+def test_many_near_copies_are_mentioned(fit, clean):
+    model = fit(target=[*TARGET, *(f"{TARGET[0]} #{1000 + number}" for number in range(40))])
+    assert any("41 target rows have the same words" in note for note in model.warnings_)
+    assert not any("same words" in note for note in clean.warnings_)
+
+
+def test_empty_rows_are_no_sign_of_a_collapse(fit):
+    assert not any("collapsed" in note for note in fit(target=[*TARGET, *[""] * 2000]).warnings_)
 
 
 def test_a_checked_copy_keeps_its_answer(fit):

@@ -105,6 +105,8 @@ def print_fit(job: FitJob, summary: dict[str, Any]) -> None:
     rows = summary["rows"]
     if job.dry_run:
         say(f"{rows['source']:,} source rows and {rows['target']:,} target rows. Nothing was written.")
+        for sentence in summary["choices"]:
+            say(sentence)
         print_plan(summary["plan"], summary["resources"])
         return
     say(f"Labelled {rows['target']:,} target rows from {rows['source']:,} source rows.")

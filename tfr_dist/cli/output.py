@@ -93,9 +93,7 @@ def print_update(summary: Mapping[str, Any]) -> None:
         f"Labels changed: {update['changed']:,} of {summary['rows']['target']:,}."
     )
     if update["superseded"]:
-        say(
-            f"Answers in your files that were read before, and have since been replaced: {update['superseded']:,}."
-        )
+        say(f"Answers in your files that have since been replaced: {update['superseded']:,}.")
     say(wording.payoff(update))
     if update["doubtful"]:
         say(f"Answers that the model doubts: {update['doubtful']}. Look at them again in to_recheck.csv.")

@@ -67,7 +67,7 @@ class Findings:
             },
             "features": model.n_features_in_,
             "views": {name: view.describe() for name, view in model.views_.items()},
-            "choices": _choices(data, model.views_, adapted.learned.diagnostics.adaptation),
+            "choices": choices_of(data, model.views_, adapted.learned.diagnostics.adaptation),
             "classes": names,
             "source_shares": shares(data.labels),
             "target_shares": shares(adapted.labels),
@@ -101,7 +101,7 @@ class Findings:
         return fit_page(summary, self.examples, self.scatters, in_folder)
 
 
-def _choices(data: Dataset, views: Mapping[str, View], adaptation: str | None) -> list[str]:
+def choices_of(data: Dataset, views: Mapping[str, View], adaptation: str | None) -> list[str]:
     """What the fit settled for itself, in sentences."""
     sentences = []
     if data.choice:

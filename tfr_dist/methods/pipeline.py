@@ -151,11 +151,12 @@ def has_collapsed(found: Array, usual: Array) -> bool:
 
 def _share_notes(model: "DomainAdapter", data: Dataset) -> list[str]:
     """Shares that are far from the source's, unless the user has given them."""
-    if len(data.target) < 2 or getattr(model, "target_prior", "auto") != "auto":
+    labels = model.target_proba_[~model.target_empty_].argmax(axis=1)
+    if len(labels) < 2 or getattr(model, "target_prior", "auto") != "auto":
         return []
     names, found, usual = (
         data.classes.tolist(),
-        model.target_shares_,
+        np.bincount(labels, minlength=len(data.classes)) / len(labels),
         np.bincount(data.labels) / len(data.labels),
     )
     largest = int(found.argmax())
@@ -165,7 +166,7 @@ def _share_notes(model: "DomainAdapter", data: Dataset) -> list[str]:
             f"that, the fit has collapsed: {model._collapse_advice}."
         ]
     # A class that is small in the source, or a small target, can miss out by chance.
-    is_expected = (usual >= 0.5 / len(names)) & (VANISHED * usual * len(data.target) >= 1)
+    is_expected = (usual >= 0.5 / len(names)) & (VANISHED * usual * len(labels) >= 1)
     lost = np.flatnonzero(is_expected & (found < VANISHED * usual))
     if not len(lost):
         return []

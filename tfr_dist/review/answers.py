@@ -12,7 +12,7 @@ from tfr_dist.numerics.arrays import UNKNOWN, Array
 from tfr_dist.runtime.paths import Location
 
 LEAST_AUDIT_ROWS = 10
-SUGGESTIONS = "to_check.csv"  # as an origin
+SUGGESTIONS, SECOND_LOOKS = "to_check.csv", "to_recheck.csv"  # as origins
 
 
 @dataclass(frozen=True)
@@ -105,11 +105,12 @@ class Answers:
         if not all(0 <= row < self.size for row in [*dict(labels), *entry.drawn]):
             raise ValueError("a row is not in the target")
         for row, label in labels:
-            self.revisited.discard(row)
-            if self.labels.pop(row, UNKNOWN) == label != UNKNOWN:
+            if self.labels.get(row) != label:
+                self.revisited.discard(row)
+                self.labels.pop(row, None)
+                self.labels |= {} if label == UNKNOWN else {row: label}
+            elif entry.origin in ("", SECOND_LOOKS):  # any other file only repeats it
                 self.revisited.add(row)
-            if label != UNKNOWN:
-                self.labels[row] = label
             self.by_origin.setdefault(entry.origin, {})[row] = label
             if row in self.drawn and entry.origin != SUGGESTIONS:
                 self.drawn[row] = label != UNKNOWN

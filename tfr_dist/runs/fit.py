@@ -12,6 +12,7 @@ from tfr_dist.evaluation.report import Summary, mkl_page
 from tfr_dist.evaluation.routing import require_precision
 from tfr_dist.evaluation.scores import Scorer
 from tfr_dist.methods.dataset import Dataset
+from tfr_dist.methods.findings import choices_of
 from tfr_dist.methods.pipeline import fit_dataset, fit_fingerprint, plan_fit
 from tfr_dist.methods.plan import Plan
 from tfr_dist.methods.result import Candidate, FitResult
@@ -20,7 +21,17 @@ from tfr_dist.models import make_model
 from tfr_dist.review.corpus import Shelf
 from tfr_dist.review.preparation import start_after
 from tfr_dist.review.standing import Standing
-from tfr_dist.runs.folder import MODEL, PREDICTIONS, REPORT, REVIEW, SUMMARY, TO_CHECK, WEIGHTS, RunFolder
+from tfr_dist.runs.folder import (
+    MODEL,
+    PREDICTIONS,
+    REPORT,
+    REVIEW,
+    STARTED,
+    SUMMARY,
+    TO_CHECK,
+    WEIGHTS,
+    RunFolder,
+)
 from tfr_dist.runs.inputs import TaskFiles
 from tfr_dist.runs.jobs import FitJob
 from tfr_dist.runs.keeping import inputs_digest, keep
@@ -30,6 +41,7 @@ from tfr_dist.runtime.paths import Location
 from tfr_dist.runtime.progress import Progress
 from tfr_dist.runtime.store import BlockStore
 from tfr_dist.runtime.workspace import Resources, Workspace
+from tfr_dist.views.defaults import Choice
 
 
 class FitRun:
@@ -58,6 +70,14 @@ class FitRun:
         data = self.files.read(workspace)
         for name, answers in self.answers.items():
             data = data.with_answers(answers, name)
+        # A run that began without the encoder goes on so, though the hub may be in reach by now.
+        if (
+            self.folder.has_started
+            and not self.job.dry_run
+            and (notes := self.folder.read_json(STARTED).get("without_encoder"))
+        ):
+            data = data.with_chosen_views(False)
+            return data.with_choice(Choice(dict(data.views), notes=notes))
         return self.model._with_own_views(data)
 
     def _plan(self, data: Dataset, resources: Resources) -> dict[str, Any]:
@@ -66,7 +86,11 @@ class FitRun:
     def _fit(self, workspace: Workspace) -> Summary | None:
         data, folder = self._read(workspace), self.folder
         # A resumed run keeps its first plan: with other free memory, a new one could choose other blocks.
-        details = {} if folder.has_started else {"plan": self._plan(data, Resources.of(workspace))}
+        details: dict[str, Any] = (
+            {} if folder.has_started else {"plan": self._plan(data, Resources.of(workspace))}
+        )
+        if data.choice and data.choice.lacks_encoder:
+            details["without_encoder"] = data.choice.notes
         plan = from_stored(Plan, folder.confirm(fit_fingerprint(self.model, data), details)["plan"])
         if folder.is_finished:
             return None
@@ -136,4 +160,9 @@ class FitRun:
         finally:
             blocks.remove()
         rows = {"source": len(data.source), "target": len(data.target)}
-        return {"rows": rows, "plan": self._plan(data, resources), "resources": asdict(resources)}
+        return {
+            "rows": rows,
+            "choices": choices_of(data, data.views, None),
+            "plan": self._plan(data, resources),
+            "resources": asdict(resources),
+        }

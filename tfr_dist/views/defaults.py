@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
+import numpy as np
 import regex
 
 from tfr_dist.data.domain import EXCERPT_LETTERS, RawColumn
@@ -27,6 +28,7 @@ MOST_CHARACTER_BYTES = 20_000_000
 LEAST_FAMILIARITY = 0.4
 FEWEST_WORDS_TO_JUDGE = 500
 
+LEFT_OUT = "The sentence encoder was left out"
 SCRIPTS_WITHOUT_SPACES = ("Han", "Hiragana", "Katakana", "Thai", "Lao", "Khmer", "Myanmar", "Tibetan")
 UNSPACED = regex.compile("|".join(rf"\p{{{script}}}" for script in SCRIPTS_WITHOUT_SPACES))
 LETTER = regex.compile(r"\p{L}")
@@ -54,6 +56,11 @@ class Choice:
     sampled: dict[str, View] = field(default_factory=dict)  # too slow for every row
     notes: list[str] = field(default_factory=list)
 
+    @property
+    def lacks_encoder(self) -> bool:
+        """Though one was wanted."""
+        return any(note.startswith(LEFT_OUT) for note in self.notes)
+
     def portable(self, workspace: Workspace) -> "Choice":
         """For a fit whose driver is a worker."""
         views, sampled = (
@@ -71,7 +78,7 @@ def choose_views(columns: Mapping[str, RawColumn], embed: bool | str) -> Choice:
         sides = [domain.excerpts(column.view) for domain in column.domains]
         for kind, view in _term_views(name, column, sides).items():
             choice.views[prefix + kind] = view
-        if embed is not False:
+        if embed is not False and any(map(any, sides)):
             try:
                 embedding = Embedding(_encoder_for(sides), name, backend="bert")
                 embedding.identity()
@@ -80,15 +87,20 @@ def choose_views(columns: Mapping[str, RawColumn], embed: bool | str) -> Choice:
                     raise
                 embed = False
                 choice.notes.append(
-                    "The sentence encoder was left out, which usually costs several points of accuracy. "
+                    f"{LEFT_OUT}, which usually costs several points of accuracy. "
                     f"{error} To go without it and without this warning, use `embed=False`."
                 )
             else:
-                in_full = embed is True or len(column) <= MOST_EMBEDDED_DOCUMENTS
+                in_full = embed is True or _count_distinct(column) <= MOST_EMBEDDED_DOCUMENTS
                 (choice.views if in_full else choice.sampled)[f"{prefix}embedding"] = embedding
         if embed is False:
             choice.notes.extend(_vocabulary_notes(sides[0], sides[-1]))
     return choice
+
+
+def _count_distinct(column: RawColumn) -> int:
+    """Copies and empty rows cost the encoder nothing."""
+    return sum(len(np.unique(domain.digests)) for domain in column.domains)
 
 
 def _term_views(name: str, column: RawColumn, sides: Sequence[list[str]]) -> dict[str, View]:
@@ -108,7 +120,7 @@ def _vocabulary_notes(source: list[str], target: list[str]) -> list[str]:
     )
     known = set(vocabulary)
     expected, found = (_share([word in known for word in words]) for words in (own, other))
-    if len(vocabulary) < FEWEST_WORDS_TO_JUDGE or found >= LEAST_FAMILIARITY * expected:
+    if len(vocabulary) < FEWEST_WORDS_TO_JUDGE or not other or found >= LEAST_FAMILIARITY * expected:
         return []
     return [
         "The target shares few words with the source, as if it were in another language, so its labels are "

@@ -131,5 +131,5 @@ def _explained(repository: str) -> Iterator[None]:
         raise HubUnreachableError(
             f"Hugging Face cannot be reached ({f'HTTP {status}' if status else type(cause).__name__}), and "
             f"this machine lacks some files of {repository}. Check the connection and HF_HUB_OFFLINE, or "
-            "name a folder that holds the model."
+            "copy ~/.cache/huggingface from a machine that has fetched it."
         ) from error

@@ -140,6 +140,11 @@ def test_a_later_start_wins_only_clearly_and_with_smooth_labels_that_the_source_
     assert_array_equal(rivals, [shifted])
     assert best_of(first, place(0.9, shifted))[0].value == 0.9
 
+    uneven = place(1, np.repeat([0, 1], [250, 750]))
+    rough_halves = place(1.01, np.where(np.arange(1000) % 5, HALVES, 1 - HALVES))
+    assert len(best_of(uneven, rough_halves)[1]) == 1
+    assert not best_of(uneven, rough_halves, source_shares=(0.25, 0.75))[1]
+
     lopsided = place(0.1, np.repeat([0, 1], [990, 10]))
     best, rivals = best_of(lopsided, first)
     assert best is first

@@ -17,6 +17,17 @@ def few_answers(checked: Array) -> list[str]:
     ]
 
 
+def near_copies(signatures: Array) -> list[str]:
+    """Exact copies are left out of a fit, but these differ in a number or a name."""
+    most = np.unique(signatures.astype(np.float32), return_counts=True)[1].max(initial=0)
+    if most < max(FEW_ROWS, NOTABLE_CHANGE * len(signatures)):
+        return []
+    return [
+        f"{most:,} target rows have the same words, as automatic replies do, and may have pulled other rows' "
+        "labels their way. Fit on a target with only one of them, and predict the rest."
+    ]
+
+
 def small_target(changed: Array, n_classes: int) -> list[str]:
     """`changed` says of each target row whether adaptation gave it another label."""
     if len(changed) >= FEW_ROWS * n_classes or not changed.any():

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg
 from scipy.special import softmax
 
-from tfr_dist.methods.tfr.constants import CAUTIOUS_ROUNDS, INTERPOLATION_RIDGE, TARGET_RIDGE
+from tfr_dist.methods.tfr.constants import CAUTIOUS_ROUNDS, INTERPOLATION_RIDGE, MOST_TARGET_SAY, TARGET_RIDGE
 from tfr_dist.methods.tfr.shares import bias_for_shares
 from tfr_dist.numerics.arrays import UNKNOWN, Array, centred
 from tfr_dist.numerics.operators import KernelOperator
@@ -54,6 +54,7 @@ class CautiousRule:
     checked: Array  # for each of them, its class or UNKNOWN
     temperature: float
     known_shares: Array | None
+    copies: Array | int = 1  # of each row, which count in those shares
 
     @cached_property
     def ridge(self) -> HeldOutRidge:
@@ -67,7 +68,7 @@ class CautiousRule:
         start = unadapted.scores[self.rows]
         scores, own, changed = start, centred(start), []
         # Rows that cannot foretell one another, as in a tiny target, get less say.
-        say = np.clip(np.vdot(self._told(start, own), own) / (np.vdot(own, own) or 1), 0, 0.5)
+        say = np.clip(np.vdot(self._told(start, own), own) / (np.vdot(own, own) or 1), 0, MOST_TARGET_SAY)
         for _ in range(CAUTIOUS_ROUNDS):
             told = self._told(scores, own)
             previous, scores = scores, start + say * (told - own)
@@ -95,7 +96,7 @@ class CautiousRule:
 
     def _soft_labels(self, scores: Array) -> Array:
         if self.known_shares is not None:
-            scores = scores + bias_for_shares(scores, self.known_shares)
+            scores = scores + bias_for_shares(np.repeat(scores, self.copies, axis=0), self.known_shares)
         labels, is_checked = softmax(scores / self.temperature, axis=1), self.checked != UNKNOWN
         labels[is_checked] = np.eye(scores.shape[1])[self.checked[is_checked]]
         return labels - 1 / scores.shape[1]

@@ -1,4 +1,4 @@
-"""Every constant of the labelling rule. docs/method.md, "Constants", has the experiment behind each."""
+"""The constants of the labelling rule. docs/method.md, "Constants", has the experiment behind each."""
 
 # Kernel weights of chosen views: the part that is shared out equally, and not learned.
 EQUAL_PART = 0.5
@@ -10,10 +10,13 @@ TEACHER_TARGET_ROWS = 4000
 # Cautious labels.
 SAMPLE_ROWS = 3000  # of either domain, in a dense inverse
 CAUTIOUS_ROUNDS = 5
+MOST_TARGET_SAY = 0.5
 TARGET_RIDGE = 1.0  # what each row's own kernel value is, on average
 INTERPOLATION_RIDGE = 0.01
 
 # Strong labels.
+MOST_GRAPH_WEIGHT = 2
+HOMOPHILY_POWER = 4
 WEAK_HOMOPHILY = 0.47
 RARE_SHARE = 0.15
 STRONG_ROUNDS = 10

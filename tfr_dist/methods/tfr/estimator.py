@@ -246,6 +246,8 @@ class TFR(DomainAdapter):
             raise InputError(
                 'embedding="metric" uses the dense solver and 1-NN: leave solver and target_prior at "auto".'
             )
+        if self.embedding == "metric" and self.adaptation != "auto":
+            raise InputError('embedding="metric" labels no target in rounds: leave adaptation at "auto".')
         if self.form == "landmarks" and (self.solver == "dense" or self.embedding == "metric"):
             raise InputError('The dense solver and embedding="metric" need tiles: leave form at "auto".')
         memory_bytes(self.memory)

@@ -67,8 +67,14 @@ class Witness:
         for place, cost in later:
             if cost < least - CLEARLY_BETTER:
                 best, least = place, cost
-        near = (place for place, cost in judged if cost < least + CLEARLY_BETTER)
-        return best, [place.labelling.labels for place in near if place is not best]
+
+        def is_rival(place: Settled, cost: float) -> bool:
+            # One clean subtopic against the rest can beat the true classes on all but their shares.
+            gaps = [np.abs(own.shares - source_shares).sum() for own in (place, best)]
+            is_likelier = gaps[0] < gaps[1] and np.log(place.value / best.value) < CLEARLY_BETTER
+            return place is not best and (is_likelier or cost < least + CLEARLY_BETTER)
+
+        return best, [place.labelling.labels for place, cost in judged if is_rival(place, cost)]
 
     def _cost(self, place: Settled) -> float:
         """The objective alone favours a collapse into one class, and discord any split into clean groups."""

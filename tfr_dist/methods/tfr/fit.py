@@ -44,7 +44,7 @@ class Fit:
 
     def run(self) -> tuple[Learned, Array]:
         """With the kernel weights."""
-        lessons = teach(self.settings, self.data, self.features.workspace)
+        lessons, taught_notes = teach(self.settings, self.data, self.features.workspace)
         bank, geometry = self.bank_and_geometry()
         objective = self._objective(np.r_[self.data.labels, self.data.checked], self.features, geometry)
         objective = objective.with_lessons(lessons)
@@ -53,7 +53,7 @@ class Fit:
             learned = self._learn_metric(objective, search, bank)
         else:
             learned = self._learn_scores(objective, search, bank, geometry)
-        notes = learned.notes + shortfall_notes(search.shortfalls)
+        notes = list(dict.fromkeys([*taught_notes, *learned.notes, *shortfall_notes(search.shortfalls)]))
         if self.settings.learn_weights and search.gap >= GAP_TOLERANCE:
             notes.append(f"The kernel weights stopped at a gap of {search.gap:.3g}, above {GAP_TOLERANCE}.")
         diagnostics = replace(

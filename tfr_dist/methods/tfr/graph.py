@@ -13,6 +13,7 @@ from tfr_dist.kernels.banks.neighbours import (
     neighbours_of,
     recall,
 )
+from tfr_dist.methods.tfr.constants import HOMOPHILY_POWER, MOST_GRAPH_WEIGHT
 from tfr_dist.numerics.arrays import Array, Matrix
 from tfr_dist.numerics.graphs import (
     NEIGHBOUR_LIST_LENGTH,
@@ -38,7 +39,7 @@ class Geometry:
 
 def automatic_weight(homophily: float) -> float:
     """Neighbours share a topic but not a sentiment; gamma = 2 h^4 reads that off the source."""
-    return 2 * homophily**4
+    return MOST_GRAPH_WEIGHT * homophily**HOMOPHILY_POWER
 
 
 def exact_geometry(

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from tfr_dist.kernels.banks.features import Features
+from tfr_dist.kernels.formulas import Base
 from tfr_dist.methods.dataset import Dataset
 from tfr_dist.methods.heads import LargestScore
 from tfr_dist.methods.tfr import cautions
@@ -53,7 +54,9 @@ class LabellingRule:
         adaptation, homophily = self.settings.adaptation, max(self.geometry.homophily.values())
         if adaptation == "cautious" or (adaptation == "auto" and homophily < WEAK_HOMOPHILY):
             return self._cautious()
-        rule = StrongRule(self.objective, homophily, self.known_shares, self.data.checked, self.readable)
+        rule = StrongRule(
+            self.objective, homophily, self.known_shares, self.data.checked, self.readable, self.data.copies
+        )
         witness = Witness(self.geometry.neighbours, self._target_scores(self._unadapted), homophily)
         settled, rivals = witness.best_of(
             rule.settle(self.search), np.bincount(self.data.labels) / len(self.data.labels)
@@ -70,6 +73,7 @@ class LabellingRule:
         unadapted = self._target_scores(self._unadapted) + self._given_bias(self._unadapted)
         changed = (labels != unadapted.argmax(axis=1)) & self.readable & ~self.data.is_checked
         return [
+            *cautions.near_copies(self._signatures if self.data.reads_text else np.zeros(0)),
             *cautions.few_answers(self.data.checked),
             *cautions.small_target(changed, len(classes)),
             *cautions.rival_labelling(labels, labelled.rivals, classes),
@@ -97,6 +101,15 @@ class LabellingRule:
         has_terms = ~self.features.empty_rows()[self.objective.n_source :] | (not self.data.reads_text)
         return has_terms | (not has_terms.any())
 
+    @property
+    def _signatures(self) -> Array:
+        """Equal for target rows that the first view, usually the words, cannot tell apart."""
+        first, target = (
+            self.features.summary(Base(next(iter(self.features.views)))),
+            slice(self.objective.n_source, None),
+        )
+        return first.signatures[target][first.norms[target] > 0]
+
     @cached_property
     def _without_graph(self) -> ClassObjective:
         return replace(self.objective, smoothness=sparse.csr_array(self.objective.smoothness.shape))
@@ -118,8 +131,9 @@ class LabellingRule:
         changed: list[float] = []
         if objective.mmd_weight:
             rows = self.features.sample(objective.n_source + np.flatnonzero(self.readable), SAMPLE_ROWS)
+            copies = np.broadcast_to(self.data.copies, len(self.readable))[rows - objective.n_source]
             rule = CautiousRule(
-                search.solver.kernel, rows, objective.labels[rows], temperature, self.known_shares
+                search.solver.kernel, rows, objective.labels[rows], temperature, self.known_shares, copies
             )
             solution, changed = rule.adapt(solution)
         # These rounds move neither the objective nor the weights.

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tfr_dist.methods.tfr.constants import (
+    HOMOPHILY_POWER,
     MARGIN_RAMP,
     RARE_SHARE,
     SAME_PLACE,
@@ -54,6 +55,7 @@ class StrongRule:
     known_shares: Array | None
     checked: Array  # for each target row, its class or UNKNOWN
     readable: Array  # whether each target row has anything in it
+    copies: Array | int = 1  # known shares describe the user's file, where these count
 
     def settle(self, search: WeightSearch) -> list[Settled]:
         """The different resting places of a few starts: half, none and all of matching the domains' means.
@@ -68,7 +70,9 @@ class StrongRule:
         starts = [(matched, self.label(half)), (unmatched, self.label(none)), (matched, self.label(full))]
         if self.objective.n_classes == 2 and self.known_shares is None:
             for share in (RARE_SHARE, 1 - RARE_SHARE):
-                starts.append((matched, replace(self, known_shares=np.array([share, 1 - share])).label(half)))
+                starts.append(
+                    (matched, replace(self, known_shares=np.array([share, 1 - share]), copies=1).label(half))
+                )
         places: list[Settled] = []
         for solution, labelling in starts:
             if place := self._settle(search, solution, labelling, places):
@@ -78,9 +82,11 @@ class StrongRule:
     def label(self, scores: Array) -> Labelling:
         own = scores[self.readable]
         if self.known_shares is not None:
-            bias = bias_for_shares(own, self.known_shares)
+            bias = bias_for_shares(np.repeat(scores, self.copies * self.readable, axis=0), self.known_shares)
         else:
-            bias = bias_for_shares(own, mixture_shares(own, SHARE_STRENGTH * self.homophily**4), firm=False)
+            bias = bias_for_shares(
+                own, mixture_shares(own, SHARE_STRENGTH * self.homophily**HOMOPHILY_POWER), firm=False
+            )
         is_checked = self.checked != UNKNOWN
         labels = np.where(is_checked, self.checked, (scores + bias).argmax(axis=1))
         weights = np.where(is_checked, 1, _sureness(margins(scores + bias), labels))
