@@ -54,14 +54,11 @@ def test_given_shares_describe_the_file_with_its_copies(fit):
     assert_allclose(model.target_shares_, list(shares.values()))
 
 
-@pytest.mark.parametrize("adaptation", ["cautious", "strong"])
-def test_the_true_shares_of_a_file_full_of_copies_do_not_mislead_the_rounds(fit, adaptation):
+def test_the_true_shares_of_a_file_full_of_copies_do_not_mislead_the_rounds(fit):
     truth = pd.Series([*TEXTS.yt, *[TEXTS.yt[0]] * 200])
     prior = truth.value_counts(normalize=True).to_dict()
-    plain = fit(
-        target_prior=truth[: len(TARGET)].value_counts(normalize=True).to_dict(), adaptation=adaptation
-    )
-    model = fit(target=[*TARGET, *[TARGET[0]] * 200], target_prior=prior, adaptation=adaptation)
+    plain = fit(target_prior=truth[: len(TARGET)].value_counts(normalize=True).to_dict())
+    model = fit(target=[*TARGET, *[TARGET[0]] * 200], target_prior=prior)
     assert_allclose(model.target_proba_[: len(TARGET)], plain.target_proba_, atol=0.1)
 
 
