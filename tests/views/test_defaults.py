@@ -108,3 +108,14 @@ def test_in_a_large_corpus_the_encoder_reads_a_sample_and_the_model_does_not_nee
     model.save(tmp_path / "model.tfr")
     with using_cache(tmp_path, offline=True):
         assert (load(tmp_path / "model.tfr").predict(target) == truth).all()
+
+
+@pytest.mark.parametrize(("is_topical", "ngrams"), [(True, 1), (False, 2)])
+def test_without_an_encoder_long_documents_on_topics_are_read_by_single_words(is_topical, ngrams):
+    random, labels = np.random.default_rng(0), np.arange(80) % 2
+    topics = labels if is_topical else random.permutation(labels)
+    words = [f"{first}{second}{third}" for first in "ab" for second in "cdefg" for third in "hijklmnopq"]
+    texts = [
+        " ".join(random.choice(words[50 * topic : 50 * topic + 50], 4).tolist() * 25) for topic in topics
+    ]
+    assert TFR(embed=False).fit(texts, labels, texts[:30], report=False).views_["words"].ngrams == ngrams

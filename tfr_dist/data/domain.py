@@ -186,15 +186,17 @@ class Domain:
         """Positions, in ascending order."""
         return _first_by_digest(self.digests, count)
 
-    def excerpts(self, view: str) -> list[str]:
-        """The starts of a sample of the documents."""
+    def excerpts(self, view: str, count: int = EXCERPTS) -> dict[int, str]:
+        """The starts of a sample of the documents, by position."""
         known = {
             start + row: text
             for batch, start in zip(self.batches, self.bounds.tolist(), strict=False)
             for row, text in batch.excerpts[str(self.keys[view])].items()
         }
         surveyed = self.keep(np.isin(self.kept, list(known)))
-        return [known[row] for row in surveyed.kept[surveyed.sample(EXCERPTS)].tolist()]
+        rows = surveyed.kept[surveyed.sample(count)]
+        positions = np.flatnonzero(np.isin(self.kept, rows))
+        return {int(at): known[self.kept[at]] for at in positions}
 
     def keep(self, mask: Array) -> "Domain":
         return replace(self, kept=self.kept[mask])

@@ -71,7 +71,7 @@ class Dataset:
     def with_chosen_views(self, embed: bool | str) -> "Dataset":
         """In place of the words of each text column."""
         columns = {view.column: RawColumn(self.domains, name) for name, view in self.views.items()}
-        return self.with_choice(choose_views(columns, embed))
+        return self.with_choice(choose_views(columns, self.labels, embed))
 
     def with_choice(self, choice: Choice) -> "Dataset":
         return replace(self.with_views(choice.views), choice=choice)

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 import regex
 
-from tfr_dist.data.domain import EXCERPT_LETTERS, RawColumn
+from tfr_dist.data.domain import EXCERPT_LETTERS, EXCERPTS_A_BATCH, RawColumn
 from tfr_dist.data.table import RESERVED, TEXT_COLUMN, Table
 from tfr_dist.errors import InputError
+from tfr_dist.numerics.arrays import Array
+from tfr_dist.numerics.graphs import Neighbours, homophily
 from tfr_dist.runtime.workspace import Workspace
 from tfr_dist.views.base import View
 from tfr_dist.views.embedding import Embedding
@@ -27,6 +29,7 @@ MOST_LETTERS = 1000
 MOST_CHARACTER_BYTES = 20_000_000
 LEAST_FAMILIARITY = 0.4
 FEWEST_WORDS_TO_JUDGE = 500
+NEIGHBOURS, TOPICAL_HOMOPHILY = 5, 0.35
 
 LEFT_OUT = "The sentence encoder was left out"
 SCRIPTS_WITHOUT_SPACES = ("Han", "Hiragana", "Katakana", "Thai", "Lao", "Khmer", "Myanmar", "Tibetan")
@@ -70,12 +73,12 @@ class Choice:
         return Choice(views, sampled, self.notes)
 
 
-def choose_views(columns: Mapping[str, RawColumn], embed: bool | str) -> Choice:
-    """`columns` are by their names in the table. `embed` is as TFR takes it."""
+def choose_views(columns: Mapping[str, RawColumn], labels: Array, embed: bool | str) -> Choice:
+    """`columns` are by their names in the table. `labels` are the source's, and `embed` is TFR's."""
     choice = Choice({})
     for name, column in columns.items():
         prefix = "" if len(columns) == 1 else f"{name} "
-        sides = [domain.excerpts(column.view) for domain in column.domains]
+        sides = [list(domain.excerpts(column.view).values()) for domain in column.domains]
         for kind, view in _term_views(name, column, sides).items():
             choice.views[prefix + kind] = view
         if embed is not False and any(map(any, sides)):
@@ -94,6 +97,8 @@ def choose_views(columns: Mapping[str, RawColumn], embed: bool | str) -> Choice:
                 in_full = embed is True or _count_distinct(column) <= MOST_EMBEDDED_DOCUMENTS
                 (choice.views if in_full else choice.sampled)[f"{prefix}embedding"] = embedding
         if embed is False:
+            if f"{prefix}characters" not in choice.views and _are_topics(column, labels):
+                choice.views[f"{prefix}words"] = Words(name)
             choice.notes.extend(_vocabulary_notes(sides[0], sides[-1]))
     return choice
 
@@ -111,6 +116,20 @@ def _term_views(name: str, column: RawColumn, sides: Sequence[list[str]]) -> dic
     if (is_short and is_small) or max(unspaced) >= FOREIGN_SHARE:
         views["characters"] = Characters(name, max_letters=MOST_LETTERS)
     return views
+
+
+def _are_topics(column: RawColumn, labels: Array) -> bool:
+    """Whether documents with like words share a label. Word pairs then only blur which are near."""
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    excerpts = column.domains[0].excerpts(column.view, EXCERPTS_A_BATCH)
+    words = [WORD.findall(start.lower()) for start in excerpts.values()]
+    if sum(map(len, words)) < FEWEST_WORDS_TO_JUDGE or len(words) <= NEIGHBOURS:
+        return False
+    rows, own = TfidfVectorizer(analyzer=list, sublinear_tf=True).fit_transform(words), labels[list(excerpts)]
+    likeness = (rows @ rows.T).toarray() - 2 * np.eye(len(own))
+    nearest = np.argsort(-likeness, axis=1)[:, :NEIGHBOURS]
+    return homophily(own, Neighbours(nearest, np.ones(nearest.shape)), own) >= TOPICAL_HOMOPHILY
 
 
 def _vocabulary_notes(source: list[str], target: list[str]) -> list[str]:
