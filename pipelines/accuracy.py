@@ -6,7 +6,6 @@ import sys
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from statistics import fmean
 from time import perf_counter
 from typing import Any
@@ -94,6 +93,10 @@ def _fit(task: Task, settings: Mapping[str, Any]) -> TFR:
         return TFR(**settings).fit(task.source, task.source_labels, task.target, report=False)
 
 
+def _in_the_library(model: str, column: str, backend: str) -> Embedding:
+    return Embedding(model, column, backend="sentence-transformers", max_tokens=encoder_script.TOKENS)
+
+
 def rivals(task: Task, settings: Mapping[str, Any]) -> tuple[Score, Score]:
     """The encoder script, and TFR's own views and kernels with no adaptation."""
     # The script's library and model, through the cache.
@@ -173,7 +176,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument(
         "--rivals", action="store_true", help="for text, add the encoder script and TFR with no adaptation"
     )
-    parser.add_argument("--exact-encoder", action="store_true", help="do not quantise the encoder")
+    parser.add_argument(
+        "--exact-encoder", action="store_true", help="run the encoder in sentence-transformers, unquantised"
+    )
     parser.add_argument(
         "--set",
         dest="settings",
@@ -192,7 +197,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
     try:
         if suites := [name for name in chosen if name in SUITES]:
-            encoder = partial(Embedding, quantise=False) if options.exact_encoder else Embedding
+            encoder = _in_the_library if options.exact_encoder else Embedding
             with patch("tfr_dist.views.defaults.Embedding", encoder):
                 print_suites_table(suites, settings, each=options.each, with_rivals=options.rivals)
             print()

@@ -116,6 +116,17 @@ def test_a_run_is_updated_in_place_once_its_inputs_are_named():
     assert "Nearest labelled" in tfr("explain fit t0")
 
 
+def test_answers_and_their_audit_are_read_back():
+    if not Path("answered").exists():
+        pytest.skip("This version kept no answers")
+    shutil.copytree("answered", "before")
+    Path("answered/audit.csv").unlink()
+    Path("answered/review/answers.csv").unlink()
+    assert "from 12 random rows" in tfr("update answered")
+    assert_same_table("answered/review/answers.csv", "before/review/answers.csv")
+    assert_same_table("answered/predictions.csv", "before/predictions.csv")
+
+
 def test_status_and_cancel_read_an_unfinished_run():
     assert "State: cancelled" in tfr("status unfinished")
     assert "cancelled" in tfr("cancel unfinished").lower()
