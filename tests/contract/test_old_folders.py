@@ -136,7 +136,8 @@ def test_status_and_cancel_read_an_unfinished_run():
 def test_an_unfinished_run_resumes_or_is_refused_and_left_intact(fingerprint, commands, cluster):
     if fingerprint:
         started = Path("unfinished/status/started.json")
-        started.write_text(json.dumps(json.loads(started.read_bytes()) | {"fingerprint": fingerprint}))
+        origin = {"fingerprint": fingerprint, "code": "unknown"}
+        started.write_text(json.dumps(json.loads(started.read_bytes()) | origin))
     before = contents("unfinished")
     result = attempt(f"{commands['unfinished']} --out unfinished --resume {cluster}")
     if result.exit_code == 0 and not fingerprint:

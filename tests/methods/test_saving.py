@@ -37,6 +37,7 @@ def test_a_loaded_model_has_the_same_settings_attributes_and_answers(on_numbers,
         assert type(loaded) is type(model)
         of_the_target = (
             "to_check_",
+            "checked_",
             "transduction_",
             "target_proba_",
             "target_empty_",

@@ -81,7 +81,8 @@ def print_estimates(summary: Mapping[str, Any]) -> None:
         ]
         print_table(["Estimated", *measures], rows)
         say(f"\nEstimated accuracy: {wording.figure(estimates['accuracy'])}")
-        say(wording.basis(summary["audit"], "tfr audit or tfr review"))
+        if audit := summary.get("audit"):
+            say(wording.basis(audit, "tfr audit or tfr review"))
     if routing := summary.get("routing"):
         say(f"\n{wording.routing(routing)}")
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -104,6 +106,7 @@ def test_smooth_labels_are_taken_only_if_the_source_recognises_them(gap, is_take
     evidence = witness(scores).compare(HALVES, scores.argmax(axis=1))
     assert evidence.discord < 0.1
     assert evidence.is_for_strong == is_taken
+    assert not replace(evidence, rows=19).is_for_strong
 
 
 def test_groups_far_cleaner_than_the_sources_classes_are_not_taken_for_them():

@@ -19,7 +19,8 @@ EQUAL = np.full(11, 1 / 11)
 
 
 def fit(*kernels, **settings):
-    return TFR(list(kernels) or None, **{"adaptation": "strong"} | settings).fit(SOURCE, LABELS, TARGET)
+    adaptation = "auto" if settings.get("embedding") == "metric" else "strong"
+    return TFR(list(kernels) or None, **{"adaptation": adaptation} | settings).fit(SOURCE, LABELS, TARGET)
 
 
 def assert_follows_the_oracle(model, plain, atol):

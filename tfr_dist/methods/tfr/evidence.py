@@ -38,7 +38,7 @@ class Evidence:
             self.unrecognised <= MOST_UNRECOGNISED and self.excess_homophily <= MOST_EXCESS_HOMOPHILY
         )
         differ = self.differing_rows >= min(FEW_ROWS, NOTABLE_CHANGE * self.rows)
-        return are_classes and differ and self.discord <= MOST_DISCORD
+        return self.rows >= FEW_ROWS and are_classes and differ and self.discord <= MOST_DISCORD
 
 
 @dataclass(frozen=True)
