@@ -5,7 +5,12 @@ from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
 from tfr_dist.methods.tfr.cautious import HeldOutRidge
-from tfr_dist.methods.tfr.constants import DEFAULT_TEMPERATURE, HELD_OUT_EVERY, MOST_HELD_OUT, SAMPLE_ROWS
+from tfr_dist.methods.tfr.constants import (
+    DEFAULT_TEMPERATURE,
+    HELD_OUT_EVERY,
+    MOST_HELD_OUT,
+    MOST_INVERTED_ROWS,
+)
 from tfr_dist.methods.tfr.objective import ClassObjective
 from tfr_dist.methods.tfr.strong import Labelling
 from tfr_dist.methods.tfr.weights import WeightSearch
@@ -20,7 +25,7 @@ def unadapted_temperature(objective: ClassObjective, search: WeightSearch, ranks
     labels = objective.labels[: objective.n_source]
     # The only row of a class leaves nothing to predict it from.
     judged = np.bincount(labels)[labels] > 1
-    if len(labels) > SAMPLE_ROWS or np.bincount(labels).max() < HELD_OUT_EVERY:
+    if len(labels) > MOST_INVERTED_ROWS or np.bincount(labels).max() < HELD_OUT_EVERY:
         return held_out_temperature(objective, search, ranks, None)
     rows = np.arange(len(labels))
     ridge = HeldOutRidge.among(search.solver.kernel, rows, objective.mu / objective.row_weights[rows])

@@ -1,17 +1,26 @@
 """Cautious labels: each target row is relabelled from the other rows' labels, and never from its own."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 from scipy.special import softmax
 
-from tfr_dist.methods.tfr.constants import CAUTIOUS_ROUNDS, INTERPOLATION_RIDGE, MOST_TARGET_SAY, TARGET_RIDGE
+from tfr_dist.methods.tfr.constants import (
+    CAUTIOUS_ROUNDS,
+    HALVED_ROUNDS,
+    INTERPOLATION_RIDGE,
+    MOST_INVERTED_ROWS,
+    MOST_TARGET_SAY,
+    TARGET_RIDGE,
+)
 from tfr_dist.methods.tfr.shares import bias_for_shares
 from tfr_dist.numerics.arrays import UNKNOWN, Array, centred
-from tfr_dist.numerics.operators import KernelOperator
-from tfr_dist.numerics.solvers import Solution
+from tfr_dist.numerics.operators import KernelOperator, LowRank
+from tfr_dist.numerics.solvers import IterativeSolver, Solution
+
+HALVED_TOLERANCE = 1e-3  # a share of the objective at zero
 
 
 @dataclass(frozen=True)
@@ -48,16 +57,53 @@ class HeldOutRidge:
 
 
 @dataclass(frozen=True)
+class HalvedRidge:
+    """Ridge regression among any number of rows, in which each half is predicted from the other."""
+
+    kernel: KernelOperator
+    rows: Array
+    ranks: Array  # of all the kernel's rows
+    _latest: dict[int, Solution] = field(default_factory=dict)  # where each half's next solve starts
+
+    def predict(self, values: Array) -> Array:
+        halves = np.argsort(np.argsort(self.ranks[self.rows])) % 2
+        told = np.empty(values.shape)
+        for half in (0, 1):
+            own = halves == half
+            self._latest[half] = self._fit(self.rows[~own], values[~own], self._latest.get(half))
+            told[own] = self._latest[half].scores[self.rows[own]]
+        return told
+
+    def coefficients_for(self, values: Array) -> Array:
+        """The values are smooth already, so the ridge does little but shrink them, which is undone."""
+        values = centred(values)
+        fitted = self._fit(self.rows, values, None)
+        gain = np.linalg.norm(values) / (np.linalg.norm(fitted.scores[self.rows]) or 1)
+        return centred(gain * fitted.coefficients[self.rows])
+
+    def _fit(self, rows: Array, values: Array, start: Solution | None) -> Solution:
+        size = len(self.ranks)
+        weights, rhs = np.zeros(size), np.zeros((size, values.shape[1]))
+        weights[rows], rhs[rows] = 1, values
+        tolerance = HALVED_TOLERANCE * float(np.vdot(values, values))
+        solver = IterativeSolver(self.kernel, sparse.diags_array(weights).tocsr(), TARGET_RIDGE, tolerance)
+        return solver.solve(rhs, LowRank.zero(size), start)
+
+
+@dataclass(frozen=True)
 class CautiousRule:
     kernel: KernelOperator
-    rows: Array  # a sample of the target, by position among all rows
+    ranks: Array  # of all rows: an order that their contents fix
+    rows: Array  # the target's, by position among all rows
     checked: Array  # for each of them, its class or UNKNOWN
     temperature: float
     known_shares: Array | None
     copies: Array | int = 1  # of each row, which count in those shares
 
     @cached_property
-    def ridge(self) -> HeldOutRidge:
+    def ridge(self) -> HeldOutRidge | HalvedRidge:
+        if len(self.rows) > MOST_INVERTED_ROWS:
+            return HalvedRidge(self.kernel, self.rows, self.ranks)
         return HeldOutRidge.among(self.kernel, self.rows, TARGET_RIDGE)
 
     def adapt(self, unadapted: Solution) -> tuple[Solution, list[float]]:
@@ -68,9 +114,10 @@ class CautiousRule:
         start = unadapted.scores[self.rows]
         scores, own, changed = start, centred(start), []
         # Rows that cannot foretell one another, as in a tiny target, get less say.
-        say = np.clip(np.vdot(self._told(start, own), own) / (np.vdot(own, own) or 1), 0, MOST_TARGET_SAY)
-        for _ in range(CAUTIOUS_ROUNDS):
-            told = self._told(scores, own)
+        told = self._told(start, own)
+        say = np.clip(np.vdot(told, own) / (np.vdot(own, own) or 1), 0, MOST_TARGET_SAY)
+        for _ in range(HALVED_ROUNDS if isinstance(self.ridge, HalvedRidge) else CAUTIOUS_ROUNDS):
+            told = self._told(scores, own) if changed else told
             previous, scores = scores, start + say * (told - own)
             changed.append(float(np.mean(previous.argmax(axis=1) != scores.argmax(axis=1))))
         coefficients = np.zeros(unadapted.coefficients.shape)

@@ -4,12 +4,13 @@
 EQUAL_PART = 0.5
 
 # The sample that the encoder reads, in a large corpus.
-TEACHER_SOURCE_ROWS = 2000
-TEACHER_TARGET_ROWS = 4000
+TEACHER_SOURCE_ROWS = 1000
+TEACHER_TARGET_ROWS = 3000
 
 # Cautious labels.
-SAMPLE_ROWS = 3000  # of either domain, in a dense inverse
+MOST_INVERTED_ROWS = 3000  # of either domain
 CAUTIOUS_ROUNDS = 5
+HALVED_ROUNDS = 2  # for a target with more rows
 MOST_TARGET_SAY = 0.5
 TARGET_RIDGE = 1.0  # what each row's own kernel value is, on average
 INTERPOLATION_RIDGE = 0.01

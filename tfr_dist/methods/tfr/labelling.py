@@ -15,7 +15,7 @@ from tfr_dist.methods.heads import LargestScore
 from tfr_dist.methods.tfr import cautions
 from tfr_dist.methods.tfr.calibration import held_out_temperature, unadapted_temperature
 from tfr_dist.methods.tfr.cautious import CautiousRule
-from tfr_dist.methods.tfr.constants import SAMPLE_ROWS, WEAK_HOMOPHILY
+from tfr_dist.methods.tfr.constants import WEAK_HOMOPHILY
 from tfr_dist.methods.tfr.evidence import Witness
 from tfr_dist.methods.tfr.graph import Geometry
 from tfr_dist.methods.tfr.objective import ClassObjective
@@ -130,10 +130,16 @@ class LabellingRule:
         )
         changed: list[float] = []
         if objective.mmd_weight:
-            rows = self.features.sample(objective.n_source + np.flatnonzero(self.readable), SAMPLE_ROWS)
-            copies = np.broadcast_to(self.data.copies, len(self.readable))[rows - objective.n_source]
+            kernel, rows = search.solver.kernel, objective.n_source + np.flatnonzero(self.readable)
+            copies = np.broadcast_to(self.data.copies, len(self.readable))[self.readable]
             rule = CautiousRule(
-                search.solver.kernel, rows, objective.labels[rows], temperature, self.known_shares, copies
+                kernel,
+                self.features.ranks,
+                rows,
+                objective.labels[rows],
+                temperature,
+                self.known_shares,
+                copies,
             )
             solution, changed = rule.adapt(solution)
         # These rounds move neither the objective nor the weights.
