@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.contract.fits import TEXTS
 from tfr_dist import TFR
+from tfr_dist.views import Words
 
 SOURCE, LABELS, TARGET = TEXTS.Xs, TEXTS.ys.tolist(), TEXTS.Xt
 
@@ -75,3 +76,13 @@ def test_empty_rows_are_no_sign_of_a_collapse(fit):
 def test_a_checked_copy_keeps_its_answer(fit):
     model = fit(target=[*TARGET, TARGET[0], TARGET[0]], checked={0: LABELS[1], len(TARGET): LABELS[2]})
     assert model.transduction_[[0, len(TARGET)]].tolist() == LABELS[1:3]
+
+
+def test_rows_that_a_fit_leaves_out_do_not_count_in_its_plan():
+    source, labels = [f"note {row} " + "word " * 200 for row in range(20)], np.arange(20) % 2
+    target = [f"post {row} " + "word " * 200 for row in range(40)]
+    plain, padded = (
+        TFR(views={"words": Words()}).fit(source, labels, own).summary()["plan"]["disk"]
+        for own in (target, target * 50 + [""] * 500)
+    )
+    assert padded == pytest.approx(plain, rel=0.05)

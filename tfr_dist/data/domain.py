@@ -204,6 +204,13 @@ class Domain:
     def blocks(self, view: str) -> list[RawBlock]:
         return [batch.blocks[self.keys[view]] for batch in self.batches]
 
+    def n_bytes(self, view: str) -> int:
+        """Of the kept rows, if each written one is as long as the others in its batch."""
+        kept = np.diff(np.searchsorted(self.kept[self.digests != BLANK], self.bounds))
+        written = np.array([np.count_nonzero(batch.digests != BLANK) for batch in self.batches])
+        shares = (kept + 1) / (written + 1)
+        return round(float(shares @ [block.n_bytes for block in self.blocks(view)]))
+
     def stage(self, workspace: Workspace) -> None:
         request, specs = request_for(self.keys.values()), []
         for piece, batches in zip(self.table.pieces, self.surveys, strict=True):
@@ -238,7 +245,7 @@ class RawColumn:
 
     @property
     def n_bytes(self) -> int:
-        return sum(block.n_bytes for _, block in self.blocks)
+        return sum(domain.n_bytes(self.view) for domain in self.domains)
 
     def shards(self, layout: Layout) -> list[list[Segment]]:
         """Where each shard's rows lie."""

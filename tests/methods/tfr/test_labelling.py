@@ -188,3 +188,34 @@ def test_a_tiny_target_keeps_its_obvious_labels(size, seed):
     source, labels, _ = two_groups(0, seed)
     model = TFR([Linear()]).fit(source[:100], labels[:100], source[-size:])
     assert_array_equal(model.transduction_, labels[-size:])
+
+
+def reviews_with_words_of_their_own(size, domain, seed):
+    """A few telling words are shared, and many more belong to one domain."""
+    random, labels = np.random.default_rng(seed), np.arange(size) % 2
+
+    def words(stem, count, each):
+        sides = labels[:, None] ^ (random.random((size, each)) < 0.3)
+        return np.char.add(
+            np.char.add(stem, sides.astype(str)), random.integers(count, size=sides.shape).astype(str)
+        )
+
+    return [" ".join(row) for row in np.hstack([words("shared", 20, 5), words(domain, 600, 25)])], labels
+
+
+@pytest.mark.parametrize("form", ["tiles", "landmarks"])
+def test_all_of_a_large_target_teaches_cautious_labels_and_the_model_keeps_the_gain(monkeypatch, form):
+    monkeypatch.setattr("tfr_dist.methods.tfr.cautious.MOST_INVERTED_ROWS", 100)
+    source, (target, truth), (new, new_truth) = (
+        reviews_with_words_of_their_own(size, domain, seed)
+        for seed, (size, domain) in enumerate([(300, "book"), (1500, "film"), (1000, "film")])
+    )
+    settings = {"kernels": [Linear()], "form": form, "adaptation": "cautious", "graph_weight": 0}
+    model, unadapted = (
+        TFR(**settings, mmd_weight=weight).fit(*source, target, report=False) for weight in (1, 0)
+    )
+    assert np.mean(model.transduction_ == truth) > np.mean(unadapted.transduction_ == truth) + 0.02
+    assert model.score(new, new_truth) > unadapted.score(new, new_truth) + 0.02
+    np.testing.assert_allclose(model.predict_proba(target), model.target_proba_, atol=1e-3)
+    backwards = TFR(**settings, mmd_weight=1).fit(*source, target[::-1], report=False)
+    np.testing.assert_allclose(backwards.target_proba_[::-1], model.target_proba_, atol=1e-2)

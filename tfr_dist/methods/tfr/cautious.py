@@ -20,7 +20,7 @@ from tfr_dist.numerics.arrays import UNKNOWN, Array, centred
 from tfr_dist.numerics.operators import KernelOperator, LowRank
 from tfr_dist.numerics.solvers import IterativeSolver, Solution
 
-HALVED_TOLERANCE = 1e-3  # a share of the objective at zero
+HALVED_TOLERANCE = 1e-2  # a share of the objective at zero
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,10 @@ class HeldOutRidge:
 
 @dataclass(frozen=True)
 class HalvedRidge:
-    """Ridge regression among any number of rows, in which each half is predicted from the other."""
+    """Ridge regression among any number of rows, in which each half is predicted from the other.
+
+    A row's values sum to zero, so contrasts carry them in one column fewer.
+    """
 
     kernel: KernelOperator
     rows: Array
@@ -67,19 +70,21 @@ class HalvedRidge:
 
     def predict(self, values: Array) -> Array:
         halves = np.argsort(np.argsort(self.ranks[self.rows])) % 2
-        told = np.empty(values.shape)
+        contrasts = linalg.helmert(values.shape[1])
+        values, told = values @ contrasts.T, np.empty((len(values), len(contrasts)))
         for half in (0, 1):
             own = halves == half
             self._latest[half] = self._fit(self.rows[~own], values[~own], self._latest.get(half))
             told[own] = self._latest[half].scores[self.rows[own]]
-        return told
+        return told @ contrasts
 
     def coefficients_for(self, values: Array) -> Array:
         """The values are smooth already, so the ridge does little but shrink them, which is undone."""
-        values = centred(values)
+        contrasts = linalg.helmert(values.shape[1])
+        values = centred(values) @ contrasts.T
         fitted = self._fit(self.rows, values, None)
         gain = np.linalg.norm(values) / (np.linalg.norm(fitted.scores[self.rows]) or 1)
-        return centred(gain * fitted.coefficients[self.rows])
+        return centred(gain * fitted.coefficients[self.rows]) @ contrasts
 
     def _fit(self, rows: Array, values: Array, start: Solution | None) -> Solution:
         size = len(self.ranks)
