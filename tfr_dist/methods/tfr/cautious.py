@@ -117,7 +117,8 @@ class CautiousRule:
         With the share of the labels that each round changed.
         """
         start = unadapted.scores[self.rows]
-        scores, own, changed = start, centred(start), []
+        scores, own = start, centred(start)
+        changed: list[float] = []
         # Rows that cannot foretell one another, as in a tiny target, get less say.
         told = self._told(start, own)
         say = np.clip(np.vdot(told, own) / (np.vdot(own, own) or 1), 0, MOST_TARGET_SAY)
