@@ -78,6 +78,7 @@ def test_a_full_disk_is_named_and_the_run_is_resumed(tickets, undisturbed, tmp_p
     assert {path.name for path in run.iterdir()} == {
         "model.tfr",
         "report.html",
+        "review",
         "to_check.csv",
         "predictions.csv",
         "status",

@@ -70,7 +70,9 @@ def review(run: str, port: int) -> None:
 
     desk = Desk(_open(run))
     server, address = serve(desk, port)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # A command that a script starts in the background would ignore interrupts.
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.default_int_handler)
     with server, suppress(KeyboardInterrupt):
         click.echo(f"Open this in a browser on this machine:\n\n  {address}\n")  # say would mask its token
         say("Every answer is saved at once. Press Ctrl-C here when you are done.")

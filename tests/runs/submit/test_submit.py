@@ -44,7 +44,7 @@ def test_a_fit_of_inputs_that_only_the_departed_client_had(cluster, tickets, und
     shutil.rmtree(laptop)
     finish(run)
     assert_same_predictions(run, undisturbed())
-    assert {path.name for path in run.iterdir()} == {"status", *read_summary(run)["files"]}
+    assert {path.name for path in run.iterdir()} == {"status", "review", *read_summary(run)["files"]}
 
 
 @linux_only

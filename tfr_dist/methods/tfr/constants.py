@@ -5,7 +5,7 @@ EQUAL_PART = 0.5
 
 # The sample that the encoder reads, in a large corpus.
 TEACHER_SOURCE_ROWS = 1000
-TEACHER_TARGET_ROWS = 3000
+TEACHER_TARGET_ROWS = 2000
 
 # Cautious labels.
 MOST_INVERTED_ROWS = 3000  # of either domain
