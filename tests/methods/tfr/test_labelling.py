@@ -100,7 +100,7 @@ def witness(unadapted, source_homophily=0.9):
 HALVES = np.repeat([0, 1], 500)
 
 
-@pytest.mark.parametrize(("gap", "is_taken"), [(1, True), (0.3, True), (0, False)])
+@pytest.mark.parametrize(("gap", "is_taken"), [(1, True), (0.25, True), (0, False)])
 def test_smooth_labels_are_taken_only_if_the_source_recognises_them(gap, is_taken):
     scores = two_class_scores((500, 500), gap)
     evidence = witness(scores).compare(HALVES, scores.argmax(axis=1))
