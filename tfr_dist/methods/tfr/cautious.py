@@ -117,13 +117,13 @@ class CautiousRule:
         With the share of the labels that each round changed.
         """
         start = unadapted.scores[self.rows]
-        scores, own = start, centred(start)
-        changed: list[float] = []
-        # Rows that cannot foretell one another, as in a tiny target, get less say.
+        scores, own, changed = start, centred(start), []
         told = self._told(start, own)
+        # Rows that cannot foretell one another, as in a tiny target, get less say.
         say = np.clip(np.vdot(told, own) / (np.vdot(own, own) or 1), 0, MOST_TARGET_SAY)
-        for _ in range(HALVED_ROUNDS if isinstance(self.ridge, HalvedRidge) else CAUTIOUS_ROUNDS):
-            told = self._told(scores, own) if changed else told
+        for turn in range(HALVED_ROUNDS if isinstance(self.ridge, HalvedRidge) else CAUTIOUS_ROUNDS):
+            if turn > 0:
+                told = self._told(scores, own)
             previous, scores = scores, start + say * (told - own)
             changed.append(float(np.mean(previous.argmax(axis=1) != scores.argmax(axis=1))))
         coefficients = np.zeros(unadapted.coefficients.shape)
