@@ -243,7 +243,7 @@ class RawColumn:
     def blocks(self) -> list[tuple[Table, RawBlock]]:
         return [(domain.table, block) for domain in self.domains for block in domain.blocks(self.view)]
 
-    @property
+    @cached_property
     def n_bytes(self) -> int:
         return sum(domain.n_bytes(self.view) for domain in self.domains)
 
