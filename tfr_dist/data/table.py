@@ -15,6 +15,8 @@ from tfr_dist.numerics.arrays import Matrix
 # The one column of an input that is only a matrix (an array, .npz, svmlight), or only text.
 MATRIX_COLUMN = "features"
 TEXT_COLUMN = "text"
+# Between the tags in one cell.
+TAG_SEPARATOR = ";"
 # Never features by default: a target's labels must not reach the fit.
 RESERVED = ("id", "label")
 
@@ -46,7 +48,7 @@ class Batch:
     texts: dict[str, pa.Array] = field(default_factory=dict)  # large_string; a missing document is ""
     vectors: dict[tuple[str, ...], Matrix] = field(default_factory=dict)  # finite float64 or float32
     ids: Any = None  # Arrow strings as typed, or a Parquet column's own type, or a frame's own values
-    labels: pa.Array | None = None  # strings as typed; null where the row has none
+    labels: pa.Array | None = None  # strings as typed, a list's joined; null where the row has none
 
     def column(self, key: Key) -> Any:
         return self.texts[key] if isinstance(key, str) else self.vectors[key]

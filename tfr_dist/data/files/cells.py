@@ -9,7 +9,7 @@ from scipy import sparse
 
 from tfr_dist.data.files.file import DOCUMENT_BYTES, document_too_long
 from tfr_dist.data.files.reader import is_list, is_number, is_text
-from tfr_dist.data.table import Batch, ColumnNames, Request
+from tfr_dist.data.table import TAG_SEPARATOR, Batch, ColumnNames, Request
 from tfr_dist.errors import InputError
 from tfr_dist.numerics.arrays import Array, Matrix
 
@@ -92,6 +92,11 @@ def _documents(column: pa.Array, name: str, place: Place) -> pa.Array:
 
 
 def _labels(column: pa.Array, name: str, place: Place) -> pa.Array:
+    if is_list(column.type):
+        items = _strings(column.flatten(), name, place).fill_null("")
+        ends = np.cumsum([0, *pc.list_value_length(column).fill_null(0).to_numpy()])
+        separator = pa.scalar(TAG_SEPARATOR, pa.large_string())
+        column = pc.binary_join(pa.LargeListArray.from_arrays(ends, items), separator)
     labels = pc.utf8_trim_whitespace(_strings(column, name, place))
     return pc.if_else(pc.equal(labels, ""), None, labels).cast(pa.string())
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 from tfr_dist.data.files.cells import to_batch
 from tfr_dist.data.files.file import File
 from tfr_dist.data.files.reader import Kind, Preview, chunked, commonest, first_rows
-from tfr_dist.data.table import Batch, ColumnNames, Request, requested_names
+from tfr_dist.data.table import TAG_SEPARATOR, Batch, ColumnNames, Request, requested_names
 from tfr_dist.errors import InputError
 
 # Objects are decoded as tuples of pairs, so that a key given twice is noticed.
@@ -63,6 +63,10 @@ def batches(file: File, request: Request) -> Iterator[Batch]:
             positions = positions_among(tuple(key for key, _ in record.pairs))
             for (name, cells), position in zip(columns.items(), positions, strict=True):
                 value = None if position is None else record.pairs[position][1]
+                if name == request.label and isinstance(value, list):
+                    value = TAG_SEPARATOR.join(
+                        str(_cell(own, False, name, record, file) or "") for own in value
+                    )
                 cells.append(_cell(value, name in vector_names, name, record, file))
         _refuse_absent(never_seen & vector_names, file)
         table = pa.table(
