@@ -41,7 +41,7 @@ class Job:
 
     def afresh(self) -> Review:
         review, start = copy(self.first), self.first._start
-        review._begin(start, Answers(start.names, len(self.truth)))
+        review._begin(start, Answers(len(self.truth)))
         return review
 
     def answer(self, review: Review, rows: Any, wrong: Sequence[int] = (), seed: int = 0) -> None:
@@ -49,11 +49,11 @@ class Job:
         rows, random = np.asarray(rows), np.random.default_rng(seed)
         labels = self.truth[rows].astype(object)
         for at in wrong:
-            labels[at] = random.choice([own for own in review._start.classes if own != labels[at]])
+            labels[at] = random.choice([own for own in review._start.targets.names if own != labels[at]])
         review.answer(dict(zip(rows.tolist(), labels, strict=True)))
 
     def labels(self, review: Review) -> np.ndarray:
-        return review._start.classes[review._standing.labels]
+        return review._standing.guesses.labels
 
     def accuracy(self, review: Review) -> float:
         return float(np.mean(self.labels(review) == self.truth))
@@ -130,7 +130,7 @@ def _judged(job: Job, review: Review) -> Iterator[dict[str, Any]]:
     estimates, labels, truth = review.estimates(), job.labels(review), job.truth
     audited = truth[review._standing.audit.rows]
     yield {"measure": "accuracy", "true": np.mean(labels == truth), **estimates["accuracy"]}
-    for own in review._start.classes:
+    for own in review._start.targets.names:
         is_true, is_given, name = truth == own, labels == own, str(own)
         yield {
             "measure": "shares",
@@ -193,7 +193,7 @@ def print_routing(jobs: Sequence[Job], draws: int) -> None:
             standing, is_right = review._standing, job.labels(review) == job.truth
             unread = ~standing.is_answered
             routed = is_right[standing.routing(PRECISION).is_auto & unread]
-            ranked = is_right[unread][np.argsort(-standing.probabilities[unread].max(axis=1))]
+            ranked = is_right[unread][np.argsort(-standing.guesses.confidence[unread])]
             passing = np.flatnonzero(np.cumsum(ranked) >= PRECISION * np.arange(1, len(ranked) + 1))
             held = routed.sum() >= PRECISION * len(routed)
             found.append(

@@ -42,17 +42,18 @@ def page_seconds(run: Path, task: Task) -> tuple[list[float], list[float]]:
         try:
             address = urlsplit(next(line.strip() for line in process.stdout or () if "http://" in line))
 
-            def ask(method: str, path: str) -> Any:
+            def ask(method: str, path: str, content: object = None) -> Any:
                 connection = HTTPConnection(address.netloc)
-                connection.request(method, path, headers={"X-Token": parse_qs(address.query)["token"][0]})
+                headers = {"X-Token": parse_qs(address.query)["token"][0], "Content-Type": "application/json"}
+                connection.request(method, path, json.dumps(content) if content else None, headers)
                 return json.load(connection.getresponse())
 
             state, shown, learned = ask("GET", "/state"), [], []
             for _ in range(PAGE_ANSWERS):
                 row, start = state["row"]["row"], perf_counter()
                 name = str(task.target_labels[row])
-                label = state["classes"].index(name) if name in state["classes"] else 0
-                state = ask("POST", f"/answer/{row}/{label}")
+                label = name if name in state["classes"] else state["classes"][0]
+                state = ask("POST", f"/answer/{row}", {"label": label})
                 shown.append(perf_counter() - start)
                 ask("GET", "/progress")
                 learned.append(perf_counter() - start)

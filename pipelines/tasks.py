@@ -223,6 +223,28 @@ def _small_topic_pairs() -> Iterator[Task]:
     )
 
 
+def new_class_tasks() -> Iterator[tuple[Task, str]]:
+    """Each with the class that only its target has. Among topics, that is a fifth of the target."""
+    posts = _shuffled_posts()
+    for *pair, new, rows in (
+        ("comp", "rec", "talk", None),
+        ("comp", "rec", "talk", 1000),
+        ("rec", "talk", "sci", 1000),
+        ("sci", "talk", "comp", 1000),
+    ):
+        source, target = (_posts_on(posts, pair, groups)[:rows] for groups in (SOURCE_GROUPS, TARGET_GROUPS))
+        target = pd.concat([target, _posts_on(posts, [new], TARGET_GROUPS)[: len(target) // 4]])
+        name = f"{pair[0]} vs {pair[1]}, and {new}" + (f", {rows:,} posts" if rows else "")
+        yield _text_task(name, source, target.sample(frac=1, random_state=0)), new
+    for corpus, *domains, new in (
+        ("airline_complaints", "united", "southwest", "lost_luggage"),
+        ("emotion_genres", "reddit", "self_reports", "fear"),
+        ("github_issues", "tensorflow", "opencv", "question"),
+    ):
+        source, target = (load_job_side(corpus, domain) for domain in domains)
+        yield _text_task(f"{corpus}, {new}", source[source["label"] != new], target), new
+
+
 def _products_to_films() -> Iterator[Task]:
     task = _text_task("Amazon > IMDB", load_reviews(), load_film_reviews())
     yield replace(task, labelled=task.target_labels != UNLABELLED_REVIEW)

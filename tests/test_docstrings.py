@@ -43,7 +43,7 @@ def sections(name):
 
 
 def test_methods_are_found():
-    assert {"DomainAdapter.fit", "KernelMachine.fill_store", "SubspaceAlignment.transform"} <= METHODS.keys()
+    assert {"Adapter.fit", "KernelMachine.fill_store", "SubspaceAlignment.transform"} <= METHODS.keys()
 
 
 @pytest.mark.parametrize("name", WITH_SIGNATURE)

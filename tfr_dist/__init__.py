@@ -9,6 +9,7 @@ Everything else may change.
 See Also
 --------
 TFR : The default method. Start here.
+TFRTagger, TFRRegressor : The same for tags, and for numbers.
 PaperTFR : The algorithm as published, for comparison.
 MKLClassifier, MKLRegressor : Multiple kernel SVMs, which adapt to no target.
 Review, open_run : Improve the labels with your answers, and measure them.
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from tfr_dist.methods.mkl.estimators import MKLClassifier, MKLRegressor
     from tfr_dist.methods.paper.estimator import PaperTFR
     from tfr_dist.methods.tfr.estimator import TFR
+    from tfr_dist.methods.tfr.wider import TFRRegressor, TFRTagger
     from tfr_dist.models import load
     from tfr_dist.review.session import Review
     from tfr_dist.runs.reviewed import open_run
@@ -50,6 +52,8 @@ __all__ = [
     "ResourceError",
     "Review",
     "TFRError",
+    "TFRRegressor",
+    "TFRTagger",
     "TFRWarning",
     "__version__",
     "load",
@@ -60,6 +64,8 @@ __all__ = [
 # Imported on first use, so that `tfr --help` and the workers do not wait for scikit-learn.
 _HOMES = {
     "TFR": "methods.tfr.estimator",
+    "TFRTagger": "methods.tfr.wider",
+    "TFRRegressor": "methods.tfr.wider",
     "PaperTFR": "methods.paper.estimator",
     "MKLClassifier": "methods.mkl.estimators",
     "MKLRegressor": "methods.mkl.estimators",

@@ -6,11 +6,12 @@ from typing import Any
 from tfr_dist.baselines import CDML, IGML, JDA, SSTCA, TCA, NoAdaptation, SourceMKL, SubspaceAlignment, TrFLDA
 from tfr_dist.errors import InputError
 from tfr_dist.kernels.spec import parse_kernels
-from tfr_dist.methods.base import DomainAdapter
+from tfr_dist.methods.base import Adapter, DomainAdapter
 from tfr_dist.methods.mkl.estimators import MKLClassifier, MKLRegressor
 from tfr_dist.methods.model_file import STORED_TYPES, read_model_file
 from tfr_dist.methods.paper.estimator import PaperTFR
 from tfr_dist.methods.tfr.estimator import TFR
+from tfr_dist.methods.tfr.wider import TFRRegressor, TFRTagger
 from tfr_dist.runtime.paths import Location
 from tfr_dist.settings import require_choice
 
@@ -30,13 +31,26 @@ METHODS: dict[str, tuple[type[DomainAdapter], dict[str, Any]]] = {
 }
 
 
-def make_model(method: str, settings: dict[str, Any]) -> DomainAdapter:
+# For the tasks other than classes.
+ESTIMATORS: dict[str, type[Adapter]] = {"tags": TFRTagger, "number": TFRRegressor}
+
+
+def method_for(method: str, task: str | None) -> tuple[type[Adapter], dict[str, Any]]:
     require_choice("The method", method, METHODS)
-    kind, preset = METHODS[method]
+    if task not in ESTIMATORS:
+        return METHODS[method]
+    if method not in ("tfr", "none"):
+        raise InputError(f"The method {method} predicts only classes. With `task='{task}'`, use tfr or none.")
+    return ESTIMATORS[task], {"adaptation": "none", "learn_weights": False} if method == "none" else {}
+
+
+def make_model(method: str, settings: dict[str, Any], task: str | None = None) -> Adapter:
+    kind, preset = method_for(method, task)
     known = kind().get_params(deep=False)
     for name in settings:
         if name not in known:
-            raise InputError(f"The method {method} has no setting {name}. It has: {', '.join(known)}.")
+            scope = f" with `task='{task}'`" if task in ESTIMATORS else ""
+            raise InputError(f"The method {method} has no setting {name}{scope}. It has: {', '.join(known)}.")
     if isinstance(settings.get("kernels"), str):
         settings = settings | {"kernels": parse_kernels(settings["kernels"], relative=kind is not PaperTFR)}
     model = kind(**(preset | settings))
@@ -80,7 +94,13 @@ def load(path: "str | os.PathLike[str]") -> Any:
     """
     state = read_model_file(Location.of(path), STORED_TYPES)
     kinds = {
-        kind.__name__: kind for kind in (*(kind for kind, _ in METHODS.values()), MKLClassifier, MKLRegressor)
+        kind.__name__: kind
+        for kind in (
+            *(kind for kind, _ in METHODS.values()),
+            *ESTIMATORS.values(),
+            MKLClassifier,
+            MKLRegressor,
+        )
     }
     if state["estimator"] not in kinds:
         raise InputError(

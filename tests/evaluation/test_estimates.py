@@ -7,6 +7,7 @@ from scipy.stats import hypergeom
 
 from tfr_dist import InputError
 from tfr_dist.evaluation.estimates import Audit, most_hits
+from tfr_dist.evaluation.guesses import ClassGuesses
 from tfr_dist.evaluation.routing import Routing
 from tfr_dist.numerics.arrays import UNKNOWN
 
@@ -20,10 +21,16 @@ def population(size=1000, sharpness=2.0, boast=1.0, seed=0):
     return (scores + random.gumbel(size=scores.shape)).argmax(axis=1), softmax(boast * scores, axis=1)
 
 
+def audit_of(probabilities, answers, rows=()):
+    return Audit(
+        ClassGuesses(np.array(NAMES), probabilities), answers, answers != UNKNOWN, np.asarray(rows, int)
+    )
+
+
 def audited(truth, probabilities, rows, also=()):
     answers = np.full(len(truth), UNKNOWN)
     answers[[*rows, *also]] = truth[[*rows, *also]]
-    return Audit(probabilities, answers, np.asarray(rows, int))
+    return audit_of(probabilities, answers, rows)
 
 
 def draws(truth, probabilities, rows, count, also=()):
@@ -32,7 +39,7 @@ def draws(truth, probabilities, rows, count, also=()):
 
 
 def delivered(audit):
-    return np.where(audit.is_answered, audit.answers, audit.guesses)
+    return np.where(audit.is_answered, audit.answers, audit.guesses.values)
 
 
 def holds(estimate, true):
@@ -52,7 +59,7 @@ def test_the_bound_is_the_last_count_that_the_sample_does_not_rule_out(hits, mis
 
 def test_without_an_audit_the_values_are_the_models_own_and_have_no_bounds():
     probabilities = np.array([[0.8, 0.2, 0], [0.6, 0.4, 0], [0.1, 0.9, 0], [0.5, 0.5, 0]])
-    found = Audit(probabilities, np.array([UNKNOWN, UNKNOWN, UNKNOWN, 1])).estimates(NAMES)
+    found = audit_of(probabilities, np.array([UNKNOWN, UNKNOWN, UNKNOWN, 1])).estimates()
     assert found["accuracy"] == {"value": pytest.approx(3.3 / 4), "low": None, "high": None}
     assert found["shares"]["a"]["value"] == pytest.approx(1.5 / 4)
     assert found["precision"]["a"]["value"] == pytest.approx(1.4 / 2)
@@ -65,7 +72,7 @@ def test_the_intervals_cover_though_the_model_boasts_and_the_hardest_rows_were_a
     truth, probabilities = population(boast=3)
     covered, errors = [], []
     for audit in draws(truth, probabilities, 100, 100, np.argsort(probabilities.max(axis=1))[:hardest]):
-        found, labels = audit.estimates(NAMES), delivered(audit)
+        found, labels = audit.estimates(), delivered(audit)
         errors.append(found["accuracy"]["value"] - np.mean(labels == truth))
         covered.append([holds(found["accuracy"], np.mean(labels == truth))])
         for label, name in enumerate(NAMES):
@@ -83,7 +90,7 @@ def test_a_good_model_sharpens_the_shares():
     truth, probabilities = population(sharpness=5)
     ours, alone = np.transpose(
         [
-            (audit.estimates(NAMES)["shares"]["a"]["value"], np.mean(truth[audit.rows] == 0))
+            (audit.estimates()["shares"]["a"]["value"], np.mean(truth[audit.rows] == 0))
             for audit in draws(truth, probabilities, 100, 40)
         ]
     ) - np.mean(truth == 0)
@@ -94,14 +101,14 @@ def test_skipping_the_hard_rows_cannot_flatter_the_interval():
     truth, probabilities = population()
     whole = audited(truth, probabilities, range(200))
     answers = np.where(whole.guesses == truth, whole.answers, UNKNOWN)
-    found = Audit(probabilities, answers, whole.rows).estimates(NAMES)
+    found = audit_of(probabilities, answers, whole.rows).estimates()
     assert found["accuracy"]["low"] < np.mean(whole.guesses == truth) < 0.9
 
 
 @given(st.integers(1, 40), st.integers(0, 40), st.integers(0, 1000))
 def test_every_estimate_lies_within_its_bounds_and_a_census_is_exact(rows, rest, seed):
     truth, probabilities = population(rows + rest, seed=seed)
-    found = audited(truth, probabilities, range(rows)).estimates(NAMES)
+    found = audited(truth, probabilities, range(rows)).estimates()
     for own in [found.pop("accuracy"), *(each for by_class in found.values() for each in by_class.values())]:
         if own["value"] is not None:
             assert 0 <= own["low"] <= own["value"] + 1e-9 <= own["high"] + 2e-9 <= 1 + 3e-9

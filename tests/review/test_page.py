@@ -27,15 +27,15 @@ MARKUP = '<img src=x onerror="document.title=1"><script>document.title=2</script
 def client(run):
     desk = Desk(open_run(run))
     own = make_app(desk, 8000, "secret").test_client()
-    yield lambda method, path, **headers: own.open(
-        path, method=method, base_url=HOME, headers={"X-Token": "secret"} | headers
+    yield lambda method, path, json=None, **headers: own.open(
+        path, method=method, json=json, base_url=HOME, headers={"X-Token": "secret"} | headers
     )
     desk.close()
 
 
 def answer(client, state, truth):
     row = state["row"]
-    return client("POST", f"/answer/{row['row']}/{CLASSES.index(truth[row['id']])}").json
+    return client("POST", f"/answer/{row['row']}", {"label": truth[row["id"]]}).json
 
 
 @pytest.mark.parametrize(
@@ -51,7 +51,7 @@ def answer(client, state, truth):
 def test_a_request_without_the_token_or_from_elsewhere_is_refused(client, run, headers):
     row = client("GET", "/state").json["row"]["row"]
     assert client("GET", "/state", **headers).status_code == 403
-    assert client("POST", f"/answer/{row}/0", **headers).status_code == 403
+    assert client("POST", f"/answer/{row}", {"label": CLASSES[0]}, **headers).status_code == 403
     assert open_run(run).answers().empty
 
 
@@ -69,7 +69,7 @@ def test_audit_rows_come_without_a_guess_between_useful_ones(client, truth, run)
         )
         state = answer(client, state, truth)
     assert [row["kind"] for row in rows[:4]] == ["audit", "useful", "audit", "useful"]
-    assert all(("guesses" in row) == (row["kind"] != "audit") for row in rows)
+    assert all(("guess" in row) == (row["kind"] != "audit") for row in rows)
     assert set(open_run(run).answers().id) == {row["id"] for row in rows}
     assert client("GET", "/progress").json["accuracy"]["low"] is not None
 
@@ -92,7 +92,7 @@ def test_undoing_a_second_look_leaves_the_answer_in_doubt(client, truth, run):
     answer(client, client("GET", "/state").json, truth)
     assert client("GET", "/progress").json["doubtful"] == 1
     row = client("POST", "/mix/recheck").json["row"]
-    client("POST", f"/answer/{row['row']}/{row['answer']}")
+    client("POST", f"/answer/{row['row']}", {"label": row["answer"]})
     assert review.to_recheck().empty
     client("POST", "/undo")
     assert review.to_recheck().id.tolist() == [slip]

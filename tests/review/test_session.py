@@ -44,7 +44,7 @@ def test_one_wrong_answer_costs_little(review, truth):
 
 
 def test_an_answered_row_is_judged_as_if_it_had_no_answer(review, truth, monkeypatch):
-    monkeypatch.setattr("tfr_dist.review.correction.HALF_TRUST_ANSWERS", 0)
+    monkeypatch.setattr("tfr_dist.methods.correction.HALF_TRUST_ANSWERS", 0)
     review.answer(truth[:30])
     standing = review._standing
     without = Standing(standing.start, {row: label for row, label in standing.given.items() if row != 7})

@@ -116,7 +116,7 @@ class SubspaceAlignment(Projection):
         if domain.dtype.kind not in "iuf" or len(domain) not in (1, features.shape[0]):
             raise InputError("sample_domain must be one number, or one a row; negative for the target.")
         as_source = answer_rows(
-            replace(self.predictor_, feature_map=self.source_map_), Predictor.unchanged, X
+            replace(self.predictor_, feature_map=self.source_map_), Predictor.transformed, X
         )
         return np.where(domain < 0, features, as_source)
 

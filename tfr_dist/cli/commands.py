@@ -13,6 +13,7 @@ from tfr_dist.cli.options import (
     cluster_options,
     column_options,
     method_options,
+    new_class_option,
     parse_prior,
     precision_option,
     run_options,
@@ -23,6 +24,7 @@ from tfr_dist.cli.options import (
 )
 from tfr_dist.cli.output import print_files, print_findings, print_plan, say
 from tfr_dist.errors import InputError
+from tfr_dist.evaluation import wording
 from tfr_dist.runs.jobs import ApplyJob, FitJob
 from tfr_dist.runs.sweep.grid import SweepJob, read_grid
 
@@ -55,8 +57,14 @@ _apply_options = together(
 
 @click.command()
 @click.argument("source")
+@click.argument("more_sources", nargs=-1, metavar="[SOURCE]...")
 @click.argument("target")
 @click.option("--out", metavar="RUN", help="A new folder for the results.  [required]")
+@click.option(
+    "--task",
+    type=click.Choice(["classes", "tags", "number"], case_sensitive=False),
+    help="What a label is: one class, tags with ; between them, or a number.  [default: classes]",
+)
 @view_options
 @click.option(
     "--method",
@@ -71,6 +79,7 @@ _apply_options = together(
 @click.option(
     "--checked", multiple=True, metavar="FILE", help="Ids and labels of target rows that you checked."
 )
+@new_class_option
 @precision_option
 @click.option(
     "--adaptation",
@@ -89,7 +98,7 @@ _apply_options = together(
 @click.option("--block-rows", type=COUNT, metavar="N", help="Rows in a block.")
 @run_options
 def fit(workers: int | None, scheduler: str | None, **flags: Any) -> None:
-    """Learn from the labelled SOURCE, and label the TARGET.
+    """Learn from each labelled SOURCE, and label the TARGET.
 
     Each is a file, a folder or a quoted glob. Labels in the target serve only for the reported accuracy.
     Unless a flag says how to read the documents, they are read by words, characters and a sentence encoder.
@@ -200,7 +209,8 @@ def sweep(file: str, workers: int | None, scheduler: str | None, **flags: Any) -
     for task, chosen in summary["chosen"].items():
         settings = "".join(f" {name}={value}" for name, value in chosen["settings"].items())
         scores = "".join(
-            f", {name.replace('_', ' ')} {share:.1%}" for name, share in chosen["scores"].items()
+            f", {name.replace('_', ' ')} {wording.score(name, score)}"
+            for name, score in chosen["scores"].items()
         )
         say(f"{task}: chose {chosen['method']}{settings} by {chosen['by']}{scores}")
     for note in summary["warnings"]:

@@ -29,6 +29,9 @@ column_options = together(
         "--vectors", multiple=True, metavar="COL", help="Column of number lists, or numeric columns as a,b,c."
     ),
     click.option("--label", metavar="COL", help="Column of labels.  [default: label]"),
+    click.option(
+        "--missing-label", multiple=True, metavar="TEXT", help="What a row without a label holds, such as NA."
+    ),
     click.option("--id", metavar="COL", help="Column of ids.  [default: id, or the position from 0]"),
     click.option("--encoding", default="utf-8", show_default=True, metavar="NAME", help="Of text files."),
 )
@@ -61,6 +64,14 @@ precision_option = click.option(
     type=float,
     metavar="P",
     help="Such as 0.95: mark the rows that an audit lets through unread.",
+)
+
+new_class_option = click.option(
+    "--new-class",
+    "new_classes",
+    multiple=True,
+    metavar="NAME",
+    help="A class or tag in your answers that is new, though it looks like a slip.",
 )
 
 run_options = together(

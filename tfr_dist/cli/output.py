@@ -49,11 +49,13 @@ def print_plan(plan: Mapping[str, Any], resources: Mapping[str, int | None]) -> 
 
 def print_findings(summary: Mapping[str, Any]) -> None:
     """Whichever of class shares, kernel weights, scores and warnings the summary has."""
+    if sources := summary.get("sources"):
+        print_table(wording.SOURCE_COLUMNS, list(map(wording.source_cells, sources)))
     if predicted := summary.get("target_shares"):
         sides = {"source": summary.get("source_shares"), "predicted": predicted}
         sides = {side: shares for side, shares in sides.items() if shares}
         rows = [[name, *(f"{shares.get(name, 0):.1%}" for shares in sides.values())] for name in predicted]
-        print_table(["Class", *sides], rows)
+        print_table(["Tag" if summary.get("task") == "tags" else "Class", *sides], rows)
     if weights := summary.get("kernel_weights"):
         ranked = sorted(weights.items(), key=lambda entry: -entry[1])
         rows = [[name, f"{weight:.3f}"] for name, weight in ranked if weight >= 5e-4]
@@ -66,21 +68,30 @@ def print_findings(summary: Mapping[str, Any]) -> None:
 
 def print_scores(summary: Mapping[str, Any]) -> None:
     scores = summary.get("scores") or {}
-    adapted, unadapted = (scores.get(name, {}).get("accuracy") for name in ("adapted", "unadapted"))
-    if adapted is not None and "rows" in scores:
-        beside = "" if unadapted is None else f" (no adaptation: {unadapted:.1%})"
-        say(f"\nAccuracy on {scores['rows']:,} labelled rows: {adapted:.1%}{beside}")
+    if "rows" not in scores:
+        return
+    measure = next(name for name in wording.HEADLINES if name in scores["adapted"])
+    adapted, *others = (
+        wording.score(measure, scores[own][measure]) for own in ("adapted", "unadapted") if own in scores
+    )
+    beside = "".join(f" (no adaptation: {own})" for own in others)
+    say(f"\n{wording.MEASURES[measure]} on {scores['rows']:,} labelled rows: {adapted}{beside}")
 
 
 def print_estimates(summary: Mapping[str, Any]) -> None:
     if estimates := summary.get("estimates"):
-        measures = {"share": "shares", "precision": "precision", "recall": "recall"}
-        names = sorted(estimates["shares"], key=lambda name: -estimates["shares"][name]["value"])
-        rows = [
-            [name, *(wording.figure(estimates[own][name]) for own in measures.values())] for name in names
-        ]
-        print_table(["Estimated", *measures], rows)
+        if shares := estimates.get("shares"):
+            measures = {"share": "shares", "precision": "precision", "recall": "recall"}
+            names = sorted(shares, key=lambda name: -shares[name]["value"])
+            rows = [
+                [name, *(wording.figure(estimates[own][name]) for own in measures.values())] for name in names
+            ]
+            print_table(["Estimated", *measures], rows)
         say(f"\nEstimated accuracy: {wording.figure(estimates['accuracy'])}")
+        if meaning := wording.right(summary.get("task", ""), summary.get("tolerance")):
+            say(meaning)
+        for measure, figure in wording.measures(estimates):
+            say(f"Estimated {measure[0].lower()}{measure[1:]}: {figure}")
         if audit := summary.get("audit"):
             say(wording.basis(audit, "tfr audit or tfr review"))
     if routing := summary.get("routing"):
@@ -93,6 +104,9 @@ def print_update(summary: Mapping[str, Any]) -> None:
         f"Answers used: {update['answers']:,}, of which {update['new_answers']:,} are new. "
         f"Labels changed: {update['changed']:,} of {summary['rows']['target']:,}."
     )
+    if update["new_classes"]:
+        noun = "tags" if summary["task"] == "tags" else "classes"
+        say(f"New {noun}: {', '.join(map(repr, update['new_classes']))}. To undo one, change its answers.")
     if update["superseded"]:
         say(f"Answers in your files that have since been replaced: {update['superseded']:,}.")
     say(wording.payoff(update))
@@ -106,10 +120,10 @@ def print_explanation(found: Mapping[str, Any]) -> None:
     if found["text"] is not None:
         say("  " + " ".join(found["text"].split())[:300])
     sureness = "your answer" if found["answered"] else f"{found['confidence']:.0%} sure"
-    say(f"Label: {found['prediction']} ({sureness}). Next likeliest: {found['runner_up']}.")
-    for side, label in (("words_for", found["prediction"]), ("words_against", found["runner_up"])):
-        if found[side]:
-            say(f"Words for {label}: {', '.join(own['word'] for own in found[side])}")
+    rival = "" if found["runner_up"] is None else f" Next likeliest: {found['runner_up']}."
+    say(f"Label: {found['prediction']} ({sureness}).{rival}")
+    for label, words in wording.sides(found):
+        say(f"Words for {label}: {', '.join(words)}")
     say("Nearest labelled documents:" if found["nearest"] else "It is empty, or has no known word.")
     for near in found["nearest"]:
         say(f"  {near['label']} ({near['from']})" + (f": {near['text'][:160]}" if near["text"] else ""))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tfr_dist.cli.jobs import JOB
-from tfr_dist.cli.options import COUNT, precision_option
+from tfr_dist.cli.options import COUNT, new_class_option, precision_option
 from tfr_dist.cli.output import print_explanation, print_files, print_update, say
 from tfr_dist.runs.jobs import ReviewJob
 
@@ -20,7 +20,7 @@ def _open(run: str, **inputs: Any) -> "RunReview":
     from tfr_dist.runs.reviewed import open_run
 
     click.get_current_context().meta[JOB] = ReviewJob(out=run)
-    return open_run(run, **{name: value for name, value in inputs.items() if value is not None})
+    return open_run(run, **{name: value for name, value in inputs.items() if value not in (None, ())})
 
 
 @click.command()
@@ -41,20 +41,29 @@ def audit(run: str, rows: int, seed: int | None) -> None:
 @click.command()
 @click.argument("run")
 @click.argument("files", nargs=-1, metavar="[FILE]...")
+@new_class_option
 @precision_option
-@click.option("--source", metavar="FILE", help="The fit's source. A folder of version 1 needs it once.")
+@click.option(
+    "--source",
+    multiple=True,
+    metavar="FILE",
+    help="Each of the fit's sources. A folder of version 1 needs it once.",
+)
 @click.option("--target", metavar="FILE", help="The fit's target, likewise.")
 @click.option("--label", metavar="COL", help="With those, as the fit had it.")
 @click.option("--id", metavar="COL", help="With those, as the fit had it.")
+@click.option("--missing-label", multiple=True, metavar="TEXT", help="With those, as the fit had it.")
 @click.option("--encoding", metavar="NAME", help="With those, as the fit had it.")
 @click.help_option("-h", "--help")
-def update(run: str, files: tuple[str, ...], precision: float | None, **inputs: str | None) -> None:
+def update(
+    run: str, files: tuple[str, ...], precision: float | None, new_classes: tuple[str, ...], **inputs: Any
+) -> None:
     """Learn from your answers, and rewrite the results in RUN.
 
     It takes the labels in RUN's to_check.csv, to_recheck.csv and audit.csv, and in each FILE of ids and
     labels. Earlier answers are kept, unless a new one replaces them.
     """
-    summary = _open(run, **inputs).update(*files, precision=precision)
+    summary = _open(run, **inputs).update(*files, precision=precision, new_classes=new_classes)
     print_update(summary)
     print_files(run, summary)
 

@@ -1,15 +1,28 @@
 """Target rows whose label the user has checked."""
 
 import re
-import unicodedata
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from tfr_dist.data.spelling import is_placeholder, loosely, meaning, nearest
+from tfr_dist.data.table import listed
+from tfr_dist.data.targets import (
+    MAX_CLASSES,
+    NOT_A_NUMBER,
+    Numbers,
+    Tags,
+    Targets,
+    join_tags,
+    number_text,
+    split_tags,
+    to_numbers,
+)
 from tfr_dist.errors import InputError
 from tfr_dist.numerics.arrays import Array
 
@@ -18,34 +31,114 @@ CHECKED_WEIGHT = 10
 # Without an exponent: a spreadsheet's 1E+11 is rounded, and may equal another row's id.
 NUMBER = re.compile(r"\+?(-?)0*(\d+)(?:\.(\d*?)0*)?")
 ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d+")
+# More new classes at once, or a longer name, and it is probably another column.
+MOST_NEW_CLASSES, LONGEST_NEW_NAME = 10, 60
+NOT_CLASSES = ("skip", "unsure", "idk", "ok", "x", "correct", "wrong")
+NO_TAG_WORDS = ("none", "-")
+
+
+class DoubtfulLabelError(InputError):
+    """A label that is new, and may be a slip."""
+
+    def __init__(self, message: str, label: str = "", doubt: str = "") -> None:
+        super().__init__(message)
+        self.label, self.doubt = label, doubt
 
 
 def add_answers(
-    known: Mapping[int, int],
+    known: Mapping[int, str],
     ids: pd.Series,
-    class_names: Array,
+    targets: Targets,
     answers: Iterable[tuple[object, object]],
     name: str,
-) -> dict[int, int]:
-    """By target row, its class. `answers` pair an id with a label, or with none as yet."""
+    new_classes: Collection[object] = (),
+) -> dict[int, str]:
+    """By target row, its label as `targets` writes it. `answers` pair an id with a label, or with none."""
     given = [(key, label) for key, label in answers if pd.isna(label) is not True and str(label).strip()]
     checked = dict(known)
     if not given:
         return checked
-    rows, classes = (
-        _Names(pd.Index(as_written(ids)), _plain_id),
-        _Names(pd.Index(class_names.astype(str)), _plain_label),
-    )
+    rows = _Names(pd.Index(as_written(ids)), _plain_id)
+    speller = Speller(targets.including(known.values()), new_classes)
     for key, label in given:
-        row, position = _only_row(rows, key, name), classes.positions(label)
-        if len(position) != 1:
-            raise InputError(
-                f"{name} gives the id {key!r} the label {label!r}, which is none of the source's classes: "
-                f"{', '.join(classes.exact[:20])}{', ...' if len(classes.exact) > 20 else ''}."
-            )
-        if checked.setdefault(row, int(position[0])) != position[0]:
+        row, written = _only_row(rows, key, name), speller.spell(label, f"{name} gives the id {key!r}")
+        if checked.setdefault(row, written) != written:
             raise InputError(f"{name} gives the id {key!r} a second, different label. Keep one.")
     return checked
+
+
+class Speller:
+    """Reads answers. A label that is none of the classes or tags becomes one, unless it looks like a slip."""
+
+    def __init__(self, targets: Targets, new_classes: Collection[object] = ()) -> None:
+        self._targets, self._known = targets, [str(name) for name in targets.outputs]
+        self._confirmed = {
+            loosely(name) for name in ([new_classes] if isinstance(new_classes, str) else new_classes)
+        }
+        self._noun, self._n_new = "tag" if isinstance(targets, Tags) else "class", 0
+        self._seen = {name: name for name in self._known}
+
+    def spell(self, label: Any, where: str) -> str:
+        targets = self._targets
+        if isinstance(targets, Numbers):
+            if np.isnan(number := to_numbers(np.fromiter([label], object))[0]):
+                raise InputError(f"{where} the label {label!r}. {NOT_A_NUMBER}")
+            return number_text(number)
+        if not isinstance(targets, Tags):
+            return self._name(str(label), where)
+        if targets.as_matrix and np.shape(label) == (targets.width,) and np.isin(label, (0, 1)).all():
+            return join_tags(np.flatnonzero(label))
+        tags = split_tags(label)
+        if len(tags) == 1 and tags[0].lower() in NO_TAG_WORDS and self._find(tags[0]) is None:
+            return ""
+        return join_tags(self._name(tag, where) for tag in tags)
+
+    def _name(self, label: str, where: str) -> str:
+        if label not in self._seen:
+            self._seen[label] = self._find(label) or self._add(label.strip().removeprefix("'"), where)
+        return self._seen[label]
+
+    def _find(self, label: str) -> str | None:
+        """People type Billing for billing, and spreadsheets write TRUE for true and 7 for 007."""
+        if (unguarded := label.removeprefix("'")) in self._known:
+            return unguarded
+        for plain in (meaning, lambda text: _plain_id(loosely(text))):
+            if len(found := [name for name in self._known if plain(name) == plain(unguarded)]) == 1:
+                return found[0]
+        return None
+
+    def _add(self, label: str, where: str) -> str:
+        if len(self._known) >= MAX_CLASSES:
+            raise InputError(f"{where} the new label {label!r}, but {MAX_CLASSES:,} are the limit.")
+        if loosely(label) not in self._confirmed and (doubt := self._doubt(label)):
+            raise DoubtfulLabelError(
+                f"{where} the label {label!r}, which is none of {listed(self._known)}. {doubt} If it is a "
+                f"new {self._noun}, say so with `new_classes`.",
+                label,
+                doubt,
+            )
+        # As a class of that type is written, so that 4 and 4.0 are one.
+        label = self._targets.including([label]).written[-1]
+        self._known.append(label)
+        self._n_new += 1
+        return label
+
+    def _doubt(self, label: str) -> str | None:
+        if (near := nearest(label, self._known)) is not None:
+            return f"Did you mean {near!r}?"
+        if (
+            is_placeholder(label)
+            or label.lower() in NOT_CLASSES
+            or not re.search(r"\w", label)
+            or "?" in label
+        ):
+            return "To give no answer, leave it blank."
+        parts = [part.strip() for part in re.split(r"[;,|/]", label)]
+        if len(parts) > 1 and any(map(self._find, parts)):
+            return "Put ';' between tags." if self._noun == "tag" else "A row has one class."
+        if len(label) > LONGEST_NEW_NAME or self._n_new >= MOST_NEW_CLASSES:
+            return "Is it the right column?"
+        return None
 
 
 def find_row(ids: pd.Series, key: object) -> int:
@@ -98,8 +191,3 @@ def _plain_id(text: str) -> str:
     text = text.strip().removeprefix("'")
     number = NUMBER.fullmatch(text)
     return f"{number[1]}{number[2]}.{number[3] or ''}" if number else text
-
-
-def _plain_label(text: str) -> str:
-    """People type Billing for billing, and spreadsheets write TRUE for true."""
-    return _plain_id(unicodedata.normalize("NFC", text).casefold())

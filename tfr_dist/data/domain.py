@@ -51,6 +51,12 @@ class BatchSurvey:
     digests: Array  # of each row's content
     excerpts: dict[str, dict[int, str]]  # by text column and row
 
+    def renamed(self, keys: Mapping[Key, Key]) -> "BatchSurvey":
+        blocks = {keys[key]: block for key, block in self.blocks.items()}
+        return replace(
+            self, blocks=blocks, excerpts={str(keys[key]): own for key, own in self.excerpts.items()}
+        )
+
 
 @dataclass(frozen=True)
 class Segment:
@@ -132,6 +138,7 @@ class Domain:
     keys: Mapping[str, Key]  # by view, what it reads
     surveys: list[list[BatchSurvey]]  # by piece
     kept: Array  # positions of the rows that take part
+    parts: Sequence["Domain"] = ()  # if it joins several tables
 
     @classmethod
     def read(
@@ -153,12 +160,28 @@ class Domain:
             raise InputError(f"{table.name} has no rows.")
         return cls(table, keys, surveys, np.arange(size))
 
+    @classmethod
+    def joined(cls, parts: Sequence["Domain"]) -> "Domain":
+        """One after another. Each may spell its columns in its own way."""
+        first, surveys = parts[0], []
+        for part in parts:
+            keys = {own: first.keys[view] for view, own in part.keys.items()}
+            surveys += [[batch.renamed(keys) for batch in batches] for batches in part.surveys]
+        names, open_ended = [part.table.name for part in parts], any(part.table.open_ended for part in parts)
+        table = replace(first.table.header, name=" and ".join(names), open_ended=open_ended)
+        return cls(table, first.keys, surveys, np.arange(sum(map(len, parts))), parts) if parts[1:] else first
+
     def __len__(self) -> int:
         return len(self.kept)
 
     @cached_property
     def batches(self) -> list[BatchSurvey]:
         return [batch for batches in self.surveys for batch in batches]
+
+    @property
+    def tables(self) -> list[Table]:
+        """For each batch, the one that it came from."""
+        return [part.table for part in self.parts or [self] for _ in part.batches]
 
     @cached_property
     def bounds(self) -> Array:
@@ -212,6 +235,10 @@ class Domain:
         return round(float(shares @ [block.n_bytes for block in self.blocks(view)]))
 
     def stage(self, workspace: Workspace) -> None:
+        if self.parts:
+            for part in self.parts:
+                part.stage(workspace)
+            return
         request, specs = request_for(self.keys.values()), []
         for piece, batches in zip(self.table.pieces, self.surveys, strict=True):
             names = tuple(block.name for batch in batches for block in batch.blocks.values())
@@ -241,7 +268,11 @@ class RawColumn:
 
     @property
     def blocks(self) -> list[tuple[Table, RawBlock]]:
-        return [(domain.table, block) for domain in self.domains for block in domain.blocks(self.view)]
+        return [
+            pair
+            for domain in self.domains
+            for pair in zip(domain.tables, domain.blocks(self.view), strict=True)
+        ]
 
     @cached_property
     def n_bytes(self) -> int:

@@ -1,16 +1,19 @@
 """report.html: one page that needs no other file, no script and no network."""
 
 import base64
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import jinja2
 import numpy as np
+import pandas as pd
 from scipy import linalg, sparse
 
 from tfr_dist.errors import redact
 from tfr_dist.evaluation import wording
+from tfr_dist.evaluation.guesses import Guesses
+from tfr_dist.evaluation.review import rows_that_changed
 from tfr_dist.numerics.arrays import Array, Matrix
 
 Summary = dict[str, Any]
@@ -36,6 +39,23 @@ class Document:
 class Examples:
     to_check: list[Document]
     differing: list[Document]  # labelled otherwise without adaptation
+
+    @classmethod
+    def of(
+        cls,
+        guesses: Guesses,
+        unadapted: Array,
+        to_check: Array,
+        read: Callable[[Array], tuple[pd.Series, list[str | None]]],
+    ) -> "Examples":
+        """`read` gives the ids and texts of rows, which are in ascending order."""
+        changed = rows_that_changed(guesses.differs(unadapted), guesses.confidence)
+        rows = np.union1d(to_check, changed)
+        (ids, texts), few = read(rows), guesses[rows]
+        own, other = (few.brief(values).tolist() for values in (few.values, unadapted[rows]))
+        found = map(Document, ids.to_numpy(object, na_value=None), own, few.confidence.tolist(), other, texts)
+        documents = dict(zip(rows, found, strict=True))
+        return cls([documents[row] for row in to_check], [documents[row] for row in changed])
 
 
 @dataclass(frozen=True)
@@ -63,7 +83,9 @@ def fit_page(summary: Summary, examples: Examples, projections: Sequence[Scatter
         projections=projections,
         classes=sorted(summary["classes"], key=lambda name: -max(source[name], target[name])),
         curves=curves(summary["history"]),
-        confusions=confusions(summary["scores"]) if "scores" in summary else {},
+        confusions=confusions(summary["scores"])
+        if "confusion" in summary.get("scores", {}).get("adapted", {})
+        else {},
     )
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tfr_dist.numerics.arrays import Array, margins
+from tfr_dist.numerics.arrays import Array
 
 MOST_TO_CHECK = 100
 MOST_CHANGED = 8
@@ -10,16 +10,19 @@ MOST_CHANGED = 8
 GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
-def rows_to_check(scores: Array, eligible: Array) -> Array:
-    """The predicted classes take turns, so that a rare one is seen.
+def rows_to_check(groups: Array, sureness: Array, eligible: Array, unlike: Array | None = None) -> Array:
+    """The groups, such as predicted classes, take turns, so that a rare one is seen.
 
-    Most picks lie near the boundary. Some lie deeper, where a wrongly labelled cluster would hide.
+    Most picks are among the least sure. Some lie deeper, where a wrongly labelled cluster would hide. Rows
+    that are `unlike` every class form a group of their own.
     """
-    labels, margin = scores.argmax(axis=1), margins(scores)
-    turns = np.full(len(scores), np.inf)
-    for label in np.unique(labels[eligible]):
-        rows = np.flatnonzero(eligible & (labels == label))
-        rows = rows[np.argsort(margin[rows], kind="stable")]
+    if unlike is not None:
+        is_strange = unlike >= 0.5
+        groups, sureness = np.where(is_strange, -1, groups), np.where(is_strange, -unlike, sureness)
+    turns = np.full(len(groups), np.inf)
+    for group in np.unique(groups[eligible]):
+        rows = np.flatnonzero(eligible & (groups == group))
+        rows = rows[np.argsort(sureness[rows], kind="stable")]
         depths = (np.arange(MOST_TO_CHECK) * GOLDEN_RATIO % 1) ** 3 * len(rows) / 2
         picks = list(dict.fromkeys([*depths.astype(int), *range(min(len(rows), MOST_TO_CHECK))]))
         turns[rows[picks]] = np.arange(len(picks))

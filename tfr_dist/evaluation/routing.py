@@ -32,7 +32,7 @@ class Routing:
     @classmethod
     def of(cls, audit: Audit, is_empty: Array, precision: float) -> "Routing":
         require_precision(precision)
-        confidence = np.where(is_empty, -1, audit.probabilities.max(axis=1))
+        confidence = np.where(is_empty, -1, audit.guesses.confidence)
         order = np.argsort(-confidence, kind="stable")[: np.sum(~is_empty)]
         is_auto = audit.is_answered.copy()
         is_auto[order[: _longest_proven(audit, order, 1 - precision)]] = True
@@ -61,7 +61,7 @@ def _longest_proven(audit: Audit, order: Array, tolerance: float) -> int:
         return 0
     # Each run reaches up to the next audited row.
     sizes, sampled = np.r_[at[1:], len(order)], np.arange(1, len(at) + 1)
-    is_answered, is_wrong = audit.is_answered[order], (audit.guesses != audit.answers)[order]
+    is_answered, is_wrong = audit.is_answered[order], (audit.is_wrong | ~audit.is_answered)[order]
     is_audited = np.isin(order, audit.rows)
     others, mended = (
         np.cumsum(own & ~is_audited)[sizes - 1] for own in (~is_answered, is_wrong & is_answered)
@@ -73,7 +73,7 @@ def _longest_proven(audit: Audit, order: Array, tolerance: float) -> int:
     # Of runs that allow the same number of errors, the shortest is likeliest to pass.
     stops = np.union1d(np.flatnonzero(np.diff(np.maximum.accumulate(allowed), prepend=-1)), [len(at) - 1])
     # The first test is the one that the model's own confidence makes likeliest to pass.
-    expected = np.cumsum(1 - audit.probabilities.max(axis=1)[order[at]])
+    expected = np.cumsum(1 - audit.guesses.confidence[order[at]])
     first = np.argmax(np.nan_to_num(pdtr(allowed[stops], expected[stops])))
     proven = stops[first:][np.logical_and.accumulate(passes[stops[first:]])]
     return int(sizes[proven[-1]]) if len(proven) else 0
@@ -100,7 +100,7 @@ def _more_rows(audit: Audit, order: Array, tolerance: float) -> int | None:
         return None
     ends = np.unique(np.ceil(np.linspace(0.05, 1, 20) * len(order)).astype(int))
     is_open, is_filled = ~audit.is_answered[order], np.isin(order, audit.filled)
-    doubts, is_wrong = 1 - audit.probabilities.max(axis=1)[order], (audit.guesses != audit.answers)[order]
+    doubts, is_wrong = 1 - audit.guesses.confidence[order], audit.is_wrong[order]
     unread, doubt, seen, errors, mended = (
         np.cumsum(own)[ends - 1]
         for own in (

@@ -1,4 +1,4 @@
-"""The one scorer: predictions against true labels."""
+"""Predictions against true labels. Each scorer takes rows a batch at a time."""
 
 from collections import Counter
 from typing import Any, Self
@@ -7,12 +7,15 @@ from warnings import catch_warnings
 import numpy as np
 import pandas as pd
 
-from tfr_dist.data.targets import is_labelled
+from tfr_dist.data.spelling import meaning
+from tfr_dist.data.targets import Numbers, Tags, Targets, is_labelled, split_tags, to_numbers
 from tfr_dist.numerics.arrays import UNKNOWN, Array
 
 
 class Scorer:
-    """Takes rows a batch at a time. True labels that are none of the classes all count as one more."""
+    """True labels that are none of the classes all count as one more."""
+
+    measure = "accuracy"  # the one to compare models by
 
     def __init__(self, classes: Array) -> None:
         self._classes, self._names = pd.Index(classes, dtype=object), pd.Index(map(str, classes))
@@ -26,6 +29,8 @@ class Scorer:
         truth = self._classes.get_indexer(given)
         # A file's labels are text, whatever type the classes have.
         truth[truth == UNKNOWN] = self._names.get_indexer(given[truth == UNKNOWN].map(str))
+        by_meaning = {meaning(name): at for at, name in enumerate(self._names)}
+        truth[truth == UNKNOWN] = [by_meaning.get(meaning(own), UNKNOWN) for own in given[truth == UNKNOWN]]
         if self._foreign_example is None:
             self._foreign_example = next(iter(given[truth == UNKNOWN]), None)
         self._counts.update(zip(truth.tolist(), predicted[labelled].tolist(), strict=True))
@@ -33,7 +38,8 @@ class Scorer:
 
     @property
     def rows(self) -> int:
-        return self._counts.total()
+        """0 if no label is a class, as in a test file whose labels are all -1."""
+        return self._counts.total() if self.foreign_rows < self._counts.total() else 0
 
     @property
     def foreign_rows(self) -> int:
@@ -41,7 +47,10 @@ class Scorer:
 
     @property
     def accuracy(self) -> float:
-        return sum(count for (true, given), count in self._counts.items() if true == given) / self.rows
+        return (
+            sum(count for (true, given), count in self._counts.items() if true == given)
+            / self._counts.total()
+        )
 
     def scores(self) -> dict[str, Any]:
         from sklearn.metrics import f1_score, recall_score  # slow to import, and most targets have no labels
@@ -67,7 +76,103 @@ class Scorer:
         """`rows` says which were scored."""
         if not self.foreign_rows:
             return []
+        if not self.rows:
+            return [
+                f"{rows} have labels, such as {self._foreign_example!r}, but none is a class of the source. "
+                "They are taken for placeholders, and nothing is scored."
+            ]
         return [
             f"{rows} whose label is no class of the source, such as {self._foreign_example!r}: "
             f"{self.foreign_rows:,}. They count as wrong in the accuracy."
         ]
+
+
+class TagScorer:
+    """A true tag that the model lacks counts as missed."""
+
+    measure = "micro_f1"
+
+    def __init__(self, tags: Array) -> None:
+        self._names, self._places = list(map(str, tags)), {meaning(tag): at for at, tag in enumerate(tags)}
+        self._hits, self._given, self._true = np.zeros((3, len(tags)), int)
+        self._foreign: Counter[str] = Counter()
+        self._rows = self._exact = 0
+
+    def add(self, labels: Array, predicted: Array) -> Self:
+        labelled = Tags.is_labelled(labels)
+        labels, predicted = labels[labelled], predicted[labelled]
+        truth, is_known = np.zeros(predicted.shape, bool), np.ones(len(labels), bool)
+        for row, label in enumerate(labels):
+            for tag in {
+                meaning(own) for own in (np.flatnonzero(label) if labels.ndim == 2 else split_tags(label))
+            }:
+                if tag in self._places:
+                    truth[row, self._places[tag]] = True
+                else:
+                    self._foreign[tag] += 1
+                    is_known[row] = False
+        self._hits += (truth & predicted).sum(axis=0)
+        self._given += predicted.sum(axis=0)
+        self._true += truth.sum(axis=0)
+        self._rows += len(labels)
+        self._exact += int(np.sum((truth == predicted).all(axis=1) & is_known))
+        return self
+
+    @property
+    def rows(self) -> int:
+        """0 if every tag is foreign."""
+        return self._rows if self._true.any() or not self._foreign else 0
+
+    def scores(self) -> dict[str, Any]:
+        sizes = self._given + self._true
+        by_tag = {self._names[at]: float(2 * self._hits[at] / sizes[at]) for at in np.flatnonzero(sizes)}
+        total = int(sizes.sum()) + self._foreign.total()
+        return {
+            "accuracy": self._exact / self._rows,
+            "micro_f1": 2 * int(self._hits.sum()) / total if total else 1.0,
+            "macro_f1": sum(by_tag.values()) / (len(by_tag) + len(self._foreign)) if total else 1.0,
+            "f1": by_tag,
+        }
+
+    def notes(self, rows: str) -> list[str]:
+        if not self._foreign:
+            return []
+        effect = "They count as missed." if self.rows else "They have no others, so nothing is scored."
+        return [f"{rows} have tags that the source lacks, such as {next(iter(self._foreign))!r}. {effect}"]
+
+
+class NumberScorer:
+    measure = "mean_absolute_error"
+
+    def __init__(self, tolerance: float) -> None:
+        self._tolerance, self._sums, self.rows = tolerance, np.zeros(3), 0
+        self._foreign_rows, self._foreign_example = 0, None
+
+    def add(self, labels: Array, predicted: Array) -> Self:
+        truth = to_numbers(labels)
+        foreign = labels[is_labelled(labels) & np.isnan(truth)].tolist()
+        self._foreign_rows += len(foreign)
+        self._foreign_example = self._foreign_example or next(iter(foreign), None)
+        errors = np.abs(predicted - truth)[~np.isnan(truth)]
+        self._sums += np.sum(errors <= self._tolerance), errors.sum(), errors @ errors
+        self.rows += len(errors)
+        return self
+
+    def scores(self) -> dict[str, Any]:
+        right, absolute, squared = (self._sums / self.rows).tolist()
+        return {"accuracy": right, "mean_absolute_error": absolute, "root_mean_squared_error": squared**0.5}
+
+    def notes(self, rows: str) -> list[str]:
+        if not self._foreign_rows:
+            return []
+        return [
+            f"{rows} whose label is not a number, such as {self._foreign_example!r}: {self._foreign_rows:,}. "
+            "They are not scored."
+        ]
+
+
+def scorer_for(targets: Targets) -> Scorer | TagScorer | NumberScorer:
+    """With no model at hand. Numbers are then right only if they are exact."""
+    if isinstance(targets, Numbers):
+        return NumberScorer(0)
+    return (TagScorer if isinstance(targets, Tags) else Scorer)(targets.outputs)

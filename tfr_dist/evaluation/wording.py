@@ -3,6 +3,19 @@
 from collections.abc import Mapping
 from typing import Any
 
+MEASURES = {
+    "accuracy": "Accuracy",
+    "balanced_accuracy": "Balanced accuracy",
+    "micro_f1": "Micro-F1",
+    "macro_f1": "Macro-F1",
+    "mean_absolute_error": "Mean absolute error",
+    "root_mean_squared_error": "Root mean squared error",
+    "mean": "Mean",
+}
+# By which two models are compared: the first of these that their scores have.
+HEADLINES = ("mean_absolute_error", "micro_f1", "accuracy")
+SOURCE_COLUMNS = ["Source", "rows", "consistency", "agreement", "nearest", "used"]
+
 
 def figure(estimate: Mapping[str, float | None]) -> str:
     """With its interval, if it has one."""
@@ -10,6 +23,60 @@ def figure(estimate: Mapping[str, float | None]) -> str:
     if value is None:
         return "none"
     return f"{value:.1%}" + ("" if low is None or high is None else f" ({100 * low:.1f} to {100 * high:.1f})")
+
+
+def amount(estimate: Mapping[str, Any]) -> str:
+    """A number, with its interval if it has one."""
+    bounds = "" if estimate["low"] is None else f" ({number(estimate['low'])} to {number(estimate['high'])})"
+    return number(estimate["value"]) + bounds
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+
+
+def score(measure: str, value: float) -> str:
+    return number(value) if measure.endswith("error") else f"{value:.1%}"
+
+
+def measures(estimates: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """Those that tags and numbers have beside their accuracy."""
+    return [
+        (MEASURES[name], (figure if name == "micro_f1" else amount)(estimates[name]))
+        for name in ("micro_f1", "mean_absolute_error", "mean")
+        if name in estimates
+    ]
+
+
+def right(task: str, tolerance: float | None) -> str:
+    """What the accuracy counts, where that needs saying."""
+    if tolerance is not None:
+        return f"A number counts as right within {tolerance:g} of the truth."
+    return "A row counts as right only if all its tags are, and none is missing." * (task == "tags")
+
+
+def sides(explanation: Mapping[str, Any]) -> list[tuple[str, list[str]]]:
+    """What the weightiest words speak for."""
+    names = (
+        explanation["prediction"],
+        "fewer tags" if explanation["runner_up"] is None else explanation["runner_up"],
+    )
+    names = (
+        ("a higher number", "a lower number")
+        if isinstance(names[0], float) and explanation["runner_up"] is None
+        else names
+    )
+    words = ([own["word"] for own in explanation[side]] for side in ("words_for", "words_against"))
+    return [(str(name), own) for name, own in zip(names, words, strict=True) if own]
+
+
+def source_cells(source: Mapping[str, Any]) -> list[str]:
+    """Under SOURCE_COLUMNS."""
+    judged = [
+        "" if source.get(name) is None else f"{source[name]:.2f}" for name in ("consistency", "agreement")
+    ]
+    nearest = f"{source['nearest']:.0%}" if "nearest" in source else ""
+    return [source["name"], f"{source['rows']:,}", *judged, nearest, "yes" if source["used"] else "no"]
 
 
 def basis(audit: Mapping[str, int], how: str) -> str:

@@ -1,7 +1,7 @@
 """The fitted map from a row to its features. It needs no store and no cluster."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import TYPE_CHECKING
 
@@ -103,3 +103,28 @@ class FeatureMap:
         count = next(iter(views.values())).shape[0]
         features = sum((term.apply(views) for term in self.terms), np.tile(self.offset, (count, 1)))
         return unit_length(features) if self.unit_rows else features
+
+    def times(self, matrix: Array, shift: Array) -> "FeatureMap":
+        """The map to features @ matrix + shift."""
+        terms: list[LinearTerm | KernelTerm] = []
+        for term in self.terms:
+            assert not isinstance(term, MixtureTerm)
+            terms.append(
+                replace(term, weights=term.weights @ matrix)
+                if isinstance(term, LinearTerm)
+                else replace(term, coefficients=term.coefficients @ matrix)
+            )
+        return FeatureMap(tuple(terms), self.offset @ matrix + shift)
+
+    def plus(self, linear: "FeatureMap") -> "FeatureMap":
+        """That map is folded into this one's own linear terms, so that a model's file does not grow."""
+        weights = {term.kernel: term.weights for term in linear.terms if isinstance(term, LinearTerm)}
+        terms = [
+            replace(term, weights=term.weights + weights.pop(term.kernel))
+            if isinstance(term, LinearTerm) and term.kernel in weights
+            else term
+            for term in self.terms
+        ]
+        return FeatureMap(
+            (*terms, *(LinearTerm(*rest) for rest in weights.items())), self.offset + linear.offset
+        )

@@ -2,7 +2,8 @@
 
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,25 +11,30 @@ from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
+from tfr_dist.data.targets import Classes, Targets
 from tfr_dist.errors import InputError, TFRWarning
 from tfr_dist.kernels.banks.features import Features
 from tfr_dist.methods.copies import FittedRows
-from tfr_dist.methods.dataset import Dataset, one_for_each_row, read_arguments
+from tfr_dist.methods.dataset import Dataset, labels_for, read_arguments
 from tfr_dist.methods.findings import Findings
 from tfr_dist.methods.model_file import save_estimator
 from tfr_dist.methods.pipeline import fit_dataset, plan_fit
 from tfr_dist.methods.plan import Plan
 from tfr_dist.methods.predictor import Answer, Predictor, answer_rows
 from tfr_dist.methods.result import Learned
+from tfr_dist.methods.sources import appraised
 from tfr_dist.numerics.arrays import Array
 from tfr_dist.runtime.paths import Location
 from tfr_dist.runtime.progress import Callback, Stopwatch, showing_progress
-from tfr_dist.runtime.workspace import Resources, open_workspace
+from tfr_dist.runtime.workspace import Resources, Workspace, open_workspace
 from tfr_dist.settings import Rule, require_count, require_whole, unless
 from tfr_dist.views.base import View
 
 
-class DomainAdapter(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class Adapter(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """For any kind of label."""
+
+    _kind: ClassVar[type[Targets]] = Classes
     __metadata_request__fit: ClassVar[dict[str, object]] = {"sample_domain": True}
 
     _rules: ClassVar[dict[str, Rule]] = {
@@ -55,6 +61,7 @@ class DomainAdapter(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap_
         *,
         sample_domain: Any = None,
         checked: Any = None,
+        new_classes: Collection[object] = (),
         progress: bool | Callback = False,
         report: bool = True,
     ) -> Self:
@@ -70,15 +77,20 @@ class DomainAdapter(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap_
             a sparse matrix, a Dask collection or a zarr array.
         y : array-like of shape (n_rows,)
             The labels, of at least two classes. It is required. A source row whose label is missing or
-            blank is left out. The `y` of target rows is never read.
+            blank is left out. The `y` of target rows is never read. `TFRTagger` takes tags, and
+            `TFRRegressor` numbers.
         Xt : like `X`, with n_target rows, default=None
             The target. Give either this or `sample_domain`.
         sample_domain : array-like of shape (n_rows,), default=None
-            Negative for the rows of `X` that are the target, as in skada.
+            Negative for the rows of `X` that are the target, as in skada. Each other value is a source of its
+            own: TFR reports on them in `sources_`, and leaves out one that would mislead it.
         checked : mapping or pandas.Series, default=None
             Maps target rows to labels that you have checked. A row is named by its `id` in a data frame
             that has that column, and otherwise by its position. `to_check_` suggests rows, named likewise.
-            Only `NoAdaptation`, and `TFR` with embedding="scores", take it.
+            Only `NoAdaptation`, and `TFR` with embedding="scores", take it. A label may be a class that the
+            source lacks.
+        new_classes : collection of labels, default=()
+            New classes or tags in `checked` that are meant, though they look like slips for known ones.
         progress : bool or callable, default=False
             True shows the stages on standard error. A function is called with the stage's caption, its
             steps done, and their total or None.
@@ -119,8 +131,12 @@ class DomainAdapter(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap_
         with showing_progress(progress) as display:
             stopwatch = Stopwatch(display)
             with open_workspace(self.store, stopwatch) as workspace:
-                data = read_arguments(workspace, self.views, X, y, Xt, sample_domain, checked)
-                data = self._with_own_views(data)
+                data = read_arguments(
+                    workspace, self.views, self._kind, X, y, Xt, sample_domain, checked, new_classes
+                )
+                if isinstance(data.targets, Classes):
+                    data = replace(data, notes=[*data.notes, *data.targets.hints(in_file=False)])
+                data = self._with_own_sources(self._with_own_views(data), workspace)
                 plan = plan_fit(self, data, Resources.of(workspace), report=report)
                 result = fit_dataset(self, data, workspace, plan, report=report)
         if result.findings and result.unadapted:
@@ -147,7 +163,7 @@ class DomainAdapter(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap_
         X, y, Xt, sample_domain, checked
             As for `fit`.
         **options
-            `progress` and `report`, as for `fit`.
+            `new_classes`, `progress` and `report`, as for `fit`.
 
         Returns
         -------
@@ -191,33 +207,7 @@ class DomainAdapter(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap_
         >>> model.transform([[0], [3], [9]]).shape
         (3, 2)
         """
-        return self._answer(Predictor.unchanged, X)
-
-    def decision_function(self, X: Any) -> Array:
-        """A score for each class; with two classes, the second's less the first's.
-
-        Parameters
-        ----------
-        X : documents of shape (n_rows,), or matrix or data frame of shape (n_rows, n_columns)
-            Rows with the same columns as those given to `fit`.
-
-        Returns
-        -------
-        ndarray of shape (n_rows, n_classes), or (n_rows,) with two classes
-            In the order of `classes_`. Lazy input gives a Dask array.
-
-        See Also
-        --------
-        predict_proba : The scores as probabilities.
-
-        Examples
-        --------
-        >>> from tfr_dist import TFR
-        >>> model = TFR(n_neighbors=2).fit([[0], [1], [2], [7], [8], [9]], list("aaabbb"), [[2], [8]])
-        >>> (model.decision_function([[0], [9]]) > 0).tolist()
-        [False, True]
-        """
-        return self._answer(Predictor.decisions, X)
+        return self._answer(Predictor.transformed, X)
 
     def predict(self, X: Any) -> Array:
         """Label rows, without fitting again.
@@ -233,7 +223,7 @@ class DomainAdapter(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap_
         Returns
         -------
         ndarray of shape (n_rows,)
-            For each row, one of `classes_`. Lazy input gives a Dask array.
+            For each row, one of `classes_`, or its tags or its number. Lazy input gives a Dask array.
 
         Warns
         -----
@@ -252,65 +242,6 @@ class DomainAdapter(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap_
         ['a', 'b']
         """
         return self._answer(Predictor.labels, X)
-
-    def predict_proba(self, X: Any) -> Array:
-        """The probability of each class.
-
-        Only `TFR` with embedding="scores" calibrates them. It does so on the source, so on a distant
-        target they may be too confident.
-
-        Parameters
-        ----------
-        X : documents of shape (n_rows,), or matrix or data frame of shape (n_rows, n_columns)
-            Rows with the same columns as those given to `fit`.
-
-        Returns
-        -------
-        ndarray of shape (n_rows, n_classes)
-            One column for each of `classes_`. Each row sums to 1. Lazy input gives a Dask array.
-
-        See Also
-        --------
-        predict : The likeliest class.
-
-        Examples
-        --------
-        >>> from tfr_dist import TFR
-        >>> model = TFR(n_neighbors=2).fit([[0], [1], [2], [7], [8], [9]], list("aaabbb"), [[2], [8]])
-        >>> model.predict_proba([[0], [9]]).round().tolist()
-        [[1.0, 0.0], [0.0, 1.0]]
-        """
-        return self._answer(Predictor.probabilities, X)
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of rows that `predict` labels as `y` does.
-
-        Parameters
-        ----------
-        X : documents of shape (n_rows,), or matrix or data frame of shape (n_rows, n_columns)
-            Rows with the same columns as those given to `fit`.
-        y : array-like of shape (n_rows,)
-            Their true labels.
-        sample_weight : array-like of shape (n_rows,), default=None
-            How much each row counts. By default, all count equally.
-
-        Returns
-        -------
-        float
-            The accuracy, from 0 to 1.
-
-        See Also
-        --------
-        summary : More scores, for the fit's own target.
-
-        Examples
-        --------
-        >>> from tfr_dist import TFR
-        >>> model = TFR(n_neighbors=2).fit([[0], [1], [2], [7], [8], [9]], list("aaabbb"), [[2], [8]])
-        >>> model.score([[0], [9]], ["a", "a"])
-        0.5
-        """
-        return float(accuracy_score(np.asarray(y), np.asarray(self.predict(X)), sample_weight=sample_weight))
 
     def summary(self, y: Any = None) -> dict[str, Any]:
         """The fit's results, as `tfr fit` writes them to summary.json.
@@ -345,7 +276,7 @@ class DomainAdapter(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap_
         """
         findings = self._require_findings()
         return findings.summary(
-            None if y is None else one_for_each_row(y, "y", len(self.transduction_), "the target")
+            None if y is None else labels_for(self._kind, y, len(self.transduction_), "the target")
         )
 
     def save_report(self, path: "str | os.PathLike[str]", y: Any = None) -> None:
@@ -435,6 +366,13 @@ class DomainAdapter(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap_
         """Where the user has named no view, `data` comes with the words of each text column."""
         return data
 
+    def _judges_sources(self) -> bool:
+        """Whether it leaves out those that would mislead it. Otherwise several sources are pooled."""
+        return False
+
+    def _with_own_sources(self, data: Dataset, workspace: Workspace) -> Dataset:
+        return appraised(data, workspace) if self._judges_sources() else data
+
     def _fitted_rows(self, data: Dataset) -> FittedRows:
         return FittedRows.every(data)
 
@@ -445,7 +383,7 @@ class DomainAdapter(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap_
     def _learn(self, features: Features, data: Dataset, plan: Plan) -> Learned:
         raise NotImplementedError
 
-    def _unadapted(self, data: Dataset) -> "DomainAdapter":
+    def _unadapted(self, data: Dataset) -> "Adapter":
         """The model that this one is compared with."""
         from tfr_dist.methods.unadapted import NoAdaptation  # it extends this class
 
@@ -479,6 +417,95 @@ class DomainAdapter(ClassifierMixin, TransformerMixin, BaseEstimator, auto_wrap_
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.string = True
         return tags
+
+
+class DomainAdapter(ClassifierMixin, Adapter):
+    """For one class a row."""
+
+    def decision_function(self, X: Any) -> Array:
+        """A score for each class; with two classes, the second's less the first's.
+
+        Parameters
+        ----------
+        X : documents of shape (n_rows,), or matrix or data frame of shape (n_rows, n_columns)
+            Rows with the same columns as those given to `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes), or (n_rows,) with two classes
+            In the order of `classes_`. Lazy input gives a Dask array.
+
+        See Also
+        --------
+        predict_proba : The scores as probabilities.
+
+        Examples
+        --------
+        >>> from tfr_dist import TFR
+        >>> model = TFR(n_neighbors=2).fit([[0], [1], [2], [7], [8], [9]], list("aaabbb"), [[2], [8]])
+        >>> (model.decision_function([[0], [9]]) > 0).tolist()
+        [False, True]
+        """
+        return self._answer(Predictor.decisions, X)
+
+    def predict_proba(self, X: Any) -> Array:
+        """The probability of each class.
+
+        Only `TFR` with embedding="scores" calibrates them. It does so on the source, so on a distant
+        target they may be too confident.
+
+        Parameters
+        ----------
+        X : documents of shape (n_rows,), or matrix or data frame of shape (n_rows, n_columns)
+            Rows with the same columns as those given to `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            One column for each of `classes_`. Each row sums to 1. Lazy input gives a Dask array.
+
+        See Also
+        --------
+        predict : The likeliest class.
+
+        Examples
+        --------
+        >>> from tfr_dist import TFR
+        >>> model = TFR(n_neighbors=2).fit([[0], [1], [2], [7], [8], [9]], list("aaabbb"), [[2], [8]])
+        >>> model.predict_proba([[0], [9]]).round().tolist()
+        [[1.0, 0.0], [0.0, 1.0]]
+        """
+        return self._answer(Predictor.probabilities, X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows that `predict` labels as `y` does.
+
+        Parameters
+        ----------
+        X : documents of shape (n_rows,), or matrix or data frame of shape (n_rows, n_columns)
+            Rows with the same columns as those given to `fit`.
+        y : array-like of shape (n_rows,)
+            Their true labels.
+        sample_weight : array-like of shape (n_rows,), default=None
+            How much each row counts. By default, all count equally.
+
+        Returns
+        -------
+        float
+            The accuracy, from 0 to 1.
+
+        See Also
+        --------
+        summary : More scores, for the fit's own target.
+
+        Examples
+        --------
+        >>> from tfr_dist import TFR
+        >>> model = TFR(n_neighbors=2).fit([[0], [1], [2], [7], [8], [9]], list("aaabbb"), [[2], [8]])
+        >>> model.score([[0], [9]], ["a", "a"])
+        0.5
+        """
+        return float(accuracy_score(np.asarray(y), np.asarray(self.predict(X)), sample_weight=sample_weight))
 
 
 def forget_fit(estimator: BaseEstimator) -> None:

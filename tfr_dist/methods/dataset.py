@@ -1,17 +1,20 @@
 """All that a fit may read: the domains' rows, the source's labels, and the user's answers."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from dask import is_dask_collection
+from scipy import sparse
 
 from tfr_dist.data.checked import add_answers
 from tfr_dist.data.domain import Domain, RawColumn
 from tfr_dist.data.memory import as_table
+from tfr_dist.data.spelling import without
 from tfr_dist.data.table import Table
-from tfr_dist.data.targets import Classes, is_labelled
+from tfr_dist.data.targets import Classes, Tags, Targets, codes_of
 from tfr_dist.errors import InputError
 from tfr_dist.kernels.banks.features import Features
 from tfr_dist.methods.plan import JobSize
@@ -23,23 +26,47 @@ from tfr_dist.views.base import Encoder, View, bind_columns
 from tfr_dist.views.defaults import Choice, choose_views, resolve_views
 from tfr_dist.views.terms import NoTermsError
 
+# More than this are not told apart.
+MOST_SOURCES = 50
+
 
 @dataclass(frozen=True)
 class Dataset:
     views: Mapping[str, View]
-    source: Domain
+    source: Domain  # all the sources, one after another
     target: Domain
-    targets: Classes
+    targets: Targets
     n_unlabelled: int  # source rows left out
-    checked: Array  # for each target row, the class that the user has given it, or UNKNOWN
+    checked: Array  # for each target row, the label that the user has given it, or UNKNOWN
     copies: Array | int = 1  # how many of the user's rows each target row stands for
     choice: Choice | None = None  # if the fit chose the views
+    origins: Array | None = None  # with several sources, each row's position among them
+    sources: Sequence[dict[str, Any]] = ()  # what is known of each, as the summary has it
+    notes: Sequence[str] = ()
+    missing: Collection[str] = ()  # what a file's cell holds if the row has no label
 
     @classmethod
-    def of(cls, views: Mapping[str, View], source: Domain, labels: Array, target: Domain) -> "Dataset":
-        labelled = is_labelled(labels)
-        targets, nothing = Classes.of(labels[labelled], source.table.name), np.full(len(target), UNKNOWN)
-        return cls(views, source.keep(labelled), target, targets, int((~labelled).sum()), nothing)
+    def of(
+        cls,
+        views: Mapping[str, View],
+        source: Domain,
+        labels: Array,
+        target: Domain,
+        kind: type[Targets] = Classes,
+        origins: tuple[Array, Sequence[str]] | None = None,
+    ) -> "Dataset":
+        """`origins` has each source row's position among the sources, and their names."""
+        labelled = kind.is_labelled(labels)
+        targets, nothing = kind.of(labels[labelled], source.table.name), np.full(len(target), UNKNOWN)
+        data = cls(views, source.keep(labelled), target, targets, int((~labelled).sum()), nothing)
+        if origins is None or not 1 < len(origins[1]) <= MOST_SOURCES:
+            return data
+        own, names = origins[0][labelled], origins[1]
+        sizes = np.bincount(own, minlength=len(names)).tolist()
+        sources = [
+            {"name": name, "rows": size, "used": size > 0} for name, size in zip(names, sizes, strict=True)
+        ]
+        return replace(data, origins=own, sources=sources)
 
     @property
     def domains(self) -> tuple[Domain, ...]:
@@ -48,7 +75,7 @@ class Dataset:
 
     @property
     def classes(self) -> Array:
-        return self.targets.names
+        return self.targets.outputs
 
     @property
     def labels(self) -> Array:
@@ -66,7 +93,40 @@ class Dataset:
         """Each is a mask, or ascending positions."""
         source, target = self.source.keep(in_source), self.target.keep(in_target)
         targets, checked = self.targets.keep(in_source), self.checked[in_target]
-        return replace(self, source=source, target=target, targets=targets, checked=checked, copies=1)
+        origins = None if self.origins is None else self.origins[in_source]
+        return replace(
+            self, source=source, target=target, targets=targets, checked=checked, copies=1, origins=origins
+        )
+
+    def truth(self, domain: Domain) -> Array | None:
+        """The labels that a file of the target has. Only scores may read them."""
+        cells = domain.labels()
+        return None if cells is None else without(self.targets.from_file(cells), self.missing)
+
+    def with_sources(self, sources: Sequence[dict[str, Any]]) -> "Dataset":
+        """Without the rows of those that are not used, but for classes that no other source has."""
+        if self.origins is None or len(sources) != len(self.sources):
+            return self
+        kept, strata = np.array([source["used"] for source in sources])[self.origins], self.targets.strata
+        return replace(
+            self.keep(kept | ~np.isin(strata, strata[kept]), np.arange(len(self.target))), sources=sources
+        )
+
+    def with_outputs(self, outputs: Array) -> "Dataset":
+        """Those of a fitted model, which may have had answers with new ones."""
+        targets = self.targets.including(map(str, outputs))
+        if list(map(str, targets.outputs)) != list(map(str, outputs)):
+            raise InputError(
+                f"The labels of {self.source.table.name} are not those that the model was fitted on."
+            )
+        return replace(self, targets=targets)
+
+    def without_new_classes(self) -> "Dataset":
+        """Those that only answers have. A method needs source rows of every class."""
+        if not isinstance(self.targets, Classes) or (count := self.labels.max() + 1) == len(self.classes):
+            return self
+        targets = replace(self.targets, names=self.classes[:count])
+        return replace(self, targets=targets, checked=np.where(self.checked < count, self.checked, UNKNOWN))
 
     def with_chosen_views(self, embed: bool | str) -> "Dataset":
         """In place of the words of each text column."""
@@ -85,14 +145,13 @@ class Dataset:
         )
         return replace(self, views=views, source=source, target=target)
 
-    def with_answers(self, answers: Iterable[tuple[object, object]], name: str) -> "Dataset":
-        known, checked = (
-            {int(row): self.checked[row] for row in np.flatnonzero(self.is_checked)},
-            self.checked.copy(),
-        )
-        for row, label in add_answers(known, self.target.ids, self.classes, answers, name).items():
-            checked[row] = label
-        return replace(self, checked=checked)
+    def with_answers(
+        self, answers: Iterable[tuple[object, object]], name: str, new_classes: Collection[object] = ()
+    ) -> "Dataset":
+        known = {int(row): self.targets.written[self.checked[row]] for row in np.flatnonzero(self.is_checked)}
+        given = add_answers(known, self.target.ids, self.targets, answers, name, new_classes)
+        targets = self.targets.including(given.values())
+        return replace(self, targets=targets, checked=codes_of(targets, len(self.target), given))
 
     def holding_out(self, held: Array) -> "Dataset":
         """These source rows become the target, so the fit sees them without their labels."""
@@ -107,12 +166,19 @@ class Dataset:
         sampled = {
             name: view.identity() for name, view in (self.choice.sampled if self.choice else {}).items()
         }
-        return fingerprint(views | sampled, blocks, *kept, self.classes.tolist(), self.labels, self.checked)
+        return fingerprint(
+            views | sampled, blocks, *kept, self.targets.names.tolist(), self.labels, self.checked
+        )
 
     def size(self, n_bases: int = 0) -> JobSize:
         columns = [RawColumn(self.domains, name) for name in self.views]
         n_bytes, widths = zip(*(self.views[column.view].estimate(column) for column in columns), strict=True)
-        counts = len(self.source), len(self.target), len(self.classes)
+        # Classes take one score fewer than there are.
+        counts = (
+            len(self.source),
+            len(self.target),
+            self.targets.width + (not isinstance(self.targets, Classes)),
+        )
         raw_bytes = sum(column.n_bytes for column in columns)
         return JobSize(*counts, raw_bytes, int(sum(n_bytes)), n_bases, max(widths))
 
@@ -141,7 +207,15 @@ class Dataset:
 
 
 def read_arguments(
-    workspace: Workspace, views: object, X: Any, y: Any, Xt: Any, sample_domain: Any, checked: Any
+    workspace: Workspace,
+    views: object,
+    kind: type[Targets],
+    X: Any,
+    y: Any,
+    Xt: Any,
+    sample_domain: Any,
+    checked: Any,
+    new_classes: Collection[object] = (),
 ) -> Dataset:
     """The two ways to call fit: ADAPT's fit(Xs, ys, Xt), and skada's fit(X, y, sample_domain=...)."""
     if y is None or (Xt is None) == (sample_domain is None):
@@ -159,13 +233,62 @@ def read_arguments(
         return Domain.read(workspace, table, bind_columns(resolved, table), id_column=id_column)
 
     rows = read(table, Xt is None)
-    labels = one_for_each_row(y, "y", len(rows))
+    labels = labels_for(kind, y, len(rows))
     if Xt is None:
-        is_target = _target_mask(one_for_each_row(sample_domain, "sample_domain", len(rows)))
-        data = Dataset.of(resolved, rows.keep(~is_target), labels[~is_target], rows.keep(is_target))
+        domains = _domains(one_for_each_row(sample_domain, "sample_domain", len(rows)))
+        is_target = domains < 0
+        origins, numbers = pd.factorize(domains[~is_target], sort=True)
+        names, labels = [f"domain {number:g}" for number in numbers], labels[~is_target]
+        labels, notes = _reconciled(kind, labels, origins, names)
+        data = Dataset.of(
+            resolved, rows.keep(~is_target), labels, rows.keep(is_target), kind, (origins, names)
+        )
+        data = replace(data, notes=notes)
     else:
-        data = Dataset.of(resolved, rows, labels, read(as_table(Xt, "Xt"), True))
-    return data if checked is None else data.with_answers(checked.items(), "checked")
+        data = Dataset.of(resolved, rows, labels, read(as_table(Xt, "Xt"), True), kind)
+    return data if checked is None else data.with_answers(checked.items(), "checked", new_classes)
+
+
+def _reconciled(
+    kind: type[Targets], labels: Array, origins: Array, names: Sequence[str]
+) -> tuple[Array, list[str]]:
+    """Only text can be spelled in two ways."""
+    if not 1 < len(names) <= MOST_SOURCES or not all(
+        isinstance(own, str) for own in labels[kind.is_labelled(labels)]
+    ):
+        return labels, []
+    rows = [np.flatnonzero(origins == at) for at in range(len(names))]
+    parts, notes = kind.reconciled(
+        [(name, labels[own].astype(object)) for name, own in zip(names, rows, strict=True)]
+    )
+    if not notes:
+        return labels, []
+    return np.concatenate(parts)[np.argsort(np.concatenate(rows))], notes
+
+
+def labels_for(kind: type[Targets], y: Any, count: int, rows: str = "X") -> Array:
+    """Tags come as cells, as lists, or as a matrix of 0 and 1."""
+    y = y.compute() if is_dask_collection(y) else y
+    if kind is Tags or (
+        isinstance(y, list | tuple) and any(isinstance(own, list | set) and len(own) != 1 for own in y)
+    ):
+        y = y.toarray() if sparse.issparse(y) else y
+        if isinstance(y, list | tuple) and not _is_matrix_of_flags(y):
+            y = np.fromiter(y, object, len(y))
+        if (matrix := np.asarray(y)).ndim == 2 and len(matrix) == count and matrix.dtype.kind in "biuf":
+            return matrix if kind is Tags else np.fromiter(matrix, object, count)
+    return one_for_each_row(y, "y", count, rows)
+
+
+def _is_matrix_of_flags(rows: Sequence[Any]) -> bool:
+    """A target row's placeholders are -1."""
+    if not all(isinstance(row, list | tuple | np.ndarray) and len(row) == len(rows[0]) > 0 for row in rows):
+        return False
+    return all(
+        isinstance(flag, int | float | np.number | np.bool_) and flag in (-1, 0, 1)
+        for row in rows
+        for flag in row
+    )
 
 
 def one_for_each_row(values: Any, name: str, count: int, rows: str = "X") -> Array:
@@ -180,7 +303,7 @@ def one_for_each_row(values: Any, name: str, count: int, rows: str = "X") -> Arr
     return array.ravel()
 
 
-def _target_mask(sample_domain: Array) -> Array:
+def _domains(sample_domain: Array) -> Array:
     convention = (
         "Mark source rows with a positive number and target rows with a negative one, such as 1 and -1."
     )
@@ -195,4 +318,4 @@ def _target_mask(sample_domain: Array) -> Array:
         raise InputError(
             f"sample_domain marks no {'source' if is_target.all() else 'target'} row. {convention}"
         )
-    return is_target
+    return domains

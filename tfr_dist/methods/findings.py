@@ -6,13 +6,13 @@ from dataclasses import asdict, dataclass
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
 from tfr_dist._version import __version__
 from tfr_dist.data.domain import Segment
 from tfr_dist.evaluation.estimates import Audit
-from tfr_dist.evaluation.report import Document, Examples, Scatter, Summary, fit_page, one_line, scatter_of
-from tfr_dist.evaluation.review import rows_that_changed
-from tfr_dist.evaluation.scores import Scorer
+from tfr_dist.evaluation.guesses import Guesses, NumberGuesses
+from tfr_dist.evaluation.report import Examples, Scatter, Summary, fit_page, one_line, scatter_of
 from tfr_dist.kernels.banks.features import Features
 from tfr_dist.methods.dataset import Dataset
 from tfr_dist.methods.plan import Plan
@@ -37,8 +37,8 @@ ADAPTATIONS = {
 @dataclass(frozen=True)
 class Findings:
     facts: Summary  # all of the summary that needs no target label
-    classes: Array
-    labels: dict[str, Array]  # by candidate, the position of each target row's class
+    guesses: Guesses
+    unadapted: Array  # in the form of the guesses' values
     is_checked: Array
     examples: Examples
     scatters: tuple[Scatter, ...]
@@ -48,13 +48,8 @@ class Findings:
         cls, data: Dataset, features: Features, plan: Plan, adapted: Candidate, unadapted: Candidate
     ) -> "Findings":
         features.workspace.progress.begin("Comparing with no adaptation")
-        model, names = adapted.model, [str(name) for name in data.classes]
-
-        def shares(labels: Array) -> dict[str, float]:
-            counts = np.bincount(labels, minlength=len(names))
-            return dict(zip(names, (counts / len(labels)).tolist(), strict=True))
-
-        guesses = Audit(adapted.probabilities, data.checked)
+        model, guesses, other = adapted.model, adapted.guesses, unadapted.guesses.values
+        audit = Audit(guesses, guesses.values, data.is_checked)
         facts = {
             "version": __version__,
             "method": model._method_name(),
@@ -68,37 +63,44 @@ class Findings:
             "features": model.n_features_in_,
             "views": {name: view.describe() for name, view in model.views_.items()},
             "choices": choices_of(data, model.views_, adapted.learned.diagnostics.adaptation),
-            "classes": names,
-            "source_shares": shares(data.labels),
-            "target_shares": shares(adapted.labels),
-            "unadapted_shares": shares(unadapted.labels),
-            "agreement": float(np.mean(adapted.labels == unadapted.labels)),
-            "estimates": guesses.estimates(names),
-            "audit": guesses.summary(),
+            "task": data.targets.task,
+            "sources": list(data.sources),
+            **compared(guesses, other, data.targets.values(data.labels)),
+            "estimates": audit.estimates(),
+            "audit": audit.summary(),
             **asdict(adapted.learned.diagnostics),
             "warnings": model.warnings_,
             "plan": asdict(plan),
         }
-        labels = {"adapted": adapted.labels, "unadapted": unadapted.labels}
-        examples = _examples(features.workspace, data, adapted, unadapted.labels)
-        scatters = _before_and_after(features, adapted.learned.embedding)
-        return cls(facts, data.classes, labels, data.is_checked, examples, scatters)
+        examples = Examples.of(guesses, other, adapted.to_check, partial(_excerpts, features.workspace, data))
+        scatters = _before_and_after(features, model.predictor_.transformed(adapted.learned.embedding))
+        return cls(facts, guesses, other, data.is_checked, examples, scatters)
 
     def summary(self, truth: Array | None) -> Summary:
         """`truth` holds the target's own labels, which serve only for the scores."""
         summary, scored = deepcopy(self.facts), ~self.is_checked
         if truth is None:
             return summary
-        scorers = {
-            name: Scorer(self.classes).add(truth[scored], own[scored]) for name, own in self.labels.items()
-        }
+        both = {"adapted": self.guesses.values, "unadapted": self.unadapted}
+        scorers = {name: self.guesses.scorer().add(truth[scored], own[scored]) for name, own in both.items()}
         if rows := scorers["adapted"].rows:
             summary["scores"] = {"rows": rows} | {name: scorer.scores() for name, scorer in scorers.items()}
-            summary["warnings"] += scorers["adapted"].notes("Target rows")
+        summary["warnings"] += scorers["adapted"].notes("Target rows")
         return summary
 
     def page(self, summary: Summary, *, in_folder: bool) -> bytes:
         return fit_page(summary, self.examples, self.scatters, in_folder)
+
+
+def compared(guesses: Guesses, unadapted: Array, source: Array) -> Summary:
+    """The summary's entries on how the labels are spread, beside the unadapted ones and the source's."""
+    sides = {"source": source, "target": guesses.values, "unadapted": unadapted}
+    facts: Summary = {"classes": [str(name) for name in guesses.outputs]}
+    facts |= {f"{side}_shares": guesses.shares(values) for side, values in sides.items()}
+    if isinstance(guesses, NumberGuesses):
+        facts |= {f"{side}_mean": float(values.mean()) for side, values in sides.items()}
+        facts["tolerance"] = guesses.tolerance
+    return facts | {"agreement": float(np.mean(~guesses.differs(unadapted)))}
 
 
 def choices_of(data: Dataset, views: Mapping[str, View], adaptation: str | None) -> list[str]:
@@ -111,30 +113,17 @@ def choices_of(data: Dataset, views: Mapping[str, View], adaptation: str | None)
             f"The corpus is large, so {way} read a sample, and taught the rest."
             for way in dict.fromkeys(view.describe() for view in data.choice.sampled.values())
         ]
-    return sentences + ([ADAPTATIONS[adaptation]] if adaptation else [])
+    return sentences + ([ADAPTATIONS[adaptation]] if adaptation in ADAPTATIONS else [])
 
 
-def _examples(workspace: Workspace, data: Dataset, adapted: Candidate, unadapted: Array) -> Examples:
-    labels, confidence, classes = adapted.labels, adapted.probabilities.max(axis=1), data.classes.tolist()
-    to_check, changed = adapted.to_check.tolist(), rows_that_changed(labels != unadapted, confidence).tolist()
-    rows = sorted({*to_check, *changed})
-    ids, texts = data.target.ids.take(rows), _excerpts(workspace, data, rows)
-    documents = {
-        row: Document(name, classes[labels[row]], float(confidence[row]), classes[unadapted[row]], text)
-        for row, name, text in zip(rows, ids.to_numpy(object, na_value=None), texts, strict=True)
-    }
-    return Examples([documents[row] for row in to_check], [documents[row] for row in changed])
-
-
-def _excerpts(workspace: Workspace, data: Dataset, rows: list[int]) -> list[str | None]:
-    """The start of each row's text columns. The workers cut them, so no long document travels."""
-    few, columns = data.target.keep(np.array(rows, int)), []
+def _excerpts(workspace: Workspace, data: Dataset, rows: Array) -> tuple[pd.Series, list[str | None]]:
+    """With the start of each row's text columns. The workers cut them, so no long document travels."""
+    few, columns = data.target.keep(rows), []
     for view in {view.column: name for name, view in data.views.items() if view.reads_text}.values():
         tasks = [partial(_read_starts, segment) for segment in few.segments(view, 0, len(rows))]
         columns.append([text for texts in workspace.map(None, tasks) for text in texts])
-    if not columns:
-        return [None] * len(rows)
-    return [" | ".join(filter(None, parts)) for parts in zip(*columns, strict=True)]
+    texts = [" | ".join(filter(None, parts)) for parts in zip(*columns, strict=True)]
+    return data.target.ids.take(rows), [*texts] if columns else [None] * len(rows)
 
 
 def _read_starts(segment: Segment, store: BlockStore) -> list[str]:

@@ -22,7 +22,7 @@ from tfr_dist._version import __version__
 from tfr_dist.errors import InputError
 from tfr_dist.kernels.formulas import Custom, Gaussian, Linear, Polynomial
 from tfr_dist.kernels.maps import FeatureMap, KernelTerm, LinearTerm, MixtureTerm
-from tfr_dist.methods.heads import LargestScore, Margins, NearestRow
+from tfr_dist.methods.heads import LargestScore, Margins, MedianCurve, NearestRow, TagThreshold
 from tfr_dist.methods.predictor import Predictor
 from tfr_dist.runtime.paths import Location
 from tfr_dist.runtime.records import Record, pack_matrix, pack_strings, unpack_matrix, unpack_strings
@@ -37,7 +37,7 @@ STORED_TYPES: Mapping[str, type] = ChainMap(
         kind.__name__: kind
         for kind in (
             *(Linear, Gaussian, Polynomial, LinearTerm, KernelTerm, MixtureTerm, FeatureMap),
-            *(LargestScore, NearestRow, Margins, Predictor),
+            *(LargestScore, NearestRow, Margins, TagThreshold, MedianCurve, Predictor),
         )
     },
     STORED,  # each view adds its own
@@ -45,7 +45,10 @@ STORED_TYPES: Mapping[str, type] = ChainMap(
 # What format 1 meant by a field that it lacks, where today's default means something else.
 FORMAT_1_FIELDS: dict[str, dict[str, Any]] = {"Words": {"marks": False}}
 # These describe the target's rows, which a model has no need of.
-NOT_SAVED = ("to_check_", "transduction_", "target_proba_", "target_empty_", "unadapted_", "checked_")
+NOT_SAVED = (
+    *("to_check_", "transduction_", "unadapted_", "checked_"),
+    *("target_proba_", "target_confidence_", "target_range_", "target_empty_"),
+)
 
 
 class _Encoder:

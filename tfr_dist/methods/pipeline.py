@@ -10,41 +10,43 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from tfr_dist.data.targets import Classes
 from tfr_dist.errors import InputError
-from tfr_dist.evaluation.review import rows_to_check
 from tfr_dist.kernels.banks.features import Features
-from tfr_dist.methods.copies import FittedRows
+from tfr_dist.kernels.similarity import Similarity
+from tfr_dist.methods.copies import LEFT_OUT, FittedRows
+from tfr_dist.methods.correction import GROWING_ROWS, Correction, Widening
 from tfr_dist.methods.dataset import Dataset
 from tfr_dist.methods.findings import Findings
-from tfr_dist.methods.linear_svm import svm_bytes
+from tfr_dist.methods.linear_svm import class_scores, svm_bytes
 from tfr_dist.methods.plan import Plan
-from tfr_dist.methods.predictor import Predictor, empty_documents_note
-from tfr_dist.methods.result import Candidate, FitResult
-from tfr_dist.numerics.arrays import Array
+from tfr_dist.methods.predictor import Predictor, empty_documents_note, fitted_attributes, target_attributes
+from tfr_dist.methods.result import Candidate, FitResult, Learned
+from tfr_dist.numerics.arrays import UNKNOWN, Array
 from tfr_dist.runtime.records import fingerprint
 from tfr_dist.runtime.workspace import Resources, Workspace
 from tfr_dist.views.base import Encoder
 
 if TYPE_CHECKING:
-    from tfr_dist.methods.base import DomainAdapter
+    from tfr_dist.methods.base import Adapter
 
 COLLAPSE_SHARE = 0.97
 # A share in the target, as a part of that in the source.
 LOPSIDED, VANISHED = 0.25, 0.05
 
 
-def fit_fingerprint(model: "DomainAdapter", data: Dataset) -> str:
+def fit_fingerprint(model: "Adapter", data: Dataset) -> str:
     settings = {name: value for name, value in model.get_params(deep=False).items() if name != "store"}
     return fingerprint(type(model).__name__, settings, data.fingerprint())
 
 
-def plan_fit(model: "DomainAdapter", data: Dataset, resources: Resources, *, report: bool) -> Plan:
+def plan_fit(model: "Adapter", data: Dataset, resources: Resources, *, report: bool) -> Plan:
     """How the fit will run. Refuses one that cannot."""
     if data.is_checked.any() and not model._takes_checked():
         raise InputError(
             'Only TFR with embedding="scores", the default, and no adaptation learn from checked rows.'
         )
-    data = model._fitted_rows(data).data
+    data = model._fitted_rows(data.without_new_classes()).data
     plan = model._plan(data, resources)
     if not report:
         return plan
@@ -54,10 +56,10 @@ def plan_fit(model: "DomainAdapter", data: Dataset, resources: Resources, *, rep
 
 
 def fit_dataset(
-    model: "DomainAdapter", data: Dataset, workspace: Workspace, plan: Plan, *, report: bool
+    model: "Adapter", data: Dataset, workspace: Workspace, plan: Plan, *, report: bool
 ) -> FitResult:
     """Fits `model` in place. With `report`, it also fits the unadapted model and compares the two."""
-    rows = model._fitted_rows(data)
+    rows = model._fitted_rows(data.without_new_classes())
     features, encoders = rows.data.vectorise(workspace, plan.block_rows, _seed(model))
     if data.reads_text and features.empty_rows()[: len(rows.data.source)].all():
         raise InputError(
@@ -76,7 +78,7 @@ def fit_dataset(
     )
 
 
-def build_shared(workspace: Workspace, fits: Iterable[tuple["DomainAdapter", Dataset, Plan]]) -> None:
+def build_shared(workspace: Workspace, fits: Iterable[tuple["Adapter", Dataset, Plan]]) -> None:
     """Has all the workers make the blocks that these fits will look for. This only saves time."""
     features: dict[tuple[object, ...], Features] = {}
     built = set()
@@ -94,7 +96,7 @@ def build_shared(workspace: Workspace, fits: Iterable[tuple["DomainAdapter", Dat
             model._build_shared(features[layout], own, plan)
 
 
-def _seed(model: "DomainAdapter") -> int:
+def _seed(model: "Adapter") -> int:
     return secrets.randbits(32) if model.random_state is None else int(model.random_state)
 
 
@@ -104,43 +106,64 @@ def _fit_candidate(
     features: Features,
     encoders: Mapping[str, Encoder],
     plan: Plan,
-    model: "DomainAdapter",
+    model: "Adapter",
 ) -> Candidate:
-    learned, classes, is_checked = model._learn(features, rows.data, plan), data.classes, data.is_checked
-    model.predictor_ = Predictor(encoders, learned.feature_map, learned.head, classes, learned.of_empty)
+    learned, is_checked = model._learn(features, rows.data, plan), data.is_checked
+    predictor = Predictor(encoders, learned.feature_map, learned.head, rows.data.classes, learned.of_empty)
+    if len(data.classes) > len(rows.data.classes):
+        predictor, learned = _with_new_classes(predictor, learned, data, rows, features)
     is_empty = rows.spread(features.empty_rows(), True) & data.reads_text
     embedding = rows.spread(learned.embedding, False)
     if is_empty.any():
-        embedding[is_empty] = model.predictor_.features_of_nothing()
+        embedding[is_empty] = predictor.features_of_nothing()
     model.n_empty_, is_empty = int(is_empty.sum()), is_empty[len(data.source) :]
     scores = learned.head.scores(embedding[len(data.source) :])
-    probabilities = learned.head.probabilities(scores)
-    probabilities[is_checked] = np.eye(len(classes))[data.checked[is_checked]]
+    guesses = learned.head.guess(scores, data.classes)
+    guesses = guesses.answered(is_checked, data.targets.values(data.checked[is_checked]))
     worth_asking = (
         ~is_checked & ~is_empty & ~pd.Series(rows.positions[len(data.source) :]).duplicated().to_numpy()
     )
     candidate = Candidate(
-        model, learned, embedding, probabilities, is_empty, rows_to_check(scores, worth_asking)
+        model, learned, embedding, guesses, is_empty, guesses.to_check(scores, worth_asking)
     )
-    model.classes_, model.views_, model.target_empty_ = classes, dict(rows.data.views), is_empty
+    for name, value in (fitted_attributes(predictor, guesses) | target_attributes(guesses)).items():
+        setattr(model, name, value)
+    model.views_, model.target_empty_, model.sources_ = dict(rows.data.views), is_empty, list(data.sources)
     model.n_features_in_ = sum(encoder.width for encoder in encoders.values())
-    model.transduction_, model.target_proba_ = classes[candidate.labels], probabilities
-    model.target_shares_ = np.bincount(candidate.labels, minlength=len(classes)) / max(1, len(scores))
     model.to_check_ = data.target.ids.take(candidate.to_check).to_numpy()
-    model.checked_ = dict(
-        zip(data.target.ids[is_checked], classes[data.checked[is_checked]].tolist(), strict=True)
-    )
+    answers = data.targets.shown(data.checked[is_checked]).tolist()
+    model.checked_ = dict(zip(data.target.ids[is_checked], answers, strict=True))
     model.warnings_ = _notes(model, data) + data.targets.notes() + learned.notes
     return candidate
 
 
-def _notes(model: "DomainAdapter", data: Dataset) -> list[str]:
-    notes = list(data.choice.notes) if data.choice else []
+def _with_new_classes(
+    predictor: Predictor, learned: Learned, data: Dataset, rows: FittedRows, features: Features
+) -> tuple[Predictor, Learned]:
+    """Those that only checked rows have."""
+    widening, positions = Widening.of(predictor, len(data.classes)), rows.positions[len(data.source) :]
+    predictor, embedding = widening.predictor(predictor, data.classes), widening.scores(learned.embedding)
+    answers, told = np.full(len(embedding), UNKNOWN), data.is_checked & (positions != LEFT_OUT)
+    answers[positions[told]] = data.checked[told]
+    target = np.arange(len(rows.data.source), len(embedding))
+    sample = np.union1d(features.sample(target, GROWING_ROWS), features.sample(positions[told], GROWING_ROWS))
+    views, scores = features.take(sample), predictor.readout.scores(embedding[sample])
+    added = Correction.of_new_classes(
+        Similarity.within(views), views, scores, answers[sample], len(rows.data.classes)
+    ).feature_map
+    predictor = replace(predictor, feature_map=predictor.feature_map.plus(added))
+    return predictor, replace(
+        learned, head=predictor.readout, embedding=embedding + class_scores(added, features)
+    )
+
+
+def _notes(model: "Adapter", data: Dataset) -> list[str]:
+    notes = [*(data.choice.notes if data.choice else ()), *data.notes]
     if data.n_unlabelled:
         notes.append(f"Source rows without a label, left out: {data.n_unlabelled:,}.")
     if model.n_empty_:
         notes.append(empty_documents_note(model.n_empty_, "the source or target"))
-    return notes + _share_notes(model, data)
+    return notes + (_share_notes(model, data) if isinstance(data.targets, Classes) else [])
 
 
 def has_collapsed(found: Array, usual: Array) -> bool:
@@ -149,7 +172,7 @@ def has_collapsed(found: Array, usual: Array) -> bool:
     return bool(found[largest] >= COLLAPSE_SHARE and 1 - found[largest] < LOPSIDED * (1 - usual[largest]))
 
 
-def _share_notes(model: "DomainAdapter", data: Dataset) -> list[str]:
+def _share_notes(model: "Adapter", data: Dataset) -> list[str]:
     """Shares that are far from the source's, unless the user has given them."""
     labels = model.target_proba_[~model.target_empty_].argmax(axis=1)
     if len(labels) < 2 or getattr(model, "target_prior", "auto") != "auto":
@@ -157,7 +180,7 @@ def _share_notes(model: "DomainAdapter", data: Dataset) -> list[str]:
     names, found, usual = (
         data.classes.tolist(),
         np.bincount(labels, minlength=len(data.classes)) / len(labels),
-        np.bincount(data.labels) / len(data.labels),
+        np.bincount(data.labels, minlength=len(data.classes)) / len(data.labels),
     )
     largest = int(found.argmax())
     if has_collapsed(found, usual):

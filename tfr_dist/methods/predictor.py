@@ -10,9 +10,11 @@ import numpy as np
 
 from tfr_dist.data.memory import as_table
 from tfr_dist.data.table import Batch, Key, Piece, Table, request_for
+from tfr_dist.data.targets import Classes, Numbers, Tags, Targets
 from tfr_dist.errors import TFRWarning
+from tfr_dist.evaluation.guesses import Guesses, NumberGuesses
 from tfr_dist.kernels.maps import FeatureMap
-from tfr_dist.methods.heads import Head
+from tfr_dist.methods.heads import Head, LargestScore, MedianCurve, TagThreshold
 from tfr_dist.numerics.arrays import Array, Matrix, squared_norms
 from tfr_dist.runtime.executors import Threads, current_executor
 from tfr_dist.runtime.workspace import as_delayed, as_task
@@ -24,12 +26,16 @@ class Predictor:
     encoders: Mapping[str, Encoder]
     feature_map: FeatureMap
     readout: Head
-    classes: Array
+    classes: Array  # or the tags; none for a number
     of_empty: Array | None = None  # the features of a document with nothing in it, if the map's will not do
 
     @property
     def views(self) -> dict[str, View]:
         return {name: encoder.view for name, encoder in self.encoders.items()}
+
+    @property
+    def kind(self) -> type[Targets]:
+        return {TagThreshold: Tags, MedianCurve: Numbers}.get(type(self.readout), Classes)
 
     @property
     def no_rows(self) -> Array:
@@ -54,14 +60,25 @@ class Predictor:
     def unchanged(self, features: Array) -> Array:
         return features
 
+    def transformed(self, features: Array) -> Array:
+        """Without what only the head should read."""
+        is_lowered = isinstance(self.readout, LargestScore) and self.readout.reads_mean
+        return features - features.mean(axis=1, keepdims=True) if is_lowered else features
+
+    def guesses(self, features: Array) -> Guesses:
+        return self.readout.guess(self.readout.scores(features), self.classes)
+
     def labels(self, features: Array) -> Array:
-        return self.classes[self.readout.scores(features).argmax(axis=1)]
+        return self.guesses(features).labels
 
     def probabilities(self, features: Array) -> Array:
+        assert not isinstance(self.readout, MedianCurve)
         return self.readout.probabilities(self.readout.scores(features))
 
     def decisions(self, features: Array) -> Array:
-        scores = self.readout.scores(features)
+        scores = self.readout.scores(self.transformed(features))
+        if isinstance(self.readout, TagThreshold):
+            return scores - self.readout.threshold
         return scores[:, 1] - scores[:, 0] if len(self.classes) == 2 else scores
 
 
@@ -115,6 +132,26 @@ def _answer_pieces(
     if n_empty := sum(part.n_empty for part in parts):
         warnings.warn(empty_documents_note(n_empty, table.name), TFRWarning, stacklevel=5)
     return np.concatenate([answer(predictor, predictor.no_rows), *(part.values for part in parts)])
+
+
+def fitted_attributes(predictor: Predictor, guesses: Guesses) -> dict[str, Any]:
+    """Those of a saved model that answers change. `guesses` are at the target."""
+    if isinstance(guesses, NumberGuesses):
+        return {"predictor_": predictor, "tolerance_": guesses.tolerance}
+    shares = np.array([*guesses.shares(guesses.values).values()])
+    return {
+        "predictor_": predictor,
+        "classes_": predictor.classes,
+        "target_shares_": shares[: len(predictor.classes)],
+    }
+
+
+def target_attributes(guesses: Guesses) -> dict[str, Array]:
+    """A model's file leaves these out."""
+    own = {"transduction_": guesses.labels, "target_confidence_": guesses.confidence}
+    if isinstance(guesses, NumberGuesses):
+        return own | {"target_range_": np.column_stack([*guesses.columns().values()])}
+    return own | {"target_proba_": guesses.expected()}
 
 
 def empty_documents_note(count: int, where: str) -> str:

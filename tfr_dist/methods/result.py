@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tfr_dist.evaluation.guesses import Guesses
 from tfr_dist.kernels.banks.features import Features
 from tfr_dist.kernels.formulas import Kernel
 from tfr_dist.kernels.maps import FeatureMap
@@ -15,7 +16,7 @@ from tfr_dist.methods.heads import Head
 from tfr_dist.numerics.arrays import Array
 
 if TYPE_CHECKING:
-    from tfr_dist.methods.base import DomainAdapter
+    from tfr_dist.methods.base import Adapter
     from tfr_dist.methods.findings import Findings
 
 
@@ -49,17 +50,12 @@ class Learned:
 class Candidate:
     """A fitted model, and what it makes of the target. A checked row is certain of its label."""
 
-    model: "DomainAdapter"
+    model: "Adapter"
     learned: Learned
     embedding: Array  # of every row that the user gave, the source's first
-    probabilities: Array
+    guesses: Guesses
     is_empty: Array  # whether each target document is empty or has no known term
     to_check: Array  # positions in the target, the most useful first
-
-    @property
-    def labels(self) -> Array:
-        """For each target row, the position of its class."""
-        return self.probabilities.argmax(axis=1)
 
 
 @dataclass(frozen=True)

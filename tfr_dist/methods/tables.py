@@ -6,25 +6,22 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from tfr_dist.evaluation.guesses import Guesses
 from tfr_dist.evaluation.report import Document
 from tfr_dist.kernels.formulas import Kernel
 from tfr_dist.numerics.arrays import Array
 
 
 def prediction_table(
-    ids: pd.Series,
-    classes: Array,
-    probabilities: Array,
-    is_empty: Array | None = None,
-    is_auto: Array | None = None,
+    ids: pd.Series, guesses: Guesses, is_empty: Array | None = None, is_auto: Array | None = None
 ) -> pa.Table:
-    chosen = probabilities.argmax(axis=1)
+    cells = guesses.cells(guesses.values)
+    # With no row, text would have no type.
     columns = {
         "id": pa.array(ids),
-        "prediction": pa.array(classes.tolist()).take(chosen),
-        "confidence": probabilities.max(axis=1),
+        "prediction": pa.array(cells, None if len(cells) or cells.dtype != object else pa.string()),
     }
-    columns |= {f"p_{name}": probabilities[:, at] for at, name in enumerate(classes.tolist())}
+    columns |= {"confidence": guesses.confidence} | guesses.columns()
     if is_empty is not None and is_empty.any():
         columns["empty"] = is_empty
     if is_auto is not None:

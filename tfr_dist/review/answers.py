@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field, fields
 import numpy as np
 
 from tfr_dist.errors import InputError
-from tfr_dist.numerics.arrays import UNKNOWN, Array
+from tfr_dist.numerics.arrays import Array
 from tfr_dist.runtime.paths import Location
 
 LEAST_AUDIT_ROWS = 10
@@ -20,7 +20,7 @@ class Entry:
     origin: str = ""  # the file that the answers were read from, if any
     answers: Sequence[
         tuple[int, str | None]
-    ] = ()  # a target row's position, and its class; None takes it back
+    ] = ()  # a target row's position, and its written label; None takes it back
     drawn: Sequence[int] = ()  # rows added to the audit's random sample
     precision: float | None = None  # asked for from now on
     is_emptied: bool = False  # that file has been written anew, so whatever it holds next is news
@@ -30,11 +30,10 @@ class Entry:
 class Answers:
     """In a folder, each entry is a file that appears whole or not at all, so no lock is needed."""
 
-    names: Sequence[str]  # of the classes
     size: int  # of the target
     folder: Location | None = None
-    labels: dict[int, int] = field(default_factory=dict)  # by row, the newest last
-    by_origin: dict[str, dict[int, int]] = field(default_factory=dict)  # what each sheet last said
+    labels: dict[int, str] = field(default_factory=dict)  # by row, the newest last
+    by_origin: dict[str, dict[int, str | None]] = field(default_factory=dict)  # what each sheet last said
     revisited: set[int] = field(default_factory=set)
     drawn: dict[int, bool] = field(default_factory=dict)  # in order; whether it was answered for the audit
     precision: float | None = None
@@ -72,19 +71,13 @@ class Answers:
             self._files.add(name)
         self._take(entry)
 
-    def give(self, labels: Mapping[int, int], origin: str = "") -> None:
-        """By row, a class or UNKNOWN."""
+    def give(self, labels: Mapping[int, str], origin: str = "") -> None:
         if labels:
-            self.add(
-                Entry(
-                    origin,
-                    [(int(row), None if own == UNKNOWN else self.names[own]) for row, own in labels.items()],
-                )
-            )
+            self.add(Entry(origin, [(int(row), label) for row, label in labels.items()]))
 
-    def restore(self, row: int, label: int) -> None:
+    def restore(self, row: int, label: str | None) -> None:
         """Puts back an earlier answer, or none. Unlike giving it again, that confirms nothing."""
-        self.add(Entry(answers=[(row, None), *[(row, self.names[label])] * (label != UNKNOWN)]))
+        self.add(Entry(answers=[(row, None), *[(row, label)] * (label is not None)]))
 
     def draw(self, count: int, is_answered: Array, seed: int | None = None) -> Array:
         """The sample's first `count` unanswered rows. It grows as far as need be, and never loses a row."""
@@ -101,19 +94,21 @@ class Answers:
         return drawn[~is_answered[drawn]][:count]
 
     def _take(self, entry: Entry) -> None:
-        labels = [(row, UNKNOWN if name is None else self.names.index(name)) for row, name in entry.answers]
+        labels = entry.answers
+        if not all(isinstance(label, str | None) for _, label in labels):
+            raise ValueError("a label is not text")
         if not all(0 <= row < self.size for row in [*dict(labels), *entry.drawn]):
             raise ValueError("a row is not in the target")
         for row, label in labels:
-            if self.labels.get(row) != label:
+            if label is None or self.labels.get(row) != label:
                 self.revisited.discard(row)
                 self.labels.pop(row, None)
-                self.labels |= {} if label == UNKNOWN else {row: label}
+                self.labels |= {} if label is None else {row: label}
             elif entry.origin in ("", SECOND_LOOKS):  # any other file only repeats it
                 self.revisited.add(row)
             self.by_origin.setdefault(entry.origin, {})[row] = label
             if row in self.drawn and entry.origin != SUGGESTIONS:
-                self.drawn[row] = label != UNKNOWN
+                self.drawn[row] = label is not None
         if entry.is_emptied:
             self.by_origin.pop(entry.origin, None)
         self.drawn |= {row: False for row in entry.drawn if row not in self.drawn}

@@ -11,13 +11,13 @@ import numpy as np
 import pyarrow as pa
 
 from tfr_dist.errors import InputError
-from tfr_dist.numerics.arrays import Array, Matrix, squared_norms, stack_rows
+from tfr_dist.kernels.similarity import Similarity, Views
+from tfr_dist.numerics.arrays import Array, squared_norms, stack_rows
 from tfr_dist.runtime.paths import Location
 from tfr_dist.runtime.records import Record, pack_matrix, pack_strings, unpack_matrix, unpack_strings
 
 MOST_CACHED_BYTES = 2**30
 
-Views = Mapping[str, Matrix]
 Shard = tuple[Views, Mapping[str, pa.Array]]  # by view, and by text column
 
 
@@ -83,26 +83,11 @@ class Corpus:
         return cls(shelf, list(views), list(texts), bounds, n_source)
 
     @cached_property
-    def means(self) -> dict[str, Array]:
-        """Of the target's rows."""
-        return {name: own["mean"] for name, own in self._parts("moments", self.views).items()}
-
-    @cached_property
-    def scales(self) -> dict[str, float]:
-        """With these, the views count alike, and a centred target row has length 1 on average."""
-        scales = {}
-        for name, own in self._parts("moments", self.views).items():
-            spread = float(own["square"] - own["mean"] @ own["mean"])
-            scales[name] = 1 / (len(self.views) * spread) if spread > 1e-9 * own["square"] else 0
-        return scales
-
-    def squared_lengths(self, views: Views) -> Array:
-        """Of some rows, centred and scaled, but for a constant."""
-        parts = [
-            self.scales[name] * (squared_norms(rows) - 2 * (rows @ self.means[name]))
-            for name, rows in views.items()
-        ]
-        return np.asarray(np.sum(parts, axis=0))
+    def similarity(self) -> Similarity:
+        """Centred on the target's rows."""
+        moments = self._parts("moments", self.views)
+        means = {name: own["mean"] for name, own in moments.items()}
+        return Similarity.of(means, {name: float(own["square"]) for name, own in moments.items()})
 
     def shards(self, start: int = 0) -> Iterator[Views]:
         """From the one that begins at the row `start`."""

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import regex
 
+from tfr_dist.evaluation.guesses import Guesses, NumberGuesses
 from tfr_dist.evaluation.report import one_line
 from tfr_dist.numerics.arrays import UNKNOWN, Array
-from tfr_dist.review.correction import similarity_map
 from tfr_dist.review.standing import Standing
 from tfr_dist.review.start import joined
 from tfr_dist.views.defaults import UNSPACED
@@ -25,11 +25,9 @@ WORD = regex.compile(rf"(?:{UNSPACED.pattern}){{1,2}}|(?:(?!{UNSPACED.pattern})[
 
 def explain(standing: Standing, row: int, *, held_out: bool = False) -> dict[str, Any]:
     """With `held_out`, it explains the model's guess, whatever the row's answer."""
-    probabilities = (standing.audit if held_out else standing).probabilities[row]
-    start, classes = standing.start, standing.start.classes.tolist()
-    label, (document,) = int(probabilities.argmax()), start.documents(np.array([row]))
-    rival = next(int(own) for own in np.argsort(-standing.scores[row], kind="stable") if own != label)
-    words = {} if start.is_empty[row] else _word_weights(standing, row, document, label, rival)
+    start, guess = standing.start, (standing.audit if held_out else standing).guesses[[row]]
+    (document,), (direction, rival) = start.documents(np.array([row])), _contrast(standing, row, guess)
+    words = {} if start.is_empty[row] else _word_weights(standing, row, document, direction)
     ranked = sorted(words.items(), key=lambda entry: -abs(entry[1]))
     heavy = [
         {"word": word, "weight": own} for word, own in ranked if abs(own) > LEAST_WEIGHT * abs(ranked[0][1])
@@ -37,18 +35,35 @@ def explain(standing: Standing, row: int, *, held_out: bool = False) -> dict[str
     return {
         "id": start.ids.iloc[row : row + 1].to_numpy(object, na_value=None)[0],
         "text": joined(document, "\n\n"),
-        "prediction": classes[label],
-        "confidence": float(probabilities[label]),
+        "prediction": guess.brief(guess.values).tolist()[0],
+        "confidence": float(guess.confidence[0]),
         "answered": bool(standing.is_answered[row]),
-        "runner_up": classes[rival],
+        "runner_up": rival,
         "words_for": [own for own in heavy if words[str(own["word"])] > 0][:MOST_WORDS],
         "words_against": [own for own in heavy if words[str(own["word"])] < 0][:MOST_WORDS],
         "nearest": [] if start.is_empty[row] else _nearest(standing, row),
     }
 
 
+def _contrast(standing: Standing, row: int, guess: Guesses) -> tuple[Array, object]:
+    """The scores' weights in the prediction's lead over the next likeliest class or tag, and that one."""
+    scores = standing.scores[row]
+    if isinstance(guess, NumberGuesses):
+        return np.ones(1), None
+    chosen = (
+        guess.values[0, : len(scores)]
+        if guess.values.ndim == 2
+        else np.arange(len(scores)) == guess.values[0]
+    )
+    direction = chosen.astype(float)
+    if chosen.all():
+        return direction, None
+    direction[rival := np.where(chosen, -np.inf, scores).argmax()] = -1
+    return direction, guess.outputs.tolist()[rival]
+
+
 def _word_weights(
-    standing: Standing, row: int, document: Mapping[str, str], label: int, rival: int
+    standing: Standing, row: int, document: Mapping[str, str], direction: Array
 ) -> dict[str, float]:
     """By how much the label's lead falls when a word is left out. So it holds for any model."""
     texts = {column: text[:MOST_LETTERS] for column, text in document.items()}
@@ -69,8 +84,7 @@ def _word_weights(
         if isinstance(encoder.view, Embedding):
             own = [text if at <= MOST_TRIED_BY_ENCODER else own[0] for at, text in enumerate(own)]
         views[name] = encoder.encode(pa.array(own, pa.large_string()))
-    scores = predictor.readout.scores(predictor.features(views))
-    lead = scores[:, label] - scores[:, rival]
+    lead = predictor.readout.scores(predictor.transformed(predictor.features(views))) @ direction
     return dict(zip(words, (lead[0] - lead[1:]).tolist(), strict=True))
 
 
@@ -85,22 +99,27 @@ def _without_each(text: str, words: Sequence[str]) -> list[str]:
 def _nearest(standing: Standing, row: int) -> list[dict[str, Any]]:
     """Among the source's rows, and the target's that have an answer."""
     start, corpus = standing.start, standing.start.corpus
-    labels: Array = np.r_[start.labels, np.full(corpus.bounds[-1] - corpus.n_source, UNKNOWN)]
+    labels: Array = np.r_[start.targets.labels, np.full(corpus.bounds[-1] - corpus.n_source, UNKNOWN)]
     answered = standing.is_answered & ~start.is_empty
     labels[start.positions[answered]] = standing.answers[answered]
     labels[start.positions[row]] = UNKNOWN
-    likeness = similarity_map(corpus, corpus.vectors(start.positions[[row]]), np.ones((1, 1)))
+    likeness = corpus.similarity.map_to(corpus.vectors(start.positions[[row]]), np.ones((1, 1)))
     # The nearest row has the most in common with this one, less half of its own squared length.
     closeness = np.concatenate(
-        [likeness.apply(views)[:, 0] - corpus.squared_lengths(views) / 2 for views in corpus.shards()]
+        [
+            likeness.apply(views)[:, 0] - corpus.similarity.squared_lengths(views) / 2
+            for views in corpus.shards()
+        ]
     )
     known = np.flatnonzero(labels != UNKNOWN)
     rows = known[np.argsort(-closeness[known], kind="stable")[:MOST_NEIGHBOURS]]
     return [
         {
             "from": "source" if near < corpus.n_source else "answers",
-            "label": start.classes.tolist()[labels[near]],
+            "label": label,
             "text": (text := joined(document, " | ")) and one_line(text, EXCERPT_LETTERS),
         }
-        for near, document in zip(rows, corpus.texts(rows), strict=True)
+        for near, label, document in zip(
+            rows, standing.brief(labels[rows]).tolist(), corpus.texts(rows), strict=True
+        )
     ]

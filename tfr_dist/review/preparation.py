@@ -1,6 +1,7 @@
 """Making a review's start: from a fit that has just ended, or from a model and its inputs."""
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -15,7 +16,7 @@ from tfr_dist.methods.pipeline import fit_dataset, plan_fit
 from tfr_dist.methods.plan import SHARD_ROWS
 from tfr_dist.methods.predictor import Predictor, is_empty
 from tfr_dist.methods.result import FitResult
-from tfr_dist.methods.unadapted import NoAdaptation
+from tfr_dist.models import make_model
 from tfr_dist.numerics.arrays import Array, Matrix, stack_rows
 from tfr_dist.review.corpus import Corpus, Shard, Shelf
 from tfr_dist.review.start import Start
@@ -36,14 +37,14 @@ def start_after(result: FitResult, data: Dataset, shelf: Shelf) -> Start:
     return Start(
         adapted.model.predictor_,
         corpus,
-        rows.data.labels,
+        replace(data.targets, labels=rows.data.labels),
         data.target.ids,
         rows.positions[len(data.source) :],
         adapted.learned.head.scores(adapted.embedding[len(data.source) :]),
         data.checked,
         adapted.is_empty,
-        result.unadapted.labels,
-        data.target.labels(),
+        result.unadapted.guesses.values,
+        data.truth(data.target),
         result.findings.scatters,
     )
 
@@ -65,28 +66,28 @@ def start_again(
     )
     features[empty] = predictor.features_of_nothing()
     scores = predictor.readout.scores(features[len(data.source) :])
-    unadapted, scatters = scores.argmax(axis=1), []
+    unadapted, scatters = predictor.readout.guess(scores, predictor.classes).values, []
     if report:
-        model = NoAdaptation(views=dict(data.views))
+        model = make_model("none", {"views": dict(data.views)}, data.targets.task)
         plan = plan_fit(model, data, Resources.of(workspace), report=False)
-        unadapted = fit_dataset(model, data, workspace, plan, report=False).adapted.labels
+        unadapted = fit_dataset(model, data, workspace, plan, report=False).adapted.guesses.values
         sample = np.r_[own.source.sample(ROWS_A_DOMAIN), len(own.source) + own.target.sample(ROWS_A_DOMAIN)]
         views = corpus.vectors(sample)
         scatters = [
             scatter_of(drawn, sample >= len(own.source))
-            for drawn in ([*views.values()], [predictor.features(views)])
+            for drawn in ([*views.values()], [predictor.transformed(predictor.features(views))])
         ]
     return Start(
         predictor,
         corpus,
-        own.labels,
+        own.targets,
         data.target.ids,
         positions,
         scores,
         data.checked,
         empty[len(data.source) :],
         unadapted,
-        data.target.labels(),
+        data.truth(data.target),
         tuple(scatters),
     )
 

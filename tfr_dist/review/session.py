@@ -1,6 +1,6 @@
 """The public face of a review."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from copy import copy
 from typing import Any
 
@@ -10,6 +10,7 @@ import pandas as pd
 from tfr_dist.data.checked import add_answers, find_row
 from tfr_dist.errors import InputError
 from tfr_dist.evaluation.routing import require_precision
+from tfr_dist.methods.predictor import target_attributes
 from tfr_dist.methods.tables import prediction_table
 from tfr_dist.numerics.arrays import UNKNOWN, Array
 from tfr_dist.review.answers import Answers
@@ -62,11 +63,12 @@ class Review:
                 "A review needs a fitted model that labels a target, such as TFR().fit(X, y, Xt)."
             )
         with open_workspace(getattr(model, "store", None)) as workspace:
-            checked = getattr(model, "checked_", None)
-            data = read_arguments(workspace, predictor.views, X, y, Xt, sample_domain, checked)
+            data = read_arguments(workspace, predictor.views, predictor.kind, X, y, Xt, sample_domain, None)
+            data = data.with_sources(getattr(model, "sources_", ())).with_outputs(predictor.classes)
+            data = data.with_answers(getattr(model, "checked_", {}).items(), "checked")
             start = start_again(predictor, data, workspace, Shelf(), report=False)
         self._model = model
-        self._begin(start, Answers(start.names, len(start.ids)))
+        self._begin(start, Answers(len(start.ids)))
 
     def _begin(self, start: Start, answers: Answers) -> None:
         self._start, self._answers, self._latest = start, answers, Standing.of(start, answers)
@@ -78,18 +80,23 @@ class Review:
             self._latest = Standing.of(self._start, self._answers)
         return self._latest
 
-    def answer(self, answers: "Mapping[Any, Any] | pd.Series") -> None:
+    def answer(
+        self, answers: "Mapping[Any, Any] | pd.Series", *, new_classes: Collection[object] = ()
+    ) -> None:
         """Give target rows their labels. A later answer replaces an earlier one.
 
         Parameters
         ----------
         answers : mapping or pandas.Series
-            From a row's id to one of the model's classes. Missing or blank labels are skipped.
+            From a row's id to its class, its list of tags or its number. Missing or blank labels are skipped.
+            A class or a tag may be one that the source lacks.
+        new_classes : collection of labels, default=()
+            New classes or tags that are meant, though they look like slips for known ones.
 
         Raises
         ------
         InputError
-            If an id or a label is unknown. Then no answer is taken.
+            If an id is unknown, or a label looks like a slip. Then no answer is taken.
 
         See Also
         --------
@@ -107,7 +114,8 @@ class Review:
         """
         if not hasattr(answers, "items") or hasattr(answers, "columns"):
             raise InputError("answers must map target rows to labels, as a dictionary or a Series does.")
-        self._answers.give(add_answers({}, self._start.ids, self._start.classes, answers.items(), "answers"))
+        ids, targets = self._start.ids, self._standing.targets
+        self._answers.give(add_answers({}, ids, targets, answers.items(), "answers", new_classes))
 
     def answers(self) -> pd.DataFrame:
         """The answers that count now, with those that the fit was given.
@@ -128,7 +136,8 @@ class Review:
         >>> Review(TFR(n_neighbors=2).fit(X, y, Xt, checked={2: "b"}), X, y, Xt).answers().values.tolist()
         [[2, 'b']]
         """
-        return self._listed(self._standing)
+        standing = self._standing
+        return self._listed(standing, standing.targets.shown)
 
     def to_check(self) -> pd.DataFrame:
         """The rows whose answers would teach the most. Answer about 20, and ask again.
@@ -214,7 +223,7 @@ class Review:
         dict
             "accuracy", and by class "shares", "precision" and "recall". Each is a "value", with the "low" and
             "high" of its 95 % interval. Without an audit those two are None, and the value is only the
-            model's own guess.
+            model's own guess. Tags add "micro_f1". Numbers have "accuracy", "mean_absolute_error" and "mean".
 
         See Also
         --------
@@ -229,7 +238,7 @@ class Review:
         >>> review.estimates()["shares"]["a"]
         {'value': 0.4, 'low': 0.4, 'high': 0.4}
         """
-        return self._standing.audit.estimates(self._start.names)
+        return self._standing.audit.estimates()
 
     def routing(self, precision: float) -> dict[str, Any]:
         """How many rows can go through unread, if at least this share of those must be right.
@@ -270,7 +279,8 @@ class Review:
         Returns
         -------
         pandas.DataFrame
-            As predictions.csv: `id`, `prediction`, `confidence`, and `p_CLASS` for each class.
+            As predictions.csv: `id`, `prediction`, `confidence`, and `p_CLASS` for each class or tag, or
+            the `low` and `high` of a number. Tags are joined by `;`.
 
         See Also
         --------
@@ -288,7 +298,7 @@ class Review:
         start, standing = self._start, self._standing
         is_auto = None if precision is None else standing.routing(precision).is_auto
         positions = pd.Series(np.arange(len(start.ids)))  # ids from Python may be of types that Arrow lacks
-        table = prediction_table(positions, start.classes, standing.probabilities, start.is_empty, is_auto)
+        table = prediction_table(positions, standing.guesses, start.is_empty, is_auto)
         return table.to_pandas().assign(id=start.ids)
 
     def explain(self, id: object) -> dict[str, Any]:
@@ -344,8 +354,7 @@ class Review:
         vars(model).pop("_findings", None)
         vars(model).update(
             standing.fitted,
-            transduction_=self._start.classes[standing.labels],
-            target_proba_=standing.probabilities,
+            **target_attributes(standing.guesses),
             to_check_=self._start.ids.take(standing.to_check).to_numpy(),
             checked_=dict(zip(answers["id"], answers["label"], strict=True)),
         )
@@ -360,23 +369,20 @@ class Review:
             require_whole("`seed`", seed)
         return self._answers.draw(rows, self._standing.is_answered, seed)
 
-    def _listed(self, standing: Standing) -> pd.DataFrame:
+    def _listed(self, standing: Standing, shown: Callable[[Array], Array]) -> pd.DataFrame:
         rows = np.flatnonzero(standing.own_answers != UNKNOWN)
-        labels = self._start.classes[standing.own_answers[rows]]
+        labels = shown(standing.own_answers[rows])
         return pd.DataFrame({"id": self._start.ids.take(rows).reset_index(drop=True), "label": labels})
 
     def _doubted(self, standing: Standing) -> pd.DataFrame:
         rows = standing.doubtful
         return self._frame(
-            rows, answer=self._start.classes[standing.answers[rows]], **self._guesses(standing, rows)
+            rows, answer=standing.brief(standing.answers[rows]), **self._guesses(standing, rows)
         )
 
     def _guesses(self, standing: Standing, rows: Array) -> dict[str, Array]:
-        chances = standing.audit.probabilities[rows]
-        return {
-            "prediction": self._start.classes[chances.argmax(axis=1)],
-            "confidence": chances.max(axis=1).round(3),
-        }
+        guesses = standing.audit.guesses[rows]
+        return {"prediction": guesses.brief(guesses.values), "confidence": guesses.confidence.round(3)}
 
     def _frame(self, rows: Array, **columns: Array) -> pd.DataFrame:
         frame = pd.DataFrame({"id": self._start.ids.take(rows).reset_index(drop=True), **columns})

@@ -12,38 +12,32 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from tfr_dist.data.targets import Classes, Tags, Targets
 from tfr_dist.evaluation.report import Scatter
 from tfr_dist.methods.predictor import Predictor
 from tfr_dist.numerics.arrays import UNKNOWN, Array
 from tfr_dist.review.corpus import Corpus, Shelf, damaged
 from tfr_dist.runtime.paths import Location
+from tfr_dist.runtime.records import Record
 
 INDEX, TABLE = "index.json", "target.parquet"
-ARRAYS = ("labels", "positions", "scores", "checked", "is_empty", "unadapted")
+ARRAYS = ("positions", "scores", "checked", "is_empty", "unadapted")
 
 
 @dataclass(frozen=True)
 class Start:
     predictor: Predictor
     corpus: Corpus
-    labels: Array  # of the corpus's source rows
+    targets: Targets  # with the labels of the corpus's source rows
     # Each of the rest has an entry for every target row that the user gave.
     ids: pd.Series
     positions: Array  # its row in the corpus, which copies share, or UNKNOWN for a blank document
     scores: Array
-    checked: Array  # the class that the fit was told, or UNKNOWN
+    checked: Array  # the label that the fit was told, or UNKNOWN
     is_empty: Array
-    unadapted: Array  # its class with no adaptation
+    unadapted: Array  # its prediction with no adaptation
     truth: Array | None  # the target's own labels, which serve only for the reported scores
     scatters: tuple[Scatter, ...]
-
-    @property
-    def classes(self) -> Array:
-        return self.predictor.classes
-
-    @cached_property
-    def names(self) -> list[str]:
-        return [str(name) for name in self.classes]
 
     @cached_property
     def is_first_copy(self) -> Array:
@@ -70,7 +64,12 @@ class Start:
             for at, own in enumerate(self.scatters)
             for name, value in vars(own).items()
         }
-        corpus.shelf.put("start", {name: getattr(self, name) for name in ARRAYS} | drawn)
+        names = self.targets.names
+        labels = {
+            "labels": self.targets.labels,
+            "names": names.astype(str) if names.dtype == object else names,
+        }
+        corpus.shelf.put("start", {name: getattr(self, name) for name in ARRAYS} | labels | drawn)
         columns = {"id": pa.array(self.ids)}
         if self.truth is not None:
             columns["label"] = pa.array(self.truth, from_pandas=True)
@@ -97,11 +96,20 @@ class Start:
         return cls(
             predictor,
             corpus,
+            _targets(predictor, record),
             ids=pd.Series(pd.arrays.ArrowExtensionArray(table["id"])),
             truth=table["label"].to_numpy() if "label" in table.column_names else None,
             scatters=scatters,
             **{name: record[name] for name in ARRAYS},
         ), facts
+
+
+def _targets(predictor: Predictor, record: Record) -> Targets:
+    if predictor.kind is Tags:
+        return Tags(record["names"].astype(object), record["labels"], predictor.classes)
+    return predictor.kind(
+        predictor.classes if predictor.kind is Classes else record["names"], record["labels"]
+    )
 
 
 def joined(document: Mapping[str, str], between: str) -> str | None:

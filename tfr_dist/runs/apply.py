@@ -1,19 +1,19 @@
 """A saved model applied to a file of any size: batches stream through the workers, in order."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from tfr_dist.data.files import open_table
 from tfr_dist.data.files.output import check_output, write_table
+from tfr_dist.data.spelling import without
 from tfr_dist.data.table import Table, request_for, row_ids
 from tfr_dist.errors import InputError
 from tfr_dist.evaluation.report import Summary
-from tfr_dist.evaluation.scores import Scorer
 from tfr_dist.methods.predictor import Predictor, answer_batch, empty_documents_note
 from tfr_dist.methods.tables import feature_table, prediction_table
 from tfr_dist.models import load
@@ -40,8 +40,8 @@ class ApplyRun:
         self.keys = bind_columns(_views_on(table, predictor, job.reading), table)
         label, ids = table.column_for("label", job.reading.label), table.column_for("id", job.reading.id)
         self.request = request_for(self.keys.values(), id_column=ids, label_column=label)
-        self.n_empty, self.counts = 0, np.zeros(len(predictor.classes), np.int64)
-        self.scorer = Scorer(predictor.classes)
+        self.n_empty, self.counts = 0, Counter[str]()
+        self.scorer = predictor.guesses(predictor.no_rows).scorer()
 
     def execute(self, progress: Progress) -> Summary:
         current_executor().check(None)
@@ -49,37 +49,34 @@ class ApplyRun:
         n_rows = write_table(self.job.out, self._tables(progress))
         notes = [empty_documents_note(self.n_empty, self.job.input)] if self.n_empty else []
         summary: Summary = {"rows": n_rows, "warnings": notes + self.scorer.notes("Rows")}
-        if self.counts.any():
-            names = map(str, self.predictor.classes)
-            summary["target_shares"] = dict(zip(names, (self.counts / n_rows).tolist(), strict=True))
+        if self.counts:
+            summary["target_shares"] = {name: count / n_rows for name, count in self.counts.items()}
+        summary["task"] = self.predictor.kind.task
         if self.scorer.rows:
             summary["scores"] = {"rows": self.scorer.rows, "adapted": self.scorer.scores()}
         return summary
 
     def _tables(self, progress: Progress) -> Iterator[pa.Table]:
-        answer, done = Predictor.probabilities if self.predicting else Predictor.unchanged, 0
-        task = partial(answer_batch, answer, self.keys, self.table.header)
+        task, done = partial(answer_batch, Predictor.unchanged, self.keys, self.table.header), 0
         shared = self.predictor.portable()
         for batch in current_executor().stream(task, shared, self.table.batches(self.request)):
-            yield self._table(row_ids(batch.ids, done, len(batch.values)), batch.values)
+            yield self._table(row_ids(batch.ids, done, len(batch.values)), batch.values, batch.labels)
             done += len(batch.values)
             self.n_empty += batch.n_empty
-            if self.predicting:
-                chosen = batch.values.argmax(axis=1)
-                self.counts += np.bincount(chosen, minlength=len(self.counts))
-                if batch.labels is not None:
-                    self.scorer.add(batch.labels.to_numpy(zero_copy_only=False), chosen)
             progress.advance()
         if not done:
-            no_ids = row_ids(pa.array([], pa.string()), 0, 0)
-            yield self._table(no_ids, answer(self.predictor, self.predictor.no_rows))
+            yield self._table(row_ids(pa.array([], pa.string()), 0, 0), self.predictor.no_rows, None)
 
-    def _table(self, ids: pd.Series, values: Array) -> pa.Table:
-        return (
-            prediction_table(ids, self.predictor.classes, values)
-            if self.predicting
-            else feature_table(ids, values)
-        )
+    def _table(self, ids: pd.Series, features: Array, labels: pa.Array | None) -> pa.Table:
+        if not self.predicting:
+            return feature_table(ids, self.predictor.transformed(features))
+        guesses = self.predictor.guesses(features)
+        for name, share in guesses.shares(guesses.values).items() if len(ids) else ():
+            self.counts[name] += round(share * len(ids))
+        if labels is not None:
+            cells = self.predictor.kind.from_file(labels.to_numpy(zero_copy_only=False))
+            self.scorer.add(without(cells, self.job.reading.missing_label), guesses.values)
+        return prediction_table(ids, guesses)
 
 
 def _views_on(table: Table, predictor: Predictor, reading: ReadOptions) -> dict[str, View]:

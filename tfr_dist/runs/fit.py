@@ -51,12 +51,12 @@ class FitRun:
         if job.precision is not None:
             require_precision(job.precision)
         self.job, self.folder = job, RunFolder.at(job.out)
-        self.model, reading = make_model(job.method, job.settings), job.reading
+        self.model, reading = make_model(job.method, job.settings, job.reading.task), job.reading
         chooses_views = self.model._chooses_views() and not reading.names_views
         if chooses_views and reading.embed_setting is not None:
             self.model.set_params(embed=reading.embed_setting)
             reading = replace(reading, embed=None)
-        self.files = TaskFiles.open(job.source, job.target, reading)
+        self.files = TaskFiles.open([job.source, *job.more_sources], job.target, reading)
         self.answers = {location: read_answers(location, reading) for location in job.checked}
         if not (chooses_views and all(view.reads_text for view in self.files.views.values())):
             self.model.set_params(views=self.files.views)
@@ -69,7 +69,7 @@ class FitRun:
     def _read(self, workspace: Workspace) -> Dataset:
         data = self.files.read(workspace)
         for name, answers in self.answers.items():
-            data = data.with_answers(answers, name)
+            data = data.with_answers(answers, name, self.job.new_classes)
         # A run that began without the encoder goes on so, though the hub may be in reach by now.
         if (
             self.folder.has_started
@@ -77,8 +77,10 @@ class FitRun:
             and (notes := self.folder.read_json(STARTED).get("without_encoder"))
         ):
             data = data.with_chosen_views(False)
-            return data.with_choice(Choice(dict(data.views), notes=notes))
-        return self.model._with_own_views(data)
+            data = data.with_choice(Choice(dict(data.views), notes=notes))
+        else:
+            data = self.model._with_own_views(data)
+        return data if self.job.dry_run else self.model._with_own_sources(data, workspace)
 
     def _plan(self, data: Dataset, resources: Resources) -> dict[str, Any]:
         return asdict(plan_fit(self.model, data, resources, report=self.job.target is not None))
@@ -112,7 +114,7 @@ class FitRun:
         is_auto = routing.is_auto if routing else None
         folder.write_table(
             PREDICTIONS,
-            prediction_table(ids, data.classes, result.adapted.probabilities, start.is_empty, is_auto),
+            prediction_table(ids, result.adapted.guesses, start.is_empty, is_auto),
         )
         sheet = to_check_table(ids.take(result.adapted.to_check), findings.examples.to_check)
         folder.write_table(TO_CHECK, with_rows(sheet, ids, result.adapted.to_check))

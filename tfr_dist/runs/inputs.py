@@ -1,16 +1,19 @@
 """From a job's files and column flags to views, a dataset and the user's answers."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from tfr_dist.data.domain import Domain
 from tfr_dist.data.files import open_table
+from tfr_dist.data.spelling import without
 from tfr_dist.data.table import RESERVED, TEXT_COLUMN, Table
+from tfr_dist.data.targets import TASKS, Classes, Targets
 from tfr_dist.errors import InputError
-from tfr_dist.methods.dataset import Dataset
+from tfr_dist.methods.dataset import MOST_SOURCES, Dataset
+from tfr_dist.numerics.arrays import Array
 from tfr_dist.runs.jobs import CHOSEN_ENCODER, ReadOptions
 from tfr_dist.runtime.workspace import Workspace
 from tfr_dist.views import Characters, Embedding, Vectors, Words
@@ -20,40 +23,64 @@ from tfr_dist.views.defaults import holds_text, resolve_views
 
 @dataclass(frozen=True)
 class TaskFiles:
-    """A source and a target whose columns have been checked. No row has been read yet."""
+    """Sources and a target whose columns have been checked. No row has been read yet."""
 
-    source: Table
+    sources: Sequence[Table]
     target: Table | None
     views: Mapping[str, View]
     label: str
     target_id: str | None
+    reading: ReadOptions
 
     @classmethod
     def open(
         cls,
-        source_location: str,
+        source_locations: Sequence[str],
         target_location: str | None,
         reading: ReadOptions,
         views: Mapping[str, View] | None = None,
     ) -> "TaskFiles":
-        source = open_table(source_location, encoding=reading.encoding)
+        sources = [open_table(location, encoding=reading.encoding) for location in source_locations]
+        if len({source.files for source in sources}) < len(sources):
+            raise InputError("A source is named twice. Name each once, and the target last.")
+        if len(sources) > MOST_SOURCES:
+            raise InputError(
+                f"The limit is {MOST_SOURCES} sources. Quote a glob, or name a folder, to read files as one."
+            )
         target = None if target_location is None else open_table(target_location, encoding=reading.encoding)
-        label = source.require(reading.label or "label", "label")
-        views = views or views_for(source, reading, label)
-        for table in filter(None, (source, target)):
+        label, *_ = (source.require(reading.label or "label", "label") for source in sources)
+        views = views or views_for(sources[0], reading, label)
+        for table in filter(None, (*sources, target)):
             bind_columns(views, table)
-        return cls(source, target, views, label, target.column_for("id", reading.id) if target else None)
+        return cls(
+            sources, target, views, label, target.column_for("id", reading.id) if target else None, reading
+        )
 
-    def read(self, workspace: Workspace) -> Dataset:
-        source = self.read_domain(workspace, self.source, None)
+    def read(self, workspace: Workspace, *, as_typed: bool = False) -> Dataset:
+        """Unless `as_typed`, labels that mean the same are spelled alike."""
+        parts, kind = (
+            [self.read_domain(workspace, table, None) for table in self.sources],
+            TASKS[self.reading.task or "classes"],
+        )
+        source, names = Domain.joined(parts), [table.name for table in self.sources]
         target = (
             self.read_domain(workspace, self.target, self.target_id)
             if self.target
             else source.keep(np.zeros(0, int))
         )
-        labels = source.labels()
-        assert labels is not None
-        return Dataset.of(self.views, source, labels, target)
+        labels, notes = [self._labels(part, kind) for part in parts], list[str]()
+        if not as_typed:
+            labels, notes = kind.reconciled(list(zip(names, labels, strict=True)))
+        origins = np.repeat(np.arange(len(parts)), list(map(len, parts)))
+        data = Dataset.of(self.views, source, np.concatenate(labels), target, kind, (origins, names))
+        if isinstance(data.targets, Classes) and self.reading.task is None and self.target:
+            notes += data.targets.hints(in_file=not source.table.bare)
+        return replace(data, notes=notes, missing=self.reading.missing_label)
+
+    def _labels(self, source: Domain, kind: type[Targets]) -> Array:
+        cells = source.labels()
+        assert cells is not None
+        return without(kind.from_file(cells), self.reading.missing_label)
 
     def read_domain(self, workspace: Workspace, table: Table, id_column: str | None) -> Domain:
         keys = bind_columns(self.views, table)

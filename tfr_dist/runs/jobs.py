@@ -26,6 +26,8 @@ class ReadOptions:
     embed: str | None = None
     no_words: bool = False
     no_embed: bool = False
+    task: str | None = None  # classes, unless the labels call for a question
+    missing_label: tuple[str, ...] = ()
 
     @property
     def names_views(self) -> bool:
@@ -56,7 +58,7 @@ RUN_FLAGS = _flags("out", "store", "resume")
 READ_FLAGS = _flags("no_text", *(option.name for option in fields(ReadOptions)))
 MKL_FLAGS = RUN_FLAGS | READ_FLAGS | _flags("memory", "solver")
 FIT_FLAGS = MKL_FLAGS | _flags("target_prior", "checked", "form", "block_rows", "adaptation", "precision")
-FIT_FLAGS |= {"n_landmarks": "--landmarks", "to_check_": "to_check.csv"}
+FIT_FLAGS |= {"n_landmarks": "--landmarks", "new_classes": "--new-class", "to_check_": "to_check.csv"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,6 +107,8 @@ class FitJob(Job):
     checked: tuple[str, ...] = ()
     dry_run: bool = False
     precision: float | None = None
+    more_sources: tuple[str, ...] = ()
+    new_classes: tuple[str, ...] = ()
 
     @property
     def writes_folder(self) -> bool:
@@ -121,7 +125,12 @@ class FitJob(Job):
             map(moved, self.checked),
         )
         return replace(
-            self, source=source, target=target, checked=tuple(checked), reading=self.reading.anchored()
+            self,
+            source=source,
+            more_sources=tuple(map(moved, self.more_sources)),
+            target=target,
+            checked=tuple(checked),
+            reading=self.reading.anchored(),
         )
 
 
@@ -145,4 +154,6 @@ class ApplyJob(Job):
 class ReviewJob(Job):
     """A command on a finished run. It needs no cluster, so only its wording is used."""
 
-    flags = _flags("out", "source", "target", "id", "precision", "rows", "seed", "port")
+    flags = _flags("out", "source", "target", "id", "precision", "rows", "seed", "port") | {
+        "new_classes": "--new-class"
+    }

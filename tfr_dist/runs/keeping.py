@@ -1,5 +1,6 @@
 """Putting into a run folder all that its review needs."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -7,12 +8,14 @@ import pandas as pd
 
 from tfr_dist.data.checked import as_written
 from tfr_dist.data.files import open_table
+from tfr_dist.data.spelling import meaning
 from tfr_dist.data.table import Request
+from tfr_dist.data.targets import Classes, codes_of
 from tfr_dist.errors import InputError
 from tfr_dist.evaluation.report import Summary
 from tfr_dist.methods.dataset import Dataset
 from tfr_dist.methods.model_file import STORED_TYPES, read_model_file
-from tfr_dist.numerics.arrays import UNKNOWN, Array
+from tfr_dist.numerics.arrays import UNKNOWN
 from tfr_dist.review.corpus import Shelf
 from tfr_dist.review.preparation import start_again
 from tfr_dist.review.start import Start
@@ -27,7 +30,14 @@ from tfr_dist.runtime.workspace import open_workspace
 LEAST_AGREEMENT = 0.98
 CHECKED = f"{REVIEW}/checked.json"
 # What the report reads, and a summary of version 1 may not have.
-LACKING: Summary = {"choices": [], "history": [], "kernel_weights": {}, "duality_gap": None}
+LACKING: Summary = {
+    "choices": [],
+    "history": [],
+    "kernel_weights": {},
+    "duality_gap": None,
+    "task": "classes",
+    "sources": [],
+}
 
 
 def inputs_digest(data: Dataset) -> str:
@@ -43,40 +53,57 @@ def keep(
         (home / MODEL).write_bytes((folder.location / MODEL).read_bytes())
     # Apart from the rest, since it is the one part that the inputs cannot give again.
     rows = np.flatnonzero(start.checked != UNKNOWN)
-    folder.write_json(CHECKED, np.c_[rows, start.checked[rows]].tolist())
-    columns = {"id": reading.id, "label": reading.label, "encoding": reading.encoding}
+    folder.write_json(CHECKED, [[int(row), start.targets.written[start.checked[row]]] for row in rows])
+    columns = {
+        "id": reading.id,
+        "label": reading.label,
+        "encoding": reading.encoding,
+        "missing_label": reading.missing_label,
+    }
     fitted = {name: value for name, value in summary.items() if name not in DERIVED}
     start.write(home, {"summary": fitted, "reading": columns, "precision": precision})
 
 
-def keep_again(folder: RunFolder, source: str, target: str, reading: ReadOptions) -> None:
+def keep_again(folder: RunFolder, sources: Sequence[str], target: str, reading: ReadOptions) -> None:
     """For a folder that lacks it, or has lost a part. Inputs that are not the fit's change nothing."""
     home, summary = folder.location / REVIEW, folder.read_json(SUMMARY)
     model = home / MODEL if "update" in summary or (home / MODEL).exists() else folder.location / MODEL
     predictor = read_model_file(model, STORED_TYPES)["fitted"]["predictor_"]
-    files = TaskFiles.open(source, target, reading, predictor.views)
+    reading = replace(reading, task=predictor.kind.task)
+    files = TaskFiles.open(sources, target, reading, predictor.views)
     staging = folder.location / f".{REVIEW}.partial"
     try:
         with open_workspace(None) as workspace:
-            data = files.read(workspace)
+            # Version 1 took 1 and 1.0 for two classes.
+            as_typed = len(set(map(meaning, predictor.classes))) < len(predictor.classes)
+            data = files.read(workspace, as_typed=as_typed).with_sources(summary.get("sources", ()))
             _require_same(folder, summary, data)
+            data = data.with_outputs(predictor.classes)
             start = start_again(predictor, data, workspace, Shelf(staging), report=True)
-        checked = _checked_rows(folder, summary, start)
+        told = _checked_rows(folder, summary, start)
         for name in staging.names():
             (home / name).write_bytes((staging / name).read_bytes())
     finally:
         staging.remove()
-    start = replace(start, checked=checked, corpus=replace(start.corpus, shelf=Shelf(home)))
+    targets = start.targets.including(told.values())
+    start = replace(
+        start,
+        targets=targets,
+        checked=codes_of(targets, len(start.ids), told),
+        corpus=replace(start.corpus, shelf=Shelf(home)),
+    )
     summary["warnings"] = [note.removeprefix(BEFORE) for note in summary.get("warnings", ())]
     summary = LACKING | summary | {"inputs": inputs_digest(data)}
     keep(folder, start, summary, reading, summary.get("routing", {}).get("precision"))
 
 
 def _require_same(folder: RunFolder, summary: Summary, data: Dataset) -> None:
-    found = len(data.source), len(data.target), len(data.classes)
-    expected = summary["rows"]["source"], summary["rows"]["target"], len(summary["classes"])
+    found, expected = (
+        (len(data.source), len(data.target)),
+        (summary["rows"]["source"], summary["rows"]["target"]),
+    )
     if found != expected:
-        counts = "{:,} labelled source rows, {:,} target rows and {:,} classes"
+        counts = "{:,} labelled source rows and {:,} target rows"
         raise _other_inputs(
             folder, f"it had {counts.format(*expected)}, and these have {counts.format(*found)}"
         )
@@ -84,8 +111,8 @@ def _require_same(folder: RunFolder, summary: Summary, data: Dataset) -> None:
         raise _other_inputs(folder, "their documents or labels differ, or are in another order")
 
 
-def _checked_rows(folder: RunFolder, summary: Summary, start: Start) -> Array:
-    """For each target row, the class that the fit was told. Version 1 shows that in predictions.csv alone."""
+def _checked_rows(folder: RunFolder, summary: Summary, start: Start) -> dict[int, str]:
+    """By target row, the label that the fit was told. Version 1 shows that in predictions.csv alone."""
     table = open_table((folder.location / PREDICTIONS).url)
     batches = list(table.batches(Request(id="id", label="prediction", vectors=(("confidence",),))))
     ids, labels = (
@@ -96,12 +123,15 @@ def _checked_rows(folder: RunFolder, summary: Summary, start: Start) -> Array:
         raise _other_inputs(
             folder, f"the target's ids are not those in {PREDICTIONS}. Name the fit's `id` column"
         )
-    checked = np.full(len(ids), UNKNOWN)
+    written = start.targets.written
     if (folder.location / CHECKED).exists() and "inputs" in summary:
-        for row, label in folder.read_json(CHECKED):
-            checked[row] = label
-        return checked
-    guessed, names = start.predictor.readout.probabilities(start.scores), _unguarded(pd.Series(start.names))
+        return {row: own if isinstance(own, str) else written[own] for row, own in folder.read_json(CHECKED)}
+    if start.predictor.kind is not Classes:
+        if summary["rows"]["checked"]:
+            raise InputError(f"{folder.location / CHECKED} is missing, so the run must be fitted again.")
+        return {}
+    guessed = start.predictor.readout.guess(start.scores, start.predictor.classes).expected()
+    names = _unguarded(pd.Series(written))
     delivered = labels.map(dict(zip(names, range(len(names)), strict=True))).fillna(UNKNOWN).to_numpy(int)
     # Checked rows are certain. So are a few on which the model is, and those come last here.
     surest = np.flatnonzero(np.concatenate([batch.column(("confidence",))[:, 0] for batch in batches]) == 1)
@@ -113,8 +143,7 @@ def _checked_rows(folder: RunFolder, summary: Summary, start: Start) -> Array:
         raise _other_inputs(
             folder, f"its model gives {np.sum(~agrees):,} rows other labels than {PREDICTIONS} has"
         )
-    checked[told] = delivered[told]
-    return checked
+    return {int(row): written[delivered[row]] for row in told}
 
 
 def _unguarded(cells: pd.Series) -> pd.Series:

@@ -1,9 +1,9 @@
 """The review of a run folder: sheets of answers in, and every output written anew."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -12,11 +12,11 @@ import pandas as pd
 import pyarrow as pa
 
 from tfr_dist.data.checked import add_answers
+from tfr_dist.data.targets import Targets
 from tfr_dist.errors import InputError
-from tfr_dist.evaluation.report import Document, Examples, Summary, one_line
-from tfr_dist.evaluation.review import rows_that_changed
+from tfr_dist.evaluation.report import Examples, Summary, one_line
 from tfr_dist.evaluation.routing import require_precision
-from tfr_dist.methods.findings import EXCERPT_LETTERS, Findings
+from tfr_dist.methods.findings import EXCERPT_LETTERS, Findings, compared
 from tfr_dist.methods.model_file import STORED_TYPES, read_model_file, write_model_file
 from tfr_dist.methods.tables import prediction_table, to_check_table
 from tfr_dist.numerics.arrays import UNKNOWN, Array
@@ -42,12 +42,48 @@ from tfr_dist.runs.folder import (
 from tfr_dist.runs.jobs import ReadOptions
 from tfr_dist.runs.sheets import ROW, has_distinct_ids, has_rows, read_answers, with_rows
 from tfr_dist.runtime.paths import Location
+from tfr_dist.runtime.records import Record
 
 SHEETS = (ANSWERS, TO_CHECK, TO_RECHECK, AUDIT)
 WRITTEN = "written"
 # A spreadsheet's cell holds little more.
 MOST_CELL_LETTERS = 32_000
 BEFORE = "Before your answers: "
+
+
+@dataclass(frozen=True)
+class Written:
+    """What the last update wrote, to count what the next one changes."""
+
+    values: Array
+    outputs: Array
+    answers: dict[int, str]
+
+    @classmethod
+    def of(cls, standing: Standing) -> "Written":
+        return cls(standing.guesses.values, standing.targets.outputs, _by_row(standing))
+
+    @classmethod
+    def read(cls, record: Record, targets: Targets) -> "Written":
+        """A record without names has the fit's."""
+        names, codes = record.get("names", np.array(targets.written)).tolist(), record["answers"]
+        answers = {int(row): names[codes[row]] for row in np.flatnonzero(codes != UNKNOWN)}
+        return cls(record["labels"], record.get("outputs", targets.outputs), answers)
+
+    def record(self) -> Record:
+        codes = np.full(len(self.values), UNKNOWN)
+        codes[list(self.answers)], names = pd.factorize(np.array([*self.answers.values()], object))
+        return {
+            "labels": self.values,
+            "outputs": self.outputs.astype(str),
+            "answers": codes,
+            "names": names.astype(str),
+        }
+
+
+def _by_row(standing: Standing) -> dict[int, str]:
+    codes, written = standing.own_answers, standing.targets.written
+    return {int(row): written[codes[row]] for row in np.flatnonzero(codes != UNKNOWN)}
 
 
 class RunReview(Review):
@@ -63,11 +99,16 @@ class RunReview(Review):
         self._stored = read_model_file(home / MODEL, STORED_TYPES)
         start, facts = Start.read(home, self._stored["fitted"]["predictor_"])
         self._fitted, self._reading = facts["summary"], ReadOptions(**facts["reading"])
-        answers = Answers(start.names, len(start.ids), folder.location / LOG, precision=facts["precision"])
+        answers = Answers(len(start.ids), folder.location / LOG, precision=facts["precision"])
         answers.refresh()
         self._begin(start, answers)
 
-    def update(self, *files: "str | os.PathLike[str]", precision: float | None = None) -> Summary:
+    def update(
+        self,
+        *files: "str | os.PathLike[str]",
+        precision: float | None = None,
+        new_classes: Collection[object] = (),
+    ) -> Summary:
         """As `tfr update`: take the answers in the run's sheets and in `files`, and rewrite its outputs.
 
         Parameters
@@ -76,6 +117,8 @@ class RunReview(Review):
             Tables with an `id` and a `label` column. A later file's answer replaces an earlier one's.
         precision : float, default=None
             Adds `route` to predictions.csv, in this update and in later ones.
+        new_classes : collection of labels, default=()
+            New classes or tags that are meant, though they look like slips for known ones.
 
         Returns
         -------
@@ -85,7 +128,7 @@ class RunReview(Review):
         Raises
         ------
         InputError
-            If a file has an unknown id or label. Then nothing is changed.
+            If a file has an unknown id, or a label that looks like a slip. Then nothing is changed.
 
         See Also
         --------
@@ -93,7 +136,7 @@ class RunReview(Review):
         """
         if precision is not None:
             require_precision(precision)
-        superseded = self._take_in([os.fspath(file) for file in files])
+        superseded = self._take_in([os.fspath(file) for file in files], SHEETS, new_classes)
         if precision is not None and precision != self._answers.precision:
             self._answers.add(Entry(precision=float(precision)))
         return self._write(superseded)
@@ -105,41 +148,54 @@ class RunReview(Review):
         self._write_sheet(AUDIT, _sheet(self._frame(drawn)), drawn)
         return len(drawn)
 
-    def _take_in(self, files: Sequence[str], sheets: Sequence[str] = SHEETS) -> int:
+    def _take_in(
+        self, files: Sequence[str], sheets: Sequence[str] = SHEETS, new_classes: Collection[object] = ()
+    ) -> int:
         """All are read before any is taken. Returns how many answers in `files` have been replaced since.
 
         A cell counts once, or it would undo every later correction.
         """
-        own = ReadOptions(encoding=self._reading.encoding)
-        batches = [
-            (name, self._read(sheet.url, own, may_be_blank=True))
-            for name in sheets
-            if (sheet := self._folder.location / name).exists()
+        own, standing = ReadOptions(encoding=self._reading.encoding), self._standing
+        places = [
+            (name, sheet.url, own) for name in sheets if (sheet := self._folder.location / name).exists()
         ]
-        batches += [(str(Location.of(file)), self._read(file, self._reading)) for file in files]
-        known, listed, superseded = self._standing.own_answers.copy(), self._last_written()["answers"], 0
+        places += [(str(Location.of(file)), file, self._reading) for file in files]
+        batches, targets, listed = [], standing.targets, self._last_written().answers
+        for origin, file, reading in places:
+            # What a sheet has said before was queried then.
+            said = [*self._answers.by_origin.get(origin, {}).values(), *listed.values()]
+            known_here = targets.including(label for label in said if label is not None)
+            given = self._read(file, reading, known_here, new_classes, may_be_blank=origin in SHEETS)
+            batches.append((origin, given))
+            targets = targets.including(given.values())
+        known, superseded = _by_row(standing), 0
         for origin, given in batches:
-            read = self._answers.by_origin.get(origin, {})
-            before = {row: read.get(row, listed[row] if origin == ANSWERS else UNKNOWN) for row in given}
-            news = {row: own for row, own in given.items() if own != before[row] or known[row] == UNKNOWN}
+            read = (listed if origin == ANSWERS else {}) | self._answers.by_origin.get(origin, {})
+            news = {row: own for row, own in given.items() if own != read.get(row) or row not in known}
             self._answers.give(news, origin)
-            known[list(news)] = list(news.values())
+            known |= news
             if origin not in SHEETS:
                 superseded += sum(known[row] != label for row, label in given.items())
-        return int(superseded)
+        return superseded
 
-    def _read(self, file: str, reading: ReadOptions, may_be_blank: bool = False) -> dict[int, int]:
+    def _read(
+        self,
+        file: str,
+        reading: ReadOptions,
+        targets: Targets,
+        new_classes: Collection[object],
+        may_be_blank: bool,
+    ) -> dict[int, str]:
         ids, name = self._start.ids, str(Location.of(file))
         if not has_distinct_ids(ids) and has_rows(file, reading):
             ids, reading = pd.Series(range(len(ids))), replace(reading, id=ROW)
         answers = read_answers(file, reading, may_be_blank=may_be_blank)
-        return add_answers({}, ids, self._start.classes, answers, name)
+        return add_answers({}, ids, targets, answers, name, new_classes)
 
-    def _last_written(self) -> dict[str, Array]:
+    def _last_written(self) -> "Written":
         with suppress(InputError):
-            return self._start.corpus.shelf.get(WRITTEN, afresh=True)
-        fitted = Standing(self._start, {})
-        return {"labels": fitted.labels, "answers": fitted.own_answers}
+            return Written.read(self._start.corpus.shelf.get(WRITTEN, afresh=True), self._start.targets)
+        return Written.of(Standing(self._start, {}))
 
     def _write(self, superseded: int) -> Summary:
         """Each file is replaced whole, and follows from the log. So the next update mends a killed one."""
@@ -162,13 +218,15 @@ class RunReview(Review):
         is_auto = routing.is_auto if routing else None
         folder.write_table(
             PREDICTIONS,
-            prediction_table(start.ids, start.classes, standing.probabilities, start.is_empty, is_auto),
+            prediction_table(start.ids, standing.guesses, start.is_empty, is_auto),
         )
         answered = np.flatnonzero(standing.own_answers != UNKNOWN)
         self._write_sheet(
-            ANSWERS, pa.Table.from_pandas(self._listed(standing), preserve_index=False), answered
+            ANSWERS,
+            pa.Table.from_pandas(self._listed(standing, standing.brief), preserve_index=False),
+            answered,
         )
-        start.corpus.shelf.put(WRITTEN, {"labels": standing.labels, "answers": standing.own_answers})
+        start.corpus.shelf.put(WRITTEN, Written.of(standing).record())
         sheet = to_check_table(start.ids.take(standing.to_check), findings.examples.to_check)
         self._write_sheet(TO_CHECK, sheet, standing.to_check)
         self._write_sheet(TO_RECHECK, _sheet(self._doubted(standing)), standing.doubtful)
@@ -198,57 +256,46 @@ class RunReview(Review):
             self._answers.add(Entry(name, is_emptied=True))
 
     def _findings(self, standing: Standing) -> Findings:
-        start, fitted, labels = self._start, self._fitted, standing.labels
-        confidence, classes = standing.probabilities.max(axis=1), start.classes.tolist()
-        unadapted = np.where(standing.is_answered, labels, start.unadapted)
+        start, fitted, guesses = self._start, self._fitted, standing.guesses
+        unadapted = guesses.translated(start.unadapted, start.targets.outputs).copy()
+        unadapted[standing.is_answered] = guesses.values[standing.is_answered]
 
-        def documents(rows: Array) -> list[Document]:
-            ids = start.ids.take(rows).to_numpy(object, na_value=None)
-            return [
-                Document(
-                    name,
-                    classes[labels[row]],
-                    float(confidence[row]),
-                    classes[unadapted[row]],
-                    text and one_line(text, EXCERPT_LETTERS),
-                )
-                for row, name, text in zip(rows, ids, start.texts(rows, " | "), strict=True)
+        def read(rows: Array) -> tuple[pd.Series, list[str | None]]:
+            return start.ids.take(rows), [
+                text and one_line(text, EXCERPT_LETTERS) for text in start.texts(rows, " | ")
             ]
 
-        def shares(own: Array) -> dict[str, float]:
-            return dict(
-                zip(start.names, (np.bincount(own, minlength=len(classes)) / len(own)).tolist(), strict=True)
-            )
-
+        spread = compared(guesses, unadapted, guesses.values)
+        # The corpus has one copy of each source row, but the fit counted them all.
+        spread |= {name: own for name, own in fitted.items() if name.startswith("source_")}
+        spread["source_shares"] = dict.fromkeys(spread["classes"], 0.0) | spread["source_shares"]
         # The run added a few facts after the fit, such as its stages' times.
         written = {name: own for name, own in self._folder.read_json(SUMMARY).items() if name not in DERIVED}
         facts = (
-            written
+            {"task": "classes", "sources": []}
+            | written
             | fitted
             | {
                 "folder_version": FOLDER_VERSION,
                 "rows": fitted["rows"] | {"checked": int(standing.is_answered.sum())},
-                "target_shares": shares(labels),
-                "unadapted_shares": shares(unadapted),
-                "agreement": float(np.mean(labels == unadapted)),
+                **spread,
                 "estimates": standing.estimates,
                 "audit": standing.audit_summary,
                 "warnings": [(BEFORE if standing.given else "") + note for note in fitted["warnings"]],
             }
         )
-        examples = Examples(
-            documents(standing.to_check), documents(rows_that_changed(labels != unadapted, confidence))
-        )
-        both = {"adapted": labels, "unadapted": unadapted}
-        return Findings(facts, start.classes, both, standing.is_answered, examples, start.scatters)
+        examples = Examples.of(guesses, unadapted, standing.to_check, read)
+        return Findings(facts, guesses, unadapted, standing.is_answered, examples, start.scatters)
 
     def _changes(self, standing: Standing) -> dict[str, Any]:
         """Since the files were last written."""
-        last = self._last_written()
+        last, answers, guesses = self._last_written(), _by_row(standing), standing.guesses
+        known = set(map(str, last.outputs))
         return {
-            "answers": int(np.sum(standing.own_answers != UNKNOWN)),
-            "new_answers": int(np.sum(standing.own_answers != last["answers"])),
-            "changed": int(np.sum(standing.labels != last["labels"])),
+            "answers": len(answers),
+            "new_answers": sum(answers.get(row) != last.answers.get(row) for row in answers | last.answers),
+            "new_classes": [name for name in map(str, guesses.outputs) if name not in known],
+            "changed": int(np.sum(guesses.differs(guesses.translated(last.values, last.outputs)))),
             "doubtful": len(standing.doubtful),
             "learns": standing.learns,
             "last_round": standing.last_round,
@@ -268,7 +315,7 @@ def _sheet(frame: pd.DataFrame) -> pa.Table:
 
 def open_run(
     run: "str | os.PathLike[str]",
-    source: "str | os.PathLike[str] | None" = None,
+    source: "str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None" = None,
     target: "str | os.PathLike[str] | None" = None,
     **columns: Any,
 ) -> RunReview:
@@ -282,13 +329,14 @@ def open_run(
         The folder, or its URL.
     source, target : str or path-like, default=None
         The fit's inputs. They are needed once for a folder of version 1, which does not hold its documents.
+        Several sources go in a list.
     **columns
-        With those: `label`, `id` and `encoding`, if the fit had them.
+        With those: `label`, `id`, `encoding` and `missing_label`, if the fit had them.
 
     Returns
     -------
     Review
-        With one more method: `update(*files, precision=None)` does what `tfr update` does, and returns the
+        With one more method: `update(*files, ...)` does what `tfr update` does, and returns the
         new summary.
 
     Raises
@@ -326,12 +374,17 @@ def open_run(
         raise InputError(f"{folder.location} has no labelled target to review. It must come from tfr fit.")
     if summary.get("folder_version", 1) > FOLDER_VERSION:
         raise InputError(f"{folder.location} is newer than this program. Upgrade tfr_dist.")
-    if unknown := columns.keys() - {"label", "id", "encoding"}:
-        raise InputError(f"open_run takes the columns label, id and encoding, and no {min(unknown)}.")
+    if unknown := columns.keys() - {"label", "id", "encoding", "missing_label"}:
+        raise InputError(
+            f"open_run takes the columns label, id, encoding and missing_label, and no {min(unknown)}."
+        )
     if (source is None) != (target is None) or (columns and source is None):
         raise InputError("To name the run's inputs again, give both `source` and `target`.")
     if source is not None and target is not None:
         from tfr_dist.runs.keeping import keep_again
 
-        keep_again(folder, os.fspath(source), os.fspath(target), replace(ReadOptions(), **columns))
+        sources = [source] if isinstance(source, str | os.PathLike) else source
+        keep_again(
+            folder, [os.fspath(own) for own in sources], os.fspath(target), replace(ReadOptions(), **columns)
+        )
     return RunReview(folder)

@@ -1,11 +1,11 @@
 """Cautious labels: each target row is relabelled from the other rows' labels, and never from its own."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 from scipy import linalg, sparse
-from scipy.special import softmax
 
 from tfr_dist.methods.tfr.constants import (
     CAUTIOUS_ROUNDS,
@@ -15,8 +15,7 @@ from tfr_dist.methods.tfr.constants import (
     MOST_TARGET_SAY,
     TARGET_RIDGE,
 )
-from tfr_dist.methods.tfr.shares import bias_for_shares
-from tfr_dist.numerics.arrays import UNKNOWN, Array, centred
+from tfr_dist.numerics.arrays import Array, centred
 from tfr_dist.numerics.operators import KernelOperator, LowRank
 from tfr_dist.numerics.solvers import IterativeSolver, Solution
 
@@ -58,41 +57,51 @@ class HeldOutRidge:
 
 @dataclass(frozen=True)
 class HalvedRidge:
-    """Ridge regression among any number of rows, in which each half is predicted from the other.
-
-    A row's values sum to zero, so contrasts carry them in one column fewer.
-    """
+    """Ridge regression among any number of rows, in which each half is predicted from the other."""
 
     kernel: KernelOperator
     rows: Array
     ranks: Array  # of all the kernel's rows
+    basis: Array  # orthonormal rows that span the values: those of classes need one fewer
+    shortfalls: list[float]
     _latest: dict[int, Solution] = field(default_factory=dict)  # where each half's next solve starts
 
     def predict(self, values: Array) -> Array:
         halves = np.argsort(np.argsort(self.ranks[self.rows])) % 2
-        contrasts = linalg.helmert(values.shape[1])
-        values, told = values @ contrasts.T, np.empty((len(values), len(contrasts)))
+        values, told = values @ self.basis.T, np.empty((len(values), len(self.basis)))
         for half in (0, 1):
             own = halves == half
             self._latest[half] = self._fit(self.rows[~own], values[~own], self._latest.get(half))
             told[own] = self._latest[half].scores[self.rows[own]]
-        return told @ contrasts
+        return told @ self.basis
 
     def coefficients_for(self, values: Array) -> Array:
         """The values are smooth already, so the ridge does little but shrink them, which is undone."""
-        contrasts = linalg.helmert(values.shape[1])
-        values = centred(values) @ contrasts.T
+        values = centred(values) @ self.basis.T
         fitted = self._fit(self.rows, values, None)
         gain = np.linalg.norm(values) / (np.linalg.norm(fitted.scores[self.rows]) or 1)
-        return centred(gain * fitted.coefficients[self.rows]) @ contrasts
+        return centred(gain * fitted.coefficients[self.rows]) @ self.basis
 
     def _fit(self, rows: Array, values: Array, start: Solution | None) -> Solution:
         size = len(self.ranks)
         weights, rhs = np.zeros(size), np.zeros((size, values.shape[1]))
         weights[rows], rhs[rows] = 1, values
-        tolerance = HALVED_TOLERANCE * float(np.vdot(values, values))
-        solver = IterativeSolver(self.kernel, sparse.diags_array(weights).tocsr(), TARGET_RIDGE, tolerance)
+        tolerance, loss = (
+            HALVED_TOLERANCE * float(np.vdot(values, values)),
+            sparse.diags_array(weights).tocsr(),
+        )
+        solver = IterativeSolver(self.kernel, loss, TARGET_RIDGE, tolerance, self.shortfalls)
         return solver.solve(rhs, LowRank.zero(size), start)
+
+
+def extended(kernel: KernelOperator, size: int, rows: Array, own: Array, mean: Array) -> Solution:
+    """For all `size` rows, from the coefficients of some, whose scores then have this mean."""
+    coefficients = np.zeros((size, own.shape[1]))
+    coefficients[rows] = own
+    scores = kernel.times(coefficients)
+    level = mean - scores[rows].mean(axis=0)
+    # The kernel is centred, so what all coefficients share moves the intercept alone.
+    return Solution(coefficients + level / size, scores + level)
 
 
 @dataclass(frozen=True)
@@ -100,21 +109,22 @@ class CautiousRule:
     kernel: KernelOperator
     ranks: Array  # of all rows: an order that their contents fix
     rows: Array  # the target's, by position among all rows
-    checked: Array  # for each of them, its class or UNKNOWN
-    temperature: float
-    known_shares: Array | None
-    copies: Array | int = 1  # of each row, which count in those shares
+    beliefs: Callable[[Array], Array]  # from their scores, the labels that they teach one another
+    basis: Array  # as HalvedRidge has it
+    shortfalls: list[float]
 
     @cached_property
     def ridge(self) -> HeldOutRidge | HalvedRidge:
         if len(self.rows) > MOST_INVERTED_ROWS:
-            return HalvedRidge(self.kernel, self.rows, self.ranks)
+            return HalvedRidge(self.kernel, self.rows, self.ranks, self.basis, self.shortfalls)
         return HeldOutRidge.among(self.kernel, self.rows, TARGET_RIDGE)
 
-    def adapt(self, unadapted: Solution) -> tuple[Solution, list[float]]:
+    def adapt(
+        self, unadapted: Solution, differ: Callable[[Array, Array], Array]
+    ) -> tuple[Solution, list[float]]:
         """Half what the source says of a row, and half what the rest of the target does.
 
-        With the share of the labels that each round changed.
+        With the share of the labels that each round changed, as `differ` judges from their scores.
         """
         start = unadapted.scores[self.rows]
         scores, own, changed = start, centred(start), []
@@ -125,16 +135,13 @@ class CautiousRule:
             if turn > 0:
                 told = self._told(scores, own)
             previous, scores = scores, start + say * (told - own)
-            changed.append(float(np.mean(previous.argmax(axis=1) != scores.argmax(axis=1))))
-        coefficients = np.zeros(unadapted.coefficients.shape)
-        coefficients[self.rows] = self.ridge.coefficients_for(told)
-        added = self.kernel.times(coefficients)
-        level = start.mean(axis=0) - added[self.rows].mean(axis=0)
-        # The kernel is centred, so what all coefficients share moves the intercept alone.
-        coefficients += level / len(coefficients)
+            changed.append(float(np.mean(differ(previous, scores))))
+        added = extended(
+            self.kernel, len(self.ranks), self.rows, self.ridge.coefficients_for(told), start.mean(axis=0)
+        )
         return Solution(
-            (1 - say) * unadapted.coefficients + say * coefficients,
-            (1 - say) * unadapted.scores + say * (added + level),
+            (1 - say) * unadapted.coefficients + say * added.coefficients,
+            (1 - say) * unadapted.scores + say * added.scores,
         ), changed
 
     def _told(self, scores: Array, like: Array) -> Array:
@@ -142,14 +149,7 @@ class CautiousRule:
 
         Class by class, or the common classes would drown the rare ones.
         """
-        told = centred(self.ridge.predict(self._soft_labels(scores)))
+        told = centred(self.ridge.predict(self.beliefs(scores)))
         spreads = np.linalg.norm(told, axis=0)
         told *= np.linalg.norm(like, axis=0) / np.where(spreads, spreads, 1)
-        return told - told.mean(axis=1, keepdims=True)
-
-    def _soft_labels(self, scores: Array) -> Array:
-        if self.known_shares is not None:
-            scores = scores + bias_for_shares(np.repeat(scores, self.copies, axis=0), self.known_shares)
-        labels, is_checked = softmax(scores / self.temperature, axis=1), self.checked != UNKNOWN
-        labels[is_checked] = np.eye(scores.shape[1])[self.checked[is_checked]]
-        return labels - 1 / scores.shape[1]
+        return told @ self.basis.T @ self.basis

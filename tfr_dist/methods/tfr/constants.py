@@ -37,6 +37,15 @@ MOST_EXCESS_HOMOPHILY = 0.25
 FEW_ROWS = 20  # too few to tell anything from
 NOTABLE_CHANGE = 0.05  # of the target's labels
 
+# Rows that are unlike every class.
+SMOOTHING_STEPS = 3
+UNLIKE_SPREADS = (1.5, 3)
+LEAST_SPREAD = 0.03
+
+# Numbers.
+ROWS_A_KNOT, MOST_KNOTS = 50, 10
+PILED_SHARE = 0.02  # of the source, on its least or its greatest value
+
 # Probabilities.
 HELD_OUT_EVERY = 5
 MOST_HELD_OUT = 2000

@@ -3,18 +3,18 @@
 import os
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 from tfr_dist.errors import InputError
 from tfr_dist.kernels.banks.features import Features
 from tfr_dist.kernels.formulas import Gaussian, Kernel, Linear
 from tfr_dist.kernels.spec import bind_kernels, group_by_base
-from tfr_dist.methods.base import DomainAdapter
+from tfr_dist.methods.base import Adapter, DomainAdapter
 from tfr_dist.methods.copies import FittedRows
 from tfr_dist.methods.dataset import Dataset
 from tfr_dist.methods.plan import Plan
 from tfr_dist.methods.result import Learned
-from tfr_dist.methods.tfr.fit import Fit
+from tfr_dist.methods.tfr.fit import ClassFit, Fit
 from tfr_dist.methods.tfr.forms import choose_form
 from tfr_dist.methods.tfr.shares import resolve_prior
 from tfr_dist.numerics.graphs import NEIGHBOUR_LIST_LENGTH
@@ -32,7 +32,80 @@ from tfr_dist.views.base import View
 from tfr_dist.views.embedding import Embedding
 
 
-class TFR(DomainAdapter):
+class KernelAdapter(Adapter):
+    """What TFR's estimators share, whatever the kind of label."""
+
+    _fit_kind: ClassVar[type[Fit]]
+    _rules = Adapter._rules | {
+        "alpha": require_positive,
+        "learn_weights": require_flag,
+        "step": one_of(*STEPS),
+        "solver": one_of("auto", "dense", "iterative"),
+        "form": one_of("auto", "tiles", "landmarks"),
+        "n_landmarks": partial(require_count, least=2),
+        "embed": unless("auto", require_flag),
+    }
+    # Only classes have these as settings.
+    embedding, graph, n_neighbors = "scores", "auto", 5
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        if self.form == "landmarks" and (self.solver == "dense" or self.embedding == "metric"):
+            raise InputError('The dense solver and embedding="metric" need tiles: leave form at "auto".')
+        memory_bytes(self.memory)
+
+    def _takes_checked(self) -> bool:
+        return self.embedding == "scores"
+
+    def _chooses_views(self) -> bool:
+        return self.kernels is None and self.embedding == "scores"
+
+    def _with_own_views(self, data: Dataset) -> Dataset:
+        if self.views is None and self._chooses_views() and data.reads_text:
+            return data.with_chosen_views(self.embed)
+        if self.embed not in ("auto", False):
+            raise InputError(
+                "`embed=True` is for documents whose views and kernels the fit chooses. Beside views or "
+                "kernels of your own, name the encoder."
+            )
+        return data
+
+    def _judges_sources(self) -> bool:
+        # Classes that differ between domains are what the metric is for.
+        return self.embedding == "scores"
+
+    def _fitted_rows(self, data: Dataset) -> FittedRows:
+        return FittedRows.distinct(data) if self.embedding == "scores" else FittedRows.every(data)
+
+    def _bound_kernels(self, data: Dataset) -> tuple[Kernel, ...]:
+        if data.choice:
+            # Terms are many and sparse, and there a Gaussian adds nothing to the linear kernel.
+            embedded = [name for name, view in data.views.items() if isinstance(view, Embedding)]
+            curved = [Gaussian(1, view=name) for name in embedded]
+            return bind_kernels([Linear(), *curved], list(data.views))
+        # Weights fitted to the source's classes favour narrow Gaussians, which tell nothing of other classes.
+        given = Linear() if self.kernels is None and self.embedding == "metric" else self.kernels
+        return bind_kernels(given, list(data.views))
+
+    def _plan(self, data: Dataset, resources: Resources) -> Plan:
+        kernels = self._bound_kernels(data)
+        return choose_form(self, data.size(len(group_by_base(kernels))), resources, kernels)
+
+    def _shared_settings(self) -> object:
+        return self.kernels, self.embedding, max(self.n_neighbors, NEIGHBOUR_LIST_LENGTH)
+
+    def _build_shared(self, features: Features, data: Dataset, plan: Plan) -> None:
+        self._fit_kind(self, self._bound_kernels(data), features, data, plan).bank_and_geometry()
+
+    def _learn(self, features: Features, data: Dataset, plan: Plan) -> Learned:
+        self.kernels_ = self._bound_kernels(data)
+        learned, self.kernel_weights_ = self._fit_kind(self, self.kernels_, features, data, plan).run()
+        own = learned.diagnostics
+        self.duality_gap_, self.history_, self.adaptation_ = own.duality_gap, own.history, own.adaptation
+        return learned
+
+
+class TFR(KernelAdapter, DomainAdapter):
     """Label the documents of a new domain (the target), given labelled ones of another (the source).
 
     Transfer Feature Representation reads documents by their words, their letters and a sentence encoder,
@@ -95,11 +168,13 @@ class TFR(DomainAdapter):
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
-        The source's labels, in ascending order.
+        The source's labels, in ascending order, and then any that only checked rows have.
     transduction_ : ndarray of shape (n_target,)
         The label of each target row. A checked row keeps the one that you gave. It is not saved.
     target_proba_ : ndarray of shape (n_target, n_classes)
         Each target row's probabilities. A checked row is certain. It is not saved.
+    target_confidence_ : ndarray of shape (n_target,)
+        The chance that each target row's label is right. It is not saved.
     target_empty_ : ndarray of shape (n_target,)
         Whether each target document is empty or has no known term. It is not saved.
     target_shares_ : ndarray of shape (n_classes,)
@@ -114,6 +189,8 @@ class TFR(DomainAdapter):
         after `fit(..., report=False)`.
     warnings_ : list of str
         What deserves a second look, in words.
+    sources_ : list of dict
+        With several sources, what is known of each, and whether it was used.
     views_ : dict of str to view
         The views that the fit used.
     adaptation_ : {"cautious", "strong"} or None
@@ -137,6 +214,7 @@ class TFR(DomainAdapter):
 
     See Also
     --------
+    TFRTagger, TFRRegressor : The same for tags, and for numbers.
     PaperTFR : The algorithm as published.
     tfr_dist.baselines : Other methods, called in the same way.
     load : Open a saved model.
@@ -174,20 +252,14 @@ class TFR(DomainAdapter):
     ['delivery', 'billing']
     """
 
-    _rules = DomainAdapter._rules | {
-        "alpha": require_positive,
+    _fit_kind = ClassFit
+    _rules = KernelAdapter._rules | {
         "mmd_weight": require_number,
         "graph_weight": unless("auto", require_number),
         "n_neighbors": require_count,
-        "learn_weights": require_flag,
-        "step": one_of(*STEPS),
-        "solver": one_of("auto", "dense", "iterative"),
         "embedding": one_of("scores", "metric"),
         "n_components": unless(None, require_count),
-        "form": one_of("auto", "tiles", "landmarks"),
-        "n_landmarks": partial(require_count, least=2),
         "graph": one_of("auto", "exact", "approximate"),
-        "embed": unless("auto", require_flag),
         "adaptation": one_of("auto", "cautious", "strong"),
     }
     _collapse_advice = "give the shares with `target_prior`"
@@ -248,55 +320,17 @@ class TFR(DomainAdapter):
             )
         if self.embedding == "metric" and self.adaptation != "auto":
             raise InputError('embedding="metric" labels no target in rounds: leave adaptation at "auto".')
-        if self.form == "landmarks" and (self.solver == "dense" or self.embedding == "metric"):
-            raise InputError('The dense solver and embedding="metric" need tiles: leave form at "auto".')
-        memory_bytes(self.memory)
-
-    def _takes_checked(self) -> bool:
-        return self.embedding == "scores"
-
-    def _chooses_views(self) -> bool:
-        return self.kernels is None and self.embedding == "scores"
-
-    def _with_own_views(self, data: Dataset) -> Dataset:
-        if self.views is None and self._chooses_views() and data.reads_text:
-            return data.with_chosen_views(self.embed)
-        if self.embed not in ("auto", False):
-            raise InputError(
-                "`embed=True` is for documents whose views and kernels the fit chooses. Beside views or "
-                "kernels of your own, name the encoder."
-            )
-        return data
-
-    def _fitted_rows(self, data: Dataset) -> FittedRows:
-        return FittedRows.distinct(data) if self.embedding == "scores" else FittedRows.every(data)
-
-    def _bound_kernels(self, data: Dataset) -> tuple[Kernel, ...]:
-        if data.choice:
-            # Terms are many and sparse, and there a Gaussian adds nothing to the linear kernel.
-            embedded = [name for name, view in data.views.items() if isinstance(view, Embedding)]
-            curved = [Gaussian(1, view=name) for name in embedded]
-            return bind_kernels([Linear(), *curved], list(data.views))
-        # Weights fitted to the source's classes favour narrow Gaussians, which tell nothing of other classes.
-        given = Linear() if self.kernels is None and self.embedding == "metric" else self.kernels
-        return bind_kernels(given, list(data.views))
 
     def _plan(self, data: Dataset, resources: Resources) -> Plan:
         resolve_prior(self.target_prior, data.classes, data.labels)
-        kernels = self._bound_kernels(data)
-        return choose_form(self, data.size(len(group_by_base(kernels))), resources, kernels)
-
-    def _shared_settings(self) -> object:
-        return self.kernels, self.embedding, max(self.n_neighbors, NEIGHBOUR_LIST_LENGTH)
-
-    def _build_shared(self, features: Features, data: Dataset, plan: Plan) -> None:
-        Fit(self, self._bound_kernels(data), features, data, plan).bank_and_geometry()
+        return super()._plan(data, resources)
 
     def _learn(self, features: Features, data: Dataset, plan: Plan) -> Learned:
-        self.kernels_ = self._bound_kernels(data)
-        learned, self.kernel_weights_ = Fit(self, self.kernels_, features, data, plan).run()
+        learned = super()._learn(features, data, plan)
         own = learned.diagnostics
-        self.duality_gap_, self.history_, self.homophily_ = own.duality_gap, own.history, own.homophily
-        self.graph_weights_, self.graph_recall_ = own.graph_weights, own.graph_recall
-        self.adaptation_ = own.adaptation
+        self.homophily_, self.graph_weights_, self.graph_recall_ = (
+            own.homophily,
+            own.graph_weights,
+            own.graph_recall,
+        )
         return learned

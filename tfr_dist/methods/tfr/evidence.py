@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy.stats import rankdata
 
 from tfr_dist.methods.pipeline import has_collapsed
@@ -11,10 +12,13 @@ from tfr_dist.methods.tfr.constants import (
     CLEARLY_BETTER,
     FEW_ROWS,
     LEAST_RECOGNITION,
+    LEAST_SPREAD,
     MOST_DISCORD,
     MOST_EXCESS_HOMOPHILY,
     MOST_UNRECOGNISED,
     NOTABLE_CHANGE,
+    SMOOTHING_STEPS,
+    UNLIKE_SPREADS,
 )
 from tfr_dist.methods.tfr.strong import Settled
 from tfr_dist.numerics.arrays import Array
@@ -39,6 +43,25 @@ class Evidence:
         )
         differ = self.differing_rows >= min(FEW_ROWS, NOTABLE_CHANGE * self.rows)
         return self.rows >= FEW_ROWS and are_classes and differ and self.discord <= MOST_DISCORD
+
+
+def unlikeness(scores: Array, neighbours: Mapping[str, Neighbours]) -> Array:
+    """From 0 to 1: how far the top scores around each row lie under those that are usual for its class.
+
+    A short document has a low top score too. Those of a class that the source lacks are low together.
+    """
+    if not neighbours:
+        return np.zeros(len(scores))
+    tops = pd.Series(scores.max(axis=1))
+    level = (tops / np.maximum(tops.groupby(scores.argmax(axis=1)).transform("median"), 1e-9)).to_numpy()
+    lists = list(neighbours.values())
+    found, others = np.hstack([own.found for own in lists]), np.hstack([own.indices for own in lists])
+    others = np.where(found, others, np.arange(len(scores))[:, None])
+    for _ in range(SMOOTHING_STEPS):
+        level = level[others].mean(axis=1)
+    # Only the upper half is sure to be free of such rows.
+    middle, upper = np.quantile(level, (0.5, 0.84))
+    return np.interp((middle - level) / max(upper - middle, LEAST_SPREAD), UNLIKE_SPREADS, (0, 1))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,8 @@
 """TFR's fit, in the five steps of docs/method.md."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,12 +16,14 @@ from tfr_dist.methods.heads import NearestRow
 from tfr_dist.methods.pipeline import fit_fingerprint
 from tfr_dist.methods.plan import Plan
 from tfr_dist.methods.result import Diagnostics, Learned, kernel_shares
+from tfr_dist.methods.tfr.cautions import few_answers
 from tfr_dist.methods.tfr.constants import EQUAL_PART
 from tfr_dist.methods.tfr.graph import Geometry, exact_geometry, searched_geometry
 from tfr_dist.methods.tfr.labelling import LabellingRule
 from tfr_dist.methods.tfr.metric import metric_embedding
-from tfr_dist.methods.tfr.objective import ClassObjective
+from tfr_dist.methods.tfr.objective import ClassObjective, Lessons, Objective, ValueObjective
 from tfr_dist.methods.tfr.teacher import teach
+from tfr_dist.methods.tfr.values import ValueRule
 from tfr_dist.methods.tfr.weights import GAP_TOLERANCE, WeightSearch, sparing_panels, starting_sample
 from tfr_dist.numerics.arrays import UNKNOWN, Array, unit_length
 from tfr_dist.numerics.operators import DenseKernel
@@ -27,7 +31,7 @@ from tfr_dist.numerics.solvers import shortfall_notes
 from tfr_dist.runtime.records import fingerprint
 
 if TYPE_CHECKING:
-    from tfr_dist.methods.tfr.estimator import TFR
+    from tfr_dist.methods.tfr.estimator import TFR, KernelAdapter
 
 DEFAULT_COMPONENTS = 100
 
@@ -35,8 +39,10 @@ Bank = TileBank | LandmarkBank
 
 
 @dataclass(frozen=True)
-class Fit:
-    settings: "TFR"
+class Fit(ABC):
+    """What every kind of label shares."""
+
+    settings: "KernelAdapter"
     kernels: tuple[Kernel, ...]
     features: Features
     data: Dataset
@@ -46,13 +52,8 @@ class Fit:
         """With the kernel weights."""
         lessons, taught_notes = teach(self.settings, self.data, self.features.workspace)
         bank, geometry = self.bank_and_geometry()
-        objective = self._objective(np.r_[self.data.labels, self.data.checked], self.features, geometry)
-        objective = objective.with_lessons(lessons)
-        search = self._learn_weights(objective, bank, geometry)
-        if self.settings.embedding == "metric":
-            learned = self._learn_metric(objective, search, bank)
-        else:
-            learned = self._learn_scores(objective, search, bank, geometry)
+        search = self._learn_weights(self._objective(geometry, lessons), bank, geometry)
+        learned = self._label(search, bank, geometry)
         notes = list(dict.fromkeys([*taught_notes, *learned.notes, *shortfall_notes(search.shortfalls)]))
         if self.settings.learn_weights and search.gap >= GAP_TOLERANCE:
             notes.append(f"The kernel weights stopped at a gap of {search.gap:.3g}, above {GAP_TOLERANCE}.")
@@ -74,15 +75,25 @@ class Fit:
 
     def bank_and_geometry(self) -> tuple[Bank, Geometry]:
         features, plan = self.features, self.plan
-        graph = self.data.labels, self.settings.n_neighbors, self.settings.graph_weight
         bank: Bank
         if plan.form == "tiles":
             bank = self._tile_bank(features, "Computing kernel blocks")
-            if plan.graph == "exact":
-                return bank, exact_geometry(bank.tiles.neighbours, *graph)
         else:
             bank = LandmarkBank(features, self.kernels, plan.landmarks, plan.resident_bytes)
-        return bank, searched_geometry(features, *graph, plan.graph == "approximate")
+        return bank, self._geometry(bank)
+
+    @abstractmethod
+    def _geometry(self, bank: Bank) -> Geometry: ...
+
+    @abstractmethod
+    def _objective(self, geometry: Geometry, lessons: Lessons | None) -> Objective: ...
+
+    @abstractmethod
+    def _sample_objective(self, bank: TileBank, labels: Array, geometry: Geometry) -> Objective:
+        """`labels` are the sample's, and `geometry` is that of all the rows."""
+
+    @abstractmethod
+    def _label(self, search: WeightSearch, bank: Bank, geometry: Geometry) -> Learned: ...
 
     def _tile_bank(self, features: Features, stage: str | None) -> TileBank:
         count = self.settings.n_neighbors
@@ -90,12 +101,13 @@ class Fit:
             Tiles(features, self.kernels, n_neighbors=count, shifted=True, dtype=np.float32, stage=stage)
         )
 
-    def _objective(self, labels: Array, features: Features, geometry: Geometry) -> ClassObjective:
-        settings, n_source = self.settings, features.layout.n_source
-        penalties = settings.mmd_weight, settings.alpha / n_source
-        return ClassObjective.of(labels, int(labels.max()) + 1, n_source, geometry.smoothness, *penalties)
+    @cached_property
+    def _readable(self) -> Array:
+        """Whether each target row has anything in it. If none has, all count."""
+        has_terms = ~self.features.empty_rows()[len(self.data.source) :] | (not self.data.reads_text)
+        return has_terms | (not has_terms.any())
 
-    def _learn_weights(self, objective: ClassObjective, bank: Bank, geometry: Geometry) -> WeightSearch:
+    def _learn_weights(self, objective: Objective, bank: Bank, geometry: Geometry) -> WeightSearch:
         settings, workspace = self.settings, self.features.workspace
         workspace.progress.begin("Learning kernel weights")
         # The weights are the costly part, so a resumed run finds them in the store.
@@ -119,24 +131,89 @@ class Fit:
         settings, weights = self.settings, np.full(len(self.kernels), 1 / len(self.kernels))
         if not settings.learn_weights or len(weights) == 1:
             return weights
-        if sample := starting_sample(self.features, self.data.labels):
-            (features, labels), graph_weight = sample, max(geometry.graph_weights.values())
-            bank = self._tile_bank(features, None)
-            geometry = exact_geometry(bank.tiles.neighbours, labels, settings.n_neighbors, graph_weight)
-            labels = np.r_[labels, np.full(features.layout.n_target, UNKNOWN)]
-            objective = self._objective(labels, features, geometry)
+        if sample := starting_sample(self.features, self.data.targets.strata):
+            bank = self._tile_bank(sample[0], None)
+            objective = self._sample_objective(bank, self.data.labels[sample[1]], geometry)
             search = WeightSearch(objective, bank, True, settings.step, True, weights, self._equal_part)
             search.descend("sample")
             weights = search.weights
         spares = self.plan.form == "landmarks" and not self._equal_part
         return sparing_panels(weights, self.kernels) if spares else weights
 
-    def _learn_scores(
-        self, objective: ClassObjective, search: WeightSearch, bank: Bank, geometry: Geometry
-    ) -> Learned:
+
+class ValueFit(Fit):
+    """For tags and numbers. Neighbours need not share those, so there is no graph."""
+
+    def _geometry(self, bank: Bank) -> Geometry:
+        return Geometry({}, {}, None, {})
+
+    def _objective(self, geometry: Geometry, lessons: Lessons | None) -> Objective:
+        vectors = self.data.targets.vectors(np.r_[self.data.labels, self.data.checked])
+        return ValueObjective.of(
+            vectors, self.data.is_checked, self.settings.alpha / len(self.data.source), lessons
+        )
+
+    def _sample_objective(self, bank: TileBank, labels: Array, geometry: Geometry) -> Objective:
+        unknown = np.full(bank.tiles.features.layout.n_target, UNKNOWN)
+        vectors = self.data.targets.vectors(np.r_[labels, unknown])
+        return ValueObjective.of(vectors, unknown != UNKNOWN, self.settings.alpha / len(labels))
+
+    def _label(self, search: WeightSearch, bank: Bank, geometry: Geometry) -> Learned:
         self.features.workspace.progress.begin("Labelling the target")
-        rule = LabellingRule(self.settings, objective, search, geometry, self.features, self.data)
-        labelled = rule.choose()
+        assert isinstance(search.objective, ValueObjective)
+        adaptation = "none" if self.settings.adaptation == "none" else "cautious"
+        tolerance = getattr(self.settings, "tolerance", None)
+        rule = ValueRule(search.objective, search, self.features, self.data, self._readable, tolerance)
+        solution, head, changed = rule.label(adapt=adaptation != "none")
+        return Learned(
+            bank.feature_map(search.weights, solution.coefficients),
+            head,
+            solution.scores,
+            few_answers(self.data.checked),
+            Diagnostics(history=search.history_with(changed), adaptation=adaptation),
+            solution.scores[len(self.data.source) :][self._readable].mean(axis=0)
+            if self.data.reads_text
+            else None,
+        )
+
+
+class ClassFit(Fit):
+    settings: "TFR"
+
+    def _geometry(self, bank: Bank) -> Geometry:
+        graph = self.data.labels, self.settings.n_neighbors, self.settings.graph_weight
+        if isinstance(bank, TileBank) and self.plan.graph == "exact":
+            return exact_geometry(bank.tiles.neighbours, *graph)
+        return searched_geometry(self.features, *graph, self.plan.graph == "approximate")
+
+    def _objective(self, geometry: Geometry, lessons: Lessons | None) -> Objective:
+        return self._of_labels(self.data.labels, self.data.checked, geometry).with_lessons(lessons)
+
+    def _sample_objective(self, bank: TileBank, labels: Array, geometry: Geometry) -> Objective:
+        weight, unknown = (
+            max(geometry.graph_weights.values()),
+            np.full(bank.tiles.features.layout.n_target, UNKNOWN),
+        )
+        return self._of_labels(
+            labels, unknown, exact_geometry(bank.tiles.neighbours, labels, self.settings.n_neighbors, weight)
+        )
+
+    def _of_labels(self, source: Array, target: Array, geometry: Geometry) -> ClassObjective:
+        penalties = self.settings.mmd_weight, self.settings.alpha / len(source)
+        return ClassObjective.of(
+            np.r_[source, target], len(self.data.classes), len(source), geometry.smoothness, *penalties
+        )
+
+    def _label(self, search: WeightSearch, bank: Bank, geometry: Geometry) -> Learned:
+        objective = search.objective
+        assert isinstance(objective, ClassObjective)
+        if self.settings.embedding == "metric":
+            return self._learn_metric(objective, search, bank)
+        self.features.workspace.progress.begin("Labelling the target")
+        rule = LabellingRule(
+            self.settings, objective, search, geometry, self.features, self.data, self._readable
+        )
+        labelled = rule.doubting(rule.choose())
         return Learned(
             bank.feature_map(search.weights, labelled.solution.coefficients),
             labelled.head,

@@ -10,13 +10,15 @@ from tfr_dist.methods.plan import JobSize, Plan, plan_landmarks, plan_tiles
 from tfr_dist.runtime.workspace import Resources
 
 if TYPE_CHECKING:
-    from tfr_dist.methods.tfr.estimator import TFR
+    from tfr_dist.methods.tfr.estimator import KernelAdapter
 
 MOST_TILED_ROWS = 20_000
 MOST_EXACT_GRAPH_ROWS = 20_000
 
 
-def choose_form(given: "TFR", size: JobSize, resources: Resources, kernels: Sequence[Kernel]) -> Plan:
+def choose_form(
+    given: "KernelAdapter", size: JobSize, resources: Resources, kernels: Sequence[Kernel]
+) -> Plan:
     resources, needs_dense = (
         resources.within(given.memory),
         given.solver == "dense" or given.embedding == "metric",

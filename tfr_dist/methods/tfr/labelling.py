@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
+from scipy.special import softmax
 
 from tfr_dist.kernels.banks.features import Features
 from tfr_dist.kernels.formulas import Base
@@ -14,15 +15,15 @@ from tfr_dist.methods.dataset import Dataset
 from tfr_dist.methods.heads import LargestScore
 from tfr_dist.methods.tfr import cautions
 from tfr_dist.methods.tfr.calibration import held_out_temperature, unadapted_temperature
-from tfr_dist.methods.tfr.cautious import CautiousRule
-from tfr_dist.methods.tfr.constants import WEAK_HOMOPHILY
-from tfr_dist.methods.tfr.evidence import Witness
+from tfr_dist.methods.tfr.cautious import CautiousRule, HalvedRidge, extended
+from tfr_dist.methods.tfr.constants import FEW_ROWS, WEAK_HOMOPHILY
+from tfr_dist.methods.tfr.evidence import Witness, unlikeness
 from tfr_dist.methods.tfr.graph import Geometry
 from tfr_dist.methods.tfr.objective import ClassObjective
 from tfr_dist.methods.tfr.shares import bias_for_shares, resolve_prior
 from tfr_dist.methods.tfr.strong import Settled, StrongRule
 from tfr_dist.methods.tfr.weights import WeightSearch
-from tfr_dist.numerics.arrays import Array
+from tfr_dist.numerics.arrays import UNKNOWN, Array
 from tfr_dist.numerics.solvers import Solution
 
 if TYPE_CHECKING:
@@ -49,6 +50,7 @@ class LabellingRule:
     geometry: Geometry
     features: Features
     data: Dataset
+    readable: Array  # whether each target row has anything in it
 
     def choose(self) -> Labelled:
         adaptation, homophily = self.settings.adaptation, max(self.geometry.homophily.values())
@@ -67,6 +69,20 @@ class LabellingRule:
         evidence = witness.compare(settled.labelling.labels, self.labels_of(cautious))
         chosen = replace(self._strong(rule, settled), rivals=rivals) if evidence.is_for_strong else cautious
         return replace(chosen, evidence=asdict(evidence))
+
+    def doubting(self, labelled: Labelled) -> Labelled:
+        """With all the scores of rows that are unlike every class lowered alike. No label changes."""
+        solution, rows, kernel = labelled.solution, self._rows, self.search.solver.kernel
+        unlike = unlikeness(labelled.head.scores(self._target_scores(solution)), self.geometry.neighbours)
+        unlike = (unlike * ~self.data.is_checked)[self.readable, None]
+        if unlike.sum() < FEW_ROWS:
+            return labelled
+        ridge = HalvedRidge(kernel, rows, self.features.ranks, np.ones((1, 1)), self.search.shortfalls)
+        fall = extended(
+            kernel, len(solution.scores), rows, ridge.coefficients_for(unlike), unlike.mean(axis=0)
+        )
+        lowered = Solution(solution.coefficients - fall.coefficients, solution.scores - fall.scores)
+        return replace(labelled, solution=lowered, head=replace(labelled.head, reads_mean=True))
 
     def notes_on(self, labelled: Labelled) -> list[str]:
         labels, classes = self.labels_of(labelled), self.data.classes
@@ -94,12 +110,6 @@ class LabellingRule:
     @cached_property
     def known_shares(self) -> Array | None:
         return resolve_prior(self.settings.target_prior, self.data.classes, self.data.labels)
-
-    @cached_property
-    def readable(self) -> Array:
-        """Whether each target row has anything in it. If none has, all count."""
-        has_terms = ~self.features.empty_rows()[self.objective.n_source :] | (not self.data.reads_text)
-        return has_terms | (not has_terms.any())
 
     @property
     def _signatures(self) -> Array:
@@ -130,23 +140,32 @@ class LabellingRule:
         )
         changed: list[float] = []
         if objective.mmd_weight:
-            kernel, rows = search.solver.kernel, objective.n_source + np.flatnonzero(self.readable)
-            copies = np.broadcast_to(self.data.copies, len(self.readable))[self.readable]
+            beliefs = partial(self._beliefs, temperature)
             rule = CautiousRule(
-                kernel,
+                search.solver.kernel,
                 self.features.ranks,
-                rows,
-                objective.labels[rows],
-                temperature,
-                self.known_shares,
-                copies,
+                self._rows,
+                beliefs,
+                objective.contrasts,
+                search.shortfalls,
             )
-            solution, changed = rule.adapt(solution)
-        # These rounds move neither the objective nor the weights.
-        last = search.history[-1]
-        rounds = [{"stage": "round", "objective": last["objective"], "changed": share} for share in changed]
-        history = [*search.history, *rounds, last | {"stage": "final weights"}]
-        return Labelled("cautious", solution, LargestScore(self._given_bias(solution), temperature), history)
+            solution, changed = rule.adapt(
+                solution, lambda one, other: one.argmax(axis=1) != other.argmax(axis=1)
+            )
+        head = LargestScore(self._given_bias(solution), temperature)
+        return Labelled("cautious", solution, head, search.history_with(changed))
+
+    @property
+    def _rows(self) -> Array:
+        return self.objective.n_source + np.flatnonzero(self.readable)
+
+    def _beliefs(self, temperature: float, scores: Array) -> Array:
+        if self.known_shares is not None:
+            copies = np.broadcast_to(self.data.copies, len(self.readable))[self.readable]
+            scores = scores + bias_for_shares(np.repeat(scores, copies, axis=0), self.known_shares)
+        labels, checked = softmax(scores / temperature, axis=1), self.data.checked[self.readable]
+        labels[checked != UNKNOWN] = np.eye(scores.shape[1])[checked[checked != UNKNOWN]]
+        return labels - 1 / scores.shape[1]
 
     def _strong(self, rule: StrongRule, settled: Settled) -> Labelled:
         objective, search = self.objective, self.search

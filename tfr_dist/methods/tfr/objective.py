@@ -68,10 +68,47 @@ class Objective:
 
 @dataclass(frozen=True)
 class Lessons:
-    """Another model's probabilities for some target rows. Each counts as an average source row does."""
+    """Another model's probabilities or numbers for some target rows. Each counts as a source row does."""
 
     rows: Array  # by position among all rows
-    probabilities: Array
+    expected: Array
+
+
+@dataclass(frozen=True)
+class ValueObjective(Objective):
+    """For tags and numbers. Rows weigh alike, and Y is centred and scaled by the source."""
+
+    centre: Array
+    scale: float
+
+    @classmethod
+    def of(
+        cls, vectors: Array, is_checked: Array, mu: float, lessons: Lessons | None = None
+    ) -> "ValueObjective":
+        """`vectors` are of all rows, and `is_checked` of the target's."""
+        size, n_source = len(vectors), len(vectors) - len(is_checked)
+        weights = np.r_[np.ones(n_source), CHECKED_WEIGHT * is_checked] / n_source
+        if lessons is not None:
+            vectors[lessons.rows], weights[lessons.rows] = lessons.expected, 1 / n_source
+        centre = vectors[:n_source].mean(axis=0)
+        scale = float(np.sqrt(vectors[:n_source].var(axis=0).sum())) or 1.0
+        return cls(
+            (vectors - centre) / scale,
+            weights,
+            n_source,
+            sparse.csr_array((size, size)),
+            0,
+            mu,
+            centre,
+            scale,
+        )
+
+    def in_own_units(self, solution: Solution) -> Solution:
+        """What all coefficients share is the intercept."""
+        shared = self.centre / len(self.targets)
+        return Solution(
+            self.scale * solution.coefficients + shared, self.scale * solution.scores + self.centre
+        )
 
 
 @dataclass(frozen=True)
@@ -106,7 +143,7 @@ class ClassObjective(Objective):
             return self
         targets, weights = self.targets.copy(), self.row_weights.copy()
         targets[lessons.rows], weights[lessons.rows] = (
-            lessons.probabilities @ self.contrasts.T,
+            lessons.expected @ self.contrasts.T,
             1 / self.n_source,
         )
         return replace(self, targets=targets, row_weights=weights, lessons=lessons)

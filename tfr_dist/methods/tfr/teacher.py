@@ -15,24 +15,24 @@ from tfr_dist.runtime.workspace import Resources, Workspace
 from tfr_dist.views.defaults import Choice
 
 if TYPE_CHECKING:
-    from tfr_dist.methods.tfr.estimator import TFR
+    from tfr_dist.methods.tfr.estimator import KernelAdapter
 
 
-def teach(settings: "TFR", data: Dataset, workspace: Workspace) -> tuple[Lessons | None, list[str]]:
+def teach(settings: "KernelAdapter", data: Dataset, workspace: Workspace) -> tuple[Lessons | None, list[str]]:
     """None if every view reads every row. With the warnings of the sample's fit."""
     if not (data.choice and data.choice.sampled):
         return None, []
     # The classes take turns, so that the rarest is in the sample.
-    turns = pd.Series(data.source.digests).groupby(data.labels).rank(method="first")
+    turns = pd.Series(data.source.digests).groupby(data.targets.strata).rank(method="first")
     in_source = np.sort(np.lexsort((data.source.digests, turns))[:TEACHER_SOURCE_ROWS])
     in_target = np.union1d(data.target.sample(TEACHER_TARGET_ROWS), np.flatnonzero(data.is_checked))
     if not len(in_target):
         return None, []
     views = {**data.views, **data.choice.sampled}
-    sample = replace(data.keep(in_source, in_target).with_views(views), choice=Choice(views))
+    sample = replace(data.keep(in_source, in_target).with_views(views), choice=Choice(views), notes=())
     teacher = clone(settings)
     plan = plan_fit(teacher, sample, Resources.of(workspace), report=False)
     taught = fit_dataset(teacher, sample, workspace, plan, report=False).adapted
     unanswered = ~sample.is_checked
-    lessons = Lessons(len(data.source) + in_target[unanswered], taught.probabilities[unanswered])
+    lessons = Lessons(len(data.source) + in_target[unanswered], taught.guesses.expected()[unanswered])
     return lessons, taught.learned.notes

@@ -80,6 +80,12 @@ class WeightSearch:
             for it in iterates
         ]
 
+    def history_with(self, changed: Sequence[float]) -> list[dict[str, Any]]:
+        """And cautious rounds that changed these shares of the labels, but no weight."""
+        last = self.history[-1]
+        rounds = [{"stage": "round", "objective": last["objective"], "changed": share} for share in changed]
+        return [*self.history, *rounds, last | {"stage": "final weights"}]
+
     def iterative_solver(self, objective: Objective, kernel: KernelOperator | None = None) -> Solver:
         """By default at the current weights."""
         tolerance = SOLVER_TOLERANCE * objective.value_at_zero
@@ -97,16 +103,16 @@ class WeightSearch:
         return Evaluation(objective, self.bank, solver, matching, solution, 1 - self.equal_part)
 
 
-def starting_sample(features: Features, labels: Array) -> tuple[Features, Array] | None:
-    """Its features and source labels, or None where the problem is small already."""
+def starting_sample(features: Features, strata: Array) -> tuple[Features, Array] | None:
+    """Its features and its rows of the source, or None where the problem is small already."""
     layout = features.layout
     if layout.size < 2 * SAMPLE_ROWS:
         return None
-    per_class = max(2, SAMPLE_ROWS // 2 // (labels.max() + 1))
-    by_class = [features.sample(np.flatnonzero(labels == label), per_class) for label in np.unique(labels)]
+    per_class = max(2, SAMPLE_ROWS // 2 // (strata.max() + 1))
+    by_class = [features.sample(np.flatnonzero(strata == own), per_class) for own in np.unique(strata)]
     source = np.sort(np.concatenate(by_class))
     target = features.sample(np.arange(layout.n_source, layout.size), SAMPLE_ROWS // 2)
-    return features.subset(np.r_[source, target], SAMPLE_ROWS), labels[source]
+    return features.subset(np.r_[source, target], SAMPLE_ROWS), source
 
 
 def sparing_panels(weights: Array, kernels: Sequence[Kernel]) -> Array:

@@ -7,7 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from tfr_dist.data.checked import Speller
+from tfr_dist.data.targets import split_tags
 from tfr_dist.errors import InputError
+from tfr_dist.evaluation import wording
 from tfr_dist.evaluation.report import Summary
 from tfr_dist.numerics.arrays import UNKNOWN
 from tfr_dist.review.explanation import explain
@@ -35,8 +38,8 @@ class Desk:
         self._mix, self._turns = "both", cycle(MIXES["both"])
         self._skipped: set[int] = set()
         self._done: list[
-            tuple[int, str, int | None]
-        ] = []  # a row, its kind, and its answer before; None for a skip
+            tuple[int, str, bool, str | None]
+        ] = []  # a row, its kind, whether it was skipped, and its answer before
         self._shown: tuple[int, str] | None = None
         review._take_in([])
         self._learned = _worked_out(review._standing)
@@ -46,33 +49,37 @@ class Desk:
         with self._lock:
             self._shown = self._shown or self._next()
             return {
-                "classes": self._start.names,
+                "task": self._start.targets.task,
+                "classes": [str(name) for name in self._review._standing.targets.outputs],
                 "mix": self._mix,
                 "can_undo": bool(self._done),
                 "row": self._row(),
             }
 
-    def answer(self, row: int, label: int | None) -> None:
-        """A label of None skips the row."""
+    def answer(self, row: int, label: object, confirmed: bool = False) -> None:
+        """A label of None skips the row. Unless `confirmed`, a new one that may be a slip is queried."""
         with self._lock:
             if self._shown is None or self._shown[0] != row:
                 raise InputError("That document was dealt with in another tab. Here is the next one.")
-            if label is not None and not 0 <= label < len(self._start.names):
-                raise InputError("That is none of the classes.")
-            before = self._answers.labels.get(row, UNKNOWN)
+            before = self._answers.labels.get(row)
             if label is None:
                 self._skipped.add(row)
+            elif not isinstance(label, str | list) or not str(label).strip():
+                raise InputError("That is no label.")
             else:
-                self._answers.give({row: label})
-            self._done.append((*self._shown, None if label is None else before))
+                meant = [str(label), *split_tags(label)] if confirmed else []
+                self._answers.give(
+                    {row: Speller(self._review._standing.targets, meant).spell(label, "You gave")}
+                )
+            self._done.append((*self._shown, label is None, before))
             self._shown, self._learning = None, self._learner.submit(self._learn)
 
     def undo(self) -> None:
         with self._lock:
             if not self._done:
                 return
-            row, _, before = self._done[-1]
-            if before is None:
+            row, _, was_skipped, before = self._done[-1]
+            if was_skipped:
                 self._skipped.discard(row)
             else:
                 self._answers.restore(row, before)
@@ -95,7 +102,9 @@ class Desk:
             "doubtful": len(standing.doubtful),
             "audit": standing.audit_summary,
             "accuracy": standing.estimates["accuracy"],
-            "shares": list(standing.estimates["shares"].values()),
+            "right": wording.right(self._start.targets.task, getattr(standing.guesses, "tolerance", None)),
+            "measures": wording.measures(standing.estimates),
+            "shares": list(standing.estimates.get("shares", {}).items()),
             "last_round": standing.last_round,
             "routing": None if precision is None else standing.routing(precision).summary(),
         }
@@ -105,11 +114,7 @@ class Desk:
             raise InputError("An audit row is answered without sight of the model's reasons.")
         found = explain(self._learned, row, held_out=True)
         nearest = [near | {"label": str(near["label"])} for near in found["nearest"]]
-        return {
-            "nearest": nearest,
-            "prediction": str(found["prediction"]),
-            "runner_up": str(found["runner_up"]),
-        } | {side: [own["word"] for own in found[side]] for side in ("words_for", "words_against")}
+        return {"nearest": nearest, "sides": wording.sides(found)}
 
     def save(self) -> Summary:
         with self._lock:
@@ -133,7 +138,7 @@ class Desk:
     def _candidates(self, kind: str) -> Any:
         now, learned = self._review._standing, self._learned
         if kind == RECHECK:
-            unchanged = [row for row in learned.doubtful if now.answers[row] == learned.answers[row]]
+            unchanged = [row for row in learned.doubtful if now.given.get(row) == learned.given.get(row)]
             return [row for row in unchanged if row not in now.revisited]
         if kind == USEFUL:
             rows = learned.suggestions(without=self._skipped) if self._skipped else learned.to_check
@@ -153,12 +158,17 @@ class Desk:
         }
         if kind == AUDIT:
             return shown
-        chances = self._learned.audit.probabilities[row]
-        guesses = [
-            [int(label), float(chances[label])]
-            for label in np.argsort(-chances, kind="stable")[:MOST_GUESSES]
-        ]
-        return shown | {"guesses": guesses, "answer": self._answers.labels.get(row)}
+        guess = self._learned.audit.guesses[[row]]
+        chances, names = guess.expected()[0], list(map(str, guess.outputs))
+        return shown | {
+            "guess": str(guess.brief(guess.values)[0]),
+            "confidence": float(guess.confidence[0]),
+            "tags": [names[at] for at in np.flatnonzero(guess.values[0])] if guess.values.ndim == 2 else [],
+            "likeliest": [
+                names[at] for at in np.argsort(-chances[: len(names)], kind="stable")[:MOST_GUESSES]
+            ],
+            "answer": self._answers.labels.get(row),
+        }
 
 
 def _worked_out(standing: Standing) -> Standing:

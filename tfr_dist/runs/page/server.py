@@ -8,6 +8,7 @@ from typing import Any
 from flask import Flask, Response, abort, jsonify, render_template, request
 from werkzeug.serving import BaseWSGIServer, make_server
 
+from tfr_dist.data.checked import DoubtfulLabelError
 from tfr_dist.errors import InputError, TFRError, explain
 from tfr_dist.runs.page.desk import Desk
 
@@ -82,10 +83,20 @@ def make_app(desk: Desk, port: int, token: str) -> Flask:
     def why(row: int) -> dict[str, Any]:
         return desk.why(row)
 
-    @app.post("/answer/<int:row>/<int:label>")
+    @app.post("/answer/<int:row>")
+    def answer(row: int) -> dict[str, Any]:
+        given = request.get_json()
+        if not isinstance(given, dict) or given.get("label") is None:
+            abort(400, "An answer needs a label.")
+        try:
+            desk.answer(row, given["label"], given.get("confirmed") is True)
+        except DoubtfulLabelError as error:
+            return {"query": {"label": error.label, "doubt": error.doubt}}
+        return desk.state()
+
     @app.post("/skip/<int:row>")
-    def answer(row: int, label: int | None = None) -> dict[str, Any]:
-        desk.answer(row, label)
+    def skip(row: int) -> dict[str, Any]:
+        desk.answer(row, None)
         return desk.state()
 
     @app.post("/undo")

@@ -32,6 +32,7 @@ class Task:
     files: dict[str, str]  # by the names in FILES
     reading: ReadOptions
     folds: int = 0  # in place of a target
+    more_sources: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,7 @@ class SweepJob(Job):
             replace(
                 task,
                 files={role: moved(location) for role, location in task.files.items()},
+                more_sources=tuple(map(moved, task.more_sources)),
                 reading=task.reading.anchored(),
             )
             for task in self.grid.tasks
@@ -118,6 +120,12 @@ def parse_grid(content: Mapping[str, Any], folder: str = "") -> Grid:
         require_choice("nearest", nearest, ("source", "target"))
         if not all("test" in task.files for task in tasks):
             raise InputError("nearest scores the test rows, so every task needs a test file.")
+    if any(task.reading.task in ("tags", "number") for task in tasks) and (
+        nearest or criterion == "information"
+    ):
+        raise InputError(
+            'nearest and criterion = "information" are for classes. With tags or numbers, leave them out.'
+        )
     return Grid(tuple(tasks), tuple(setups), criterion, nearest)
 
 
@@ -150,15 +158,17 @@ def _task(table: Mapping[str, Any], number: int, folder: str) -> Task:
     for role in ("source",) if "folds" in table else ("source", "target"):
         if role not in table:
             raise InputError(f'{where} needs a {role}, such as {role} = "{role}.csv".')
-    paths = {role: _text(table[role], f"{where}'s {role}") for role in FILES if role in table}
-    files = {
-        role: path if "://" in path else posixpath.join(folder, os.path.expanduser(path))
-        for role, path in paths.items()
-    }
+
+    def located(value: Any, role: str) -> str:
+        path = _text(value, f"{where}'s {role}")
+        return path if "://" in path else posixpath.join(folder, os.path.expanduser(path))
+
+    first, *others = (located(own, "source") for own in _values(table["source"], f"{where}'s source"))
+    files = {"source": first} | {role: located(table[role], role) for role in FILES[1:] if role in table}
     options = {key: _option(key, table[key], f"{where}'s {key}") for key in COLUMN_KEYS if key in table}
     if "embed" in options and os.path.isdir(beside := os.path.join(folder, options["embed"])):
         options["embed"] = beside
-    return Task(name, files, ReadOptions(**options), table.get("folds", 0))
+    return Task(name, files, ReadOptions(**options), table.get("folds", 0), tuple(others))
 
 
 def _option(key: str, value: Any, where: str) -> Any:
@@ -169,7 +179,9 @@ def _option(key: str, value: Any, where: str) -> Any:
         if not isinstance(value, bool):
             raise InputError(f"{where} must be true or false, not {value!r}.")
         return value
-    if key in ("text", "vectors"):
+    if key == "task":
+        require_choice(where, value, ("classes", "tags", "number"))
+    if key in ("text", "vectors", "missing_label"):
         return tuple(_text(name, where) for name in (value if isinstance(value, list | tuple) else [value]))
     return _text(value, where)
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from tfr_dist.evaluation.wording import HEADLINES
 from tfr_dist.methods.pipeline import COLLAPSE_SHARE
 from tfr_dist.numerics.arrays import Array
 from tfr_dist.runs.sweep.grid import CRITERIA, UNADAPTED, Grid
@@ -18,10 +19,14 @@ from tfr_dist.runs.sweep.trials import TrialResult
 from tfr_dist.runtime.paths import Location
 
 RESULTS = "results.csv"
-SCORES = ("validation_accuracy", "target_accuracy", "nearest_accuracy", "test_accuracy")
+SCORES = tuple(
+    f"{role}_{measure}" for role in ("validation", "target", "nearest", "test") for measure in HEADLINES
+)
 MEASURES = (*CRITERIA, "largest_share", "seconds")
 
-VALIDATION = "validation_accuracy"
+
+def validation_column(table: pd.DataFrame) -> str | None:
+    return next((name for name in SCORES if name.startswith("validation") and name in table), None)
 
 
 def task_table(task: ReadTask, grid: Grid, results: Sequence[TrialResult]) -> pd.DataFrame:
@@ -37,17 +42,18 @@ def task_table(task: ReadTask, grid: Grid, results: Sequence[TrialResult]) -> pd
     sound = table.index[table["status"] == "ok"]
     table.loc[sound, "agreement"] = agreements([results[trial].predicted["target"] for trial in sound])
     for role, truth in task.truths.items():
-        table[f"{role}_accuracy"] = [
-            float("nan") if result.error else truth.scored(result.predicted[role]).accuracy
-            for result in results
-        ]
+        if (scorer := truth.scored()).rows:
+            table[f"{role}_{scorer.measure}"] = [
+                math.nan if result.error else truth.scored(result.predicted[role]).scores()[scorer.measure]
+                for result in results
+            ]
     return table.assign(chosen=table.index == choose(table, grid.criterion))
 
 
 def _status(result: TrialResult) -> str:
     if result.error:
         return "failed"
-    return "collapsed" if result.measures["largest_share"] >= COLLAPSE_SHARE else "ok"
+    return "collapsed" if result.measures.get("largest_share", 0) >= COLLAPSE_SHARE else "ok"
 
 
 def tidy(tables: Sequence[pd.DataFrame], grid: Grid) -> pa.Table:
@@ -61,9 +67,19 @@ def tidy(tables: Sequence[pd.DataFrame], grid: Grid) -> pa.Table:
 
 
 def agreements(predictions: Sequence[Array]) -> list[float]:
-    """For each trial, the share of rows on which no class has more votes than the one it gave."""
+    """For each trial, the share of rows on which no class has more votes than the one it gave.
+
+    For tags, it is the F1 against the trials' mean. For numbers, it is 1 less the distance from their median,
+    as a share of that median's spread.
+    """
     if not predictions:
         return []
+    if predictions[0].dtype == bool:
+        mean = sum(predictions, np.zeros(())) / len(predictions)
+        return [float(2 * mean[own].sum() / (own.sum() + mean.sum() or 1)) for own in predictions]
+    if predictions[0].dtype.kind == "f":
+        median = np.median(predictions, axis=0)
+        return [float(1 - np.abs(own - median).mean() / (median.std() or 1)) for own in predictions]
     rows = np.arange(len(predictions[0]))
     votes = np.zeros((len(rows), max(own.max() for own in predictions) + 1), np.int32)
     for own in predictions:
@@ -77,8 +93,9 @@ def choose(table: pd.DataFrame, criterion: str) -> int | None:
     fitted = table[table["status"] != "failed"]
     sound = fitted["status"] == "ok"
     merit = -fitted[criterion] if criterion == "objective" else fitted[criterion]
+    validation = validation_column(table) or ""
     keys = {
-        "validation": fitted.get(VALIDATION, 0),
+        "validation": fitted.get(validation, 0) * (-1 if validation.endswith("error") else 1),
         "sound": sound,
         "merit": merit.where(sound),
         "unadapted": fitted["method"] == UNADAPTED if not sound.any() else False,

@@ -20,7 +20,7 @@ from tfr_dist.methods.plan import Plan
 from tfr_dist.methods.tables import prediction_table
 from tfr_dist.runs.folder import MODEL, PREDICTIONS, REPORT, SUMMARY, RunFolder
 from tfr_dist.runs.sweep.grid import SweepJob, parse_grid, read_grid
-from tfr_dist.runs.sweep.results import RESULTS, SCORES, VALIDATION, task_table, tidy, write_plot
+from tfr_dist.runs.sweep.results import RESULTS, SCORES, task_table, tidy, validation_column, write_plot
 from tfr_dist.runs.sweep.tasks import OpenTask, Problem, ReadTask
 from tfr_dist.runs.sweep.trials import (
     Journal,
@@ -53,8 +53,14 @@ class SweepRun:
 
     def _sweep(self, workspace: Workspace) -> Summary:
         grid, folder = self.job.grid, self.folder
-        models = [model_for(setup, None) for setup in grid.setups]
-        tasks = [task.read(workspace, grid.nearest, models) for task in self.tasks]
+        tasks = [
+            task.read(
+                workspace,
+                grid.nearest,
+                [model_for(own, None, task.files.reading.task) for own in grid.setups],
+            )
+            for task in self.tasks
+        ]
         identity = fingerprint([task.fingerprint for task in tasks], grid.setups)
         folder.confirm(identity, {})
         results = self._run_trials(workspace, tasks, Journal(folder.location / TRIALS, identity))
@@ -154,9 +160,9 @@ class SweepRun:
                 ) from fitted
             location = self.folder.location / CHOSEN / task.name
             fitted.model.save((location / MODEL).url)
-            for role, probabilities in fitted.probabilities.items() if task.folds is None else ():
+            for role, guesses in fitted.guesses.items() if task.folds is None else ():
                 name = PREDICTIONS if role == "target" else f"{role}-{PREDICTIONS}"
-                table = prediction_table(task.ids[role], task.problem.data.classes, probabilities)
+                table = prediction_table(task.ids[role], guesses)
                 (location / name).remove()
                 write_table((location / name).url, [table])
             workspace.progress.advance()
@@ -165,11 +171,11 @@ class SweepRun:
         grid, notes = self.job.grid, []
         chosen: dict[str, Any] = {}
         for task, table in zip(tasks, tables, strict=True):
-            notes += task.foreign_label_notes()
+            notes += task.foreign_label_notes() + [f"{task.name}: {note}" for note in task.problem.data.notes]
             notes += [f"{task.name}: {note}" for own in task.problem.choices.values() for note in own.notes]
             if (
                 grid.criterion == "agreement"
-                and VALIDATION not in table
+                and not validation_column(table)
                 and (table["status"] == "ok").sum() == 2
             ):
                 notes.append(f"{task.name}: agreement cannot tell two trials apart, so the first was chosen.")
@@ -184,7 +190,7 @@ class SweepRun:
                     "method": setup.method,
                     "settings": {name: str(value) for name, value in setup.settings.items()},
                     "seed": setup.seed,
-                    "by": "validation" if VALIDATION in row else grid.criterion,
+                    "by": "validation" if validation_column(table) else grid.criterion,
                     "scores": {name: row[name] for name in SCORES if name in row},
                 }
                 if row["status"] == "collapsed":

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -12,11 +12,13 @@ from sklearn.model_selection import StratifiedKFold
 from tfr_dist.data.domain import Domain
 from tfr_dist.data.files import open_table
 from tfr_dist.data.table import Batch, Table, request_for
+from tfr_dist.data.targets import Classes, Targets
 from tfr_dist.errors import InputError
-from tfr_dist.evaluation.scores import Scorer
-from tfr_dist.methods.base import DomainAdapter
+from tfr_dist.evaluation.scores import NumberScorer, Scorer, TagScorer, scorer_for
+from tfr_dist.methods.base import Adapter
 from tfr_dist.methods.dataset import Dataset
 from tfr_dist.methods.predictor import Predictor, answer_batch
+from tfr_dist.methods.sources import appraised
 from tfr_dist.numerics.arrays import Array
 from tfr_dist.runs.inputs import TaskFiles
 from tfr_dist.runs.sweep.grid import Task
@@ -53,31 +55,33 @@ class Problem:
     held_out: dict[str, HeldOut]
     nearest: str | None = None
     choices: Mapping[bool | str, Choice] = field(default_factory=dict)  # by `embed`, if no view was named
+    sources: Sequence[dict[str, Any]] = ()  # appraised
 
-    def data_for(self, model: DomainAdapter) -> Dataset:
-        """With the views that a lone fit of this model would have."""
-        if not (self.choices and model._chooses_views()):
-            return self.data
-        return self.data.with_choice(self.choices[model.embed])
+    def data_for(self, model: Adapter) -> Dataset:
+        """With the views and sources that a lone fit of this model would have."""
+        data = self.data.with_sources(self.sources) if model._judges_sources() else self.data
+        return (
+            data.with_choice(self.choices[model.embed]) if self.choices and model._chooses_views() else data
+        )
 
 
 @dataclass(frozen=True)
 class Truth:
     labels: Array
-    classes: Array
+    targets: Targets
     of_neighbours: Array | None = None  # where a prediction is a row, each row's class
 
     @classmethod
     def among(cls, labels: Array, neighbours: Array) -> Self:
         """The neighbours' labels need not be the source's classes."""
         codes, classes = pd.factorize(np.r_[labels, neighbours.astype(object)])
-        return cls(labels, classes, codes[len(labels) :])
+        return cls(labels, Classes(classes, codes), codes[len(labels) :])
 
-    def scored(self, predicted: Array | None = None) -> Scorer:
+    def scored(self, predicted: Array | None = None) -> Scorer | TagScorer | NumberScorer:
         """Without predictions, it serves only to count the labels."""
-        predicted = np.zeros(len(self.labels), int) if predicted is None else predicted
+        predicted = self.targets.values(np.zeros(len(self.labels), int)) if predicted is None else predicted
         chosen = predicted if self.of_neighbours is None else self.of_neighbours[predicted]
-        return Scorer(self.classes).add(self.labels, chosen)
+        return scorer_for(self.targets).add(self.labels, chosen)
 
 
 @dataclass(frozen=True)
@@ -113,7 +117,9 @@ class OpenTask:
         self.name, self.folds = task.name, task.folds
         self.names_views, self.embed = task.reading.names_views, task.reading.embed_setting
         reading = task.reading if self.embed is None else replace(task.reading, embed=None)
-        self.files = TaskFiles.open(task.files["source"], task.files.get("target"), reading)
+        self.files = TaskFiles.open(
+            [task.files["source"], *task.more_sources], task.files.get("target"), reading
+        )
         roles = [role for role in ("test", "validation") if role in task.files]
         self.held_out = {role: open_table(task.files[role], encoding=task.reading.encoding) for role in roles}
         for table in self.held_out.values():
@@ -121,7 +127,7 @@ class OpenTask:
         if "validation" in roles:
             self.held_out["validation"].require(self.files.label, "label")
 
-    def read(self, workspace: Workspace, nearest: str | None, models: Sequence[DomainAdapter]) -> ReadTask:
+    def read(self, workspace: Workspace, nearest: str | None, models: Sequence[Adapter]) -> ReadTask:
         files, data = self.files, self.files.read(workspace)
         data = replace(data, views={name: view.portable(workspace) for name, view in data.views.items()})
         others = {
@@ -129,13 +135,13 @@ class OpenTask:
             for role, table in self.held_out.items()
         }
         domains = {"target": data.target} | others
-        labels = {role: domain.labels() for role, domain in domains.items()}
+        labels = {role: data.truth(domain) for role, domain in domains.items()}
         truths = {
-            role: Truth(own, data.classes)
+            role: Truth(own, data.targets)
             for role, own in labels.items()
             if own is not None and pd.notna(own).any()
         }
-        if "validation" in others and not np.isin(labels["validation"], data.classes).any():  # type: ignore[arg-type]
+        if "validation" in others and not ("validation" in truths and truths["validation"].scored().rows):
             raise InputError(
                 f"No row of {self.held_out['validation'].name} is labelled with a class of the source, "
                 "so it cannot choose a model. Label some, or leave validation out."
@@ -148,10 +154,14 @@ class OpenTask:
                 )
             truths["nearest"] = Truth.among(labels["test"], known)
         if self.folds:
-            truths["validation"] = Truth(data.classes[data.labels], data.classes)
+            truths["validation"] = Truth(data.targets.names[data.labels], data.targets)
         choices = self._choices(workspace, data, models)
         held_out = {str(role): HeldOut.of(own) for role, own in others.items()}
-        problem = Problem(workspace.store, data, held_out, nearest, choices)
+        judged = data.with_choice(next(iter(choices.values()))) if choices else data
+        judged = appraised(judged, workspace) if any(model._judges_sources() for model in models) else data
+        problem = Problem(
+            workspace.store, replace(data, notes=judged.notes), held_out, nearest, choices, judged.sources
+        )
         readings = [own.fingerprint() for own in (data, *map(data.with_choice, choices.values()))]
         contents = {role: [own.blocks(view) for view in files.views] for role, own in others.items()}
         identity = fingerprint(self.name, readings, contents, self.folds, nearest)
@@ -161,7 +171,7 @@ class OpenTask:
         )
 
     def _choices(
-        self, workspace: Workspace, data: Dataset, models: Sequence[DomainAdapter]
+        self, workspace: Workspace, data: Dataset, models: Sequence[Adapter]
     ) -> dict[bool | str, Choice]:
         """They are made here, because a worker may be unable to fetch an encoder."""
         if self.names_views or not data.reads_text:
@@ -178,7 +188,9 @@ class OpenTask:
 
 def assign_folds(data: Dataset, count: int) -> Array:
     """For each row, the fold that holds it out."""
-    sizes = np.bincount(data.labels)
+    sizes = np.bincount(data.targets.strata)
+    if len(data.labels) < count:
+        raise InputError(f"{data.source.table.name} has too few rows for {count} folds.")
     if sizes.min() < count:
         raise InputError(
             f"The class {data.classes.tolist()[sizes.argmin()]!r} has {sizes.min()} rows in "
@@ -186,13 +198,13 @@ def assign_folds(data: Dataset, count: int) -> Array:
         )
     folds = np.empty(len(data.labels), int)
     for fold, (_, held) in enumerate(
-        StratifiedKFold(count, shuffle=True, random_state=0).split(folds, data.labels)
+        StratifiedKFold(count, shuffle=True, random_state=0).split(folds, data.targets.strata)
     ):
         folds[held] = fold
     return folds
 
 
 def stitch(folds: Array, predictions: Sequence[Array]) -> Array:
-    joined = np.empty(len(folds), predictions[0].dtype)
+    joined = np.empty((len(folds), *predictions[0].shape[1:]), predictions[0].dtype)
     joined[np.argsort(folds, kind="stable")] = np.concatenate(predictions)
     return joined

@@ -5,6 +5,7 @@ import json
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from itertools import product
 from statistics import fmean
 from time import perf_counter
 from zipfile import BadZipFile
@@ -14,12 +15,13 @@ from scipy.stats import entropy
 from sklearn.metrics import pairwise_distances_argmin
 
 from tfr_dist.errors import InputError, RefusedError, explain, redact
-from tfr_dist.methods.base import DomainAdapter
+from tfr_dist.evaluation.guesses import ClassGuesses, Guesses
+from tfr_dist.methods.base import Adapter
 from tfr_dist.methods.dataset import Dataset
 from tfr_dist.methods.pipeline import fit_dataset, plan_fit
 from tfr_dist.methods.plan import Plan
 from tfr_dist.methods.result import Diagnostics
-from tfr_dist.models import METHODS, make_model
+from tfr_dist.models import METHODS, make_model, method_for
 from tfr_dist.numerics.arrays import Array
 from tfr_dist.runs.status import from_stored
 from tfr_dist.runs.sweep.grid import UNADAPTED, Grid, Setup, require_known
@@ -43,37 +45,39 @@ USABLE_MEMORY = 0.7
 DAMAGE = (BadZipFile, zlib.error, EOFError, ValueError, KeyError, RuntimeError)
 
 
-def model_for(setup: Setup, views: Mapping[str, View] | None) -> DomainAdapter:
-    return make_model(setup.method, setup.settings | {"views": views, "random_state": setup.seed})
+def model_for(setup: Setup, views: Mapping[str, View] | None, task: str | None) -> Adapter:
+    return make_model(setup.method, setup.settings | {"views": views, "random_state": setup.seed}, task)
 
 
-def prepare(setup: Setup, problem: Problem) -> tuple[DomainAdapter, Dataset]:
-    data = problem.data_for(model_for(setup, None))
-    return model_for(setup, None if data.choice else data.views), data
+def prepare(setup: Setup, problem: Problem) -> tuple[Adapter, Dataset]:
+    task = problem.data.targets.task
+    data = problem.data_for(model_for(setup, None, task))
+    return model_for(setup, None if data.choice else data.views, task), data
 
 
 def check_setups(grid: Grid) -> None:
-    for setup in grid.setups:
+    kinds = list(dict.fromkeys(task.reading.task for task in grid.tasks))
+    for setup, kind in product(grid.setups, kinds):
         require_known([setup.method], METHODS, "tfr_dist", "method")
         where = f"[methods.{setup.method}]"
         for name in setup.settings.keys() & SET_ELSEWHERE:
             raise InputError(f"{where} cannot set {name}. Use {SET_ELSEWHERE[name]}.")
-        known = METHODS[setup.method][0]().get_params(deep=False).keys() - SET_ELSEWHERE
+        known = method_for(setup.method, kind)[0]().get_params(deep=False).keys() - SET_ELSEWHERE
         require_known(setup.settings, sorted(known), where, "setting")
         try:
-            model_for(setup, None)
+            model_for(setup, None, kind)
         except InputError as error:
             raise InputError(f"{where}: {error}") from error
     adapting = (setup for setup in grid.setups if setup.method != UNADAPTED)
-    if grid.criterion == "objective" and len(set(map(_objective_of, adapting))) != 1:
+    if grid.criterion == "objective" and len({_objective_of(setup, kinds[0]) for setup in adapting}) != 1:
         raise InputError(
             'criterion = "objective" compares only trials of one method at equal penalties. '
             f"Vary nothing but seeds, {', '.join(SAME_OBJECTIVE)}, or leave criterion out."
         )
 
 
-def _objective_of(setup: Setup) -> str:
-    model = model_for(setup, None)
+def _objective_of(setup: Setup, task: str | None) -> str:
+    model = model_for(setup, None, task)
     ignored = (*SAME_OBJECTIVE, *SET_ELSEWHERE)
     settings = model.get_params(deep=False)
     return repr([type(model), *(value for name, value in settings.items() if name not in ignored)])
@@ -84,7 +88,7 @@ class TrialResult:
     """What is kept of a trial. A failed one has only its error."""
 
     plan: Plan | None = None
-    predicted: dict[str, Array] = field(default_factory=dict)  # by role, each row's class position
+    predicted: dict[str, Array] = field(default_factory=dict)  # by role, the values of its guesses
     measures: dict[str, float] = field(default_factory=dict)
     error: str | None = None
 
@@ -104,9 +108,9 @@ class TrialResult:
 
 @dataclass(frozen=True)
 class TrialFit:
-    model: DomainAdapter
+    model: Adapter
     diagnostics: Diagnostics
-    probabilities: dict[str, Array]  # by role
+    guesses: dict[str, Guesses]  # by role
     nearest: Array | None = None  # for each test row, the nearest row of the domain that was asked for
 
 
@@ -125,8 +129,8 @@ def fit_setup(problem: Problem, setup: Setup, plan: Plan) -> TrialFit:
     workspace = Workspace(problem.store, Threads(1)).cached()
     candidate = fit_dataset(model, data, workspace, plan, report=False).adapted
     features = {role: rows.features(model.predictor_) for role, rows in problem.held_out.items()}
-    held_out = {role: model.predictor_.probabilities(own) for role, own in features.items()}
-    fitted = TrialFit(model, candidate.learned.diagnostics, {"target": candidate.probabilities, **held_out})
+    held_out = {role: model.predictor_.guesses(own) for role, own in features.items()}
+    fitted = TrialFit(model, candidate.learned.diagnostics, {"target": candidate.guesses, **held_out})
     if problem.nearest is None:
         return fitted
     source, target = np.split(candidate.embedding, [len(problem.data.source)])
@@ -137,16 +141,18 @@ def fit_setup(problem: Problem, setup: Setup, plan: Plan) -> TrialFit:
 def run_trial(problem: Problem, setup: Setup, plan: Plan) -> TrialResult:
     start = perf_counter()
     fitted = fit_setup(problem, setup, plan)
-    target = fitted.probabilities["target"]
-    measures = {
-        "information": float(entropy(target.mean(axis=0)) - entropy(target, axis=1).mean()),
-        "confidence": float(target.max(axis=1).mean()),
-        "largest_share": float(fitted.model.target_shares_.max()),
-        "seconds": round(perf_counter() - start, 3),
-    }
+    target = fitted.guesses["target"]
+    measures = {"confidence": float(target.confidence.mean()), "seconds": round(perf_counter() - start, 3)}
+    if is_classes := isinstance(target, ClassGuesses):
+        chances = target.expected()
+        measures["information"] = float(entropy(chances.mean(axis=0)) - entropy(chances, axis=1).mean())
+        measures["largest_share"] = float(fitted.model.target_shares_.max())
     if history := fitted.diagnostics.history:
         measures["objective"] = float(history[-1]["objective"])
-    predicted = {role: own.argmax(axis=1).astype(np.int16) for role, own in fitted.probabilities.items()}
+    predicted = {
+        role: own.values.astype(np.int16) if is_classes else own.values
+        for role, own in fitted.guesses.items()
+    }
     if fitted.nearest is not None:
         predicted["nearest"] = fitted.nearest
     return TrialResult(plan, predicted, measures)
