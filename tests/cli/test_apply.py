@@ -57,12 +57,17 @@ def test_a_damaged_or_missing_model_is_named(tfr, tickets, model):
     assert not Path("out.csv").exists()
 
 
-def test_labels_spelt_otherwise_are_explained_as_fit_explains_them(tfr, tickets, model):
+def test_labels_in_another_case_are_scored_and_placeholders_are_not(tfr, tickets, model):
     target = read_csv(tickets[1])
     target.assign(label=target.label.str.upper()).to_csv("upper.csv", index=False)
-    note = f"no class of the source, such as {target.label[0].upper()!r}: 150."
-    assert note in tfr("predict", model, "upper.csv", "--out", "out.csv")
-    assert note in tfr("fit", tickets[0], "upper.csv", "--out", "run", "--method", "none")
+    target.assign(label=-1).to_csv("blind.csv", index=False)
+    for command in (("predict", model), ("fit", "--method", "none", tickets[0])):
+        said = tfr(*command, "upper.csv", "--out", f"{command[0]}-upper.csv")
+        assert "Accuracy on 150" in said
+        assert "Warning" not in said
+        said = tfr(*command, "blind.csv", "--out", f"{command[0]}-blind.csv")
+        assert "such as '-1', but none is a class" in said
+        assert "Accuracy on" not in said
 
 
 def test_a_files_labels_match_classes_that_are_numbers(tfr, tickets):

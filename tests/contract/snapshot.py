@@ -57,7 +57,8 @@ def command_facts(command=main, path="tfr"):
     # As one fact, so that a new requirement breaks it.
     needed = [one["opts"][0] for one in options if one["required"]]
     yield f"{path} needs {sum(one['required'] for one in arguments)} arguments and {needed}"
-    for at, argument in enumerate(arguments):
+    # One that may be left out moves no other in a call without it.
+    for at, argument in enumerate(sorted(arguments, key=lambda one: not one["required"])):
         yield f"{path} argument {at} is {argument['name']}, of {argument['nargs']} value"
     for option in options:
         for flag in option["opts"] + option["secondary_opts"]:

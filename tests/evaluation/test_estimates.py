@@ -100,9 +100,9 @@ def test_a_good_model_sharpens_the_shares():
 def test_skipping_the_hard_rows_cannot_flatter_the_interval():
     truth, probabilities = population()
     whole = audited(truth, probabilities, range(200))
-    answers = np.where(whole.guesses == truth, whole.answers, UNKNOWN)
+    answers = np.where(whole.guesses.values == truth, whole.answers, UNKNOWN)
     found = audit_of(probabilities, answers, whole.rows).estimates()
-    assert found["accuracy"]["low"] < np.mean(whole.guesses == truth) < 0.9
+    assert found["accuracy"]["low"] < np.mean(whole.guesses.values == truth) < 0.9
 
 
 @given(st.integers(1, 40), st.integers(0, 40), st.integers(0, 1000))

@@ -46,7 +46,7 @@ def test_a_whole_number_names_a_class_that_is_a_float():
     ("model", "checked", "message"),
     [
         (TFR(), {999: 0}, "no target row has"),
-        (TFR(), {0: "cat"}, "none of the source's classes: 0, 1"),
+        (TFR(), {0: "cat"}, "The classes are numbers"),
         (TFR(), {0: 0, "0": 1}, "second, different label"),
         (TFR(), [0, 1], "must map"),
         (TFR(), pd.DataFrame({"id": [0, 1], "label": [1, 0]}), "must map"),

@@ -128,7 +128,7 @@ def test_measurements_are_not_taken_for_classes():
     with pytest.raises(InputError, match="continuous: 60 different numbers in 60 rows"):
         TFR().fit(rows[:60], rows[:60, 0], rows[60:])
     rounded = NoAdaptation().fit(rows, np.arange(90) % 30 / 10, rows)
-    assert any("look like measurements" in note for note in rounded.warnings_)
+    assert any("look like ratings or measurements" in note for note in rounded.warnings_)
     half_stars = NoAdaptation().fit(rows[:10], np.arange(1, 11) / 2, rows)
     assert len(half_stars.classes_) == 10
     assert not any("measurements" in note for note in half_stars.warnings_)

@@ -15,6 +15,7 @@ from selenium.webdriver.support.wait import WebDriverWait
 
 from tests.support.reviews import CLASSES, labels_in, other_than, tickets
 from tests.support.tables import read_summary
+from tests.support.wider import rated, tagged, topics
 from tfr_dist import open_run
 from tfr_dist.runs.page.desk import Desk
 from tfr_dist.runs.page.server import make_app
@@ -196,3 +197,36 @@ def test_many_classes_are_searched_markup_stays_text_and_a_kill_loses_nothing(br
         webdriver.ActionChains(browser).send_keys("1").perform()
         wait(browser, lambda: "has stopped" in shown(browser, "message"))
     assert open_run("run").answers().to_numpy().tolist() == [[first, "topicn"]]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("task", "make", "keys", "label"),
+    [
+        (
+            "tags",
+            tagged,
+            ["1", "3", "2", "2", "/", "refund", Keys.ENTER, Keys.ENTER, Keys.ENTER],
+            ["billing", "fault", "refund"],
+        ),
+        ("number", rated, ["3.5", Keys.ENTER], 3.5),
+        ("classes", topics, ["/", "politics", Keys.ENTER, Keys.ENTER], "politics"),
+    ],
+)
+def test_tags_a_number_and_a_new_class_are_given_by_keys(browser, tfr, task, make, keys, label):
+    make(100, "mail", 0).to_csv("source.csv", index=False)
+    make(60, "chat", 1).to_csv("target.csv", index=False)
+    tfr("fit", "source.csv", "target.csv", "--out", "run", "--no-embed", "--task", task)
+    with reviewing("run") as (_, address):
+        browser.get(address)
+        first = wait(browser, lambda: shown(browser, "id"))
+        press(browser, *keys)
+        assert open_run("run").answers().to_numpy().tolist() == [[first, label]]
+        assert "The model says" in shown(browser, "guess")
+        if task == "classes":
+            webdriver.ActionChains(browser).send_keys("/", "biling", Keys.ENTER, Keys.ENTER).perform()
+            wait(browser, lambda: "Did you mean 'billing'?" in shown(browser, "query"))
+            browser.find_element("id", "confirm").click()
+        else:
+            press(browser, Keys.ENTER)
+        wait(browser, lambda: shown(browser, "tally").startswith("2 of 60"))

@@ -115,7 +115,7 @@ def test_a_wrong_answer_is_offered_again_until_it_is_repeated(review, truth):
     ("answers", "message"),
     [
         ({"chat-0": "billing", "nobody": "fault"}, "no target row"),
-        ({"chat-0": "billing", "chat-1": "faults?"}, "none of the"),
+        ({"chat-0": "billing", "chat-1": "faults?"}, "Did you mean 'fault'"),
         (["billing"], "must map"),
     ],
 )

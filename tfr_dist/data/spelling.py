@@ -2,13 +2,14 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from difflib import SequenceMatcher
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
 
-from tfr_dist.numerics.arrays import Array
+from tfr_dist.numerics.arrays import UNKNOWN, Array
 
 # What programs write in a cell that has no value.
 PLACEHOLDERS = frozenset(("na", "n/a", "#n/a", "<na>", "nan", "null"))
@@ -29,6 +30,20 @@ def loosely(label: object) -> str:
     """People write lost_luggage as Lost luggage. The sign of -1 stays."""
     text = unicodedata.normalize("NFKC", meaning(label)).casefold()
     return text[:1] + _SEPARATORS.sub("", text[1:]) if re.search(r"[^\W\d]", text) else text
+
+
+def finder(names: Iterable[object]) -> Callable[[object], int]:
+    """From a label to the position of the one name that it spells, or UNKNOWN."""
+    tables: list[tuple[Callable[[object], str], dict[str, int]]] = [(str, {}), (meaning, {}), (loosely, {})]
+    for at, name in enumerate(names):
+        for plain, places in tables:
+            places[plain(name)] = UNKNOWN if plain(name) in places else at
+
+    @lru_cache(maxsize=4096, typed=True)
+    def find(label: object) -> int:
+        return next((places[plain(label)] for plain, places in tables if plain(label) in places), UNKNOWN)
+
+    return find
 
 
 def is_placeholder(label: object) -> bool:

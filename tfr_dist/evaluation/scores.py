@@ -7,7 +7,7 @@ from warnings import catch_warnings
 import numpy as np
 import pandas as pd
 
-from tfr_dist.data.spelling import meaning
+from tfr_dist.data.spelling import finder
 from tfr_dist.data.targets import Numbers, Tags, Targets, is_labelled, split_tags, to_numbers
 from tfr_dist.numerics.arrays import UNKNOWN, Array
 
@@ -19,6 +19,7 @@ class Scorer:
 
     def __init__(self, classes: Array) -> None:
         self._classes, self._names = pd.Index(classes, dtype=object), pd.Index(map(str, classes))
+        self._place = finder(self._names)
         self._counts: Counter[tuple[int, int]] = Counter()
         self._foreign_example: object = None
 
@@ -29,8 +30,7 @@ class Scorer:
         truth = self._classes.get_indexer(given)
         # A file's labels are text, whatever type the classes have.
         truth[truth == UNKNOWN] = self._names.get_indexer(given[truth == UNKNOWN].map(str))
-        by_meaning = {meaning(name): at for at, name in enumerate(self._names)}
-        truth[truth == UNKNOWN] = [by_meaning.get(meaning(own), UNKNOWN) for own in given[truth == UNKNOWN]]
+        truth[truth == UNKNOWN] = [self._place(own) for own in given[truth == UNKNOWN]]
         if self._foreign_example is None:
             self._foreign_example = next(iter(given[truth == UNKNOWN]), None)
         self._counts.update(zip(truth.tolist(), predicted[labelled].tolist(), strict=True))
@@ -93,7 +93,7 @@ class TagScorer:
     measure = "micro_f1"
 
     def __init__(self, tags: Array) -> None:
-        self._names, self._places = list(map(str, tags)), {meaning(tag): at for at, tag in enumerate(tags)}
+        self._names, self._place = list(map(str, tags)), finder(tags)
         self._hits, self._given, self._true = np.zeros((3, len(tags)), int)
         self._foreign: Counter[str] = Counter()
         self._rows = self._exact = 0
@@ -103,13 +103,11 @@ class TagScorer:
         labels, predicted = labels[labelled], predicted[labelled]
         truth, is_known = np.zeros(predicted.shape, bool), np.ones(len(labels), bool)
         for row, label in enumerate(labels):
-            for tag in {
-                meaning(own) for own in (np.flatnonzero(label) if labels.ndim == 2 else split_tags(label))
-            }:
-                if tag in self._places:
-                    truth[row, self._places[tag]] = True
+            for tag in set(np.flatnonzero(label) if labels.ndim == 2 else split_tags(label)):
+                if (place := self._place(tag)) != UNKNOWN:
+                    truth[row, place] = True
                 else:
-                    self._foreign[tag] += 1
+                    self._foreign[str(tag)] += 1
                     is_known[row] = False
         self._hits += (truth & predicted).sum(axis=0)
         self._given += predicted.sum(axis=0)

@@ -132,7 +132,7 @@ class Adapter(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # t
             stopwatch = Stopwatch(display)
             with open_workspace(self.store, stopwatch) as workspace:
                 data = read_arguments(
-                    workspace, self.views, self._kind, X, y, Xt, sample_domain, checked, new_classes
+                    workspace, self.views, X, y, Xt, sample_domain, checked, self._kind, new_classes
                 )
                 if isinstance(data.targets, Classes):
                     data = replace(data, notes=[*data.notes, *data.targets.hints(in_file=False)])

@@ -209,12 +209,12 @@ class Dataset:
 def read_arguments(
     workspace: Workspace,
     views: object,
-    kind: type[Targets],
     X: Any,
     y: Any,
     Xt: Any,
     sample_domain: Any,
     checked: Any,
+    kind: type[Targets] = Classes,
     new_classes: Collection[object] = (),
 ) -> Dataset:
     """The two ways to call fit: ADAPT's fit(Xs, ys, Xt), and skada's fit(X, y, sample_domain=...)."""

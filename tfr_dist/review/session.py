@@ -63,7 +63,7 @@ class Review:
                 "A review needs a fitted model that labels a target, such as TFR().fit(X, y, Xt)."
             )
         with open_workspace(getattr(model, "store", None)) as workspace:
-            data = read_arguments(workspace, predictor.views, predictor.kind, X, y, Xt, sample_domain, None)
+            data = read_arguments(workspace, predictor.views, X, y, Xt, sample_domain, None, predictor.kind)
             data = data.with_sources(getattr(model, "sources_", ())).with_outputs(predictor.classes)
             data = data.with_answers(getattr(model, "checked_", {}).items(), "checked")
             start = start_again(predictor, data, workspace, Shelf(), report=False)

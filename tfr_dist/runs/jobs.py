@@ -55,9 +55,11 @@ def _flags(*names: str) -> dict[str, str]:
 
 
 RUN_FLAGS = _flags("out", "store", "resume")
-READ_FLAGS = _flags("no_text", *(option.name for option in fields(ReadOptions)))
+READ_FLAGS = _flags("no_text", *(option.name for option in fields(ReadOptions) if option.name != "task"))
 MKL_FLAGS = RUN_FLAGS | READ_FLAGS | _flags("memory", "solver")
-FIT_FLAGS = MKL_FLAGS | _flags("target_prior", "checked", "form", "block_rows", "adaptation", "precision")
+FIT_FLAGS = MKL_FLAGS | _flags(
+    "target_prior", "checked", "form", "block_rows", "adaptation", "precision", "task"
+)
 FIT_FLAGS |= {"n_landmarks": "--landmarks", "new_classes": "--new-class", "to_check_": "to_check.csv"}
 
 
