@@ -73,6 +73,9 @@ class Table:
     bare: bool = False  # one column that had no name, and so answers to any
     open_ended: bool = False  # svmlight: a row is as wide as its last entry
     lazy_heights: tuple[float, ...] = ()  # for Dask values: the rows in each, NaN where unknown
+    prose: tuple[str, ...] = ()  # without a "text" column, those whose first rows read like documents
+    doubt: str = ""  # a guess about the file's layout that may explain a missing column
+    prefix: str = ""  # before each argument that a message names, such as "target_"
 
     @property
     def header(self) -> "Table":
@@ -88,8 +91,18 @@ class Table:
     def require(self, name: str, option: str) -> str:
         """`option` is what names this column of a file."""
         names = ColumnNames(self.columns, self.name)
-        advice = f" Name the right one with `{option}`." if self.files else " `views` says which are read."
-        return names.names[names.require(name, advice)]
+        advice = (
+            f"Name the right one with `{self.prefix}{option}`."
+            if self.files
+            else "`views` says which are read."
+        )
+        return names.names[names.require(name, f" {advice} {self.doubt}".rstrip())]
+
+    def only_text_column(self, reserved: Iterable[str] = RESERVED) -> str | None:
+        """If there is no "text" column, the one that could stand for it, provided that no other could."""
+        others = self.columns_except(reserved)
+        candidates = [name for name in self.prose if others.get(name) == "text"]
+        return candidates[0] if len(candidates) == 1 else None
 
     def column_for(self, role: str, named: str | None = None) -> str | None:
         """The column of ids or labels: the one that the user named, or else any with the role's name."""

@@ -1,5 +1,6 @@
 """From an Arrow table to a batch: the rules for documents, ids, labels and vectors in every format."""
 
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -42,6 +43,18 @@ def to_batch(table: pa.Table, request: Request, where: str, first_row: int = 0) 
         ids=None if request.id is None else columns[request.id],
         labels=None if request.label is None else _labels(columns[request.label], request.label, place),
     )
+
+
+def row_batches(
+    header: Sequence[str], chunks: Iterable[Sequence[Sequence[str]]], request: Request, where: str
+) -> Iterator[Batch]:
+    """A batch from each chunk of rows whose cells are all text."""
+    positions = ColumnNames(header, where).positions(request)
+    done = 0
+    for chunk in chunks:
+        columns = {name: pa.array([row[at] for row in chunk], pa.string()) for name, at in positions.items()}
+        yield to_batch(pa.table(columns or {"": pa.nulls(len(chunk))}), request, where, done)
+        done += len(chunk)
 
 
 def require_finite_cells(matrix: Matrix, name: str, place: Place) -> None:

@@ -11,17 +11,18 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import IO, Any
 
 import pyarrow as pa
 from fsspec import AbstractFileSystem
-from fsspec.compression import compr
 
+from tfr_dist.data.files import packed
+from tfr_dist.data.files.packed import COMPRESSIONS
+from tfr_dist.data.files.parsing import Parsing
 from tfr_dist.errors import InputError, TFRError
 from tfr_dist.runtime.paths import resolve
 
-COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zst": "zstd", ".zip": "zip"}
 DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
 DOCUMENT_BYTES = 16 * 2**20
 # Room for a document whose every character is escaped, and for its neighbours in the row.
@@ -56,6 +57,9 @@ class File:
     relative_path: str  # from the folder that was named, or from the fixed start of a glob
     size: int | None  # some servers do not say
     encoding: str
+    parsing: Parsing = field(default_factory=Parsing)
+    format: str = ""  # which reader it needs, once that is known
+    dialect: Any = None  # of a large CSV file, so that its parts need not each work that out
     # A part of a large file: bytes of text, or row groups of Parquet.
     start: int = 0
     stop: int | None = None
@@ -106,7 +110,7 @@ class File:
             with ExitStack() as stack:
                 stream = stack.enter_context(self.filesystem.open(self.path, "rb"))
                 if self.compression:
-                    stream = stack.enter_context(self._decompressed(stream))
+                    stream = self._decompressed(stream, stack)
                 yield stream
         except (TFRError, MemoryError):
             raise
@@ -144,6 +148,11 @@ class File:
             except UnicodeError as error:
                 raise self.wrong_encoding() from error
 
+    def inner_ending(self) -> str:
+        """That of the one file in a zip archive."""
+        with self.open_bytes() as stream:
+            return posixpath.splitext(stream.name)[1].lower()
+
     def lines(self) -> Iterator[str]:
         with self.open_text() as text:
             line = text.readline(LINE_CHARACTERS)
@@ -174,24 +183,25 @@ class File:
 
     def wrong_encoding(self) -> WrongEncodingError:
         return WrongEncodingError(
-            f"{self.name} is not {self.encoding} text. Pass its encoding with `encoding` "
-            "(such as cp1252, latin-1 or utf-16), or save it as UTF-8."
+            f"{self.name} is not {self.encoding} text. Pass its encoding with "
+            f"{self.parsing.named('encoding')} (such as cp1252, latin-1 or utf-16), or save it as UTF-8."
         )
 
-    def _decompressed(self, stream: IO[bytes]) -> IO[bytes]:
-        if self.compression == "zstd":  # fsspec would need one more package for it
-            return io.BufferedReader(pa.CompressedInputStream(stream, "zstd"))
+    def _decompressed(self, stream: IO[bytes], stack: ExitStack) -> IO[bytes]:
         if self.compression != "zip":
-            return compr[self.compression](stream, mode="rb")
-        # fsspec would take the first member and say nothing of the others.
+            unpacked = stack.enter_context(packed.decompressed(stream, str(self.compression)))
+            return io.BufferedReader(packed.Watched(unpacked, stream, self._measure))
         try:
             archive = zipfile.ZipFile(stream)
-            members = [name for name in archive.namelist() if name[-1:] != "/" and "__MACOSX/" not in name]
-            if len(members) != 1:
-                raise InputError(f"{self.name} holds {len(members)} files, not one. Unpack it first.")
-            return archive.open(members[0])
+            return stack.enter_context(
+                archive.open(packed.only_member(archive, self.name, _CLUTTER.fullmatch))
+            )
         except RuntimeError as error:  # a password, or a method that Python lacks
             raise InputError(f"{self.name} cannot be read ({error}). Unpack it first.") from error
+
+    def _measure(self) -> None:
+        with self.filesystem.open(self.path, "rb") as stream:
+            packed.measure(stream, str(self.compression), self.size, self.name)
 
 
 def locate(location: str, encoding: str) -> list[File]:

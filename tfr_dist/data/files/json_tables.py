@@ -1,6 +1,5 @@
-"""JSON Lines: one object on each line."""
+"""JSON objects as rows. A field inside another is a column with a dotted name."""
 
-import json
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
@@ -8,39 +7,47 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from tfr_dist.data.files.cells import to_batch
+from tfr_dist.data.files import label_studio, typed
+from tfr_dist.data.files.cells import LABEL_COLUMN, to_batch
 from tfr_dist.data.files.file import File
+from tfr_dist.data.files.json_records import Number, Pairs, Record, as_json, is_in_lines, records
+from tfr_dist.data.files.prose import prose_columns
 from tfr_dist.data.files.reader import Kind, Preview, chunked, commonest, first_rows
-from tfr_dist.data.table import TAG_SEPARATOR, Batch, ColumnNames, Request, requested_names
-from tfr_dist.errors import InputError
-
-# Objects are decoded as tuples of pairs, so that a key given twice is noticed.
-_BY_VALUE = json.JSONDecoder(object_pairs_hook=tuple, parse_int=float, strict=False)
-# Numbers stay as typed: an id or a label must not pass through a float.
-_AS_TYPED = json.JSONDecoder(
-    object_pairs_hook=tuple,
-    parse_int=str,
-    parse_float=str,
-    parse_constant=lambda word: None if word == "NaN" else word,
-    strict=False,
+from tfr_dist.data.table import (
+    TAG_SEPARATOR,
+    TEXT_COLUMN,
+    Batch,
+    ColumnNames,
+    Request,
+    listed,
+    requested_names,
 )
+from tfr_dist.errors import InputError
 
 _Cell = str | list[Any] | None
 
 
-class _Record(NamedTuple):
-    line: int
-    length: int
-    pairs: tuple[tuple[str, Any], ...]
+class _Unclear(NamedTuple):
+    """Stands for the label once an export has shown answers to several questions."""
+
+    columns: list[str]
 
 
 def preview(file: File) -> Preview:
-    head = _head(file)
-    kinds: dict[str, list[Kind | None]] = {}
+    head = first_rows(_rows(file), _weight)
+    values: dict[str, list[Any]] = {}
     for record in head:
         for key, value in record.pairs:
-            kinds.setdefault(key, []).append(_kind(value))
-    return Preview({key: commonest(seen) for key, seen in kinds.items()}, bool(head))
+            if type(value) is not tuple:  # an object's fields are the columns
+                values.setdefault(key, []).append(value)
+    kinds = {key: commonest(map(_kind, seen)) for key, seen in values.items()}
+    doubt = ""
+    if len(head) == 1 and any(isinstance(value, list | tuple) for _, value in head[0].pairs):
+        doubt = (
+            "It holds one object, which is one row. If the rows are inside that, save them as an array of "
+            "objects, as pandas does with orient='records'."
+        )
+    return Preview(kinds, bool(head), () if doubt else prose_columns(values), doubt)
 
 
 def batches(file: File, request: Request) -> Iterator[Batch]:
@@ -57,7 +64,7 @@ def batches(file: File, request: Request) -> Iterator[Batch]:
         return positions
 
     done = 0
-    for chunk in chunked(_records(file, _AS_TYPED), lambda record: record.length):
+    for chunk in chunked(_rows(file), _weight):
         columns: dict[str, list[Any]] = {name: [] for name in names}
         for record in chunk:
             positions = positions_among(tuple(key for key, _ in record.pairs))
@@ -75,7 +82,7 @@ def batches(file: File, request: Request) -> Iterator[Batch]:
         yield to_batch(table, request, file.name, done)
         done += len(chunk)
     if done and never_seen and file.is_part:  # another part may have the key
-        for record in _records(file.whole, _AS_TYPED):
+        for record in _rows(file.whole):
             positions_among(tuple(key for key, _ in record.pairs))
             if not never_seen:
                 break
@@ -83,32 +90,52 @@ def batches(file: File, request: Request) -> Iterator[Batch]:
         _refuse_absent(never_seen, file)
 
 
+def whole_rows(file: File) -> Iterator[pa.Table]:
+    """The objects' own keys, so that what was nested stays so."""
+    for chunk in chunked(records(file), _weight):
+        columns: dict[tuple[str, int], list[tuple[str | None, typed.Form]]] = {}
+        for row, record in enumerate(chunk):
+            keys = typed.numbered(key for key, _ in record.pairs)
+            for key, (_, value) in zip(keys, record.pairs, strict=True):
+                if key not in columns:
+                    columns[key] = [(None, "text")] * len(chunk)
+                columns[key][row] = _with_form(value)
+        table = typed.table_of([key for key, _ in columns], list(columns.values()))
+        yield table if columns else pa.table({"": pa.nulls(len(chunk))}).select([])
+
+
 def cuts(file: File, step: int) -> Iterator[int]:
-    return file.line_starts(0, step) if file.can_be_cut else iter(())
+    return file.line_starts(0, step) if file.can_be_cut and is_in_lines(file) else iter(())
 
 
-def _head(file: File) -> list[_Record]:
-    return first_rows(_records(file, _BY_VALUE), lambda record: record.length)
-
-
-def _records(file: File, decoder: json.JSONDecoder) -> Iterator[_Record]:
-    for number, line in enumerate(file.lines(), start=1):
-        if line.isspace():
+def _rows(file: File) -> Iterator[Record]:
+    questions: dict[str, None] = {}
+    for record in records(file):
+        if not any(type(value) is tuple for _, value in record.pairs):
+            yield record
             continue
-        try:
-            pairs = decoder.decode(line)
-        except (ValueError, RecursionError) as error:
-            raise _not_json_lines(file, number, getattr(error, "msg", "too deeply nested")) from error
-        if not isinstance(pairs, tuple):
-            raise _not_json_lines(file, number, "an array or a bare value")
-        yield _Record(number, len(line), pairs)
+        added = dict(_nested(record.pairs))
+        if (answers := label_studio.answers(record.pairs)) is not None:
+            columns = {f"annotations.{question}": chosen for question, chosen in answers.items()}
+            questions |= dict.fromkeys(columns)
+            label = _Unclear(list(questions)) if len(questions) > 1 else next(iter(columns.values()), None)
+            added |= {LABEL_COLUMN: label, **columns}
+            if (text := f"data.{TEXT_COLUMN}") in added:
+                added[TEXT_COLUMN] = added[text]
+        own = dict(record.pairs)
+        yield record._replace(pairs=(*record.pairs, *(pair for pair in added.items() if pair[0] not in own)))
 
 
-def _not_json_lines(file: File, line: int, cause: str) -> InputError:
-    return InputError(
-        f"{file.name}, line {line}: not a complete JSON object ({cause}). JSON Lines has one {{...}} on each "
-        "line; `jq -c '.[]'` makes that from a JSON array."
-    )
+def _nested(pairs: Pairs, path: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in pairs:
+        if path:
+            yield path + key, value
+        if type(value) is tuple:
+            yield from _nested(value, f"{path}{key}.")
+
+
+def _weight(record: Record) -> int:
+    return record.length
 
 
 def _refuse_absent(names: set[str], file: File) -> None:
@@ -119,19 +146,34 @@ def _refuse_absent(names: set[str], file: File) -> None:
 def _kind(value: Any) -> Kind | None:
     if value is None:
         return None
-    if isinstance(value, list) and all(isinstance(item, float) for item in value):
+    if isinstance(value, list) and all(item is None or isinstance(item, Number) for item in value):
         return "vector" if value else None
-    return "number" if isinstance(value, float | bool) else "text"
+    return "number" if isinstance(value, Number | bool) else "text"
 
 
-def _cell(value: Any, is_vector: bool, name: str, record: _Record, file: File) -> _Cell:
+def _with_form(value: Any) -> tuple[str | None, typed.Form]:
+    if isinstance(value, Number):
+        return value, typed.form_of_number(value)
+    if value is None or isinstance(value, str):
+        return value, "text"
+    return as_json(value), "boolean" if isinstance(value, bool) else "nested"
+
+
+def _cell(value: Any, is_vector: bool, name: str, record: Record, file: File) -> _Cell:
     """A single value becomes what a CSV cell would hold, so that both formats follow the same rules."""
     if value is None or isinstance(value, str) or (is_vector and isinstance(value, list)):
         return value
     if isinstance(value, bool):
         return str(int(value)) if is_vector else str(value).lower()
+    if isinstance(value, _Unclear):
+        raise InputError(
+            f"{file.name} has answers to several questions: {listed(value.columns)}. "
+            f"Name one with {file.parsing.named('label')}."
+        )
+    inside = [f"{name}.{key}" for key, _ in value] if isinstance(value, tuple) else []
     raise InputError(
         f"{file.name}, line {record.line}: {name!r} holds a list or an object, where one value is needed."
+        + (f" Its fields are: {listed(inside)}." if inside else "")
     )
 
 
@@ -141,7 +183,4 @@ def _array(cells: list[_Cell]) -> pa.Array:
             return pa.array(cells, pa.list_(pa.string()))
     # Lists among other values, or of other things than numbers, are judged row by row as text.
     texts = [f"[{','.join(map(str, cell))}]" if isinstance(cell, list) else cell for cell in cells]
-    try:
-        return pa.array(texts, pa.string())
-    except UnicodeEncodeError:  # JSON allows half a surrogate pair, as in a post cut off inside an emoji
-        return pa.array([text and text.encode(errors="replace") for text in texts], pa.string())
+    return typed.text_array(texts)

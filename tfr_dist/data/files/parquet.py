@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tfr_dist.data.files.cells import to_batch
 from tfr_dist.data.files.file import File
-from tfr_dist.data.files.reader import CHUNK_BYTES, Preview, kind_of_type
+from tfr_dist.data.files.prose import lacks_text, prose_columns
+from tfr_dist.data.files.reader import CHUNK_BYTES, PREVIEW_ROWS, Preview, is_text, kind_of_type
 from tfr_dist.data.table import Batch, ColumnNames, Request
 
 # The footer gives encoded sizes, which understate repeated documents, so they alone cannot size a read.
@@ -18,26 +20,36 @@ _BUFFER_BYTES = 2**18
 
 def preview(file: File) -> Preview:
     with _opened(file) as parquet:
-        columns = {
-            field.name: kind_of_type(field.type)
-            for field in parquet.schema_arrow
+        fields = [
+            field
+            for field in _flat(parquet.schema_arrow.empty_table()).schema
             if not field.name.startswith("__index_level_")  # the unnamed index of a pandas frame
-        }
-        return Preview(columns, parquet.metadata.num_rows > 0)
+        ]
+        columns = {field.name: kind_of_type(field.type) for field in fields}
+        texts = [name for name, kind in columns.items() if kind == "text"]
+        prose: tuple[str, ...] = ()
+        if texts and lacks_text(columns):
+            for rows in islice(_tables(parquet, file, texts), 1):
+                prose = prose_columns(_texts_among(_flat(rows).slice(0, PREVIEW_ROWS)))
+        return Preview(columns, parquet.metadata.num_rows > 0, prose)
 
 
 def batches(file: File, request: Request) -> Iterator[Batch]:
     with _opened(file) as parquet:
-        names = parquet.schema_arrow.names
+        names = _flat(parquet.schema_arrow.empty_table()).column_names
         if not names:
             return
         positions = ColumnNames(names, file.name).positions(request)
         wanted = list(dict.fromkeys(names[position] for position in positions.values()))
         done = 0
-        groups = range(parquet.num_row_groups)[file.start : file.stop]
-        for rows in parquet.iter_batches(_rows_per_read(parquet.metadata), groups, wanted, use_threads=False):
-            yield to_batch(pa.Table.from_batches([rows]), request, file.name, done)
+        for rows in _tables(parquet, file, wanted):
+            yield to_batch(_flat(rows), request, file.name, done)
             done += rows.num_rows
+
+
+def whole_rows(file: File) -> Iterator[pa.Table]:
+    with _opened(file) as parquet:
+        yield from _tables(parquet, file, None)
 
 
 def cuts(file: File, step: int) -> Iterator[int]:
@@ -62,6 +74,26 @@ def _opened(file: File) -> Iterator[pq.ParquetFile]:
             )
         except UnicodeDecodeError as error:
             raise file.damaged("its column names are unreadable") from error
+
+
+def _tables(parquet: pq.ParquetFile, file: File, columns: list[str] | None) -> Iterator[pa.Table]:
+    groups = range(parquet.num_row_groups)[file.start : file.stop]
+    for rows in parquet.iter_batches(_rows_per_read(parquet.metadata), groups, columns, use_threads=False):
+        yield pa.Table.from_batches([rows])
+
+
+def _flat(table: pa.Table) -> pa.Table:
+    """A field inside another is a column with a dotted name."""
+    while any(map(pa.types.is_struct, table.schema.types)):
+        table = table.flatten()
+    return table
+
+
+def _texts_among(table: pa.Table) -> dict[str, list[object]]:
+    return {
+        field.name: column.to_pylist() if is_text(getattr(field.type, "value_type", field.type)) else []
+        for field, column in zip(table.schema, table.columns, strict=True)
+    }
 
 
 def _rows_per_read(metadata: pq.FileMetaData) -> int:

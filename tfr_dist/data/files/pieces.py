@@ -3,15 +3,16 @@
 import io
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 from scipy import sparse
 
 from tfr_dist.data.files.cells import LABEL_COLUMN, to_batch
 from tfr_dist.data.files.file import DOCUMENT_BYTES, File, document_too_long, locate
-from tfr_dist.data.files.formats import SVMLIGHT, are_tables, reader_for, split
-from tfr_dist.data.files.reader import Kind, chunked
+from tfr_dist.data.files.formats import LINES, SVMLIGHT, as_tables, reader_for, split
+from tfr_dist.data.files.parsing import Parsing
+from tfr_dist.data.files.reader import Kind, Preview, chunked
 from tfr_dist.data.table import (
     BATCH_BYTES,
     BATCH_ROWS,
@@ -29,23 +30,32 @@ from tfr_dist.runtime.paths import resolve
 PIECE_BYTES = 16 * 2**20
 
 
-def open_table(location: str, *, encoding: str = "utf-8") -> Table:
+def open_table(location: str, *, encoding: str = "utf-8", parsing: Parsing | None = None) -> Table:
     """Open a file, a folder or a glob, local or at an fsspec URL. Only the first rows are parsed."""
-    _check_encoding(encoding)
-    files = locate(location, encoding)
+    parsing = parsing or Parsing()
+    _check_encoding(encoding, parsing)
+    files = [replace(file, parsing=parsing) for file in locate(location, encoding)]
+    tables = as_tables(files, location, named_directly=files[0].path == resolve(location)[1])
     pieces: list[Piece]
-    open_ended = False
-    if are_tables(files, location, named_directly=files[0].path == resolve(location)[1]):
-        filled = [file for file in files if file.size != 0]
-        columns = _table_columns(filled, location)
-        pieces = [piece for group in _grouped(filled) for piece in _table_pieces(group)]
-        open_ended = reader_for(filled[0]) is SVMLIGHT
+    if tables is None:
+        preview, reader = Preview(_document_columns(files), has_table=True), None
+        pieces = [DocumentsPiece(group, location, tuple(preview.columns)) for group in _grouped(files)]
     else:
-        columns = _document_columns(files)
-        pieces = [DocumentsPiece(group, location, tuple(columns)) for group in _grouped(files)]
-    bare = columns.get(MATRIX_COLUMN) == "vector" and set(columns) <= {MATRIX_COLUMN, "label"}
-    urls = tuple(file.url for file in files)
-    return Table(location, columns, tuple(pieces), urls, bare=bare, open_ended=open_ended)
+        preview, reader = _preview(tables, location), reader_for(tables[0])
+        pieces = [piece for group in _grouped(tables) for piece in _table_pieces(group)]
+    columns = preview.columns
+    is_matrix = columns.get(MATRIX_COLUMN) == "vector" and set(columns) <= {MATRIX_COLUMN, LABEL_COLUMN}
+    return Table(
+        location,
+        columns,
+        tuple(pieces),
+        tuple(file.url for file in files),
+        bare=is_matrix or reader is LINES,
+        open_ended=reader is SVMLIGHT,
+        prose=preview.prose,
+        doubt=preview.doubt,
+        prefix=parsing.prefix,
+    )
 
 
 @dataclass(frozen=True)
@@ -90,32 +100,36 @@ class DocumentsPiece:
     columns: tuple[str, ...]
 
     def batches(self, request: Request) -> Iterator[Batch]:
-        rows = (_row(file, with_text=request.texts != () or request.vectors != ()) for file in self.files)
+        tables = self.tables(with_text=request.texts != () or request.vectors != ())
+        return _coalesced(to_batch(table, request, self.location) for table in tables)
+
+    def tables(self, *, with_text: bool) -> Iterator[pa.Table]:
+        rows = (_row(file, with_text=with_text) for file in self.files)
         schema = pa.schema(dict.fromkeys(self.columns, pa.string()))
-        return _coalesced(
-            to_batch(pa.Table.from_pylist(chunk, schema), request, self.location)
-            for chunk in chunked(rows, lambda row: len(row[TEXT_COLUMN]))
-        )
+        for chunk in chunked(rows, lambda row: len(row[TEXT_COLUMN])):
+            yield pa.Table.from_pylist(chunk, schema)
 
 
-def _check_encoding(encoding: str) -> None:
+def _check_encoding(encoding: str, parsing: Parsing) -> None:
     try:
         io.TextIOWrapper(io.BytesIO(), encoding=encoding)
     except (LookupError, ValueError) as error:
-        raise InputError(f"`encoding` {encoding!r} is unknown. Try utf-8, cp1252 or utf-16.") from error
+        raise InputError(
+            f"{parsing.named('encoding')} {encoding!r} is unknown. Try utf-8, cp1252 or utf-16."
+        ) from error
 
 
-def _table_columns(files: Sequence[File], location: str) -> dict[str, Kind]:
-    """The columns of the first file that has rows, or failing that, a header."""
-    columns: dict[str, Kind] = {}
+def _preview(files: Sequence[File], location: str) -> Preview:
+    """Of the first file that has rows, or failing that, a header."""
+    found = None
     for file in files:
         preview = reader_for(file).preview(file)
         if preview.has_table:
-            return preview.columns
-        columns = columns or preview.columns
-    if not columns:
+            return preview
+        found = found or (preview if preview.columns else None)
+    if found is None:
         raise InputError(f"{location} is empty.")
-    return columns
+    return found
 
 
 def _table_pieces(group: tuple[File, ...]) -> list[Piece]:

@@ -28,6 +28,8 @@ _GAPS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "inf", "-inf", "?", "-"
 class Preview:
     columns: dict[str, Kind]
     has_table: bool
+    prose: tuple[str, ...] = ()  # the columns that could hold the documents
+    doubt: str = ""  # a guess that may explain a missing column
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,11 @@ class Reader:
 
     preview: Callable[[File], Preview]
     batches: Callable[[File, Request], Iterator[Batch]]  # each of 1 to BATCH_ROWS rows
+    # The same rows with all their columns. A matrix has none.
+    whole_rows: Callable[[File], Iterator[pa.Table]] | None = None
     # Where a file may be divided into parts of about so many bytes.
     cuts: Callable[[File, int], Iterable[int]] | None = None
+    has_schema: bool = True  # its first rows show every column and type
 
 
 def chunked(rows: Iterable[Item], weigh: Callable[[Item], int]) -> Iterator[list[Item]]:
