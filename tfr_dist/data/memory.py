@@ -1,6 +1,8 @@
 """Arrays, sparse matrices, data frames, raw text, Dask collections and zarr arrays as tables."""
 
+import datetime as dt
 import math
+import numbers
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -14,10 +16,13 @@ from dask.delayed import Delayed
 from scipy import sparse
 
 from tfr_dist.data.files.cells import to_batch
+from tfr_dist.data.files.prose import lacks_text, prose_columns
+from tfr_dist.data.files.reader import PREVIEW_ROWS, is_list, kind_of_cell
 from tfr_dist.data.table import (
     BATCH_BYTES,
     BATCH_ROWS,
     MATRIX_COLUMN,
+    RESERVED,
     TEXT_COLUMN,
     Batch,
     Piece,
@@ -83,9 +88,11 @@ class FramePiece:
         frame = self.frame.rename(columns=str)
         wanted = list(dict.fromkeys([*request.texts, *(name for group in request.vectors for name in group)]))
         for start in range(0, len(frame), BATCH_ROWS):
+            rows = frame.iloc[start : start + BATCH_ROWS][wanted]
+            mixed = {name: rows[name].map(_as_document) for name in request.texts if _is_mixed(rows[name])}
             try:
                 table = pa.Table.from_pandas(
-                    frame.iloc[start : start + BATCH_ROWS][wanted], preserve_index=False
+                    pd.DataFrame({**rows, **mixed}) if mixed else rows, preserve_index=False
                 )
             except (pa.ArrowException, ValueError, TypeError) as error:
                 raise InputError(
@@ -97,14 +104,29 @@ class FramePiece:
             yield replace(batch, ids=ids)
 
 
+def _is_mixed(column: pd.Series) -> bool:
+    return column.ndim == 1 and pd.api.types.infer_dtype(column) in ("mixed", "mixed-integer", "categorical")
+
+
+def _as_document(value: Any) -> Any:
+    """pandas reads a sheet's cell as a number or a date if it looks like one."""
+    if not isinstance(value, numbers.Number | np.bool_ | dt.date | dt.time | dt.timedelta):
+        return value
+    return None if pd.isna(value) else str(value).removesuffix(".0")
+
+
 def as_table(data: Any, name: str) -> Table:
+    data = _from_arrow(data, name)
     if isinstance(data, pd.DataFrame):
-        return Table(name, frame_columns(data), [FramePiece(data, name)], on_driver=True)
+        columns = frame_columns(data)
+        return Table(name, columns, [FramePiece(data, name)], on_driver=True, prose=_prose(data, columns))
     if is_lazy_frame(data):
-        return _lazy_rows(data, name, _lazy_frame_columns(data), FramePiece, bare=False)
+        columns = _lazy_frame_columns(data)
+        return replace(_lazy_rows(data, name, columns, FramePiece, bare=False), prose=_prose(data, columns))
     is_lazy = is_lazy_series(data) or is_lazy_array(data)
     if not is_lazy and not sparse.issparse(data):
         data = _as_array(data, name)
+        data = data[:, 0] if _is_column_of_text(data) else data
     shape: tuple[float, ...] = (math.nan,) if is_lazy_series(data) else data.shape
     if len(shape) == 1 and not sparse.issparse(data) and (data.dtype.kind in "OUT" or shape == (0,)):
         columns, make_piece = {TEXT_COLUMN: "text"}, _text_piece
@@ -118,6 +140,39 @@ def as_table(data: Any, name: str) -> Table:
     if is_lazy:
         return _lazy_rows(data, name, columns, make_piece, bare=True)
     return Table(name, columns, [make_piece(data, name, 0)], on_driver=True, bare=True)
+
+
+def _from_arrow(data: Any, name: str) -> Any:
+    """polars and Arrow data as pandas or NumPy would hold them. Anything else is left as it is."""
+    if _is_instance(data, "polars", "LazyFrame"):
+        raise InputError(f"{name} is a polars LazyFrame. Call its collect() first.")
+    if _is_instance(data, "polars", "DataFrame") or _is_instance(data, "polars", "Series"):
+        data = data.to_arrow()
+    if isinstance(data, pa.Table | pa.RecordBatch):
+        return data.to_pandas(types_mapper=pd.ArrowDtype)
+    if isinstance(data, pa.Array | pa.ChunkedArray):
+        if pa.types.is_dictionary(data.type):
+            data = data.cast(data.type.value_type)
+        values = data.to_numpy(zero_copy_only=False)
+        return list(values) if is_list(data.type) else values
+    return data
+
+
+def _is_column_of_text(array: Any) -> bool:
+    """Numbers that are spelled out still make a matrix."""
+    return (
+        array.shape[1:] == (1,)
+        and array.dtype.kind in "OUT"
+        and any(isinstance(cell, str) and kind_of_cell(cell) == "text" for cell in array[:, 0])
+    )
+
+
+def _prose(frame: Any, columns: Mapping[str, str]) -> tuple[str, ...]:
+    others = {name: kind for name, kind in columns.items() if name.strip().casefold() not in RESERVED}
+    if not lacks_text(columns) or "text" not in others.values():
+        return ()
+    head = frame_head(frame) if is_lazy_frame(frame) else frame.head(PREVIEW_ROWS)
+    return prose_columns({str(name): column for name, column in head.items() if str(name) in others})
 
 
 def _text_piece(data: Any, name: str, first_row: int) -> Piece:
