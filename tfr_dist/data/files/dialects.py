@@ -69,13 +69,19 @@ class Dialect:
             raise LayoutError(f"{file.name}, line {line}: {self._explained(error)}", line) from error
 
     def is_regular(self, file: File, rows: int | None = None) -> bool:
-        """Whether so many rows, or all, fit the header."""
+        """Whether so many rows, or all, fit the header and each other."""
         try:
             found = islice(self.rows(file), rows)
             _, header = next(found, (0, []))
-            return all(fits(cells, header) for _, cells in found)
+            widths = set()
+            for _, cells in found:
+                if cells not in (header, [""]):
+                    widths.add(len(cells))
+                    if len(widths) > 1 or not fits(cells, header):
+                        return False
         except LayoutError:
             return False
+        return True
 
     def _keep_lone_backslashes(self, line: str) -> str:
         """The csv module would drop the one in C:\\temp."""
@@ -185,7 +191,7 @@ def _survey_quotes(file: File, dialect: Dialect) -> _Quotes:
         for line, cells in dialect.rows(file, recorded()):
             quotes.rows += header is not None
             header = header or cells
-            if not fits(cells, header):
+            if not fits(cells, header) and cells != [""]:
                 return quotes
             if any('"' in own for own in read):
                 plain = [own.rstrip("\r\n").split("\t") for own in read]
