@@ -102,6 +102,11 @@ def test_a_title_above_unusual_names(tmp_path, title):
         read(path)
 
 
+def test_a_title_above_a_quoted_tsv(tmp_path):
+    path = saved(tmp_path / "a.tsv", 'Export\t\nbody\ttopic\n"a\nb"\tc\n' + joined(ROWS))
+    assert read(path, "body", "topic") == [("a\nb", "c"), *ROWS]
+
+
 def test_a_ragged_row_does_not_turn_the_title_into_the_header(tmp_path):
     path = saved(tmp_path / "a.csv", "Export\n" + joined([("text", "label"), *ROWS, ("x",)], ";"))
     with pytest.raises(InputError, match="line 9: the row has 1"):

@@ -124,9 +124,11 @@ def guess_dialect(file: File) -> Dialect:
         Dialect(separator, parsing.quoting or "double", header_line=2 if declared else 1)
         for separator in dict.fromkeys(separators)
     ]
-    if parsing.quoting is None and separators[0] == "\t":
-        candidates.append(replace(candidates[0], quoting="none"))
-    _, dialect = max((_fitted(file, own, bool(named)) for own in candidates), key=lambda pair: pair[0])
+    fitted = [_fitted(file, own, bool(named)) for own in candidates]
+    if parsing.quoting is None and separators[0] == "\t" and fitted[0][0][:2] < (True, True):
+        # A stray quote may have hidden the tabs.
+        fitted.append(_fitted(file, replace(candidates[0], quoting="none"), bool(named)))
+    _, dialect = max(fitted, key=lambda pair: pair[0])
     if parsing.quoting or dialect.separator != "\t":
         return dialect
     # Many programs write TSV with no quoting at all, so a quote is an ordinary character.
@@ -216,7 +218,8 @@ def _fitted(file: File, dialect: Dialect, is_named: bool) -> tuple[tuple[float, 
         head = []
     if not head:
         return (False,), dialect
-    titles = _count_titles(head, is_named) if file.parsing.header == "guess" else 0
+    is_certain = is_named or dialect.separator == "\t"
+    titles = _count_titles(head, is_certain) if file.parsing.header == "guess" else 0
     (line, header), *body = head[titles:]
     share = sum(fits(cells, header) for _, cells in body) / len(body) if body else 1
     spaced = len(header) > 1 and all(name.startswith(" ") for name in header[1:])
@@ -229,7 +232,7 @@ def _fitted(file: File, dialect: Dialect, is_named: bool) -> tuple[tuple[float, 
     return (True, share > 0.5, -titles, has_usual_name(header), share, len(header)), dialect
 
 
-def _count_titles(head: list[tuple[int, list[str]]], is_named: bool) -> int:
+def _count_titles(head: list[tuple[int, list[str]]], is_certain: bool) -> int:
     """Rows of one cell are a title only if a regular table follows; otherwise the table has one column."""
     rows = [cells for _, cells in head]
     titles = next((count for count, cells in enumerate(rows) if filled_width(cells) > 1), 0)
@@ -239,7 +242,11 @@ def _count_titles(head: list[tuple[int, list[str]]], is_named: bool) -> int:
     is_table = fitting == len(body) > 0 or (has_usual_name(header) and 2 * fitting > len(body))
     if not (0 < titles <= MOST_TITLE_ROWS and is_table) or is_text_column:
         return 0
-    # Documents may each hold one semicolon, so something more must set the title apart.
+    # Documents may each hold one semicolon, so unless that is certain to separate, more must mark a title.
     is_set_apart = len(rows[0]) > 1 or head[titles][0] > head[titles - 1][0] + 1
     is_wordier = len(rows[0][0].split()) > max(len(name.split()) for name in header)
-    return titles if is_named or is_set_apart or is_wordier or stands_out(header, body) else 0
+    return (
+        titles
+        if is_certain or len(body) == 1 or is_set_apart or is_wordier or stands_out(header, body)
+        else 0
+    )
