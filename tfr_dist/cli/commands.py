@@ -12,6 +12,8 @@ from tfr_dist.cli.options import (
     COUNT,
     cluster_options,
     column_options,
+    format_option,
+    keep_columns_option,
     method_options,
     new_class_option,
     parse_prior,
@@ -19,11 +21,12 @@ from tfr_dist.cli.options import (
     run_options,
     take_reading,
     take_settings,
+    target_options,
     together,
     view_options,
 )
 from tfr_dist.cli.output import print_files, print_findings, print_plan, say
-from tfr_dist.errors import InputError
+from tfr_dist.errors import InputError, redact
 from tfr_dist.evaluation import wording
 from tfr_dist.runs.jobs import ApplyJob, FitJob
 from tfr_dist.runs.sweep.grid import SweepJob, read_grid
@@ -48,7 +51,10 @@ FOLDER = "tfr-demo"
 _apply_options = together(
     click.argument("model"),
     click.argument("input"),
-    click.option("--out", required=True, metavar="FILE", help="A new .csv, .tsv or .parquet file."),
+    click.option(
+        "--out", required=True, metavar="FILE", help="A new .csv, .tsv, .xlsx, .jsonl or .parquet file."
+    ),
+    keep_columns_option,
     column_options,
     cluster_options,
     click.help_option("-h", "--help"),
@@ -65,7 +71,10 @@ _apply_options = together(
     type=click.Choice(["classes", "tags", "number"], case_sensitive=False),
     help="What a label is: one class, tags with ; between them, or a number.  [default: classes]",
 )
+@keep_columns_option
+@format_option
 @view_options
+@target_options
 @click.option(
     "--method",
     default="tfr",
@@ -106,6 +115,7 @@ def fit(workers: int | None, scheduler: str | None, **flags: Any) -> None:
     if flags["out"] is None and not flags["dry_run"]:
         raise click.UsageError("Missing option '--out'.")
     reading, settings = take_reading(flags), take_settings(flags, SETTING_FLAGS)
+    flags["out_format"] = flags["out_format"] or "csv"
     job = FitJob(settings=settings, reading=reading, out=flags.pop("out") or ".", **flags)
     print_fit(job, run_job(job, workers, scheduler))
 
@@ -190,7 +200,7 @@ def _apply(verb: str, workers: int | None, scheduler: str | None, **flags: Any) 
     reading = take_reading(flags)
     job = ApplyJob(verb, reading=reading, **flags)
     summary = run_job(job, workers, scheduler)
-    say(f"Wrote {summary['rows']:,} rows to {job.out}.")
+    say(f"Wrote {summary['rows']:,} rows to {redact(job.out)}.")
     print_findings(summary)
 
 

@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 
 import click
 
-from tfr_dist.runs.jobs import CHOSEN_ENCODER, ReadOptions
+from tfr_dist.data.files.parsing import QUOTINGS
+from tfr_dist.runs.jobs import CHOSEN_ENCODER, OUT_FORMATS, ReadOptions
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 COUNT = click.IntRange(min=1)
@@ -34,6 +35,41 @@ column_options = together(
     ),
     click.option("--id", metavar="COL", help="Column of ids.  [default: id, or the position from 0]"),
     click.option("--encoding", default="utf-8", show_default=True, metavar="NAME", help="Of text files."),
+    click.option("--separator", metavar="CHAR", help="Such as ';' or tab.  [default: from the first rows]"),
+    click.option(
+        "--quoting", type=click.Choice(QUOTINGS), help="How cells are quoted.  [default: from the rows]"
+    ),
+    click.option(
+        "--header/--no-header",
+        default=None,
+        help="Whether the first row names the columns. If not, they are 1, 2, ...",
+    ),
+    click.option("--sheet", metavar="NAME", help="Of a workbook."),
+)
+
+target_options = together(
+    click.option("--source-encoding", metavar="NAME", help="For the sources alone."),
+    click.option(
+        "--target-text", multiple=True, metavar="COL", help="If the target differs from the source."
+    ),
+    click.option("--target-vectors", multiple=True, metavar="COL", help="Likewise, as are the next seven."),
+    click.option("--target-label", metavar="COL"),
+    click.option("--target-id", metavar="COL"),
+    click.option("--target-encoding", metavar="NAME"),
+    click.option("--target-separator", metavar="CHAR"),
+    click.option("--target-quoting", type=click.Choice(QUOTINGS)),
+    click.option("--target-header/--target-no-header", default=None),
+    click.option("--target-sheet", metavar="NAME"),
+)
+
+keep_columns_option = click.option(
+    "--keep-columns", is_flag=True, help="Give back every column of the input, before the predictions."
+)
+
+format_option = click.option(
+    "--out-format",
+    type=click.Choice(OUT_FORMATS),
+    help="Also write the predictions so. With xlsx, the sheets to fill in are workbooks.",
 )
 
 view_options = together(

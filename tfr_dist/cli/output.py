@@ -19,7 +19,7 @@ def printable(text: str) -> str:
 
 
 def say(line: str = "") -> None:
-    click.echo(printable(redact(line)))
+    click.echo(printable(line))
 
 
 def print_table(header: list[str], rows: list[list[str]]) -> None:
@@ -111,7 +111,10 @@ def print_update(summary: Mapping[str, Any]) -> None:
         say(f"Answers in your files that have since been replaced: {update['superseded']:,}.")
     say(wording.payoff(update))
     if update["doubtful"]:
-        say(f"Answers that the model doubts: {update['doubtful']}. Look at them again in to_recheck.csv.")
+        say(
+            f"Answers that the model doubts: {update['doubtful']}. Look at them again in "
+            f"{wording.sheet(summary, 'to_recheck')}."
+        )
     print_estimates(summary)
     print_scores(summary)
 
@@ -130,6 +133,6 @@ def print_explanation(found: Mapping[str, Any]) -> None:
 
 
 def print_files(out: str, summary: Mapping[str, Any]) -> None:
-    say(f"\nWrote to {out}: {', '.join(summary.get('files', ()))}")
+    say(f"\nWrote to {redact(out)}: {', '.join(summary.get('files', ()))}")
     if "blocks" in summary:
         say(f"Kept the blocks in {summary['blocks']}")

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tfr_dist.cli.jobs import JOB
-from tfr_dist.cli.options import COUNT, new_class_option, precision_option
+from tfr_dist.cli.options import COUNT, format_option, new_class_option, precision_option
 from tfr_dist.cli.output import print_explanation, print_files, print_update, say
+from tfr_dist.errors import redact
 from tfr_dist.runs.jobs import ReviewJob
 
 if TYPE_CHECKING:
@@ -27,13 +28,14 @@ def _open(run: str, **inputs: Any) -> "RunReview":
 @click.argument("run")
 @click.option("--rows", type=COUNT, default=100, show_default=True, metavar="N", help="How many to draw.")
 @click.option("--seed", type=click.IntRange(min=0), metavar="N", help="For a draw that can be repeated.")
+@format_option
 @click.help_option("-h", "--help")
-def audit(run: str, rows: int, seed: int | None) -> None:
+def audit(run: str, rows: int, seed: int | None, out_format: str | None) -> None:
     """Draw random rows into RUN/audit.csv. Your answers to them show how good the labels are."""
-    count = _open(run)._write_audit(rows, seed)
+    (count, name), run = _open(run)._write_audit(rows, seed, out_format), redact(run)
     say(
-        f"Wrote {count:,} random rows to {run.rstrip('/')}/audit.csv."
-        + (" No more are unanswered." if count < rows else "")
+        f"Wrote {count:,} random rows to {run.rstrip('/')}/{name}."
+        + " No more are unanswered." * (count < rows)
     )
     say(f"Fill in its label column from the top, without gaps. Then:\n\n  tfr update {shlex.quote(run)}")
 
@@ -42,6 +44,7 @@ def audit(run: str, rows: int, seed: int | None) -> None:
 @click.argument("run")
 @click.argument("files", nargs=-1, metavar="[FILE]...")
 @new_class_option
+@format_option
 @precision_option
 @click.option(
     "--source",
@@ -52,18 +55,24 @@ def audit(run: str, rows: int, seed: int | None) -> None:
 @click.option("--target", metavar="FILE", help="The fit's target, likewise.")
 @click.option("--label", metavar="COL", help="With those, as the fit had it.")
 @click.option("--id", metavar="COL", help="With those, as the fit had it.")
-@click.option("--missing-label", multiple=True, metavar="TEXT", help="With those, as the fit had it.")
 @click.option("--encoding", metavar="NAME", help="With those, as the fit had it.")
 @click.help_option("-h", "--help")
 def update(
-    run: str, files: tuple[str, ...], precision: float | None, new_classes: tuple[str, ...], **inputs: Any
+    run: str,
+    files: tuple[str, ...],
+    precision: float | None,
+    new_classes: tuple[str, ...],
+    out_format: str | None,
+    **inputs: Any,
 ) -> None:
     """Learn from your answers, and rewrite the results in RUN.
 
     It takes the labels in RUN's to_check.csv, to_recheck.csv and audit.csv, and in each FILE of ids and
     labels. Earlier answers are kept, unless a new one replaces them.
     """
-    summary = _open(run, **inputs).update(*files, precision=precision, new_classes=new_classes)
+    summary = _open(run, **inputs).update(
+        *files, precision=precision, new_classes=new_classes, out_format=out_format
+    )
     print_update(summary)
     print_files(run, summary)
 
@@ -83,7 +92,7 @@ def review(run: str, port: int) -> None:
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.default_int_handler)
     with server, suppress(KeyboardInterrupt):
-        click.echo(f"Open this in a browser on this machine:\n\n  {address}\n")  # say would mask its token
+        say(f"Open this in a browser on this machine:\n\n  {address}\n")
         say("Every answer is saved at once. Press Ctrl-C here when you are done.")
         server.serve_forever()
     desk.close()

@@ -31,6 +31,7 @@ CHECKED_WEIGHT = 10
 # Without an exponent: a spreadsheet's 1E+11 is rounded, and may equal another row's id.
 NUMBER = re.compile(r"\+?(-?)0*(\d+)(?:\.(\d*?)0*)?")
 ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d+")
+GUARD = re.compile(r"^'|(?<=[;,\t\r\n])'(?=\"*[-=+@])")
 # More new classes at once, or a longer name, and it is probably another column.
 MOST_NEW_CLASSES, LONGEST_NEW_NAME = 10, 60
 NOT_CLASSES = ("skip", "unsure", "idk", "ok", "x", "correct", "wrong")
@@ -95,15 +96,15 @@ class Speller:
 
     def _name(self, label: str, where: str) -> str:
         if label not in self._seen:
-            self._seen[label] = self._find(label) or self._add(label.strip().removeprefix("'"), where)
+            self._seen[label] = self._find(label) or self._add(unguarded(label.strip()), where)
         return self._seen[label]
 
     def _find(self, label: str) -> str | None:
         """People type Billing for billing, and spreadsheets write TRUE for true and 7 for 007."""
-        if (unguarded := label.removeprefix("'")) in self._known:
-            return unguarded
+        if (label := unguarded(label)) in self._known:
+            return label
         for plain in (meaning, lambda text: _plain_id(loosely(text))):
-            if len(found := [name for name in self._known if plain(name) == plain(unguarded)]) == 1:
+            if len(found := [name for name in self._known if plain(name) == plain(label)]) == 1:
                 return found[0]
         return None
 
@@ -139,6 +140,11 @@ class Speller:
         if len(label) > LONGEST_NEW_NAME or self._n_new >= MOST_NEW_CLASSES:
             return "Is it the right column?"
         return None
+
+
+def unguarded(cell: str) -> str:
+    """Without the apostrophes that keep a spreadsheet from running a CSV cell as formulas."""
+    return GUARD.sub("", cell)
 
 
 def find_row(ids: pd.Series, key: object) -> int:
@@ -179,7 +185,7 @@ class _Names:
 
     def positions(self, value: object) -> Array:
         """As it stands; or without the apostrophe that guards it in a CSV file; or in its plain form."""
-        for text in (str(value), str(value).removeprefix("'")):
+        for text in (str(value), unguarded(str(value))):
             if text in self.exact:
                 return np.asarray(self.exact.get_indexer_for([text]))
         found = np.asarray(self.plain.get_indexer_for([self.simplify(str(value))]))

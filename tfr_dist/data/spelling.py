@@ -50,6 +50,18 @@ def is_placeholder(label: object) -> bool:
     return str(label).strip().lower() in PLACEHOLDERS
 
 
+def stands_for_none(label: object) -> bool:
+    """As people mark a target's rows. Unlike a placeholder, it may well be a class."""
+    return is_placeholder(label) or loosely(label) in (
+        "-1",
+        "?",
+        "none",
+        "unknown",
+        "unlabelled",
+        "unlabeled",
+    )
+
+
 def nearest(label: str, known: Iterable[str]) -> str | None:
     """The known label for which this one is likeliest a slip, if there is any."""
     own = loosely(label)

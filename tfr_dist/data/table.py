@@ -76,6 +76,8 @@ class Table:
     prose: tuple[str, ...] = ()  # without a "text" column, those whose first rows read like documents
     doubt: str = ""  # a guess about the file's layout that may explain a missing column
     prefix: str = ""  # before each argument that a message names, such as "target_"
+    aliases: Mapping[str, str] = field(default_factory=dict)  # for another table's columns, this one's names
+    remarks: tuple[str, ...] = ()  # for the user, on columns that were chosen for them
 
     @property
     def header(self) -> "Table":
@@ -85,7 +87,7 @@ class Table:
     def find(self, name: str) -> str | None:
         """The column's real name: an exact match, or else one that ignores case and outer spaces."""
         names = ColumnNames(self.columns, self.name)
-        position = names.find(name)
+        position = names.find(self.aliases.get(name, name))
         return None if position is None else names.names[position]
 
     def require(self, name: str, option: str) -> str:
@@ -96,13 +98,25 @@ class Table:
             if self.files
             else "`views` says which are read."
         )
-        return names.names[names.require(name, f" {advice} {self.doubt}".rstrip())]
+        return names.names[names.require(self.aliases.get(name, name), f" {advice} {self.doubt}".rstrip())]
 
     def only_text_column(self, reserved: Iterable[str] = RESERVED) -> str | None:
         """If there is no "text" column, the one that could stand for it, provided that no other could."""
         others = self.columns_except(reserved)
         candidates = [name for name in self.prose if others.get(name) == "text"]
         return candidates[0] if len(candidates) == 1 else None
+
+    def aliased(self, aliases: Mapping[str, str]) -> "Table":
+        return replace(self, aliases={**self.aliases, **aliases})
+
+    def with_documents(self, column: str, reserved: Iterable[str] = RESERVED) -> "Table":
+        """If it has no such column, its only column of documents answers to that name."""
+        if self.bare or column in self.aliases or self.find(column):
+            return self
+        if (own := self.find(TEXT_COLUMN) or self.only_text_column(reserved)) is None:
+            return self
+        remark = f"{self.name} has no column {column!r}, so its documents were taken from {own!r}."
+        return replace(self.aliased({column: own}), remarks=(*self.remarks, remark))
 
     def column_for(self, role: str, named: str | None = None) -> str | None:
         """The column of ids or labels: the one that the user named, or else any with the role's name."""

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 from scipy import linalg, sparse
 
-from tfr_dist.errors import redact
 from tfr_dist.evaluation import wording
 from tfr_dist.evaluation.guesses import Guesses
 from tfr_dist.evaluation.review import rows_that_changed
@@ -106,9 +105,7 @@ def _render(template: str, **content: object) -> bytes:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(
-        percent="{:.1%}".format, commas="{:,}".format, one_line=one_line, redact=redact
-    )
+    environment.filters.update(percent="{:.1%}".format, commas="{:,}".format, one_line=one_line)
     return environment.get_template(template).render(content, wording=wording).encode(errors="replace")
 
 

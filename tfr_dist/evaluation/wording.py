@@ -70,6 +70,10 @@ def sides(explanation: Mapping[str, Any]) -> list[tuple[str, list[str]]]:
     return [(str(name), own) for name, own in zip(names, words, strict=True) if own]
 
 
+def sheet(summary: Mapping[str, Any], name: str) -> str:
+    return f"{name}.{'xlsx' if summary.get('out_format') == 'xlsx' else 'csv'}"
+
+
 def source_cells(source: Mapping[str, Any]) -> list[str]:
     """Under SOURCE_COLUMNS."""
     judged = [

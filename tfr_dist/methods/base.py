@@ -8,14 +8,14 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
-from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
-from tfr_dist.data.targets import Classes, Targets
+from tfr_dist.data.spelling import finder, stands_for_none
+from tfr_dist.data.targets import Classes, Numbers, Targets
 from tfr_dist.errors import InputError, TFRWarning
 from tfr_dist.kernels.banks.features import Features
 from tfr_dist.methods.copies import FittedRows
-from tfr_dist.methods.dataset import Dataset, labels_for, read_arguments
+from tfr_dist.methods.dataset import Dataset, labels_for, one_for_each_row, read_arguments
 from tfr_dist.methods.findings import Findings
 from tfr_dist.methods.model_file import save_estimator
 from tfr_dist.methods.pipeline import fit_dataset, plan_fit
@@ -23,7 +23,7 @@ from tfr_dist.methods.plan import Plan
 from tfr_dist.methods.predictor import Answer, Predictor, answer_rows
 from tfr_dist.methods.result import Learned
 from tfr_dist.methods.sources import appraised
-from tfr_dist.numerics.arrays import Array
+from tfr_dist.numerics.arrays import UNKNOWN, Array
 from tfr_dist.runtime.paths import Location
 from tfr_dist.runtime.progress import Callback, Stopwatch, showing_progress
 from tfr_dist.runtime.workspace import Resources, Workspace, open_workspace
@@ -31,11 +31,12 @@ from tfr_dist.settings import Rule, require_count, require_whole, unless
 from tfr_dist.views.base import View
 
 
-class Adapter(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class Adapter(TransformerMixin, BaseEstimator):
     """For any kind of label."""
 
     _kind: ClassVar[type[Targets]] = Classes
     __metadata_request__fit: ClassVar[dict[str, object]] = {"sample_domain": True}
+    __metadata_request__score: ClassVar[dict[str, object]] = {"sample_domain": True}
 
     _rules: ClassVar[dict[str, Rule]] = {
         "block_rows": unless(None, require_count),
@@ -60,6 +61,7 @@ class Adapter(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # t
         Xt: Any = None,
         *,
         sample_domain: Any = None,
+        sample_weight: Any = None,
         checked: Any = None,
         new_classes: Collection[object] = (),
         progress: bool | Callback = False,
@@ -84,6 +86,9 @@ class Adapter(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # t
         sample_domain : array-like of shape (n_rows,), default=None
             Negative for the rows of `X` that are the target, as in skada. Each other value is a source of its
             own: TFR reports on them in `sources_`, and leaves out one that would mislead it.
+        sample_weight : array-like of shape (n_rows,), default=None
+            How much each source row counts. 0 leaves it out. Only TFR and `NoAdaptation` take other weights
+            that differ. Copies of a document count once, with their mean weight.
         checked : mapping or pandas.Series, default=None
             Maps target rows to labels that you have checked. A row is named by its `id` in a data frame
             that has that column, and otherwise by its position. `to_check_` suggests rows, named likewise.
@@ -132,7 +137,16 @@ class Adapter(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # t
             stopwatch = Stopwatch(display)
             with open_workspace(self.store, stopwatch) as workspace:
                 data = read_arguments(
-                    workspace, self.views, X, y, Xt, sample_domain, checked, self._kind, new_classes
+                    workspace,
+                    self.views,
+                    X,
+                    y,
+                    Xt,
+                    sample_domain,
+                    checked,
+                    self._kind,
+                    new_classes,
+                    sample_weight,
                 )
                 if isinstance(data.targets, Classes):
                     data = replace(data, notes=[*data.notes, *data.targets.hints(in_file=False)])
@@ -163,7 +177,7 @@ class Adapter(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # t
         X, y, Xt, sample_domain, checked
             As for `fit`.
         **options
-            `new_classes`, `progress` and `report`, as for `fit`.
+            `sample_weight`, `new_classes`, `progress` and `report`, as for `fit`.
 
         Returns
         -------
@@ -183,13 +197,15 @@ class Adapter(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # t
         self.fit(X, y, Xt, sample_domain=sample_domain, checked=checked, **options)
         return self._transform_training_rows(X, sample_domain)
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: Any, *, sample_domain: Any = None) -> Array:
         """The learned features of rows, as input for another model.
 
         Parameters
         ----------
         X : documents of shape (n_rows,), or matrix or data frame of shape (n_rows, n_columns)
             Rows with the same columns as those given to `fit`.
+        sample_domain : array-like of shape (n_rows,), default=None
+            Ignored. skada's pipelines pass it.
 
         Returns
         -------
@@ -209,7 +225,7 @@ class Adapter(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # t
         """
         return self._answer(Predictor.transformed, X)
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Any, *, sample_domain: Any = None) -> Array:
         """Label rows, without fitting again.
 
         The fit's own target is already labelled in `transduction_`. A checked row keeps its label there,
@@ -219,6 +235,8 @@ class Adapter(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # t
         ----------
         X : documents of shape (n_rows,), or matrix or data frame of shape (n_rows, n_columns)
             Rows with the same columns as those given to `fit`.
+        sample_domain : array-like of shape (n_rows,), default=None
+            Ignored. skada's pipelines pass it.
 
         Returns
         -------
@@ -242,6 +260,29 @@ class Adapter(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # t
         ['a', 'b']
         """
         return self._answer(Predictor.labels, X)
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """The names of the columns that `transform` gives, which `set_output` uses.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            Ignored.
+
+        Returns
+        -------
+        ndarray of str
+            "z0", "z1" and so on, as `tfr transform` writes them.
+
+        Examples
+        --------
+        >>> from tfr_dist import TFR
+        >>> model = TFR(n_neighbors=2).fit([[0], [1], [2], [7], [8], [9]], list("aaabbb"), [[2], [8]])
+        >>> list(model.set_output(transform="pandas").transform([[3]]))
+        ['z0', 'z1']
+        """
+        check_is_fitted(self, "predictor_")
+        return np.array([f"z{at}" for at in range(self.predictor_.no_rows.shape[1])], object)
 
     def summary(self, y: Any = None) -> dict[str, Any]:
         """The fit's results, as `tfr fit` writes them to summary.json.
@@ -409,6 +450,30 @@ class Adapter(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # t
             )
         return self._findings
 
+    def _scored(
+        self, X: Any, y: Any, sample_weight: Any, sample_domain: Any
+    ) -> tuple[Array, Array, Array | None]:
+        """The labels, predictions and weights of the rows that have a true label."""
+        predicted = np.asarray(self.predict(X))
+        truth, count = labels_for(self._kind, y, len(predicted)), len(predicted)
+        kept, texts = self._kind.is_labelled(truth), np.array(list(map(str, truth)))
+        if truth.ndim == 2:
+            kept &= (truth >= 0).all(axis=1)
+        elif self._kind is not Numbers:
+            find = finder(self.classes_)
+            kept &= [not stands_for_none(text) or find(text) != UNKNOWN for text in texts.tolist()]
+        if sample_domain is not None:
+            is_target = one_for_each_row(sample_domain, "sample_domain", count).astype(float) < 0
+            kept &= ~(is_target & (len(set(texts[is_target])) == 1 < len(set(texts))))
+        if not kept.any():
+            raise InputError("No row of y has a true label, so there is nothing to score.")
+        weights = (
+            None
+            if sample_weight is None
+            else one_for_each_row(sample_weight, "sample_weight", count)[kept].astype(float)
+        )
+        return truth[kept], predicted[kept], weights
+
     def _answer(self, answer: Answer, X: Any) -> Array:
         check_is_fitted(self, "predictor_")
         return answer_rows(self.predictor_, answer, X)
@@ -422,13 +487,15 @@ class Adapter(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # t
 class DomainAdapter(ClassifierMixin, Adapter):
     """For one class a row."""
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: Any, *, sample_domain: Any = None) -> Array:
         """A score for each class; with two classes, the second's less the first's.
 
         Parameters
         ----------
         X : documents of shape (n_rows,), or matrix or data frame of shape (n_rows, n_columns)
             Rows with the same columns as those given to `fit`.
+        sample_domain : array-like of shape (n_rows,), default=None
+            Ignored. skada's pipelines pass it.
 
         Returns
         -------
@@ -448,7 +515,7 @@ class DomainAdapter(ClassifierMixin, Adapter):
         """
         return self._answer(Predictor.decisions, X)
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Any, *, sample_domain: Any = None) -> Array:
         """The probability of each class.
 
         Only `TFR` with embedding="scores" calibrates them. It does so on the source, so on a distant
@@ -458,6 +525,8 @@ class DomainAdapter(ClassifierMixin, Adapter):
         ----------
         X : documents of shape (n_rows,), or matrix or data frame of shape (n_rows, n_columns)
             Rows with the same columns as those given to `fit`.
+        sample_domain : array-like of shape (n_rows,), default=None
+            Ignored. skada's pipelines pass it.
 
         Returns
         -------
@@ -477,7 +546,7 @@ class DomainAdapter(ClassifierMixin, Adapter):
         """
         return self._answer(Predictor.probabilities, X)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, sample_domain: Any = None) -> float:
         """The share of rows that `predict` labels as `y` does.
 
         Parameters
@@ -485,9 +554,12 @@ class DomainAdapter(ClassifierMixin, Adapter):
         X : documents of shape (n_rows,), or matrix or data frame of shape (n_rows, n_columns)
             Rows with the same columns as those given to `fit`.
         y : array-like of shape (n_rows,)
-            Their true labels.
+            Their true labels. A row without one is left out, and so is one with a placeholder that is no
+            class, such as -1.
         sample_weight : array-like of shape (n_rows,), default=None
             How much each row counts. By default, all count equally.
+        sample_domain : array-like of shape (n_rows,), default=None
+            As for `fit`. A label that all the target's rows have, unlike the source's, is a placeholder.
 
         Returns
         -------
@@ -505,7 +577,14 @@ class DomainAdapter(ClassifierMixin, Adapter):
         >>> model.score([[0], [9]], ["a", "a"])
         0.5
         """
-        return float(accuracy_score(np.asarray(y), np.asarray(self.predict(X)), sample_weight=sample_weight))
+        truth, predicted, weights = self._scored(X, y, sample_weight, sample_domain)
+        find = finder(self.classes_)
+        return float(
+            np.average(
+                [find(one) == find(other) for one, other in zip(truth, predicted, strict=True)],
+                weights=weights,
+            )
+        )
 
 
 def forget_fit(estimator: BaseEstimator) -> None:

@@ -33,6 +33,9 @@ class FittedRows:
         )
         copies = np.bincount(target[target != LEFT_OUT])
         target[target != LEFT_OUT] += in_source.sum()
+        if data.weights is not None and data.reads_text:  # the copy that is kept stands for all
+            copied = pd.Series(data.weights).groupby([data.source.digests, data.labels])
+            data = replace(data, weights=copied.transform("mean").to_numpy())
         return cls(replace(data.keep(in_source, in_target), copies=copies), np.r_[source, target])
 
     def spread(self, values: Array, filler: Array | bool) -> Array:

@@ -13,8 +13,8 @@ from tfr_dist.data.checked import add_answers
 from tfr_dist.data.domain import Domain, RawColumn
 from tfr_dist.data.memory import as_table
 from tfr_dist.data.spelling import without
-from tfr_dist.data.table import Table
-from tfr_dist.data.targets import Classes, Tags, Targets, codes_of
+from tfr_dist.data.table import TEXT_COLUMN, Table
+from tfr_dist.data.targets import Classes, Tags, Targets, codes_of, to_numbers
 from tfr_dist.errors import InputError
 from tfr_dist.kernels.banks.features import Features
 from tfr_dist.methods.plan import JobSize
@@ -22,7 +22,7 @@ from tfr_dist.numerics.arrays import UNKNOWN, Array
 from tfr_dist.runtime.records import digest, fingerprint
 from tfr_dist.runtime.shards import Layout, ShardedMatrix
 from tfr_dist.runtime.workspace import Workspace
-from tfr_dist.views.base import Encoder, View, bind_columns
+from tfr_dist.views.base import Encoder, View, bind_columns, suited, text_columns
 from tfr_dist.views.defaults import Choice, choose_views, resolve_views
 from tfr_dist.views.terms import NoTermsError
 
@@ -43,6 +43,7 @@ class Dataset:
     origins: Array | None = None  # with several sources, each row's position among them
     sources: Sequence[dict[str, Any]] = ()  # what is known of each, as the summary has it
     notes: Sequence[str] = ()
+    weights: Array | None = None  # how much each source row counts, if not all alike
     missing: Collection[str] = ()  # what a file's cell holds if the row has no label
 
     @classmethod
@@ -74,6 +75,12 @@ class Dataset:
         return self.source, self.target
 
     @property
+    def remarks(self) -> list[str]:
+        """On columns that were chosen for the user."""
+        tables = [part.table for domain in self.domains for part in domain.parts or [domain]]
+        return list(dict.fromkeys(remark for table in tables for remark in table.remarks))
+
+    @property
     def classes(self) -> Array:
         return self.targets.outputs
 
@@ -93,9 +100,16 @@ class Dataset:
         """Each is a mask, or ascending positions."""
         source, target = self.source.keep(in_source), self.target.keep(in_target)
         targets, checked = self.targets.keep(in_source), self.checked[in_target]
-        origins = None if self.origins is None else self.origins[in_source]
+        origins, weights = (None if own is None else own[in_source] for own in (self.origins, self.weights))
         return replace(
-            self, source=source, target=target, targets=targets, checked=checked, copies=1, origins=origins
+            self,
+            source=source,
+            target=target,
+            targets=targets,
+            checked=checked,
+            copies=1,
+            origins=origins,
+            weights=weights,
         )
 
     def truth(self, domain: Domain) -> Array | None:
@@ -167,7 +181,13 @@ class Dataset:
             name: view.identity() for name, view in (self.choice.sampled if self.choice else {}).items()
         }
         return fingerprint(
-            views | sampled, blocks, *kept, self.targets.names.tolist(), self.labels, self.checked
+            views | sampled,
+            blocks,
+            *kept,
+            self.targets.names.tolist(),
+            self.labels,
+            self.checked,
+            self.weights,
         )
 
     def size(self, n_bases: int = 0) -> JobSize:
@@ -216,6 +236,7 @@ def read_arguments(
     checked: Any,
     kind: type[Targets] = Classes,
     new_classes: Collection[object] = (),
+    sample_weight: Any = None,
 ) -> Dataset:
     """The two ways to call fit: ADAPT's fit(Xs, ys, Xt), and skada's fit(X, y, sample_domain=...)."""
     if y is None or (Xt is None) == (sample_domain is None):
@@ -227,26 +248,40 @@ def read_arguments(
         raise InputError("checked must map target rows to labels, as a dictionary or a Series does.")
     table = as_table(X, "X")
     resolved = resolve_views(views, table)
+    if views is None and text_columns(resolved):
+        table = table.with_documents(TEXT_COLUMN)
 
     def read(table: Table, has_target: bool) -> Domain:
+        table = suited(resolved, table)
         id_column = table.column_for("id") if has_target else None
         return Domain.read(workspace, table, bind_columns(resolved, table), id_column=id_column)
 
     rows = read(table, Xt is None)
     labels = labels_for(kind, y, len(rows))
-    if Xt is None:
-        domains = _domains(one_for_each_row(sample_domain, "sample_domain", len(rows)))
-        is_target = domains < 0
-        origins, numbers = pd.factorize(domains[~is_target], sort=True)
-        names, labels = [f"domain {number:g}" for number in numbers], labels[~is_target]
-        labels, notes = _reconciled(kind, labels, origins, names)
-        data = Dataset.of(
-            resolved, rows.keep(~is_target), labels, rows.keep(is_target), kind, (origins, names)
-        )
-        data = replace(data, notes=notes)
-    else:
-        data = Dataset.of(resolved, rows, labels, read(as_table(Xt, "Xt"), True), kind)
+    domains = (
+        np.ones(len(rows))
+        if Xt is not None
+        else _domains(one_for_each_row(sample_domain, "sample_domain", len(rows)))
+    )
+    target = rows.keep(domains < 0) if Xt is None else read(as_table(Xt, "Xt"), True)
+    weights = np.ones(len(rows)) if sample_weight is None else _weights(sample_weight, domains >= 0)
+    taken = (domains >= 0) & (weights > 0)
+    origins, numbers = pd.factorize(domains[taken], sort=True)
+    names = [f"domain {number:g}" for number in numbers]
+    labels, notes = _reconciled(kind, labels[taken], origins, names)
+    data = Dataset.of(resolved, rows.keep(taken), labels, target, kind, (origins, names))
+    weights = weights[taken][kind.is_labelled(labels)]
+    data = replace(data, notes=notes, weights=weights / weights.mean() if np.ptp(weights) else None)
     return data if checked is None else data.with_answers(checked.items(), "checked", new_classes)
+
+
+def _weights(sample_weight: Any, in_source: Array) -> Array:
+    """Those of target rows are never read."""
+    given = np.full(len(in_source), sample_weight) if np.ndim(sample_weight) == 0 else sample_weight
+    weights = np.where(in_source, to_numbers(one_for_each_row(given, "sample_weight", len(in_source))), 0)
+    if not ((weights >= 0).all() and weights.any()):
+        raise InputError("sample_weight must hold finite numbers, none negative and not all zero.")
+    return weights
 
 
 def _reconciled(

@@ -105,7 +105,7 @@ def compared(guesses: Guesses, unadapted: Array, source: Array) -> Summary:
 
 def choices_of(data: Dataset, views: Mapping[str, View], adaptation: str | None) -> list[str]:
     """What the fit settled for itself, in sentences."""
-    sentences = []
+    sentences = data.remarks
     if data.choice:
         ways = "; ".join(dict.fromkeys(view.describe() for view in views.values()))
         sentences.append(f"Read the documents by: {ways}.")

@@ -48,7 +48,8 @@ def train_svm(features: Features, data: Dataset, penalty: float, memory: int) ->
         )
     # The solver's path follows the order of the rows, which must not be the file's.
     order = np.argsort(features.ranks[rows])
-    weights = np.where(rows[order] < n_source, 1, CHECKED_WEIGHT)
+    own = np.ones(n_source) if data.weights is None else data.weights
+    weights = np.r_[own, np.full(len(data.target), CHECKED_WEIGHT)][rows[order]]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "The number of unique classes")

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from tfr_dist.data.table import request_for, requested_names
 from tfr_dist.data.targets import Classes
 from tfr_dist.errors import InputError
 from tfr_dist.kernels.banks.features import Features
@@ -46,6 +47,8 @@ def plan_fit(model: "Adapter", data: Dataset, resources: Resources, *, report: b
         raise InputError(
             'Only TFR with embedding="scores", the default, and no adaptation learn from checked rows.'
         )
+    if data.weights is not None and not model._takes_checked():
+        raise InputError("Only TFR and no adaptation weigh rows. For this method, a weight must be 0 or 1.")
     data = model._fitted_rows(data.without_new_classes()).data
     plan = model._plan(data, resources)
     if not report:
@@ -129,6 +132,8 @@ def _fit_candidate(
     for name, value in (fitted_attributes(predictor, guesses) | target_attributes(guesses)).items():
         setattr(model, name, value)
     model.views_, model.target_empty_, model.sources_ = dict(rows.data.views), is_empty, list(data.sources)
+    if not (data.source.table.bare or data.source.table.files):
+        model.feature_names_in_ = np.array(requested_names(request_for(data.source.keys.values())), object)
     model.n_features_in_ = sum(encoder.width for encoder in encoders.values())
     model.to_check_ = data.target.ids.take(candidate.to_check).to_numpy()
     answers = data.targets.shown(data.checked[is_checked]).tolist()

@@ -18,7 +18,7 @@ from tfr_dist.methods.heads import Head, LargestScore, MedianCurve, TagThreshold
 from tfr_dist.numerics.arrays import Array, Matrix, squared_norms
 from tfr_dist.runtime.executors import Threads, current_executor
 from tfr_dist.runtime.workspace import as_delayed, as_task
-from tfr_dist.views.base import Encoder, View, bind_columns
+from tfr_dist.views.base import Encoder, View, bind_columns, suited
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,9 @@ def is_empty(views: Mapping[str, Matrix]) -> Array:
 
 def answer_rows(predictor: Predictor, answer: Answer, X: Any) -> Any:
     """A NumPy array, or a Dask array if `X` is a Dask collection or a zarr array."""
-    table = as_table(X, "X")
+    table = suited(predictor.views, as_table(X, "X"))
+    for remark in table.remarks:
+        warnings.warn(remark, TFRWarning, stacklevel=4)
     task = partial(_answer_pieces, answer, bind_columns(predictor.views, table), table.header)
     if not table.lazy_heights:
         return task(predictor, *table.pieces)

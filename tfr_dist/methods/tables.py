@@ -7,7 +7,6 @@ import pandas as pd
 import pyarrow as pa
 
 from tfr_dist.evaluation.guesses import Guesses
-from tfr_dist.evaluation.report import Document
 from tfr_dist.kernels.formulas import Kernel
 from tfr_dist.numerics.arrays import Array
 
@@ -29,17 +28,20 @@ def prediction_table(
     return pa.table(columns)
 
 
-def to_check_table(ids: pd.Series, documents: Sequence[Document]) -> pa.Table:
-    """The user fills in `label`."""
-    columns: dict[str, Sequence[object]] = {
-        "id": pa.array(ids),
-        "prediction": [document.prediction for document in documents],
-        "confidence": [round(document.confidence, 3) for document in documents],
-        "label": [""] * len(documents),
-    }
-    if any(document.text is not None for document in documents):
-        columns["text"] = [document.text for document in documents]
-    return pa.table(columns)
+def guess_columns(guesses: Guesses) -> dict[str, Array]:
+    """For a person to read."""
+    return {"prediction": guesses.brief(guesses.values), "confidence": guesses.confidence.round(3)}
+
+
+def beside(theirs: pa.Table, ours: pa.Table, has_ids: bool) -> pa.Table:
+    """The user's columns as they are, and then ours. One of ours gives way if its name is taken."""
+    taken = {name.strip().casefold() for name in theirs.column_names}
+    for name in ours.column_names[has_ids:]:
+        own = name
+        while own.casefold() in taken:
+            own = f"tfr_{own}"
+        theirs = theirs.append_column(own, ours[name])
+    return theirs
 
 
 def feature_table(ids: pd.Series, features: Array) -> pa.Table:

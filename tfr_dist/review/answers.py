@@ -23,6 +23,7 @@ class Entry:
     ] = ()  # a target row's position, and its written label; None takes it back
     drawn: Sequence[int] = ()  # rows added to the audit's random sample
     precision: float | None = None  # asked for from now on
+    out_format: str | None = None  # likewise
     is_emptied: bool = False  # that file has been written anew, so whatever it holds next is news
 
 
@@ -37,6 +38,7 @@ class Answers:
     revisited: set[int] = field(default_factory=set)
     drawn: dict[int, bool] = field(default_factory=dict)  # in order; whether it was answered for the audit
     precision: float | None = None
+    out_format: str | None = None
     _files: set[str] = field(default_factory=set)
 
     def refresh(self) -> bool:
@@ -113,6 +115,7 @@ class Answers:
             self.by_origin.pop(entry.origin, None)
         self.drawn |= {row: False for row in entry.drawn if row not in self.drawn}
         self.precision = entry.precision or self.precision
+        self.out_format = entry.out_format or self.out_format
 
 
 def audited_rows(drawn: Mapping[int, bool], is_answered: Array) -> Array:

@@ -11,7 +11,7 @@ from tfr_dist.data.checked import add_answers, find_row
 from tfr_dist.errors import InputError
 from tfr_dist.evaluation.routing import require_precision
 from tfr_dist.methods.predictor import target_attributes
-from tfr_dist.methods.tables import prediction_table
+from tfr_dist.methods.tables import guess_columns, prediction_table
 from tfr_dist.numerics.arrays import UNKNOWN, Array
 from tfr_dist.review.answers import Answers
 from tfr_dist.review.corpus import Shelf
@@ -159,7 +159,7 @@ class Review:
         2
         """
         standing = self._standing
-        return self._frame(standing.to_check, **self._guesses(standing, standing.to_check))
+        return self._frame(standing.to_check, **guess_columns(standing.guesses[standing.to_check]))
 
     def to_recheck(self) -> pd.DataFrame:
         """Your answers that the model finds most doubtful. Answer one again, alike or not, to settle it.
@@ -182,7 +182,8 @@ class Review:
         >>> review.to_recheck().id.tolist()
         [4]
         """
-        return self._doubted(self._standing)
+        standing = self._standing
+        return self._frame(standing.doubtful, **self._doubts(standing))
 
     def audit(self, rows: int = 100, *, seed: int | None = None) -> pd.DataFrame:
         """Draw a random sample to answer. Only this gives `estimates` their intervals.
@@ -374,15 +375,12 @@ class Review:
         labels = shown(standing.own_answers[rows])
         return pd.DataFrame({"id": self._start.ids.take(rows).reset_index(drop=True), "label": labels})
 
-    def _doubted(self, standing: Standing) -> pd.DataFrame:
+    def _doubts(self, standing: Standing) -> dict[str, Array]:
         rows = standing.doubtful
-        return self._frame(
-            rows, answer=standing.brief(standing.answers[rows]), **self._guesses(standing, rows)
-        )
-
-    def _guesses(self, standing: Standing, rows: Array) -> dict[str, Array]:
-        guesses = standing.audit.guesses[rows]
-        return {"prediction": guesses.brief(guesses.values), "confidence": guesses.confidence.round(3)}
+        return {
+            "answer": standing.brief(standing.answers[rows]),
+            **guess_columns(standing.audit.guesses[rows]),
+        }
 
     def _frame(self, rows: Array, **columns: Array) -> pd.DataFrame:
         frame = pd.DataFrame({"id": self._start.ids.take(rows).reset_index(drop=True), **columns})

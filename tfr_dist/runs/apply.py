@@ -1,34 +1,34 @@
 """A saved model applied to a file of any size: batches stream through the workers, in order."""
 
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import pandas as pd
 import pyarrow as pa
 
-from tfr_dist.data.files import open_table
 from tfr_dist.data.files.output import check_output, write_table
+from tfr_dist.data.files.whole import WholeRows
 from tfr_dist.data.spelling import without
-from tfr_dist.data.table import Table, request_for, row_ids
+from tfr_dist.data.table import RESERVED, Table, request_for, row_ids
 from tfr_dist.errors import InputError
 from tfr_dist.evaluation.report import Summary
 from tfr_dist.methods.predictor import Predictor, answer_batch, empty_documents_note
-from tfr_dist.methods.tables import feature_table, prediction_table
+from tfr_dist.methods.tables import beside, feature_table, prediction_table
 from tfr_dist.models import load
 from tfr_dist.numerics.arrays import Array
-from tfr_dist.runs.inputs import vectors_named
+from tfr_dist.runs.inputs import open_input, views_on
 from tfr_dist.runs.jobs import ApplyJob, ReadOptions
 from tfr_dist.runtime.executors import current_executor
 from tfr_dist.runtime.progress import Progress
-from tfr_dist.views.base import View, bind_columns
+from tfr_dist.views.base import bind_columns, suited
 
 
 class ApplyRun:
     def __init__(self, job: ApplyJob) -> None:
         check_output(job.out)
-        if (predictor := getattr(load(job.model), "predictor_", None)) is None:
+        model = load(job.model)
+        if (predictor := getattr(model, "predictor_", None)) is None:
             raise InputError(
                 f"{job.model} is a regressor, or was fitted on Gram matrices. Apply it from Python, with "
                 "tfr_dist.load."
@@ -36,18 +36,30 @@ class ApplyRun:
         for encoder in predictor.encoders.values():
             encoder.verify()
         self.job, self.predictor, self.predicting = job, predictor, job.verb == "predict"
-        self.table = table = open_table(job.input, encoding=job.reading.encoding)
-        self.keys = bind_columns(_views_on(table, predictor, job.reading), table)
-        label, ids = table.column_for("label", job.reading.label), table.column_for("id", job.reading.id)
+        table, reading = open_input(job.input, job.reading), job.reading
+        fitted = ReadOptions.recalled(getattr(model, "reading_", {}))
+        self.notes, self.missing = list[str](), reading.missing_label or fitted.missing_label
+        ids = _column(table, "id", reading.id, fitted.target_id, fitted.id)
+        if ids is None and (known := fitted.target_id or fitted.id):
+            self.notes.append(
+                f"{table.name} has no column {known!r}, so its ids are positions. Name them with `id`."
+            )
+        label = _column(table, "label", reading.label, fitted.target_label, fitted.label)
+        views = views_on(table, predictor.views, reading.text or _target_text(table, fitted), reading.vectors)
+        self.table = table if reading.text else suited(views, table, (*RESERVED, *filter(None, (ids, label))))
+        self.keys = bind_columns(views, self.table)
+        label = None if label in self.keys.values() else label
         self.request = request_for(self.keys.values(), id_column=ids, label_column=label)
+        self.whole = WholeRows(table) if job.keep_columns else None
         self.n_empty, self.counts = 0, Counter[str]()
         self.scorer = predictor.guesses(predictor.no_rows).scorer()
 
     def execute(self, progress: Progress) -> Summary:
         current_executor().check(None)
         progress.begin("Predicting" if self.predicting else "Transforming")
-        n_rows = write_table(self.job.out, self._tables(progress))
-        notes = [empty_documents_note(self.n_empty, self.job.input)] if self.n_empty else []
+        n_rows = write_table(self.job.out, self._tables(progress), warn=self.notes.append)
+        notes = [*self.table.remarks, *map(self.job.worded, self.notes)]
+        notes += [empty_documents_note(self.n_empty, self.table.name)] if self.n_empty else []
         summary: Summary = {"rows": n_rows, "warnings": notes + self.scorer.notes("Rows")}
         if self.counts:
             summary["target_shares"] = {name: count / n_rows for name, count in self.counts.items()}
@@ -57,6 +69,14 @@ class ApplyRun:
         return summary
 
     def _tables(self, progress: Progress) -> Iterator[pa.Table]:
+        for table in self._own_tables(progress):
+            yield (
+                table
+                if self.whole is None
+                else beside(self.whole.take(len(table)), table, self.request.id is not None)
+            )
+
+    def _own_tables(self, progress: Progress) -> Iterator[pa.Table]:
         task, done = partial(answer_batch, Predictor.unchanged, self.keys, self.table.header), 0
         shared = self.predictor.portable()
         for batch in current_executor().stream(task, shared, self.table.batches(self.request)):
@@ -75,19 +95,19 @@ class ApplyRun:
             self.counts[name] += round(share * len(ids))
         if labels is not None:
             cells = self.predictor.kind.from_file(labels.to_numpy(zero_copy_only=False))
-            self.scorer.add(without(cells, self.job.reading.missing_label), guesses.values)
+            self.scorer.add(without(cells, self.missing), guesses.values)
         return prediction_table(ids, guesses)
 
 
-def _views_on(table: Table, predictor: Predictor, reading: ReadOptions) -> dict[str, View]:
-    """The model's views, on the columns that the flags name instead of those it was fitted on."""
-    views, vectors = predictor.views, [vectors_named(table, name).column for name in reading.vectors]
-    for option, given in (("text", reading.text), ("vectors", vectors)):
-        if not given:
-            continue
-        own = {name: view for name, view in views.items() if view.reads_text == (option == "text")}
-        columns = list(dict.fromkeys(view.column for view in own.values()))
-        if len(given) != len(columns):
-            raise InputError(f"This model takes `{option}` {len(columns)} times, not {len(given)}.")
-        views |= {name: replace(view, column=given[columns.index(view.column)]) for name, view in own.items()}  # type: ignore[type-var]
-    return views
+def _column(table: Table, role: str, named: str | None, *remembered: str | None) -> str | None:
+    """The one that the user names now, or named for the fit, or else any with the role's name."""
+    return (
+        table.require(named, role)
+        if named
+        else next(filter(None, (table.find(own) for own in (*remembered, role) if own)), None)
+    )
+
+
+def _target_text(table: Table, fitted: ReadOptions) -> Sequence[str]:
+    """New files are more often like the fit's target than like its source."""
+    return fitted.target_text if all(map(table.find, fitted.target_text)) else ()

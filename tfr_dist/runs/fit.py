@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tfr_dist._version import __version__
+from tfr_dist.data.files.output import check_room
 from tfr_dist.errors import InputError
 from tfr_dist.evaluation.report import Summary, mkl_page
 from tfr_dist.evaluation.routing import require_precision
@@ -16,11 +17,12 @@ from tfr_dist.methods.findings import choices_of
 from tfr_dist.methods.pipeline import fit_dataset, fit_fingerprint, plan_fit
 from tfr_dist.methods.plan import Plan
 from tfr_dist.methods.result import Candidate, FitResult
-from tfr_dist.methods.tables import prediction_table, to_check_table, weight_table
+from tfr_dist.methods.tables import guess_columns, weight_table
 from tfr_dist.models import make_model
 from tfr_dist.review.corpus import Shelf
 from tfr_dist.review.preparation import start_after
 from tfr_dist.review.standing import Standing
+from tfr_dist.runs.delivery import Delivery, in_format, keep_columns
 from tfr_dist.runs.folder import (
     MODEL,
     PREDICTIONS,
@@ -33,9 +35,9 @@ from tfr_dist.runs.folder import (
     RunFolder,
 )
 from tfr_dist.runs.inputs import TaskFiles
-from tfr_dist.runs.jobs import FitJob
+from tfr_dist.runs.jobs import OUT_FORMATS, FitJob
 from tfr_dist.runs.keeping import inputs_digest, keep
-from tfr_dist.runs.sheets import read_answers, with_rows
+from tfr_dist.runs.sheets import read_answers
 from tfr_dist.runs.status import from_stored
 from tfr_dist.runtime.paths import Location
 from tfr_dist.runtime.progress import Progress
@@ -96,9 +98,18 @@ class FitRun:
         plan = from_stored(Plan, folder.confirm(fit_fingerprint(self.model, data), details)["plan"])
         if folder.is_finished:
             return None
-        folder.clear(PREDICTIONS, TO_CHECK, WEIGHTS, REPORT, REVIEW)
+        check_room(in_format(PREDICTIONS, self.job.out_format), len(data.target))
+        folder.clear(
+            *(in_format(name, own) for name in (PREDICTIONS, TO_CHECK) for own in OUT_FORMATS),
+            WEIGHTS,
+            REPORT,
+            REVIEW,
+        )
+        if self.job.keep_columns:
+            keep_columns(folder, data.target.table, self.files.target_id is not None)
         result = fit_dataset(self.model, data, workspace, plan, report=self.job.target is not None)
         workspace.progress.begin("Writing")
+        self.model.reading_ = self.job.reading.stored()
         self.model.save((folder.location / MODEL).url)
         return (
             self._write_machine(data, result.adapted)
@@ -107,28 +118,29 @@ class FitRun:
         )
 
     def _write_labels(self, data: Dataset, result: FitResult) -> Summary:
-        folder, ids, findings = self.folder, data.target.ids, result.findings
+        folder, guesses, findings = self.folder, result.adapted.guesses, result.findings
         assert findings is not None
         start, precision = start_after(result, data, Shelf(folder.location / REVIEW)), self.job.precision
         routing = None if precision is None else Standing(start, {}).routing(precision)
-        is_auto = routing.is_auto if routing else None
-        folder.write_table(
-            PREDICTIONS,
-            prediction_table(ids, result.adapted.guesses, start.is_empty, is_auto),
+        delivery, rows = (
+            Delivery(folder, start, self.job.out_format, self.job.keep_columns),
+            result.adapted.to_check,
         )
-        sheet = to_check_table(ids.take(result.adapted.to_check), findings.examples.to_check)
-        folder.write_table(TO_CHECK, with_rows(sheet, ids, result.adapted.to_check))
+        files = delivery.predictions(guesses, routing.is_auto if routing else None)
+        delivery.sheet(TO_CHECK, rows, guesses, **guess_columns(guesses[rows]))
         facts = findings.facts | {
             "method": self.job.method,
             "inputs": inputs_digest(data),
-            "warnings": list(map(self.job.worded, findings.facts["warnings"])),
+            "warnings": list(map(self.job.worded, findings.facts["warnings"] + delivery.notes)),
+            "out_format": self.job.out_format,
+            "keep_columns": self.job.keep_columns,
         }
         keep(folder, start, facts, self.job.reading, precision)
         summary = replace(findings, facts=facts).summary(start.truth) | (
             {"routing": routing.summary()} if routing else {}
         )
         (folder.location / REPORT).write_bytes(findings.page(summary, in_folder=True))
-        return summary | {"files": [PREDICTIONS, REPORT, TO_CHECK, MODEL, SUMMARY]}
+        return summary | {"files": [*files, REPORT, delivery.name_of(TO_CHECK), MODEL, SUMMARY]}
 
     def _write_machine(self, data: Dataset, fitted: Candidate) -> Summary:
         model, learned = self.model, fitted.learned

@@ -149,7 +149,7 @@ class RunFolder:
             raise InputError(f"{self.location / name} is damaged. Remove it, and resume again.") from error
 
     def write_json(self, name: str, content: Any) -> None:
-        (self.location / name).write_bytes(redact(json.dumps(content, indent=2, ensure_ascii=False)).encode())
+        (self.location / name).write_bytes(json.dumps(content, indent=2, ensure_ascii=False).encode())
 
     def clear(self, *names: str) -> None:
         """Removes these outputs of an attempt that did not finish, and whatever it left half written."""

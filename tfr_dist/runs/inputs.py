@@ -1,6 +1,7 @@
 """From a job's files and column flags to views, a dataset and the user's answers."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from tfr_dist.data.domain import Domain
 from tfr_dist.data.files import open_table
+from tfr_dist.data.files.parsing import Parsing
 from tfr_dist.data.spelling import without
 from tfr_dist.data.table import RESERVED, TEXT_COLUMN, Table
 from tfr_dist.data.targets import TASKS, Classes, Targets
@@ -17,8 +19,82 @@ from tfr_dist.numerics.arrays import Array
 from tfr_dist.runs.jobs import CHOSEN_ENCODER, ReadOptions
 from tfr_dist.runtime.workspace import Workspace
 from tfr_dist.views import Characters, Embedding, Vectors, Words
-from tfr_dist.views.base import View, bind_columns
-from tfr_dist.views.defaults import holds_text, resolve_views
+from tfr_dist.views.base import View, bind_columns, suited, text_columns
+from tfr_dist.views.defaults import holds_text, resolve_views, usual_text_column
+
+PARSING = ("separator", "quoting", "header", "sheet")
+
+
+def open_input(location: str, reading: ReadOptions, prefix: str = "") -> Table:
+    """By the options with this prefix."""
+    given = {name: getattr(reading, prefix + name) for name in PARSING}
+    given["header"] = {None: "guess", True: "yes", False: "no"}[given["header"]]
+    encoding = (reading.target_encoding if prefix else reading.source_encoding) or reading.encoding
+    return open_table(location, encoding=encoding, parsing=Parsing(**given, prefix=prefix))
+
+
+def open_target(location: str, reading: ReadOptions, views: Mapping[str, View]) -> Table:
+    """It answers to the source's names for its columns. It is parsed like the source only if it must be."""
+    try:
+        return _as_target(open_input(location, reading, "target_"), reading, views)
+    except InputError:
+        lent = {
+            f"target_{name}": getattr(reading, name)
+            for name in PARSING
+            if getattr(reading, f"target_{name}") is None
+        }
+        if any(value is not None for value in lent.values()):
+            with suppress(InputError):
+                return _as_target(open_input(location, replace(reading, **lent), "target_"), reading, views)
+        raise
+
+
+def _as_target(table: Table, reading: ReadOptions, views: Mapping[str, View]) -> Table:
+    table = _renamed(table, views, reading.target_text, reading.target_vectors)
+    named = reading.label, reading.id, reading.target_label, reading.target_id
+    table = suited(views, table, (*RESERVED, *filter(None, named)))
+    bind_columns(views, table)
+    return table
+
+
+def _renamed(table: Table, views: Mapping[str, View], text: Sequence[str], vectors: Sequence[str]) -> Table:
+    """The views' columns stand for those that the user has named in this table."""
+    for name, view in views_on(table, views, text, vectors).items():
+        old, new = (
+            (own,) if isinstance(own, str) else own or () for own in (views[name].column, view.column)
+        )
+        if len(old) != len(new):
+            raise InputError(f"`target_vectors` must name as many columns as the source has, {len(old)}.")
+        table = table.aliased({one: other for one, other in zip(old, new, strict=True) if one != other})
+    return table
+
+
+def views_on(
+    table: Table, views: Mapping[str, View], text: Sequence[str] | None, vectors: Sequence[str]
+) -> dict[str, View]:
+    """The views, on these columns of the table instead of their own."""
+    moved = dict(views)
+    for option, given in (
+        ("text", text),
+        ("vectors", [vectors_named(table, name).column for name in vectors]),
+    ):
+        if not given:
+            continue
+        own = {name: view for name, view in views.items() if view.reads_text == (option == "text")}
+        columns = list(dict.fromkeys(view.column for view in own.values()))
+        if len(given) != len(columns):
+            raise InputError(
+                f"This model takes `{table.prefix}{option}` {len(columns)} times, not {len(given)}."
+            )
+        moved |= {name: replace(view, column=given[columns.index(view.column)]) for name, view in own.items()}  # type: ignore[type-var]
+    return moved
+
+
+def _usual_label(source: Table, reading: ReadOptions) -> str:
+    """Without a header, it is the one column beside the documents."""
+    taken = [*(reading.text or [source.only_text_column()]), reading.id]
+    others = [name for name in source.columns if name not in taken]
+    return others[0] if reading.header is False and len(others) == 1 < len(source.columns) else "label"
 
 
 @dataclass(frozen=True)
@@ -40,20 +116,30 @@ class TaskFiles:
         reading: ReadOptions,
         views: Mapping[str, View] | None = None,
     ) -> "TaskFiles":
-        sources = [open_table(location, encoding=reading.encoding) for location in source_locations]
-        if len({source.files for source in sources}) < len(sources):
-            raise InputError("A source is named twice. Name each once, and the target last.")
-        if len(sources) > MOST_SOURCES:
+        if len(source_locations) > MOST_SOURCES:
             raise InputError(
                 f"The limit is {MOST_SOURCES} sources. Quote a glob, or name a folder, to read files as one."
             )
-        target = None if target_location is None else open_table(target_location, encoding=reading.encoding)
-        label, *_ = (source.require(reading.label or "label", "label") for source in sources)
-        views = views or views_for(sources[0], reading, label)
-        for table in filter(None, (*sources, target)):
-            bind_columns(views, table)
+        first, *others = sources = [open_input(location, reading) for location in source_locations]
+        if len({source.files for source in sources}) < len(sources):
+            raise InputError("A source is named twice. Name each once, and the target last.")
+        label, *_ = (
+            source.require(reading.label or _usual_label(first, reading), "label") for source in sources
+        )
+        reserved = (*RESERVED, label, reading.id or "id")
+        views = views or views_for(first, reading, label)
+        if reading.text is None and text_columns(views):
+            first = first.with_documents(TEXT_COLUMN, reserved)
+        sources = [first, *(suited(views, source, reserved) for source in others)]
+        for source in sources:
+            bind_columns(views, source)
+        if target_location is None:
+            return cls(sources, None, views, label, None, reading)
+        target = open_target(target_location, reading, views)
+        if reading.target_label:
+            target.require(reading.target_label, "label")
         return cls(
-            sources, target, views, label, target.column_for("id", reading.id) if target else None, reading
+            sources, target, views, label, target.column_for("id", reading.target_id or reading.id), reading
         )
 
     def read(self, workspace: Workspace, *, as_typed: bool = False) -> Dataset:
@@ -84,7 +170,13 @@ class TaskFiles:
 
     def read_domain(self, workspace: Workspace, table: Table, id_column: str | None) -> Domain:
         keys = bind_columns(self.views, table)
-        return Domain.read(workspace, table, keys, id_column=id_column, label_column=table.find(self.label))
+        named = self.reading.target_label if table.prefix else None
+        label = table.find(named or self.label) or (
+            table.find("label") if self.reading.header is False else None
+        )
+        # Without a header, the column that holds the source's labels may hold the target's documents.
+        label = None if label in keys.values() or (label == id_column and not named) else label
+        return Domain.read(workspace, table, keys, id_column=id_column, label_column=label)
 
 
 def views_for(source: Table, reading: ReadOptions, label: str) -> dict[str, View]:
@@ -96,7 +188,7 @@ def views_for(source: Table, reading: ReadOptions, label: str) -> dict[str, View
             "documents. Give `embed` a model's name, such as intfloat/e5-small-v2."
         )
     reserved = (*RESERVED, label, reading.id or "id")
-    texts = _text_columns(source, reading, holds_text(source, reserved))
+    texts = _text_columns(source, reading, reserved)
     if (reading.ngrams or reading.max_features) and not texts:
         raise InputError(f"`ngrams` and `max_features` apply to text, and {source.name} is read as numbers.")
     if reading.no_words and (reading.ngrams or (reading.max_features and not reading.chars)):
@@ -119,7 +211,7 @@ def views_for(source: Table, reading: ReadOptions, label: str) -> dict[str, View
     return views
 
 
-def _text_columns(source: Table, reading: ReadOptions, has_text: bool) -> tuple[str, ...]:
+def _text_columns(source: Table, reading: ReadOptions, reserved: Sequence[str]) -> tuple[str, ...]:
     added = reading.chars or reading.embed is not None
     if reading.no_words and not added:
         raise InputError("`no_words` needs `chars` or `embed`. To read no text at all, use `no_text`.")
@@ -129,7 +221,8 @@ def _text_columns(source: Table, reading: ReadOptions, has_text: bool) -> tuple[
         raise InputError("`no_text` leaves nothing to read. Name the numbers with `vectors`.")
     if reading.text is not None:
         return reading.text
-    return (TEXT_COLUMN,) if added or (source.find(TEXT_COLUMN) if reading.vectors else has_text) else ()
+    has_text = source.find(TEXT_COLUMN) if reading.vectors else holds_text(source, reserved)
+    return (usual_text_column(source, reserved),) if added or has_text else ()
 
 
 def _text_views(column: str, reading: ReadOptions) -> dict[str, View]:

@@ -9,6 +9,8 @@ from typing import Any, Self
 # How a message names an argument: `store`, or with a value, `form='landmarks'`.
 _ARGUMENT = re.compile(r"`(\w+)(?:=True|='(\w+)')?`")
 CHOSEN_ENCODER = "auto"  # --embed without a name
+OUT_FORMATS = ("csv", "xlsx", "parquet", "jsonl")
+_VIEW_OPTIONS = ("text", "vectors", "ngrams", "max_features", "chars", "embed", "no_words", "no_embed")
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,33 @@ class ReadOptions:
     no_embed: bool = False
     task: str | None = None  # classes, unless the labels call for a question
     missing_label: tuple[str, ...] = ()
+    separator: str | None = None
+    quoting: str | None = None
+    header: bool | None = None
+    sheet: str | None = None
+    source_encoding: str | None = None
+    target_text: tuple[str, ...] = ()
+    target_vectors: tuple[str, ...] = ()
+    target_label: str | None = None
+    target_id: str | None = None
+    target_encoding: str | None = None
+    target_separator: str | None = None
+    target_quoting: str | None = None
+    target_header: bool | None = None
+    target_sheet: str | None = None
+
+    def stored(self) -> dict[str, Any]:
+        """What a model remembers: the options that were given, but for those that its views hold."""
+        given = {
+            own.name: getattr(self, own.name)
+            for own in fields(self)
+            if getattr(self, own.name) != own.default
+        }
+        return {name: value for name, value in given.items() if name not in _VIEW_OPTIONS}
+
+    @classmethod
+    def recalled(cls, stored: Mapping[str, Any]) -> Self:
+        return cls(**{own.name: stored[own.name] for own in fields(cls) if own.name in stored})
 
     @property
     def names_views(self) -> bool:
@@ -55,12 +84,18 @@ def _flags(*names: str) -> dict[str, str]:
 
 
 RUN_FLAGS = _flags("out", "store", "resume")
-READ_FLAGS = _flags("no_text", *(option.name for option in fields(ReadOptions) if option.name != "task"))
-MKL_FLAGS = RUN_FLAGS | READ_FLAGS | _flags("memory", "solver")
-FIT_FLAGS = MKL_FLAGS | _flags(
-    "target_prior", "checked", "form", "block_rows", "adaptation", "precision", "task"
+_OF_TWO_FILES = [
+    own.name for own in fields(ReadOptions) if own.name.startswith(("target_", "source_", "task"))
+]
+READ_FLAGS = _flags(
+    "no_text", "no_header", *(own.name for own in fields(ReadOptions) if own.name not in _OF_TWO_FILES)
 )
+MKL_FLAGS = RUN_FLAGS | READ_FLAGS | _flags("memory", "solver")
+FIT_FLAGS = MKL_FLAGS | _flags(*_OF_TWO_FILES, "target_no_header", "out_format", "keep_columns")
+FIT_FLAGS |= _flags("target_prior", "checked", "form", "block_rows", "adaptation", "precision")
 FIT_FLAGS |= {"n_landmarks": "--landmarks", "new_classes": "--new-class", "to_check_": "to_check.csv"}
+# A message about the source must not send the user to a flag that would garble the target.
+FIT_FLAGS["encoding"] = "--source-encoding"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,6 +146,8 @@ class FitJob(Job):
     precision: float | None = None
     more_sources: tuple[str, ...] = ()
     new_classes: tuple[str, ...] = ()
+    keep_columns: bool = False
+    out_format: str = "csv"
 
     @property
     def writes_folder(self) -> bool:
@@ -147,6 +184,7 @@ class ApplyJob(Job):
     model: str
     input: str
     reading: ReadOptions = field(default_factory=ReadOptions)
+    keep_columns: bool = False
 
     def with_inputs(self, moved: Callable[[str], str]) -> Self:
         return replace(self, model=moved(self.model), input=moved(self.input))

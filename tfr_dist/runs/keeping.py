@@ -1,12 +1,13 @@
 """Putting into a run folder all that its review needs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from tfr_dist.data.checked import as_written
+from tfr_dist.data.checked import as_written, unguarded
 from tfr_dist.data.files import open_table
 from tfr_dist.data.spelling import meaning
 from tfr_dist.data.table import Request
@@ -19,6 +20,7 @@ from tfr_dist.numerics.arrays import UNKNOWN
 from tfr_dist.review.corpus import Shelf
 from tfr_dist.review.preparation import start_again
 from tfr_dist.review.start import Start
+from tfr_dist.runs.delivery import keep_columns
 from tfr_dist.runs.folder import DERIVED, MODEL, PREDICTIONS, REVIEW, SUMMARY, RunFolder
 from tfr_dist.runs.inputs import TaskFiles
 from tfr_dist.runs.jobs import ReadOptions
@@ -54,22 +56,17 @@ def keep(
     # Apart from the rest, since it is the one part that the inputs cannot give again.
     rows = np.flatnonzero(start.checked != UNKNOWN)
     folder.write_json(CHECKED, [[int(row), start.targets.written[start.checked[row]]] for row in rows])
-    columns = {
-        "id": reading.id,
-        "label": reading.label,
-        "encoding": reading.encoding,
-        "missing_label": reading.missing_label,
-    }
     fitted = {name: value for name, value in summary.items() if name not in DERIVED}
-    start.write(home, {"summary": fitted, "reading": columns, "precision": precision})
+    start.write(home, {"summary": fitted, "reading": reading.stored(), "precision": precision})
 
 
-def keep_again(folder: RunFolder, sources: Sequence[str], target: str, reading: ReadOptions) -> None:
+def keep_again(folder: RunFolder, sources: Sequence[str], target: str, columns: Mapping[str, Any]) -> None:
     """For a folder that lacks it, or has lost a part. Inputs that are not the fit's change nothing."""
     home, summary = folder.location / REVIEW, folder.read_json(SUMMARY)
     model = home / MODEL if "update" in summary or (home / MODEL).exists() else folder.location / MODEL
-    predictor = read_model_file(model, STORED_TYPES)["fitted"]["predictor_"]
-    reading = replace(reading, task=predictor.kind.task)
+    fitted = read_model_file(model, STORED_TYPES)["fitted"]
+    predictor = fitted["predictor_"]
+    reading = ReadOptions.recalled({**fitted.get("reading_", {}), **columns, "task": predictor.kind.task})
     files = TaskFiles.open(sources, target, reading, predictor.views)
     staging = folder.location / f".{REVIEW}.partial"
     try:
@@ -81,6 +78,8 @@ def keep_again(folder: RunFolder, sources: Sequence[str], target: str, reading: 
             data = data.with_outputs(predictor.classes)
             start = start_again(predictor, data, workspace, Shelf(staging), report=True)
         told = _checked_rows(folder, summary, start)
+        if summary.get("keep_columns"):
+            keep_columns(folder, data.target.table, files.target_id is not None)
         for name in staging.names():
             (home / name).write_bytes((staging / name).read_bytes())
     finally:
@@ -113,6 +112,16 @@ def _require_same(folder: RunFolder, summary: Summary, data: Dataset) -> None:
 
 def _checked_rows(folder: RunFolder, summary: Summary, start: Start) -> dict[int, str]:
     """By target row, the label that the fit was told. Version 1 shows that in predictions.csv alone."""
+    written, is_listed = start.targets.written, (folder.location / CHECKED).exists() and "inputs" in summary
+    listed = (
+        {row: own if isinstance(own, str) else written[own] for row, own in folder.read_json(CHECKED)}
+        if is_listed
+        else {}
+    )
+    if summary.get("keep_columns") or start.predictor.kind is not Classes:
+        if summary["rows"]["checked"] and not is_listed:
+            raise InputError(f"{folder.location / CHECKED} is missing, so the run must be fitted again.")
+        return listed
     table = open_table((folder.location / PREDICTIONS).url)
     batches = list(table.batches(Request(id="id", label="prediction", vectors=(("confidence",),))))
     ids, labels = (
@@ -123,13 +132,8 @@ def _checked_rows(folder: RunFolder, summary: Summary, start: Start) -> dict[int
         raise _other_inputs(
             folder, f"the target's ids are not those in {PREDICTIONS}. Name the fit's `id` column"
         )
-    written = start.targets.written
-    if (folder.location / CHECKED).exists() and "inputs" in summary:
-        return {row: own if isinstance(own, str) else written[own] for row, own in folder.read_json(CHECKED)}
-    if start.predictor.kind is not Classes:
-        if summary["rows"]["checked"]:
-            raise InputError(f"{folder.location / CHECKED} is missing, so the run must be fitted again.")
-        return {}
+    if is_listed:
+        return listed
     guessed = start.predictor.readout.guess(start.scores, start.predictor.classes).expected()
     names = _unguarded(pd.Series(written))
     delivered = labels.map(dict(zip(names, range(len(names)), strict=True))).fillna(UNKNOWN).to_numpy(int)
@@ -147,8 +151,7 @@ def _checked_rows(folder: RunFolder, summary: Summary, start: Start) -> dict[int
 
 
 def _unguarded(cells: pd.Series) -> pd.Series:
-    """Without the apostrophe that keeps a cell from being a formula."""
-    return cells.fillna("").map(str).str.removeprefix("'").str.strip()
+    return cells.fillna("").map(str).map(unguarded).str.strip()
 
 
 def _other_inputs(folder: RunFolder, reason: str) -> InputError:

@@ -4,7 +4,6 @@ import os
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
@@ -12,18 +11,20 @@ import pandas as pd
 import pyarrow as pa
 
 from tfr_dist.data.checked import add_answers
+from tfr_dist.data.files.output import check_room
 from tfr_dist.data.targets import Targets
 from tfr_dist.errors import InputError
 from tfr_dist.evaluation.report import Examples, Summary, one_line
 from tfr_dist.evaluation.routing import require_precision
 from tfr_dist.methods.findings import EXCERPT_LETTERS, Findings, compared
 from tfr_dist.methods.model_file import STORED_TYPES, read_model_file, write_model_file
-from tfr_dist.methods.tables import prediction_table, to_check_table
+from tfr_dist.methods.tables import guess_columns
 from tfr_dist.numerics.arrays import UNKNOWN, Array
 from tfr_dist.review.answers import Answers, Entry
 from tfr_dist.review.session import Review
 from tfr_dist.review.standing import Standing
 from tfr_dist.review.start import INDEX, Start
+from tfr_dist.runs.delivery import Delivery, forms_of, in_format
 from tfr_dist.runs.folder import (
     ANSWERS,
     AUDIT,
@@ -39,15 +40,14 @@ from tfr_dist.runs.folder import (
     TO_RECHECK,
     RunFolder,
 )
-from tfr_dist.runs.jobs import ReadOptions
+from tfr_dist.runs.jobs import OUT_FORMATS, ReadOptions
 from tfr_dist.runs.sheets import ROW, has_distinct_ids, has_rows, read_answers, with_rows
 from tfr_dist.runtime.paths import Location
 from tfr_dist.runtime.records import Record
+from tfr_dist.settings import require_choice
 
 SHEETS = (ANSWERS, TO_CHECK, TO_RECHECK, AUDIT)
 WRITTEN = "written"
-# A spreadsheet's cell holds little more.
-MOST_CELL_LETTERS = 32_000
 BEFORE = "Before your answers: "
 
 
@@ -98,7 +98,7 @@ class RunReview(Review):
             )
         self._stored = read_model_file(home / MODEL, STORED_TYPES)
         start, facts = Start.read(home, self._stored["fitted"]["predictor_"])
-        self._fitted, self._reading = facts["summary"], ReadOptions(**facts["reading"])
+        self._fitted, self._reading = facts["summary"], ReadOptions.recalled(facts["reading"])
         answers = Answers(len(start.ids), folder.location / LOG, precision=facts["precision"])
         answers.refresh()
         self._begin(start, answers)
@@ -108,6 +108,7 @@ class RunReview(Review):
         *files: "str | os.PathLike[str]",
         precision: float | None = None,
         new_classes: Collection[object] = (),
+        out_format: str | None = None,
     ) -> Summary:
         """As `tfr update`: take the answers in the run's sheets and in `files`, and rewrite its outputs.
 
@@ -119,6 +120,8 @@ class RunReview(Review):
             Adds `route` to predictions.csv, in this update and in later ones.
         new_classes : collection of labels, default=()
             New classes or tags that are meant, though they look like slips for known ones.
+        out_format : {"csv", "xlsx", "parquet", "jsonl"}, default=None
+            Also writes the predictions so, from now on. With "xlsx", the sheets to fill in are workbooks.
 
         Returns
         -------
@@ -139,14 +142,18 @@ class RunReview(Review):
         superseded = self._take_in([os.fspath(file) for file in files], SHEETS, new_classes)
         if precision is not None and precision != self._answers.precision:
             self._answers.add(Entry(precision=float(precision)))
+        self._use_format(out_format)
         return self._write(superseded)
 
-    def _write_audit(self, rows: int, seed: int | None) -> int:
+    def _write_audit(self, rows: int, seed: int | None, out_format: str | None = None) -> tuple[int, str]:
+        """Returns how many rows it has, and its name."""
         # The old sheet's answers go to the log before it is replaced.
         self._take_in([], [AUDIT])
-        drawn = self._draw(rows, seed)
-        self._write_sheet(AUDIT, _sheet(self._frame(drawn)), drawn)
-        return len(drawn)
+        self._use_format(out_format)
+        drawn, delivery = self._draw(rows, seed), self._delivery()
+        delivery.sheet(AUDIT, drawn, self._standing.guesses)
+        self._emptied(AUDIT)
+        return len(drawn), delivery.name_of(AUDIT)
 
     def _take_in(
         self, files: Sequence[str], sheets: Sequence[str] = SHEETS, new_classes: Collection[object] = ()
@@ -155,9 +162,15 @@ class RunReview(Review):
 
         A cell counts once, or it would undo every later correction.
         """
-        own, standing = ReadOptions(encoding=self._reading.encoding), self._standing
+        own, standing = (
+            ReadOptions(encoding=self._reading.target_encoding or self._reading.encoding),
+            self._standing,
+        )
         places = [
-            (name, sheet.url, own) for name in sheets if (sheet := self._folder.location / name).exists()
+            (name, sheet.url, own)
+            for name in sheets
+            for form in forms_of(name)
+            if (sheet := self._folder.location / form).exists()
         ]
         places += [(str(Location.of(file)), file, self._reading) for file in files]
         batches, targets, listed = [], standing.targets, self._last_written().answers
@@ -188,7 +201,7 @@ class RunReview(Review):
     ) -> dict[int, str]:
         ids, name = self._start.ids, str(Location.of(file))
         if not has_distinct_ids(ids) and has_rows(file, reading):
-            ids, reading = pd.Series(range(len(ids))), replace(reading, id=ROW)
+            ids, reading = pd.Series(range(len(ids))), replace(reading, id=ROW, target_id=None)
         answers = read_answers(file, reading, may_be_blank=may_be_blank)
         return add_answers({}, ids, targets, answers, name, new_classes)
 
@@ -215,45 +228,40 @@ class RunReview(Review):
 
         state = self._stored | {"fitted": self._stored["fitted"] | standing.fitted}
         write_model_file(folder.location / MODEL, state, STORED_TYPES)
-        is_auto = routing.is_auto if routing else None
+        delivery, guesses = self._delivery(), standing.guesses
+        files = delivery.predictions(guesses, routing.is_auto if routing else None)
+        listed = pa.Table.from_pandas(self._listed(standing, standing.brief), preserve_index=False)
         folder.write_table(
-            PREDICTIONS,
-            prediction_table(start.ids, standing.guesses, start.is_empty, is_auto),
+            ANSWERS, with_rows(listed, start.ids, np.flatnonzero(standing.own_answers != UNKNOWN))
         )
-        answered = np.flatnonzero(standing.own_answers != UNKNOWN)
-        self._write_sheet(
-            ANSWERS,
-            pa.Table.from_pandas(self._listed(standing, standing.brief), preserve_index=False),
-            answered,
-        )
+        self._emptied(ANSWERS)
         start.corpus.shelf.put(WRITTEN, Written.of(standing).record())
-        sheet = to_check_table(start.ids.take(standing.to_check), findings.examples.to_check)
-        self._write_sheet(TO_CHECK, sheet, standing.to_check)
-        self._write_sheet(TO_RECHECK, _sheet(self._doubted(standing)), standing.doubtful)
-        summary["files"] = [
-            PREDICTIONS,
-            REPORT,
-            TO_CHECK,
-            *[TO_RECHECK] * bool(len(standing.doubtful)),
-            MODEL,
-            SUMMARY,
-        ]
+        delivery.sheet(TO_CHECK, standing.to_check, guesses, **guess_columns(guesses[standing.to_check]))
+        self._emptied(TO_CHECK)
+        if len(standing.doubtful):
+            delivery.sheet(TO_RECHECK, standing.doubtful, guesses, **self._doubts(standing))
+        else:
+            delivery.withdraw(TO_RECHECK)
+        self._emptied(TO_RECHECK)
+        sheets = map(delivery.name_of, [TO_CHECK, *[TO_RECHECK] * bool(len(standing.doubtful))])
+        summary |= {"files": [*files, REPORT, *sheets, MODEL, SUMMARY], "out_format": delivery.out_format}
         (folder.location / REPORT).write_bytes(findings.page(summary, in_folder=True))
         folder.write_json(SUMMARY, summary)
         return summary
 
-    def _write_sheet(self, name: str, table: pa.Table, rows: Array) -> None:
-        sheet = self._folder.location / name
-        if sheet.exists() and name != ANSWERS:
-            # Notes in other columns are the user's work too.
-            kept = f"{REVIEW}/replaced/{datetime.now(UTC):%Y%m%d-%H%M%S-%f}-{name}"
-            (self._folder.location / kept).write_bytes(sheet.read_bytes())
-        if name == TO_RECHECK and not len(rows):
-            sheet.remove()
-        else:
-            self._folder.write_table(name, with_rows(table, self._start.ids, rows))
-        if name in self._answers.by_origin:
-            self._answers.add(Entry(name, is_emptied=True))
+    def _delivery(self) -> Delivery:
+        out_format = self._answers.out_format or self._fitted.get("out_format", "csv")
+        return Delivery(self._folder, self._start, out_format, self._fitted.get("keep_columns", False))
+
+    def _use_format(self, out_format: str | None) -> None:
+        if out_format is not None and out_format != self._delivery().out_format:
+            require_choice("`out_format`", out_format, OUT_FORMATS)
+            check_room(in_format(PREDICTIONS, out_format), len(self._start.ids))
+            self._answers.add(Entry(out_format=out_format))
+
+    def _emptied(self, sheet: str) -> None:
+        if sheet in self._answers.by_origin:
+            self._answers.add(Entry(sheet, is_emptied=True))
 
     def _findings(self, standing: Standing) -> Findings:
         start, fitted, guesses = self._start, self._fitted, standing.guesses
@@ -307,12 +315,6 @@ class RunReview(Review):
         return load((self._folder.location / REVIEW / MODEL).url)
 
 
-def _sheet(frame: pd.DataFrame) -> pa.Table:
-    """With an empty `label` before the documents."""
-    texts = {"text": frame.pop("text").map(lambda text: text[:MOST_CELL_LETTERS])} if "text" in frame else {}
-    return pa.Table.from_pandas(frame.assign(label="", **texts), preserve_index=False)
-
-
 def open_run(
     run: "str | os.PathLike[str]",
     source: "str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None" = None,
@@ -331,7 +333,7 @@ def open_run(
         The fit's inputs. They are needed once for a folder of version 1, which does not hold its documents.
         Several sources go in a list.
     **columns
-        With those: `label`, `id`, `encoding` and `missing_label`, if the fit had them.
+        With those: `label`, `id` and `encoding`, if a fit of version 1 had them.
 
     Returns
     -------
@@ -374,17 +376,13 @@ def open_run(
         raise InputError(f"{folder.location} has no labelled target to review. It must come from tfr fit.")
     if summary.get("folder_version", 1) > FOLDER_VERSION:
         raise InputError(f"{folder.location} is newer than this program. Upgrade tfr_dist.")
-    if unknown := columns.keys() - {"label", "id", "encoding", "missing_label"}:
-        raise InputError(
-            f"open_run takes the columns label, id, encoding and missing_label, and no {min(unknown)}."
-        )
+    if unknown := columns.keys() - {"label", "id", "encoding"}:
+        raise InputError(f"open_run takes the columns label, id and encoding, and no {min(unknown)}.")
     if (source is None) != (target is None) or (columns and source is None):
         raise InputError("To name the run's inputs again, give both `source` and `target`.")
     if source is not None and target is not None:
         from tfr_dist.runs.keeping import keep_again
 
         sources = [source] if isinstance(source, str | os.PathLike) else source
-        keep_again(
-            folder, [os.fspath(own) for own in sources], os.fspath(target), replace(ReadOptions(), **columns)
-        )
+        keep_again(folder, [os.fspath(own) for own in sources], os.fspath(target), columns)
     return RunReview(folder)

@@ -42,14 +42,15 @@ def has_rows(location: str, reading: ReadOptions) -> bool:
 
 def _in_its_encoding(location: str, reading: ReadOptions, read: Callable[[Table], Found]) -> Found:
     # to_check.csv is written in UTF-8, whatever the encoding of the run's inputs.
-    for encoding in dict.fromkeys(["utf-8", reading.encoding]):
+    for encoding in dict.fromkeys(["utf-8", reading.target_encoding or reading.encoding]):
         with suppress(WrongEncodingError):
             return read(open_table(location, encoding=encoding))
     raise InputError(f"{location} is not UTF-8 text. Save it as CSV UTF-8.")
 
 
 def _pairs(table: Table, reading: ReadOptions, may_be_blank: bool) -> list[tuple[object, object]]:
-    request = Request(id=_column(table, reading.id, "id"), label=_column(table, reading.label, "label"))
+    ids, labels = reading.target_id or reading.id, reading.target_label or reading.label
+    request = Request(id=_column(table, ids, "id"), label=_column(table, labels, "label"))
     answers: list[tuple[object, object]] = []
     for batch in table.batches(request):
         assert batch.labels is not None

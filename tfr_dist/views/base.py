@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 from tfr_dist.data.domain import RawColumn
-from tfr_dist.data.table import TEXT_COLUMN, Key, Table
+from tfr_dist.data.table import RESERVED, TEXT_COLUMN, Key, Table
 from tfr_dist.errors import InputError
 from tfr_dist.numerics.arrays import Matrix
 from tfr_dist.runtime.shards import ShardedMatrix
@@ -81,6 +81,16 @@ class Encoder(ABC):
     @abstractmethod
     def encode(self, values: Any) -> Matrix:
         """A row for each of a batch's documents or vectors. An empty document's is zero."""
+
+
+def text_columns(views: Mapping[str, View]) -> list[str]:
+    return list(dict.fromkeys(view.column for view in views.values() if view.reads_text))
+
+
+def suited(views: Mapping[str, View], table: Table, reserved: Collection[str] = RESERVED) -> Table:
+    """Views that read one column of documents find it under any name, if the table has only one."""
+    columns = text_columns(views)
+    return table.with_documents(columns[0], reserved) if len(columns) == 1 else table
 
 
 def bind_columns(views: Mapping[str, View], table: Table) -> dict[str, Key]:

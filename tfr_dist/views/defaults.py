@@ -41,10 +41,18 @@ WORD = regex.compile(rf"{UNSPACED.pattern}|[\p{{L}}\p{{M}}]+")
 def resolve_views(given: object, table: Table, reserved: Collection[str] = RESERVED) -> dict[str, View]:
     """With every column named."""
     if given is None:
-        given = {"words": Words()} if holds_text(table, reserved) else {"features": Vectors()}
+        given = (
+            {"words": Words(usual_text_column(table, reserved))}
+            if holds_text(table, reserved)
+            else {"features": Vectors()}
+        )
     if not (isinstance(given, Mapping) and given and all(isinstance(view, View) for view in given.values())):
         raise InputError(f'views must map names to views, such as {{"words": Words()}}, not {given!r}.')
     return {str(name): view.resolved(table, reserved) for name, view in given.items()}
+
+
+def usual_text_column(table: Table, reserved: Collection[str]) -> str:
+    return table.only_text_column(reserved) or TEXT_COLUMN
 
 
 def holds_text(table: Table, reserved: Collection[str]) -> bool:

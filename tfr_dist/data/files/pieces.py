@@ -23,7 +23,7 @@ from tfr_dist.data.table import (
     Request,
     Table,
 )
-from tfr_dist.errors import InputError
+from tfr_dist.errors import InputError, redact
 from tfr_dist.numerics.arrays import Matrix, stack_rows
 from tfr_dist.runtime.paths import resolve
 
@@ -46,7 +46,7 @@ def open_table(location: str, *, encoding: str = "utf-8", parsing: Parsing | Non
     columns = preview.columns
     is_matrix = columns.get(MATRIX_COLUMN) == "vector" and set(columns) <= {MATRIX_COLUMN, LABEL_COLUMN}
     return Table(
-        location,
+        redact(location),
         columns,
         tuple(pieces),
         tuple(file.url for file in files),

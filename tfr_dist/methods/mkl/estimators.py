@@ -7,12 +7,14 @@ from contextlib import nullcontext
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
+from tfr_dist.data.targets import to_numbers
 from tfr_dist.errors import InputError, TFRWarning
 from tfr_dist.kernels.spec import Views
 from tfr_dist.methods.base import forget_fit
@@ -116,6 +118,7 @@ class KernelMachine(BaseEstimator):
         Trainer.of(self)
         forget_fit(self)
         if not takes_grams(self.kernels):
+            _refuse_text(X)
             X, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64, **checks)
             self.was_sparse_ = sparse.issparse(X)
             return {VIEW: _as_matrix(X)}, y
@@ -145,6 +148,17 @@ class KernelMachine(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = not takes_grams(self.kernels)
         return tags
+
+
+def _refuse_text(X: Any) -> None:
+    if not isinstance(X, list | tuple | np.ndarray | pd.Series | pd.DataFrame) or getattr(X, "ndim", 1) == 0:
+        return
+    first = np.asarray(X[:1], object).ravel()[:1]
+    if any(isinstance(cell, str) for cell in first) and np.isnan(to_numbers(first)).all():
+        raise InputError(
+            "X holds text, and this estimator takes numbers. Vectorise it first, as with TfidfVectorizer, or "
+            "use tfr_dist.baselines.SourceMKL, which reads documents."
+        )
 
 
 def _as_matrix(rows: Matrix) -> Matrix:

@@ -52,7 +52,9 @@ class Fit(ABC):
         """With the kernel weights."""
         lessons, taught_notes = teach(self.settings, self.data, self.features.workspace)
         bank, geometry = self.bank_and_geometry()
-        search = self._learn_weights(self._objective(geometry, lessons), bank, geometry)
+        search = self._learn_weights(
+            self._objective(geometry, lessons).weighted(self.data.weights), bank, geometry
+        )
         learned = self._label(search, bank, geometry)
         notes = list(dict.fromkeys([*taught_notes, *learned.notes, *shortfall_notes(search.shortfalls)]))
         if self.settings.learn_weights and search.gap >= GAP_TOLERANCE:

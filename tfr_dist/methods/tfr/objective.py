@@ -6,8 +6,9 @@ w is `row_weights`, Y is `targets`, S = gamma Ln / n2 is `smoothness`, and lam E
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -31,6 +32,7 @@ class Objective:
     smoothness: Matrix
     mmd_weight: float
     mu: float
+    emphasis: Array | None = field(default=None, kw_only=True)  # the user's weights, which w includes
 
     @cached_property
     def rhs(self) -> Array:
@@ -46,6 +48,17 @@ class Objective:
     def sparse_part(self) -> Matrix:
         """M without lam E E'."""
         return sparse.csr_array(sparse.diags_array(self.row_weights) + self.smoothness)
+
+    def weighted(self, weights: Array | None) -> Self:
+        """Each source row counts so much more. Together they count as before."""
+        if weights is None:
+            return self
+        source, target = np.split(self.row_weights, [self.n_source])
+        return replace(
+            self,
+            row_weights=np.r_[source * weights * source.sum() / (source @ weights), target],
+            emphasis=weights,
+        )
 
     def no_matching(self) -> LowRank:
         return LowRank.zero(len(self.targets))
@@ -136,7 +149,7 @@ class ClassObjective(Objective):
 
     def with_labels(self, labels: Array) -> "ClassObjective":
         plain = self.of(labels, self.n_classes, self.n_source, self.smoothness, self.mmd_weight, self.mu)
-        return plain.with_lessons(self.lessons)
+        return plain.with_lessons(self.lessons).weighted(self.emphasis)
 
     def with_lessons(self, lessons: Lessons | None) -> "ClassObjective":
         if lessons is None:

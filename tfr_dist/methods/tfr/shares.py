@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from scipy.special import softmax
 
+from tfr_dist.data.spelling import finder
 from tfr_dist.errors import InputError
 from tfr_dist.methods.tfr.constants import MIXTURE_STEPS
 from tfr_dist.numerics.arrays import Array
@@ -41,13 +42,14 @@ def resolve_prior(prior: object, classes: Array, labels: Array) -> Array | None:
         require_choice("target_prior, unless it maps classes to shares,", prior, ("auto", "source"))
         return None if prior == "auto" else np.bincount(labels) / len(labels)
     names = classes.tolist()
-    if set(prior) != set(names):
+    places = list(map(finder(names), prior))
+    if sorted(places) != list(range(len(names))):
         raise InputError(
             f"target_prior must give a share to each of the classes {names}, but names {list(prior)}."
         )
-    for name in names:
-        require_number(f"The target_prior of {name!r}", prior[name])
-    shares = np.array([prior[name] for name in names], dtype=np.float64)
+    for name, share in prior.items():
+        require_number(f"The target_prior of {name!r}", share)
+    shares = np.array([*prior.values()], dtype=np.float64)[np.argsort(places)]
     if abs(shares.sum() - 1) > 0.02:
         raise InputError(f"The shares in target_prior must sum to 1, but they sum to {shares.sum():g}.")
     return shares / shares.sum()

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin, clone
-from sklearn.metrics import f1_score
+from sklearn.metrics import f1_score, r2_score
 
-from tfr_dist.data.targets import Numbers, Tags, split_tags
+from tfr_dist.data.targets import Numbers, Tags, split_tags, to_numbers
 from tfr_dist.methods.base import Adapter
-from tfr_dist.methods.dataset import Dataset, labels_for
+from tfr_dist.methods.dataset import Dataset
 from tfr_dist.methods.plan import Plan
 from tfr_dist.methods.predictor import Predictor
 from tfr_dist.methods.tfr.estimator import KernelAdapter
@@ -107,13 +107,15 @@ class TFRTagger(ClassifierMixin, ValueAdapter):
 
     _kind = Tags
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Any, *, sample_domain: Any = None) -> Array:
         """The chance of each tag. A tag can be given at less than a half, where that raises micro-F1.
 
         Parameters
         ----------
         X : documents of shape (n_rows,), or matrix or data frame of shape (n_rows, n_columns)
             Rows with the same columns as those given to `fit`.
+        sample_domain : array-like of shape (n_rows,), default=None
+            Ignored. skada's pipelines pass it.
 
         Returns
         -------
@@ -129,7 +131,7 @@ class TFRTagger(ClassifierMixin, ValueAdapter):
         """
         return self._answer(Predictor.probabilities, X)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, sample_domain: Any = None) -> float:
         """Micro-F1: the F1 of all the tags of all the rows together.
 
         Parameters
@@ -140,6 +142,8 @@ class TFRTagger(ClassifierMixin, ValueAdapter):
             Their true tags, as `fit` takes them.
         sample_weight : array-like of shape (n_rows,), default=None
             How much each row counts. By default, all count equally.
+        sample_domain : array-like of shape (n_rows,), default=None
+            As for `TFR.score`.
 
         Returns
         -------
@@ -153,12 +157,12 @@ class TFRTagger(ClassifierMixin, ValueAdapter):
         >>> TFRTagger().fit(X, y, X).score([[1, 9], [9, 1]], [["up"], ["up"]])
         0.5
         """
-        predicted = np.asarray(self.predict(X))
-        both = [_tag_sets(own) for own in (labels_for(Tags, y, len(predicted)), predicted)]
+        *labels, weights = self._scored(X, y, sample_weight, sample_domain)
+        both = list(map(_tag_sets, labels))
         tags = sorted(set().union(*both[0], *both[1]))
         # With one column, scikit-learn would take the flags for two classes.
         truth, given = ([[*(tag in row for tag in tags), False, False] for row in own] for own in both)
-        return float(f1_score(truth, given, average="micro", sample_weight=sample_weight, zero_division=1))
+        return float(f1_score(truth, given, average="micro", sample_weight=weights, zero_division=1))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -244,3 +248,26 @@ class TFRRegressor(RegressorMixin, ValueAdapter):
             n_landmarks=n_landmarks, memory=memory, random_state=random_state,
         )  # fmt: skip
         self.tolerance = tolerance
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, sample_domain: Any = None) -> float:
+        """R², as for any regressor. `summary` has the mean absolute error.
+
+        Parameters
+        ----------
+        X, y, sample_weight, sample_domain
+            As for `TFR.score`. A row whose number is NaN is left out.
+
+        Returns
+        -------
+        float
+            1 is perfect, and 0 as good as the mean.
+
+        Examples
+        --------
+        >>> from tfr_dist import TFRRegressor
+        >>> X, y = [[size] for size in range(40)], range(40)
+        >>> round(TFRRegressor().fit(X, y, X).score([[5], [30], [9]], [5, 30, None]), 1)
+        1.0
+        """
+        truth, predicted, weights = self._scored(X, y, sample_weight, sample_domain)
+        return float(r2_score(to_numbers(truth), predicted, sample_weight=weights))

@@ -175,13 +175,13 @@ def _option(key: str, value: Any, where: str) -> Any:
     if key in ("ngrams", "max_features"):
         require_count(where, value)
         return value
-    if key in ("chars", "no_words", "no_embed"):
+    if key in ("chars", "no_words", "no_embed", "header", "target_header"):
         if not isinstance(value, bool):
             raise InputError(f"{where} must be true or false, not {value!r}.")
         return value
     if key == "task":
         require_choice(where, value, ("classes", "tags", "number"))
-    if key in ("text", "vectors", "missing_label"):
+    if key in ("text", "vectors", "missing_label", "target_text", "target_vectors"):
         return tuple(_text(name, where) for name in (value if isinstance(value, list | tuple) else [value]))
     return _text(value, where)
 

@@ -159,6 +159,7 @@ class SweepRun:
                     f"add `resume=True`. {TrialResult.failed(fitted).error}"
                 ) from fitted
             location = self.folder.location / CHOSEN / task.name
+            fitted.model.reading_ = self.tasks[at].files.reading.stored()
             fitted.model.save((location / MODEL).url)
             for role, guesses in fitted.guesses.items() if task.folds is None else ():
                 name = PREDICTIONS if role == "target" else f"{role}-{PREDICTIONS}"

@@ -10,7 +10,6 @@ import pandas as pd
 from sklearn.model_selection import StratifiedKFold
 
 from tfr_dist.data.domain import Domain
-from tfr_dist.data.files import open_table
 from tfr_dist.data.table import Batch, Table, request_for
 from tfr_dist.data.targets import Classes, Targets
 from tfr_dist.errors import InputError
@@ -20,7 +19,7 @@ from tfr_dist.methods.dataset import Dataset
 from tfr_dist.methods.predictor import Predictor, answer_batch
 from tfr_dist.methods.sources import appraised
 from tfr_dist.numerics.arrays import Array
-from tfr_dist.runs.inputs import TaskFiles
+from tfr_dist.runs.inputs import TaskFiles, open_target
 from tfr_dist.runs.sweep.grid import Task
 from tfr_dist.runtime.records import fingerprint
 from tfr_dist.runtime.store import BlockStore
@@ -121,11 +120,9 @@ class OpenTask:
             [task.files["source"], *task.more_sources], task.files.get("target"), reading
         )
         roles = [role for role in ("test", "validation") if role in task.files]
-        self.held_out = {role: open_table(task.files[role], encoding=task.reading.encoding) for role in roles}
-        for table in self.held_out.values():
-            bind_columns(self.files.views, table)
+        self.held_out = {role: open_target(task.files[role], reading, self.files.views) for role in roles}
         if "validation" in roles:
-            self.held_out["validation"].require(self.files.label, "label")
+            self.held_out["validation"].require(reading.target_label or self.files.label, "label")
 
     def read(self, workspace: Workspace, nearest: str | None, models: Sequence[Adapter]) -> ReadTask:
         files, data = self.files, self.files.read(workspace)
