@@ -126,7 +126,7 @@ READERS = {
     "csv": read_csv,
     "parquet": pd.read_parquet,
     "jsonl": lambda name: pd.DataFrame(map(json.loads, Path(name).read_text().splitlines())),
-    "xlsx": lambda name: pd.read_excel(name, dtype=str, keep_default_na=False),
+    "xlsx": lambda name: pd.read_excel(name, dtype=str, engine="openpyxl", keep_default_na=False),
 }
 
 

@@ -11,7 +11,7 @@ _FEWEST_WORDS = 2.5  # on average; a person's name has two
 _MOST_CATEGORY_WORDS = 6
 # Thai, Lao, Tibetan, Myanmar, Khmer, kana and Han leave no spaces. Two of their letters count as a word.
 _UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]{2}")
-_WORD = re.compile(r"(?<!\S)\W*[^\W\d_][^\s\d]*(?!\S)")
+_WORD = re.compile(r"[^\W\d_]\S*")
 
 
 def count_words(cell: str) -> int:
@@ -34,10 +34,10 @@ def lacks_text(names: Iterable[str]) -> bool:
 def _is_prose(cells: Iterable[object], *, is_alone: bool) -> bool:
     texts = [cell[:_LETTERS_JUDGED] for cell in cells if isinstance(cell, str) and cell.strip()]
     joined = "".join(texts)
-    # However a date is spelled, a quarter of it is digits.
-    if not texts or 4 * sum(map(str.isdigit, joined)) >= len(joined):
+    words = mean(map(count_words, texts)) if texts else 0
+    # However a date is spelled, it is short, and a quarter of it is digits.
+    if words <= _MOST_CATEGORY_WORDS and 4 * sum(map(str.isdigit, joined)) >= len(joined):
         return False
-    words = mean(map(count_words, texts))
     if 2 * len(set(texts)) <= len(texts):
         return words > _MOST_CATEGORY_WORDS
     return words >= _FEWEST_WORDS or (is_alone and words > 1)
