@@ -84,6 +84,10 @@ class RefusedError(ResourceError):
     """Found by a check before any work, so there is nothing to resume."""
 
 
+class ClusterError(ResourceError):
+    """The workers or the scheduler are gone. Nothing is wrong with the job, so it can be tried again."""
+
+
 class CancelledError(TFRError):
     """`tfr cancel` stopped a run that Python had started."""
 

@@ -58,7 +58,8 @@ def test_a_worker_dies_in_every_stage(client, tickets, undisturbed, tmp_path, fo
     expected, killer = undisturbed(form), Killer(client)
     execute(fit_job(tickets, tmp_path, form), killer)
     heal(killer)
-    assert set(killer.victims) == {entry["stage"] for entry in read_summary(expected)["stages"]}
+    stages = {entry["stage"] for entry in read_summary(expected)["stages"]}
+    assert set(killer.victims) == {"Waiting for workers", *stages}
     assert_same_predictions(tmp_path, expected)
 
 

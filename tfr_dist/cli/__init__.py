@@ -16,11 +16,21 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
+        except KeyboardInterrupt:
+            if ctx.invoked_subcommand not in (submit.name, *submit.commands) or JOB not in ctx.meta:
+                raise
+            from tfr_dist.runs.status import how_to_go_on
+
+            click.echo(f"\nStopped. {how_to_go_on(ctx.meta[JOB])}", err=True)
+            raise click.exceptions.Exit(1) from None
         except Exception as error:
             if (message := explain(error)) is None:
                 raise
-            job = ctx.meta.get(JOB)
-            raise click.ClickException(printable(job.worded(message) if job else message)) from error
+            if job := ctx.meta.get(JOB):
+                from tfr_dist.runs.status import message_for
+
+                message = message_for(job, error) or message
+            raise click.ClickException(printable(message)) from error
 
 
 COMPUTING = [fit, predict, transform, sweep, mkl]

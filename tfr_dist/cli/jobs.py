@@ -11,6 +11,7 @@ from tfr_dist.errors import redact
 from tfr_dist.runs.jobs import FitJob, Job
 from tfr_dist.runtime.forkserver import start_importing
 from tfr_dist.runtime.progress import showing_progress
+from tfr_dist.runtime.signals import interruptible
 
 WORKER_MODULES = (
     "tfr_dist.methods.predictor",
@@ -26,20 +27,20 @@ def run_job(job: Job, workers: int | None, scheduler: str | None) -> dict[str, A
     """Under `tfr submit` the command ends here, since there is no result to print yet."""
     shared = click.get_current_context().meta
     shared[JOB] = job
-    if submit_to := shared.get(SUBMIT_TO):
-        if workers or scheduler:
-            raise click.UsageError("A submitted job uses the cluster of tfr submit --scheduler alone.")
-        scheduler = submit_to
-        if not (isinstance(job, FitJob) and job.dry_run):
-            _submit(job, submit_to)
+    if (submit_to := shared.get(SUBMIT_TO)) and (workers or scheduler):
+        raise click.UsageError("A submitted job uses the cluster of tfr submit --scheduler alone.")
     if workers and scheduler:
         raise click.UsageError("Give --workers or --scheduler, not both.")
-    if not scheduler:
-        start_importing(WORKER_MODULES)
-    with showing_progress() as progress:
-        from tfr_dist.runs.execute import drive
+    with interruptible():
+        if submit_to and not (isinstance(job, FitJob) and job.dry_run):
+            _submit(job, submit_to)
+        scheduler = submit_to or scheduler
+        if not scheduler:
+            start_importing(WORKER_MODULES)
+        with showing_progress() as progress:
+            from tfr_dist.runs.execute import drive
 
-        return drive(job, scheduler, workers, progress)
+            return drive(job, scheduler, workers, progress)
 
 
 def _submit(job: Job, scheduler: str) -> None:
@@ -67,19 +68,24 @@ def submit(context: click.Context, scheduler: str) -> None:
 @click.help_option("-h", "--help")
 def status(run: str, whole_log: bool) -> None:
     """Show where a RUN stands. The exit status is 1 if it failed or died."""
-    from tfr_dist.runs.folder import SUMMARY, find_run
+    from tfr_dist.runs.folder import BESIDE, SUMMARY, find_run
 
     folder, attempt = find_run(run)
     now = folder.status.read(attempt)
     say(f"State: {now.state}")
     if now.state != "finished":
         say(f"Stage: {now.stage}" + (f" ({now.done} of {now.total})" if now.total else ""))
+    if now.state == "running" and now.notice:
+        say(f"Waiting: {now.notice}")
     say(f"Driver: process {now.pid} on {now.host}\n")
     say("\n".join(now.log if whole_log else now.log[-LOG_LINES:]))
     if now.state == "finished" and folder.is_finished:
         print_findings(folder.read_json(SUMMARY))
     if now.error:
         say(f"\nError: {now.error}")
+    if now.state in ("died", "cancelled") and not folder.location.url.endswith(BESIDE):
+        say("\nThe finished work is kept. To go on, repeat the command with --resume.")
+    if now.error:
         raise click.exceptions.Exit(1)
 
 

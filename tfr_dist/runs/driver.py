@@ -1,7 +1,6 @@
 """The process that a submitted job runs in, on the scheduler's host."""
 
 import pickle
-import signal
 import sys
 import warnings
 
@@ -10,6 +9,7 @@ from tfr_dist.runs.folder import folder_of
 from tfr_dist.runs.status import Heartbeat
 from tfr_dist.runs.submit import INPUTS
 from tfr_dist.runtime.progress import Progress
+from tfr_dist.runtime.signals import interruptible
 
 
 def main() -> None:
@@ -17,13 +17,10 @@ def main() -> None:
 
     from tfr_dist.runtime.cluster import connect
 
-    # A scheduler started in the background ignores interrupts, and cancelling needs them.
-    for stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop, signal.default_int_handler)
     packed, attempt, address, tls = pickle.load(sys.stdin.buffer)
     job = pickle.loads(packed)
     folder = folder_of(job)
-    with Heartbeat(job, folder.status, attempt, Progress()).beating() as heartbeat:
+    with interruptible(), Heartbeat(job, folder.status, attempt, Progress()).beating() as heartbeat:
         # Nobody reads this process's standard error.
         warnings.showwarning = lambda message, *_: heartbeat.log(f"Warning: {message}")
         run = prepare(job)

@@ -6,7 +6,6 @@ Each attempt creates the next numbered file, which is also the folder's lock.
 import json
 import logging
 import os
-import signal
 import socket
 import threading
 import time
@@ -18,10 +17,11 @@ from typing import Any, TypeVar
 
 import psutil
 
-from tfr_dist.errors import CancelledError, InputError, explain, redact
+from tfr_dist.errors import CancelledError, ClusterError, InputError, explain, redact
 from tfr_dist.runs.jobs import Job
 from tfr_dist.runtime.paths import Location
-from tfr_dist.runtime.progress import Progress
+from tfr_dist.runtime.progress import GOING_ON, Progress, listening
+from tfr_dist.runtime.signals import interrupt_this_process
 
 STATUS = "status"
 SUMMARY = "summary.json"
@@ -43,6 +43,24 @@ def from_stored(kind: type[T], content: Mapping[str, Any]) -> T:
     return kind(**{own.name: content[own.name] for own in fields(kind) if own.name in content})  # type: ignore[arg-type]
 
 
+def how_to_go_on(job: Job) -> str:
+    """After a stop that was no fault of the job's."""
+    if not job.writes_folder:
+        return "To try again, repeat the command."
+    return job.worded("The finished work is kept. To go on, repeat the command with `resume=True`.")
+
+
+def message_for(job: Job, error: BaseException) -> str | None:
+    """In the job's own terms. None for a bug."""
+    if (message := explain(error)) is None:
+        return None
+    return (
+        f"{job.worded(message)}\n{how_to_go_on(job)}"
+        if isinstance(error, ClusterError)
+        else job.worded(message)
+    )
+
+
 @dataclass(frozen=True)
 class Status:
     state: str = "running"  # or finished, failed, cancelled; readers also infer died
@@ -50,6 +68,7 @@ class Status:
     done: int = 0
     total: int | None = None
     error: str | None = None
+    notice: str | None = None  # why a running job stands still
     log: list[str] = field(default_factory=list)
     host: str = "an unknown host"
     pid: int = 0
@@ -144,6 +163,11 @@ class Heartbeat(Progress):
         self._status = replace(self._status, done=self._status.done + 1)
         self._listener.advance()
 
+    def notice(self, trouble: str | None) -> None:
+        self.log(trouble or GOING_ON)
+        self._status = replace(self._status, notice=trouble)
+        self._listener.notice(trouble)
+
     def log(self, text: str) -> None:
         line = f"{time.strftime('%Y-%m-%d %H:%M:%S %Z')}  {self._job.worded(redact(text))}"
         self._status = replace(self._status, log=[*self._status.log[1 - LOG_LINES :], line])
@@ -156,19 +180,20 @@ class Heartbeat(Progress):
         self._write()
         thread.start()
         try:
-            yield self
+            with listening(self):
+                yield self
         except (KeyboardInterrupt, CancelledError):
             ending = {"state": "cancelled"}
             raise
         except BaseException as error:
-            if (message := explain(error)) is None:
+            if (message := message_for(self._job, error)) is None:
                 self.log(traceback.format_exc())
-            ending = {"state": "failed", "error": self._job.worded(message or redact(repr(error)))}
+            ending = {"state": "failed", "error": message or self._job.worded(redact(repr(error)))}
             raise
         finally:
             self._stopped.set()
             thread.join()
-            self._write(**ending)
+            self._write(notice=None, **ending)
 
     def _write(self, **changes: Any) -> None:
         # A full disk must be reported by the work that it stops, not by its status.
@@ -196,7 +221,7 @@ class Heartbeat(Progress):
         if self._job.from_python:  # the process is not ours to end, so the work stops at its next step
             self._cancelled.set()
             return
-        os.kill(os.getpid(), signal.SIGINT)
+        interrupt_this_process()
         if not self._stopped.wait(GRACE_SECONDS):
             self._write(state="cancelled")
             os._exit(1)

@@ -1,5 +1,6 @@
 """Handing a job to a driver on the scheduler's host."""
 
+import os
 import pickle
 import posixpath
 import shutil
@@ -22,6 +23,7 @@ from tfr_dist.runtime import cluster
 from tfr_dist.runtime.paths import Location
 from tfr_dist.runtime.progress import Progress
 from tfr_dist.runtime.store import BlockStore
+from tfr_dist.runtime.watch import PATIENCE, Watch, patience
 from tfr_dist.runtime.workers import all_see, check_store, check_versions
 
 INPUTS = "inputs"
@@ -33,6 +35,8 @@ def submit(job: Job, scheduler: str, progress: Progress) -> None:
     folder = folder_of(job)
     folder.check_free(job.resume or not job.writes_folder)
     prepare(job)
+    patience()  # refuses a wrong setting here, where it was made
+    settings = {PATIENCE: os.environ[PATIENCE]} if PATIENCE in os.environ else {}
     progress.begin("Connecting")
     with cluster.connect(scheduler, None) as client:
         check_versions(client)
@@ -43,7 +47,7 @@ def submit(job: Job, scheduler: str, progress: Progress) -> None:
             heartbeat.begin("Starting the driver")
         attempt = folder.status.latest()
         handed_over = folder.status.read(attempt)
-        client.run_on_scheduler(launch_driver, pickle.dumps(job), attempt)
+        Watch(client).ask("run_on_scheduler", launch_driver, pickle.dumps(job), attempt, settings)
     deadline = time.monotonic() + START_SECONDS
     while folder.status.read(attempt) == handed_over:
         if time.monotonic() > deadline:
@@ -57,7 +61,7 @@ def submit(job: Job, scheduler: str, progress: Progress) -> None:
 def _check_shared(client: Client, folder: RunFolder, job: Job) -> None:
     probe = BlockStore.create(folder.location / STATUS / "probe")
     try:
-        if reason := client.run_on_scheduler(probe.why_unseen):
+        if reason := Watch(client).ask("run_on_scheduler", probe.why_unseen):
             raise RefusedError(
                 f"The scheduler's host cannot see {folder.location} ({reason}). "
                 "Pass --out a folder or URL that it shares with this machine."
@@ -91,4 +95,4 @@ def _reachable(client: Client, inputs: Location, progress: Progress, location: s
 
 
 def _on_scheduler(client: Client, function: Callable[..., Any], *arguments: Any) -> dict[str, object]:
-    return {"scheduler": client.run_on_scheduler(function, *arguments)}
+    return {"scheduler": Watch(client).ask("run_on_scheduler", function, *arguments)}

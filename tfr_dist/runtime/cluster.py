@@ -22,19 +22,41 @@ LOCAL_SETTINGS = {
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
     # Otherwise a worker that is not back 15 seconds after a death is dropped, and the run waits for ever.
     "distributed.deploy.lost-worker-timeout": "365d",
+    # A local worker's death shows at once. One that is silent is only deep in a factorisation.
+    "distributed.scheduler.worker-ttl": None,
     "distributed.worker.profile.enabled": False,
     "distributed.worker.multiprocessing-method": START_METHOD,
 }
+# Without a fork server, a worker has no signal mask to inherit.
+IGNORE_CTRL_C = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"
+DASK_LOGGERS = ("distributed", "distributed.client", "distributed.gc", "tornado.application", "asyncio")
 
 
 @contextmanager
 def connect(scheduler: str | None, workers: int | None, security: Security | None = None) -> Iterator[Client]:
     # The nanny leaves one BLAS thread in this process's environment, and the solve here wants them all.
     with (
+        _quiet(),
         _remote(scheduler, security) if scheduler else _local(workers or CPU_COUNT) as client,
         threadpool_limits(CPU_COUNT),
     ):
         yield client
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Dask logs pages of tracebacks for a fault that also reaches us as an error."""
+    is_configured = dask.config.get("logging", None) or dask.config.get("distributed.logging", None)
+    levels = {
+        logger: logger.level for logger in map(logging.getLogger, () if is_configured else DASK_LOGGERS)
+    }
+    for logger in levels:
+        logger.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        for logger, level in levels.items():
+            logger.setLevel(level)
 
 
 @contextmanager
@@ -50,6 +72,7 @@ def _local(workers: int) -> Iterator[Client]:
             dashboard_address="127.0.0.1:0",
             scheduler_kwargs={"dashboard": False},
             silence_logs=logging.CRITICAL,
+            preload=[IGNORE_CTRL_C] if START_METHOD == "spawn" else None,
         ) as cluster,
         Client(cluster) as client,
     ):

@@ -1,12 +1,11 @@
 """The same Dask tasks, on a client's workers or on this process's threads."""
 
 import sys
-import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent import futures
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import islice
@@ -19,10 +18,11 @@ from threadpoolctl import ThreadpoolController, threadpool_limits
 
 from tfr_dist.errors import ResourceError
 from tfr_dist.runtime.store import BlockStore
+from tfr_dist.runtime.watch import Watch, patience
 from tfr_dist.runtime.workers import all_see, ask_workers, check_store, check_versions
 
 if TYPE_CHECKING:
-    from distributed import Client
+    from distributed import Client, as_completed
 
 Name = TypeVar("Name")
 Value = TypeVar("Value")
@@ -47,7 +47,7 @@ class Executor(Protocol):
         """The least that any worker's thread has; None where tasks share the driver's memory."""
 
     def check(self, store: BlockStore | None) -> None:
-        """Refuses workers that lack this version of the package, or cannot see the store."""
+        """Refuses workers that lack this version of Python or of the package, or cannot see the store."""
 
     def sees(self, urls: Sequence[str]) -> bool:
         """Whether tasks can read these files."""
@@ -58,14 +58,16 @@ def thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def _in_order(submit: Callable[[Any], Any], items: Iterable[Any], window: int) -> Iterator[Any]:
+def _in_order(
+    submit: Callable[[Any], Any], result: Callable[[Any], Any], items: Iterable[Any], window: int
+) -> Iterator[Any]:
     pending: deque[Any] = deque()
     for item in items:
         pending.append(submit(item))
         if len(pending) > window:
-            yield pending.popleft().result()
+            yield result(pending.popleft())
     while pending:
-        yield pending.popleft().result()
+        yield result(pending.popleft())
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,9 @@ class Threads:
 
     def stream(self, task: Callable[[Any, Any], Any], shared: Any, items: Iterable[Any]) -> Iterator[Any]:
         with ThreadPoolExecutor(self.count) as pool:
-            yield from _in_order(lambda item: pool.submit(task, shared, item), items, 2 * self.count)
+            yield from _in_order(
+                partial(pool.submit, task, shared), futures.Future.result, items, 2 * self.count
+            )
 
     def spread(self, calls: Mapping[Name, Callable[[], Any]]) -> Iterator[tuple[Name, Any]]:
         pool = ThreadPoolExecutor(self.count)
@@ -123,6 +127,10 @@ class Threads:
 class Cluster:
     client: "Client"
 
+    @property
+    def _watch(self) -> Watch:
+        return Watch(self.client)
+
     def compute(
         self, wanted: Sequence[Delayed], steps: Sequence[Delayed], tick: Callable[[], None]
     ) -> list[Any]:
@@ -130,47 +138,48 @@ class Cluster:
 
         tasks = {task.key: task for task in (*steps, *wanted)}
         step_keys, wanted_keys = {step.key for step in steps}, {task.key for task in wanted}
-        with _explained():
+        with self._watch.explained():
             futures = dict(
                 zip(tasks, self.client.compute([*tasks.values()], optimize_graph=False), strict=True)
             )
             try:
-                for future in as_completed(futures.values()):
+                for future in _ended(self._watch, as_completed(futures.values(), loop=self.client.loop)):
                     if future.status in ("error", "cancelled"):
                         future.result()
                     if future.key in step_keys:
                         tick()
                     if future.key not in wanted_keys:
                         futures.pop(future.key).release()
-                return list(self.client.gather([futures[task.key] for task in wanted]))
+                return list(self._watch.ask("gather", [futures[task.key] for task in wanted]))
             finally:
                 for future in futures.values():
                     future.release()
 
     def stream(self, task: Callable[[Any, Any], Any], shared: Any, items: Iterable[Any]) -> Iterator[Any]:
-        with _explained():
+        with self._watch.explained():
             # As a task's result it can be made again when its worker dies; scattered, it could not.
             held = self.client.submit(_itself, shared, pure=False)
             submit = partial(self.client.submit, task, held, pure=False)
-            yield from _in_order(submit, items, 2 * self.slots())
+            yield from _in_order(submit, partial(self._watch.ask, "gather"), items, 2 * self.slots())
 
     def spread(self, calls: Mapping[Name, Callable[[], Any]]) -> Iterator[tuple[Name, Any]]:
         from distributed import KilledWorker
 
         suspects = {}
-        for name, value in _on_workers(self.client, self.slots, calls):
+        for name, value in _on_workers(self._watch, self.slots, calls):
             if isinstance(value, KilledWorker):
                 suspects[name] = calls[name]
             else:
                 yield name, value
         # Dask blames every task on a worker that dies, so each gets another turn alone.
-        for name, value in _on_workers(self.client, lambda: 1, suspects):
+        for name, value in _on_workers(self._watch, lambda: 1, suspects):
             if isinstance(value, KilledWorker):
                 value = ResourceError("It ended every worker that ran it, most likely for lack of memory.")
             yield name, value
 
     def _workers(self) -> list[dict[str, Any]]:
-        return list(self.client.scheduler_info(n_workers=-1)["workers"].values())
+        # `scheduler_info` may answer from a cache that lists only some of them.
+        return list(self._watch.wait(lambda: self.client.scheduler.identity())["workers"].values())
 
     def slots(self) -> int:
         return max(1, sum(worker["nthreads"] for worker in self._workers()))
@@ -180,10 +189,15 @@ class Cluster:
         return min(limits, default=None)
 
     def check(self, store: BlockStore | None) -> None:
-        if not self._workers():
-            # An adaptive cluster starts its first worker only for a task.
-            self.client.submit(int, pure=False).result()
+        patience()  # a wrong setting should not wait for a fault to show
+        has_workers = bool(self._workers())
         check_versions(self.client)
+        if not has_workers:
+            # An adaptive cluster starts its first worker only for a task.
+            self._watch.wait(
+                lambda: self.client.gather(self.client.submit(int, pure=False)), for_first_worker=True
+            )
+            check_versions(self.client)
         if store is not None:
             check_store(self.client, store)
 
@@ -195,29 +209,19 @@ def _itself(value: Any) -> Any:
     return value
 
 
-@contextmanager
-def _explained() -> Iterator[None]:
-    from distributed import KilledWorker
-
-    # Scattering instead, as this warning advises, would lose the data with its worker.
-    warnings.filterwarnings("ignore", "Sending large graph")
-    try:
-        yield
-    except KilledWorker as error:
-        raise ResourceError(
-            f"One task ended every worker that ran it, last {error.last_worker.address}. They most likely "
-            "ran out of memory: give each more, or pass a smaller `block_rows`."
-        ) from error
+def _ended(watch: Watch, running: "as_completed") -> Iterator[Any]:
+    while not running.is_empty():
+        yield next(running) if running.has_ready() else watch.wait(partial(anext, running))
 
 
 def current_executor() -> Executor:
     """The current client if there is one. Inside a worker, waiting on other workers could deadlock."""
     if "distributed" not in sys.modules:
         return Threads()
-    from distributed import default_client
-    from distributed.worker import thread_state
+    from distributed import default_client, get_worker
 
-    if getattr(thread_state, "execution_state", None):
+    with suppress(ValueError):
+        get_worker()
         return Threads(1)
     try:
         return Cluster(default_client())
@@ -234,11 +238,12 @@ def _value_or_error(call: Callable[[], Value]) -> Value | Exception:
 
 
 def _on_workers(
-    client: "Client", at_once: Callable[[], int], calls: Mapping[Name, Callable[[], Any]]
+    watch: Watch, at_once: Callable[[], int], calls: Mapping[Name, Callable[[], Any]]
 ) -> Iterator[tuple[Name, Any]]:
     """Only as many as can run are submitted, since each carries its own inputs."""
     from distributed import KilledWorker, as_completed
 
+    client = watch.client
     waiting, running = iter(calls.items()), as_completed(loop=client.loop)
     names: dict[Any, Name] = {}
 
@@ -247,17 +252,20 @@ def _on_workers(
             running.add(future := client.submit(_value_or_error, call, pure=False))
             names[future] = name
 
-    try:
-        fill()
-        for future in running:
-            try:
-                value = future.result()
-            except KilledWorker as error:
-                value = error
-            name = names.pop(future)
-            future.release()
+    async def value_of(future: Any) -> Any:
+        try:
+            return await future
+        except KilledWorker as error:
+            return error
+
+    with watch.explained():
+        try:
             fill()
-            yield name, value
-    finally:
-        for future in names:
-            future.release()
+            for future in _ended(watch, running):
+                value, name = watch.wait(partial(value_of, future)), names.pop(future)
+                future.release()
+                fill()
+                yield name, value
+        finally:
+            for future in names:
+                future.release()

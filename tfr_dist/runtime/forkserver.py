@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import signal
 from collections.abc import Sequence
 
 # Read when BLAS and Python start, which is before Dask could set them.
@@ -17,8 +18,11 @@ START_METHOD = "forkserver" if "forkserver" in multiprocessing.get_all_start_met
 def start_importing(modules: Sequence[str]) -> None:
     if START_METHOD != "forkserver":
         return
-    from multiprocessing import forkserver
+    from multiprocessing import forkserver, resource_tracker
 
+    resource_tracker.ensure_running()  # first, since it resets the mask
+    # Ctrl-C reaches the whole process group. Workers inherit this mask, and leave it to the driver.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     before = os.environ.copy()
     os.environ.update(WORKER_ENVIRONMENT)
     try:
@@ -27,3 +31,4 @@ def start_importing(modules: Sequence[str]) -> None:
     finally:
         os.environ.clear()
         os.environ.update(before)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)

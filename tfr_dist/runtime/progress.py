@@ -3,13 +3,15 @@
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 from datetime import timedelta
 from itertools import pairwise
 from typing import Any
 
 Callback = Callable[[str, int, int | None], object]  # takes the stage, its steps done, and their total
 FIRST_ESTIMATE_SECONDS, LATER_ESTIMATE_SECONDS = 10, 60
+GOING_ON = "The cluster is at work again."
 
 
 class Progress:
@@ -20,6 +22,26 @@ class Progress:
 
     def advance(self) -> None:
         """One step of the current stage is done."""
+
+    def notice(self, trouble: str | None) -> None:
+        """Why the work stands still, or None once it goes on."""
+
+
+_listener: ContextVar[Progress] = ContextVar("listener")
+
+
+@contextmanager
+def listening(progress: Progress) -> Iterator[Progress]:
+    """It gets what is announced in this block. Any call to a cluster may stall, also one outside a stage."""
+    token = _listener.set(progress)
+    try:
+        yield progress
+    finally:
+        _listener.reset(token)
+
+
+def announce(trouble: str | None) -> None:
+    _listener.get(Progress()).notice(trouble)
 
 
 class Stopwatch(Progress):
@@ -44,7 +66,12 @@ class Stopwatch(Progress):
         ]
 
 
-class _Lines(Progress):
+class _Terminal(Progress):
+    def notice(self, trouble: str | None) -> None:
+        print(trouble or GOING_ON, file=sys.stderr, flush=True)
+
+
+class _Lines(_Terminal):
     """For a log file: each stage once, and now and then the time that a long one still needs."""
 
     def __init__(self) -> None:
@@ -69,7 +96,7 @@ class _Lines(Progress):
             print(f"{self._stage}: {share:.0%}, about {left} left", file=sys.stderr, flush=True)
 
 
-class _Bar(Progress):
+class _Bar(_Terminal):
     def __init__(self, display: Any) -> None:
         self._display, self._task = display, display.add_task("Starting", total=None)
 
@@ -101,7 +128,8 @@ def showing_progress(wanted: bool | Callback = True) -> Iterator[Progress]:
         yield _Calls(wanted)
         return
     if not (wanted and sys.stderr.isatty()):
-        yield _Lines() if wanted else Progress()
+        with listening(_Lines()) if wanted else nullcontext(Progress()) as display:
+            yield display
         return
     from rich import progress
     from rich.console import Console
@@ -113,5 +141,8 @@ def showing_progress(wanted: bool | Callback = True) -> Iterator[Progress]:
         progress.TimeElapsedColumn(),
         progress.TimeRemainingColumn(),
     )
-    with progress.Progress(*columns, console=Console(stderr=True), transient=True) as display:
-        yield _Bar(display)
+    with (
+        progress.Progress(*columns, console=Console(stderr=True), transient=True) as bars,
+        listening(_Bar(bars)) as display,
+    ):
+        yield display

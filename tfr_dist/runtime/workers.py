@@ -1,4 +1,4 @@
-"""Before any work: does every process of the cluster have this version, and see the same files?"""
+"""Before any work: does every process of the cluster have these versions, and see the same files?"""
 
 import os
 from collections.abc import Callable, Sequence
@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from tfr_dist._version import __version__
 from tfr_dist.errors import RefusedError
 from tfr_dist.runtime.store import BlockStore
+from tfr_dist.runtime.watch import Watch
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -14,9 +15,11 @@ if TYPE_CHECKING:
 MOST_NAMED = 5
 
 
-def ask_workers(client: "Client", function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
+def ask_workers(
+    client: "Client", function: Callable[..., Any], *arguments: Any, only: list[str] | None = None
+) -> dict[str, Any]:
     """Leaves out a worker that dies meanwhile, since the run can do without it."""
-    answers = client.run(function, *arguments, on_error="return")
+    answers = Watch(client).ask("run", function, *arguments, workers=only, on_error="return")
     for answer in answers.values():
         if isinstance(answer, Exception) and not isinstance(answer, OSError):
             raise answer
@@ -24,6 +27,24 @@ def ask_workers(client: "Client", function: Callable[..., Any], *arguments: Any)
 
 
 def check_versions(client: "Client") -> None:
+    watch = Watch(client)
+    # Python's comes first, and without any code of ours: bytecode can crash another Python.
+    found = watch.ask("get_versions")
+    workers, own = list(found["workers"]), _python(found["client"])
+
+    def named(scheduler: Any, by_worker: dict[str, Any]) -> dict[str, Any]:
+        workers = {f"The worker {name}": answer for name, answer in by_worker.items()}
+        return {f"The scheduler {client.scheduler.address}": scheduler, **workers}
+
+    _refuse(
+        [
+            f"{name} has Python {_python(versions)}."
+            for name, versions in named(found["scheduler"], found["workers"]).items()
+            if _python(versions) != own
+        ],
+        f"This machine has Python {own}. Use the same one everywhere.",
+    )
+
     # Defined in here, it travels as code, and so runs where the package is missing.
     def installed_version() -> str | None:
         try:
@@ -32,19 +53,27 @@ def check_versions(client: "Client") -> None:
             return None
         return version
 
-    found = {
-        f"The scheduler {client.scheduler_info()['address']}": client.run_on_scheduler(installed_version)
-    }
-    found |= {
-        f"The worker {name}": version for name, version in ask_workers(client, installed_version).items()
-    }
-    problems = [
-        f"{name} has no tfr_dist." if version is None else f"{name} has tfr_dist {version}."
-        for name, version in found.items()
-        if version != __version__
-    ]
+    packages = named(
+        watch.ask("run_on_scheduler", installed_version), ask_workers(client, installed_version, only=workers)
+    )
+    _refuse(
+        [
+            f"{name} has no tfr_dist." if version is None else f"{name} has tfr_dist {version}."
+            for name, version in packages.items()
+            if version != __version__
+        ],
+        f"Install version {__version__} everywhere.",
+    )
+
+
+def _python(versions: dict[str, Any]) -> str:
+    """Bytecode stays the same within a minor version."""
+    return ".".join(versions["host"]["python"].split(".")[:2])
+
+
+def _refuse(problems: Sequence[str], advice: str) -> None:
     if problems:
-        raise RefusedError(f"{' '.join(problems[:MOST_NAMED])} Install version {__version__} everywhere.")
+        raise RefusedError(" ".join([*problems[:MOST_NAMED], advice]))
 
 
 def check_store(client: "Client", store: BlockStore) -> None:

@@ -55,7 +55,8 @@ class Workspace:
     def on(cls, store: BlockStore, progress: Progress | None = None) -> "Workspace":
         """With the current client, once its workers are found fit, or else with threads."""
         executor, progress = current_executor(), progress or Progress()
-        progress.begin("Waiting for workers")
+        if not isinstance(executor, Threads):
+            progress.begin("Waiting for workers")
         executor.check(store)
         return cls(store, executor, progress)
 

@@ -1,0 +1,137 @@
+"""Waiting on a cluster. Dask would wait for ever for a worker, and has many errors for a lost scheduler."""
+
+import asyncio
+import math
+import os
+import time
+import warnings
+from collections.abc import Awaitable, Callable, Iterator
+from concurrent import futures
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from dask.utils import parse_timedelta
+
+from tfr_dist.errors import ClusterError, InputError, ResourceError, TFRError
+from tfr_dist.runtime.progress import announce
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+T = TypeVar("T")
+
+PATIENCE = "TFR_CLUSTER_WAIT"
+# Long enough for a host to restart, or for a pod to be placed again.
+DEFAULT_SECONDS = 600
+LOOK_SECONDS = 1.0
+# A scheduler that takes in a large graph is silent for a while too.
+SILENT_LOOKS = 15
+
+
+def patience(default: float = DEFAULT_SECONDS) -> float:
+    """In seconds."""
+    if not (setting := os.environ.get(PATIENCE, "").strip()):
+        return default
+    try:
+        if (seconds := parse_timedelta(setting)) >= 0:
+            return seconds
+    except (ValueError, KeyError, IndexError, OverflowError):
+        pass
+    raise InputError(f"{PATIENCE} must be a time such as 90s, 30m or 12h, not {setting!r}.")
+
+
+@dataclass(frozen=True)
+class Watch:
+    client: "Client"
+
+    def wait(self, call: Callable[[], Awaitable[T]], *, for_first_worker: bool = False) -> T:
+        """The answer to `call`, which runs on the client's loop, where its methods return awaitables."""
+        with self.explained():
+            answer = self._start(call)
+            try:
+                if futures.wait([answer], LOOK_SECONDS).not_done:
+                    self._look_until(answer, for_first_worker)
+                return answer.result()
+            finally:
+                answer.cancel()
+
+    def ask(self, method: str, *arguments: Any, **options: Any) -> Any:
+        """Calls a method of the client."""
+        return self.wait(lambda: getattr(self.client, method)(*arguments, **options))
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        from distributed import KilledWorker
+        from distributed.comm import CommClosedError
+
+        # Scattering instead, as this warning advises, would lose the data with its worker.
+        warnings.filterwarnings("ignore", "Sending large graph")
+        try:
+            yield
+        except TFRError:
+            raise
+        except KilledWorker as error:
+            raise ResourceError(
+                f"One task ended every worker that ran it, last {error.last_worker.address}. They most "
+                "likely ran out of memory: give each more, or pass a smaller `block_rows`."
+            ) from error
+        except Exception as error:
+            if self.client.status != "running" or isinstance(error, CommClosedError):
+                raise _lost_scheduler() from error
+            if isinstance(error, futures.CancelledError):
+                raise ClusterError("The scheduler dropped this job's tasks, as when it restarts.") from error
+            if type(error).__name__ == "NoWorkerError":  # Dask does not export it
+                raise ClusterError("No worker is left, and the scheduler has given up waiting.") from error
+            raise
+
+    def _start(self, call: Callable[[], Awaitable[T]]) -> "futures.Future[T]":
+        async def answer() -> T:
+            return await call()
+
+        if self.client.status != "running":
+            raise _lost_scheduler()
+        return asyncio.run_coroutine_threadsafe(answer(), self.client.loop.asyncio_loop)
+
+    def _look_until(self, answer: "futures.Future[Any]", for_first_worker: bool) -> None:
+        # A batch queue may take hours to start the first one.
+        limit = patience(math.inf if for_first_worker else DEFAULT_SECONDS)
+        no_worker = "No worker has joined yet" if for_first_worker else "No worker is left"
+        trouble, since = None, 0.0
+        for has_workers in self._looks(answer):
+            now = {True: None, False: no_worker, None: "The scheduler does not answer"}[has_workers]
+            if now != trouble:
+                trouble, since = now, time.monotonic()
+                announce(trouble and f"{trouble}. {_waiting(limit)}")
+            if trouble and time.monotonic() - since >= limit:
+                raise ClusterError(f"{trouble}, after a wait of {_spoken(limit)}. {PATIENCE} sets that time.")
+        if trouble and self.client.status == "running":
+            announce(None)
+
+    def _looks(self, answer: "futures.Future[Any]") -> Iterator[bool | None]:
+        """Until the answer comes: whether there are workers, or None while the scheduler does not say."""
+        look, missed = self._start(self.client.nthreads), 0
+        try:
+            while futures.wait([answer], LOOK_SECONDS).not_done:
+                if self.client.status != "running" or (look.done() and look.exception()):
+                    raise _lost_scheduler()
+                if look.done():
+                    yield bool(look.result())
+                    look, missed = self._start(self.client.nthreads), 0
+                elif (missed := missed + 1) >= SILENT_LOOKS:
+                    yield None
+        finally:
+            look.cancel()
+
+
+def _lost_scheduler() -> ClusterError:
+    return ClusterError("The connection to the scheduler was lost. Check that it is still running.")
+
+
+def _waiting(limit: float) -> str:
+    return "Waiting." if math.isinf(limit) else f"The run ends if that lasts {_spoken(limit)}."
+
+
+def _spoken(seconds: float) -> str:
+    size, unit = (3600, "hour") if seconds >= 7200 else (60, "minute") if seconds >= 120 else (1, "second")
+    return f"{seconds / size:.3g} {unit}{'s' * (seconds != size)}"
