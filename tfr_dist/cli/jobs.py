@@ -35,12 +35,22 @@ def run_job(job: Job, workers: int | None, scheduler: str | None) -> dict[str, A
         if submit_to and not (isinstance(job, FitJob) and job.dry_run):
             _submit(job, submit_to)
         scheduler = submit_to or scheduler
-        if not scheduler:
+        if not (scheduler or workers):
+            workers = _default_workers(job)
+        if workers:
             start_importing(WORKER_MODULES)
         with showing_progress() as progress:
             from tfr_dist.runs.execute import drive
 
             return drive(job, scheduler, workers, progress)
+
+
+def _default_workers(job: Job) -> int | None:
+    from dask.system import CPU_COUNT
+
+    from tfr_dist.runs.sizing import is_small
+
+    return None if is_small(job) else CPU_COUNT
 
 
 def _submit(job: Job, scheduler: str) -> None:

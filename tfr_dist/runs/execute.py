@@ -6,7 +6,6 @@ from typing import Any, Protocol
 from tfr_dist.runs.folder import RunFolder
 from tfr_dist.runs.jobs import ApplyJob, FitJob, Job
 from tfr_dist.runs.sweep.grid import SweepJob
-from tfr_dist.runtime import cluster
 from tfr_dist.runtime.progress import Progress
 
 
@@ -31,11 +30,16 @@ def prepare(job: Job) -> Run:
 
 
 def drive(job: Job, scheduler: str | None, workers: int | None, progress: Progress) -> dict[str, Any]:
+    """With neither a scheduler nor workers, on this process's threads."""
     folder = RunFolder.at(job.out) if job.writes_folder else None
     if folder:
         folder.check_free(job.resume)
     run = prepare(job)
     with folder.claimed(job, progress) if folder else nullcontext(progress) as watcher:
+        if not (scheduler or workers):
+            return run.execute(watcher)
+        from tfr_dist.runtime import cluster
+
         watcher.begin("Connecting" if scheduler else "Starting workers")
         with cluster.connect(scheduler, workers):
             return run.execute(watcher)

@@ -1,0 +1,1 @@
+from tests.runs.fixtures import tickets  # noqa: F401
