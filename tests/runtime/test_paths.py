@@ -1,20 +1,82 @@
 import errno
+import os
+from concurrent.futures import ThreadPoolExecutor
+from threading import Thread
 
 import fsspec
+import numpy as np
 import pyarrow as pa
 import pytest
+from fsspec.implementations.arrow import ArrowFSWrapper
 from fsspec.implementations.memory import MemoryFileSystem
+from fsspec.registry import _registry
+from pyarrow import fs
 
 from tfr_dist.data.files.output import check_output, write_table
 from tfr_dist.errors import InputError, ResourceError
+from tfr_dist.runtime import paths
 from tfr_dist.runtime.paths import Location, resolve
+from tfr_dist.runtime.store import BlockStore
 
 
-@pytest.fixture(params=["", "memory://"], ids=["local", "object store"])
+@pytest.fixture
+def ftp(tmp_path):
+    pytest.importorskip("pyftpdlib")
+    from pyftpdlib import authorizers, handlers, ioloop, servers
+
+    class Handler(handlers.FTPHandler):
+        authorizer = authorizers.DummyAuthorizer()
+
+    Handler.authorizer.add_user("me", "secret", str(tmp_path), perm="elradfmw")
+    server = servers.FTPServer(("127.0.0.1", 0), Handler, ioloop=ioloop.IOLoop())
+    Thread(target=server.serve_forever, kwargs={"timeout": 0.01, "handle_exit": False}, daemon=True).start()
+    yield f"ftp://me:secret@127.0.0.1:{server.address[1]}/root"
+    server.ioloop.call_later(0, server.close_all)
+
+
+@pytest.fixture
+def arrow(tmp_path, monkeypatch):
+    """fsspec's wrapper for HDFS, around this disk."""
+
+    class Wrapped(ArrowFSWrapper):
+        def __init__(self, **options):
+            super().__init__(fs.LocalFileSystem(), **options)
+
+    monkeypatch.setitem(_registry, "hdfs", Wrapped)
+    return f"hdfs://{tmp_path}"
+
+
+@pytest.fixture(params=["local", "object store", "ftp", "arrow"])
 def root(request, tmp_path):
-    location = Location.of(f"{request.param}{tmp_path}")
+    plain = {"local": tmp_path, "object store": f"memory://{tmp_path}"}
+    location = Location.of(plain.get(request.param) or request.getfixturevalue(request.param))
     yield location
     location.remove()
+
+
+def test_threads_share_a_store_of_blocks(root):
+    store = BlockStore.create(root / "run[1]")
+
+    def there_and_back(number):
+        store.write(f"new/folder/{number}", {"values": np.full(3, number)})
+        return store.read(f"new/folder/{number}")["values"][0]
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(there_and_back, range(8))) == list(range(8))
+
+
+def test_a_file_that_windows_finds_busy_is_tried_again(tmp_path, monkeypatch):
+    refusals, replace = [PermissionError(), PermissionError()], os.replace
+
+    def busy_at_first(*names):
+        if refusals:
+            raise refusals.pop()
+        replace(*names)
+
+    monkeypatch.setattr(paths, "_BUSY_PAUSES", (0, 0))
+    monkeypatch.setattr(os, "replace", busy_at_first)
+    Location.of(tmp_path / "a").write_bytes(b"new")
+    assert (tmp_path / "a").read_bytes() == b"new"
 
 
 def test_a_file_appears_only_when_whole(root):
@@ -43,6 +105,10 @@ def test_only_the_first_creation_succeeds(root):
 
 @pytest.mark.parametrize("name", ["run[1]", "run?", "run*"])
 def test_names_are_never_globs(root, name):
+    if "?" in name and root.url.startswith(("ftp", "hdfs")):
+        with pytest.raises(InputError, match="cannot be a folder"):
+            root / name / "blocks"
+        return
     for folder in ("run1", name):
         (root / folder / "blocks" / "a").write_bytes(folder.encode())
         (root / folder / "blocks-kept").write_bytes(b"")

@@ -82,3 +82,10 @@ def test_fingerprints_follow_content_shape_and_type():
     changed[2000] = 1
     arrays = [zeros, zeros.copy(), changed, zeros.reshape(2, -1), zeros.astype(np.int64)]
     assert len({fingerprint(array) for array in arrays}) == 4
+
+
+def test_a_store_that_stops_taking_blocks_is_no_wrong_input(store, tmp_path):
+    """A run that ends in wrong input removes its blocks."""
+    (tmp_path / "taken").touch()
+    with pytest.raises(ResourceError, match="Cannot write"):
+        store.write("taken", RECORD)

@@ -97,7 +97,7 @@ class Threads:
     def stream(self, task: Callable[[Any, Any], Any], shared: Any, items: Iterable[Any]) -> Iterator[Any]:
         with ThreadPoolExecutor(self.count) as pool:
             yield from _in_order(
-                partial(pool.submit, task, shared), futures.Future.result, items, 2 * self.count
+                lambda item: pool.submit(task, shared, item), futures.Future.result, items, 2 * self.count
             )
 
     def spread(self, calls: Mapping[Name, Callable[[], Any]]) -> Iterator[tuple[Name, Any]]:

@@ -1,4 +1,8 @@
-"""The scratch store. A block is a zarr group of single-chunk, checksummed arrays, written by one task."""
+"""The scratch store. A block is a zarr group of single-chunk, checksummed arrays, written by one task.
+
+zarr encodes and decodes in memory, and `Location` moves the bytes. zarr's own stores make no remote folders,
+share one connection between threads, and have no public way to be called without an event loop.
+"""
 
 import json
 import socket
@@ -7,16 +11,15 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import zarr
-from zarr.abc.store import Store
+from zarr.buffer.cpu import Buffer
 from zarr.codecs import BytesCodec, Crc32cCodec
-from zarr.core.buffer import default_buffer_prototype
-from zarr.core.sync import sync
-from zarr.storage import FsspecStore, LocalStore, StorePath
+from zarr.storage import MemoryStore, StorePath
 
-from tfr_dist.errors import ResourceError, redact
+from tfr_dist.errors import InputError, ResourceError, redact
 from tfr_dist.numerics.arrays import Array
 from tfr_dist.runtime.paths import Location
 from tfr_dist.runtime.records import Record
@@ -61,9 +64,9 @@ class BlockStore:
             marker.write_bytes(uuid.uuid4().hex.encode())
         return cls(location, marker.read_bytes().decode(errors="replace"))
 
-    @property
-    def _zarr(self) -> Store:
-        return _open_checked(self.location, self.token)
+    def _file(self, key: str) -> Location:
+        _require_seen(self.location, self.token)
+        return self.location / key
 
     def why_unseen(self) -> str | None:
         """None if this process sees the same store as the one that made it."""
@@ -76,7 +79,7 @@ class BlockStore:
         return None if found == self.token else "another store is there"
 
     def has(self, name: str) -> bool:
-        return sync(self._zarr.exists(f"{name}/{METADATA}"))
+        return self._file(f"{name}/{METADATA}").exists()
 
     def write(self, name: str, record: Record) -> None:
         for key, values in record.items():
@@ -85,16 +88,16 @@ class BlockStore:
         self._put(f"{name}/{METADATA}", _group_metadata({"fields": list(record)}))
 
     def read(self, name: str, keys: Sequence[str] | None = None) -> Record:
-        store = self._zarr
         try:
-            return {
-                key: self._read_array(store, f"{name}/{key}") for key in keys or self._fields(store, name)
-            }
+            return {key: self._read_array(f"{name}/{key}") for key in keys or self._fields(name)}
         except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError) as error:
             raise DamagedBlockError(f"The block {name} in {self.location} is damaged: {error}") from None
 
-    def _put(self, key: str, content: bytes) -> None:
-        sync(self._zarr.set(key, default_buffer_prototype().buffer.from_bytes(content)))
+    def _put(self, key: str, content: bytes | memoryview) -> None:
+        try:
+            self._file(key).write_bytes(content)
+        except InputError as error:  # in mid-run that is no wrong input, and the finished blocks must stay
+            raise ResourceError(str(error)) from error
 
     def _write_array(self, path: str, values: Array) -> None:
         metadata = {
@@ -108,32 +111,40 @@ class BlockStore:
             "fill_value": {"f": "NaN", "b": False}.get(values.dtype.kind, 0),
             "codecs": [BytesCodec(endian="little").to_dict(), Crc32cCodec().to_dict()],
         }
-        # create_array would first delete what is there, under the feet of a task that runs twice.
-        array = zarr.Array.from_dict(StorePath(self._zarr, path), metadata)  # type: ignore[arg-type]
-        array.with_config({"write_empty_chunks": True})[...] = values
+        chunks: dict[str, Any] = {}
+        _array_over(chunks, metadata).with_config({"write_empty_chunks": True})[...] = values
+        for key, chunk in chunks.items():
+            self._put(f"{path}/{key}", chunk.as_numpy_array().data)
         self._put(f"{path}/{METADATA}", json.dumps(metadata).encode())
 
-    def _fields(self, store: Store, name: str) -> list[str]:
+    def _fields(self, name: str) -> list[str]:
         known = self.cache.fields if self.cache else {}
         if name not in known:
-            known[name] = list(zarr.open_group(store, path=name, mode="r+", zarr_format=3).attrs["fields"])  # type: ignore[arg-type]
+            known[name] = list(self._metadata(name)["attributes"]["fields"])
         return known[name]
 
-    def _read_array(self, store: Store, path: str) -> Array:
+    def _metadata(self, path: str) -> Any:
+        return json.loads(self._file(f"{path}/{METADATA}").read_bytes())
+
+    def _read_array(self, path: str) -> Array:
         if self.cache and path in self.cache.arrays:
             return self.cache.arrays[path]
-        array = zarr.open_array(store, path=path, mode="r+", zarr_format=3)
+        chunks: dict[str, Any] = {}
+        array = _array_over(chunks, self._metadata(path))
         # The metadata has no checksum, so it states the shape twice.
         if list(array.shape) != array.attrs["shape"] or array.chunks != _one_chunk(array.shape):
             raise ValueError("its shape has changed")
+        if array.size:
+            key = array.metadata.encode_chunk_key((0,) * array.ndim)
+            chunks[key] = Buffer.from_bytes(self._file(f"{path}/{key}").read_bytes())
         values = np.asarray(array[...])
-        # zarr reads a missing chunk as the fill value, without a word.
-        chunk = array.metadata.encode_chunk_key((0,) * values.ndim)
-        if values.size and not sync(store.exists(f"{path}/{chunk}")):
-            raise ValueError("its chunk is missing")
         if self.cache:
             self.cache.offer(path, values)
         return values
+
+
+def _array_over(chunks: dict[str, Any], metadata: dict[str, Any]) -> zarr.Array:
+    return zarr.Array.from_dict(StorePath(MemoryStore(chunks)), metadata)
 
 
 def _one_chunk(shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -145,13 +156,10 @@ def _group_metadata(attributes: dict[str, object]) -> bytes:
 
 
 @lru_cache(maxsize=16)
-def _open_checked(location: Location, token: str) -> Store:
+def _require_seen(location: Location, token: str) -> None:
     """A worker on another file system would otherwise read and write a store of its own, with no error."""
     if reason := BlockStore(location, token).why_unseen():
         raise ResourceError(
             f"A worker on {socket.gethostname()} cannot see the store {location} ({reason}). "
             "Pass `store` a folder or URL that every worker shares."
         )
-    if location.is_local:
-        return LocalStore(location.url)
-    return FsspecStore.from_url(location.url, storage_options={"use_listings_cache": False})

@@ -91,7 +91,8 @@ class Watch:
 
         if self.client.status != "running":
             raise _lost_scheduler()
-        return asyncio.run_coroutine_threadsafe(answer(), self.client.loop.asyncio_loop)
+        loop: Any = self.client.loop
+        return asyncio.run_coroutine_threadsafe(answer(), loop.asyncio_loop)
 
     def _look_until(self, answer: "futures.Future[Any]", for_first_worker: bool) -> None:
         # A batch queue may take hours to start the first one.
