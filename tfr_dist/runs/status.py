@@ -6,19 +6,24 @@ Each attempt creates the next numbered file, which is also the folder's lock.
 import json
 import logging
 import os
+import pickle
 import socket
+import subprocess
 import threading
 import time
 import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, fields, replace
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 import psutil
 
 from tfr_dist.errors import CancelledError, ClusterError, InputError, explain, redact
 from tfr_dist.runs.jobs import Job
+from tfr_dist.runs.launcher import start_module
 from tfr_dist.runtime.paths import Location
 from tfr_dist.runtime.progress import GOING_ON, Progress, listening
 from tfr_dist.runtime.signals import interrupt_this_process
@@ -35,6 +40,8 @@ BEAT_SECONDS = 0.5
 REMOTE_BEAT_SECONDS = 2
 # A factorisation cannot be interrupted, so after this long the process simply ends.
 GRACE_SECONDS = 5
+# A shorter run has no long factorisation, and is spared the start of a process.
+DEPUTY_SECONDS = 10
 LOG_LINES = 500
 
 
@@ -61,6 +68,16 @@ def message_for(job: Job, error: BaseException) -> str | None:
     )
 
 
+@cache
+def process_space() -> str:
+    """Where process ids mean the same. Containers and cloned hosts may share a name, and not those."""
+    try:
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        return f"{boot} {os.readlink('/proc/self/ns/pid')}"
+    except OSError:
+        return ""
+
+
 @dataclass(frozen=True)
 class Status:
     state: str = "running"  # or finished, failed, cancelled; readers also infer died
@@ -71,6 +88,7 @@ class Status:
     notice: str | None = None  # why a running job stands still
     log: list[str] = field(default_factory=list)
     host: str = "an unknown host"
+    space: str = ""
     pid: int = 0
     born: float = 0
     updated: float = 0
@@ -78,19 +96,26 @@ class Status:
     @classmethod
     def of_this_process(cls) -> "Status":
         born = psutil.Process().create_time()
-        return cls(host=socket.gethostname(), pid=os.getpid(), born=born, updated=time.time())
+        return cls(
+            host=socket.gethostname(), space=process_space(), pid=os.getpid(), born=born, updated=time.time()
+        )
 
     def encode(self) -> bytes:
         return json.dumps(asdict(self), indent=1).encode()
 
     def is_alive(self) -> bool:
-        if self.host != socket.gethostname() or not (self.pid and self.born):
-            return time.time() - self.updated < SILENCE_SECONDS
-        try:
-            process = psutil.Process(self.pid)
-            return process.status() != psutil.STATUS_ZOMBIE and abs(process.create_time() - self.born) < 2
-        except psutil.NoSuchProcess:
-            return False
+        is_here = self.host == socket.gethostname() and self.space in ("", process_space())
+        if is_here and self.pid and self.born:
+            if not psutil.pid_exists(self.pid):
+                return False
+            with suppress(psutil.Error):  # another user's may be hidden
+                process = psutil.Process(self.pid)
+                if process.status() == psutil.STATUS_ZOMBIE:
+                    return False
+                # Another time need not mean another process: it moves when the clock is set.
+                if abs(process.create_time() - self.born) < 2:
+                    return True
+        return time.time() - self.updated < SILENCE_SECONDS
 
 
 @dataclass(frozen=True)
@@ -103,17 +128,21 @@ class StatusFiles:
     def cancel_request(self, attempt: int) -> Location:
         return self.run / STATUS / f"{attempt}.cancel"
 
+    def is_called_off(self, attempt: int) -> bool:
+        # A later attempt means that this one was taken for dead, and has lost the folder.
+        return self.cancel_request(attempt).exists() or self.file(attempt + 1).exists()
+
     def latest(self) -> int:
         """0 if there has been no attempt."""
         stems = (name.removesuffix(".json") for name in (self.run / STATUS).names())
         return max((int(stem) for stem in stems if stem.isdecimal()), default=0)
 
     def read(self, attempt: int) -> Status:
-        status = self._stored(attempt)
+        status = self.stored(attempt)
         if status.state != "running" or status.is_alive():
             return status
         # It may have finished between the two looks.
-        if (status := self._stored(attempt)).state != "running":
+        if (status := self.stored(attempt)).state != "running":
             return status
         return replace(
             status,
@@ -122,16 +151,16 @@ class StatusFiles:
             "It was killed, ran out of memory or disk, or its host went down.",
         )
 
-    def _stored(self, attempt: int) -> Status:
+    def stored(self, attempt: int) -> Status:
         file = self.file(attempt)
         try:
             content = dict(json.loads(file.read_bytes()))
         except (ValueError, TypeError):  # being created at this moment, or cut short. Its age tells which
-            return Status(updated=file.filesystem.modified(file.url).timestamp())
+            return Status(updated=file.filesystem.modified(file.path).timestamp())
         if "state" not in content and (self.run / SUMMARY).exists():
             content["state"] = "finished"
         if "updated" not in content:
-            content["updated"] = file.filesystem.modified(file.url).timestamp()
+            content["updated"] = file.filesystem.modified(file.path).timestamp()
         return from_stored(Status, content)
 
     def claim(self) -> int:
@@ -150,6 +179,7 @@ class Heartbeat(Progress):
         self._job, self._files, self._attempt, self._listener = job, files, attempt, listener
         self._status = Status.of_this_process()
         self._stopped, self._cancelled = threading.Event(), threading.Event()
+        self._deputy: subprocess.Popen[bytes] | None = None
 
     def begin(self, stage: str, total: int | None = None) -> None:
         self._heed_cancel()
@@ -193,25 +223,42 @@ class Heartbeat(Progress):
         finally:
             self._stopped.set()
             thread.join()
+            self._dismiss_deputy()
             self._write(notice=None, **ending)
 
     def _write(self, **changes: Any) -> None:
         # A full disk must be reported by the work that it stops, not by its status.
-        with suppress(OSError):
+        with suppress(OSError, InputError):
             status = replace(self._status, updated=time.time(), **changes)
             self._files.file(self._attempt).write_bytes(status.encode())
 
     def _beat(self) -> None:
         pause = BEAT_SECONDS if self._files.run.is_local else REMOTE_BEAT_SECONDS
+        deputy_due = time.monotonic() + DEPUTY_SECONDS
         while not self._stopped.wait(pause):
             try:
                 self._write()
-                # A later attempt means that this one was taken for dead, and has lost the folder.
-                signs = self._files.cancel_request(self._attempt), self._files.file(self._attempt + 1)
-                if any(sign.exists() for sign in signs):
+                if self._files.is_called_off(self._attempt):
                     self._interrupt()
+                if time.monotonic() >= deputy_due:
+                    self._reassure_deputy()
             except Exception:
                 logging.getLogger(__name__).debug("A beat was missed", exc_info=True)
+
+    def _reassure_deputy(self) -> None:
+        message = b"."
+        if self._deputy is None:
+            self._deputy = start_module("tfr_dist.runs.deputy", {})
+            message = pickle.dumps((self._files, self._attempt, os.getpid(), not self._job.from_python))
+        assert self._deputy.stdin
+        self._deputy.stdin.write(message)
+        self._deputy.stdin.flush()
+
+    def _dismiss_deputy(self) -> None:
+        """Before the last write, which it could otherwise undo."""
+        if self._deputy:
+            with suppress(OSError), self._deputy:
+                self._deputy.kill()
 
     def _heed_cancel(self) -> None:
         if self._cancelled.is_set():
@@ -223,5 +270,6 @@ class Heartbeat(Progress):
             return
         interrupt_this_process()
         if not self._stopped.wait(GRACE_SECONDS):
+            self._dismiss_deputy()
             self._write(state="cancelled")
             os._exit(1)
