@@ -1,12 +1,14 @@
 """What the set-up scripts share: keeping a cluster up behind a scheduler file."""
 
 import json
-import signal
+import time
 from contextlib import suppress
 from pathlib import Path
 
 import click
 from distributed.deploy import Cluster
+
+from tfr_dist.runtime.signals import interruptible
 
 LOOPBACK = "127.0.0.1"
 PRIVATE_HTTP = f"{LOOPBACK}:0"
@@ -37,15 +39,13 @@ def worker_binding(scheduler_host: str) -> dict[str, str]:
 
 def serve(cluster: Cluster, scheduler_file: Path) -> None:
     """Until Ctrl-C or `kill`. The file appears once a worker has joined."""
-    for stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), cluster:
+    with suppress(KeyboardInterrupt), interruptible(), cluster:
         click.echo(f"Waiting for a worker to join {cluster.scheduler_address}")
         cluster.wait_for_workers(1)
         try:
             scheduler_file.write_text(json.dumps({"address": cluster.scheduler_address}))
             click.echo(f"Ready. Pass --scheduler {scheduler_file} to tfr. Ctrl-C stops the cluster.")
             while True:
-                signal.pause()
+                time.sleep(3600)
         finally:
             scheduler_file.unlink(missing_ok=True)

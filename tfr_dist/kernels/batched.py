@@ -1,7 +1,8 @@
 """Thousands of kernels evaluated together, with no Python loop over them. Needs numba, a slow import."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -20,7 +21,11 @@ from tfr_dist.numerics.arrays import (
 )
 
 # Reassociation lets sums use vector instructions. Infinities and NaN keep their meaning.
-compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
+COMPILER_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract", "nsz"},
+}
 
 # A mask with fewer ones than this share is quicker as a sparse matrix.
 DENSE_MASK_SHARE = 0.02
@@ -28,6 +33,13 @@ DENSE_MASK_SHARE = 0.02
 MOST_NARROW_COLUMNS = 256
 TILE_ENTRIES = 2**20
 SMALLEST_TILE_ROWS = 12
+
+
+def compiled(function: Callable[..., Any]) -> Any:
+    try:
+        return njit(cache=True, **COMPILER_OPTIONS)(function)
+    except RuntimeError:  # no folder for the cache can be written, as in a read-only container
+        return njit(**COMPILER_OPTIONS)(function)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,9 @@
 """Likely neighbours, from an inverted-file index over a truncated SVD of the rows."""
 
+import os
+import sys
 from dataclasses import dataclass
+from types import ModuleType
 
 import numpy as np
 from scipy import sparse
@@ -49,11 +52,20 @@ class Reduction:
         return points
 
 
-def propose_neighbours(points: Array, count: int) -> Array:
-    """For each point, the positions of `count` near ones, itself among them; -1 where there are too few."""
+def _faiss() -> ModuleType:
+    """On macOS its wheel and scikit-learn's each bring OpenMP. Two runtimes abort, or crash in threads."""
+    if clashes := sys.platform == "darwin":
+        os.environ.setdefault("KMP_DUPLICATE_LIB_OK", "TRUE")
     import faiss
 
-    width = points.shape[1]
+    if clashes:
+        faiss.omp_set_num_threads(1)
+    return faiss
+
+
+def propose_neighbours(points: Array, count: int) -> Array:
+    """For each point, the positions of `count` near ones, itself among them; -1 where there are too few."""
+    faiss, width = _faiss(), points.shape[1]
     index = faiss.IndexIVFFlat(faiss.IndexFlatL2(width), width, max(1, len(points) // LIST_ROWS))
     index.cp.niter, index.cp.min_points_per_centroid, index.cp.max_points_per_centroid = 5, 1, 32
     index.nprobe = LISTS_SEARCHED
