@@ -11,9 +11,9 @@ ROOT = Path(__file__).parents[2]
 
 
 @contextmanager
-def paused_at(stage, *arguments, steps=0):
+def paused_at(stage, *arguments, steps=0, through=()):
     """After so many steps of that stage. A line on its standard input lets it go on."""
-    command = [sys.executable, "-m", __name__, stage, *map(str, (steps, *arguments))]
+    command = [*through, sys.executable, "-m", __name__, stage, *map(str, (steps, *arguments))]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     environment = os.environ | {"PYTHONPATH": str(ROOT)}
     with subprocess.Popen(command, env=environment, text=True, start_new_session=True, **pipes) as driver:
