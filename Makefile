@@ -21,7 +21,7 @@ oracle: $(VENV)/.installed-dev
 test-contract: $(VENV)/.installed-dev
 	$(BIN)/pytest -n 2 --dist worksteal -m 'not cluster' tests/contract
 
-# Needs Slurm, MUNGE and OpenSSH: see cluster/README.md.
+# Needs root, Slurm, MUNGE, OpenSSH and iproute2: see cluster/README.md.
 test-cluster: $(VENV)/.installed-test-cluster
 	$(BIN)/pytest -m cluster tests/cluster
 

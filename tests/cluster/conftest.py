@@ -27,7 +27,7 @@ class Site:
     def __init__(self, folder, stack):
         self.folder, self.stack = folder, stack
         self.environment = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
-        self.servers = []
+        self.servers, self.may_end = [], []
         self.printed = []
 
     def start(self, *command):
@@ -90,7 +90,9 @@ class Site:
     def wait_until(self, condition):
         deadline = time.monotonic() + PATIENCE_SECONDS
         while not condition():
-            assert all(server.poll() is None for server in self.servers), self.logs()
+            assert all(server.poll() is None or server in self.may_end for server in self.servers), (
+                self.logs()
+            )
             assert time.monotonic() < deadline, self.logs()
             time.sleep(0.2)
 
