@@ -121,7 +121,8 @@ def _explained(repository: str) -> Iterator[None]:
             raise HubError(
                 f"{repository} cannot be stored ({error}). Set HF_HOME to another folder."
             ) from error
-        cause = error if hasattr(error, "response") else error.__cause__ or error
+        # An older client's own errors have the attribute, and leave it empty.
+        cause = error if getattr(error, "response", None) is not None else error.__cause__ or error
         status = getattr(getattr(cause, "response", None), "status_code", None)
         if status in (401, 403, 404):
             raise HubError(
