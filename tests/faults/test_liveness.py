@@ -100,3 +100,13 @@ def test_a_driver_deep_in_lapack_still_beats_and_can_be_cancelled(tmp_path):
         driver.wait(PATIENCE_SECONDS)
     wait_for(lambda: has_ended(deputy))
     assert status.read(1).state == "cancelled"
+
+
+@pytest.mark.slow
+def test_the_deputy_leaves_with_the_run(tmp_path, monkeypatch):
+    monkeypatch.setattr("tfr_dist.runs.status.DEPUTY_SECONDS", 0)
+    folder, before = RunFolder.at(str(tmp_path)), set(psutil.Process().children())
+    with folder.claimed(Job(out=str(tmp_path), from_python=True), Progress()):
+        (deputy,) = wait_for(lambda: set(psutil.Process().children()) - before)
+    wait_for(lambda: has_ended(deputy))
+    assert folder.status.read(1).state == "finished"

@@ -257,8 +257,9 @@ class Heartbeat(Progress):
     def _dismiss_deputy(self) -> None:
         """Before the last write, which it could otherwise undo."""
         if self._deputy:
-            with suppress(OSError), self._deputy:
-                self._deputy.kill()
+            with suppress(subprocess.TimeoutExpired):
+                self._deputy.communicate(timeout=GRACE_SECONDS)
+            self._deputy.kill()
 
     def _heed_cancel(self) -> None:
         if self._cancelled.is_set():

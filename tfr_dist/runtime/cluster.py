@@ -5,7 +5,7 @@ import logging
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import dask
@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from tfr_dist.errors import RefusedError
 from tfr_dist.runtime.forkserver import START_METHOD
+from tfr_dist.runtime.signals import postponing
 
 CONNECT_SECONDS = 10
 LOCAL_SETTINGS = {
@@ -61,22 +62,28 @@ def _quiet() -> Iterator[None]:
 
 @contextmanager
 def _local(workers: int) -> Iterator[Client]:
-    with (
-        tempfile.TemporaryDirectory(prefix="tfr-workers-", ignore_cleanup_errors=True) as scratch,
-        dask.config.set({**LOCAL_SETTINGS, "temporary-directory": scratch}),
-        LocalCluster(
-            n_workers=workers,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            protocol="tcp",
-            dashboard_address="127.0.0.1:0",
-            scheduler_kwargs={"dashboard": False},
-            silence_logs=logging.CRITICAL,
-            preload=[IGNORE_CTRL_C] if START_METHOD == "spawn" else None,
-        ) as cluster,
-        Client(cluster) as client,
-    ):
+    stack = ExitStack()
+    try:
+        # Dask cannot close a cluster that has half started, or half closed.
+        with postponing():
+            scratch = tempfile.TemporaryDirectory(prefix="tfr-workers-", ignore_cleanup_errors=True)
+            settings = {**LOCAL_SETTINGS, "temporary-directory": stack.enter_context(scratch)}
+            stack.enter_context(dask.config.set(settings))
+            cluster = LocalCluster(
+                n_workers=workers,
+                threads_per_worker=1,
+                host="127.0.0.1",
+                protocol="tcp",
+                dashboard_address="127.0.0.1:0",
+                scheduler_kwargs={"dashboard": False},
+                silence_logs=logging.CRITICAL,
+                preload=[IGNORE_CTRL_C] if START_METHOD == "spawn" else None,
+            )
+            client = stack.enter_context(Client(stack.enter_context(cluster)))
         yield client
+    finally:
+        with postponing():
+            stack.close()
 
 
 @contextmanager

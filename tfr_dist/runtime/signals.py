@@ -4,10 +4,29 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 STOPS = (signal.SIGINT, signal.SIGTERM)
+
+
+@contextmanager
+def _handled_by(handler: Callable[[int], None]) -> Iterator[None]:
+    # Only the main thread gets signals, and may say how.
+    stops = STOPS if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.signal(number, lambda number, _: handler(number)) for number in stops}
+    try:
+        yield
+    finally:
+        for number, own in before.items():
+            signal.signal(number, own or signal.SIG_DFL)
+
+
+def _note(received: list[int], number: int) -> None:
+    if received and number == signal.SIGINT:
+        os._exit(1)
+    received.append(number)
 
 
 @contextmanager
@@ -16,28 +35,32 @@ def interruptible() -> Iterator[None]:
 
     A second Ctrl-C ends the process at once, where it would otherwise break into the tidying up.
     """
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    received = []
+    received: list[int] = []
 
-    def stop(number: int, _: object) -> None:
-        received.append(number)
+    def stop(number: int) -> None:
+        _note(received, number)
         if len(received) == 1:
             raise KeyboardInterrupt
-        if number == signal.SIGINT:
-            os._exit(1)
 
-    before = {number: signal.signal(number, stop) for number in STOPS}
     try:
-        yield
+        with _handled_by(stop):
+            yield
     except Exception as error:
         if received:  # an import or a library that is interrupted may raise something else
             raise KeyboardInterrupt from error
         raise
+
+
+@contextmanager
+def postponing() -> Iterator[None]:
+    """For a short step that cannot be undone half-way. A first signal waits for its end."""
+    received: list[int] = []
+    try:
+        with _handled_by(partial(_note, received)):
+            yield
     finally:
-        for number, handler in before.items():
-            signal.signal(number, handler or signal.SIG_DFL)
+        if received:
+            signal.raise_signal(received[0])
 
 
 def interrupt_this_process() -> None:
