@@ -92,6 +92,16 @@ def test_a_scheduler_that_is_silent_is_given_up(local, monkeypatch):
         CALLS["compute"](Cluster(client))
 
 
+def test_a_scheduler_that_is_only_busy_is_waited_for(local, monkeypatch):
+    async def no_connection():
+        raise OSError("Timed out trying to connect")
+
+    with Client(local) as client, listening(Told(partial(local.scale, 1))) as told:
+        monkeypatch.setattr(client, "nthreads", no_connection)
+        assert CALLS["compute"](Cluster(client)) == [0]
+    assert told.notices == ["The scheduler does not answer. The run ends if that lasts 10 minutes.", None]
+
+
 def test_the_first_worker_may_take_any_time(local, monkeypatch):
     monkeypatch.setattr(watch, "DEFAULT_SECONDS", 0)
     with Client(local) as client, listening(Told(partial(local.scale, 1))) as told:

@@ -114,10 +114,11 @@ class Watch:
         look, missed = self._start(self.client.nthreads), 0
         try:
             while futures.wait([answer], LOOK_SECONDS).not_done:
-                if self.client.status != "running" or (look.done() and look.exception()):
+                if self.client.status != "running":
                     raise _lost_scheduler()
                 if look.done():
-                    yield bool(look.result())
+                    # A busy scheduler may fail a new connection, and still keep the one that counts.
+                    yield None if look.exception() else bool(look.result())
                     look, missed = self._start(self.client.nthreads), 0
                 elif (missed := missed + 1) >= SILENT_LOOKS:
                     yield None
