@@ -3,9 +3,11 @@
 import numpy as np
 import pyarrow as pa
 import pytest
+import zarr
 from numpy.testing import assert_array_equal, assert_equal
 
-from tfr_dist import InputError, ResourceError
+from tests.fixtures.problems import blobs
+from tfr_dist import TFR, InputError, ResourceError, load
 from tfr_dist.runtime.paths import Location
 from tfr_dist.runtime.records import fingerprint, pack_strings, unpack_strings
 from tfr_dist.runtime.store import BlockStore, DamagedBlockError
@@ -89,3 +91,11 @@ def test_a_store_that_stops_taking_blocks_is_no_wrong_input(store, tmp_path):
     (tmp_path / "taken").touch()
     with pytest.raises(ResourceError, match="Cannot write"):
         store.write("taken", RECORD)
+
+
+def test_blocks_and_models_ignore_zarrs_default_format(tmp_path):
+    problem = blobs()
+    with zarr.config.set({"default_zarr_format": 2}):
+        model = TFR().fit(*problem.training)
+        model.save(tmp_path / "model.tfr")
+        assert_array_equal(load(tmp_path / "model.tfr").predict(problem.Xt), model.predict(problem.Xt))
