@@ -38,6 +38,7 @@ def test_a_finished_run_stays_finished_whatever_its_status_lacks(run, field):
 def test_a_silent_driver_is_not_taken_for_the_reader(run, field):
     rewrite(run / "status/1.json", state="running", born=1.0, updated=time.time() - 3600)
     rewrite(run / "status/1.json", without=field)
+    os.utime(run / "status/1.json", (1, 1))
     assert "State: died" in tfr("status", run, exit_code=1)
 
 
