@@ -9,15 +9,14 @@ from tfr_dist.views import network
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
     # Older clients keep their own copy of the address, and a session that remembers whether it is offline.
-    reset_sessions = getattr(_http, "reset_sessions", lambda: None)
     with serving(tmp_path / "hub") as server:
         address = constants.HUGGINGFACE_CO_URL_TEMPLATE
         monkeypatch.setattr(file_download, "HUGGINGFACE_CO_URL_TEMPLATE", address, raising=False)
-        reset_sessions()
+        if sessions := getattr(_http, "_get_session_from_cache", None):
+            monkeypatch.setattr(_http, "_get_session_from_cache", sessions.__wrapped__)
         yield server
         # Undone any later, a test's change to the client's settings would bring back this hub's.
         monkeypatch.undo()
-    reset_sessions()
 
 
 @pytest.fixture(autouse=True)

@@ -12,6 +12,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import dask
+from dask import local, threaded
 from dask.delayed import Delayed
 from dask.system import CPU_COUNT
 from threadpoolctl import ThreadpoolController, threadpool_limits
@@ -87,7 +88,8 @@ class Threads:
         with thread_pools().limit(limits=1, user_api="blas") if parallel else nullcontext():
             results = dask.compute(
                 *wanted,
-                scheduler="threads" if parallel else "synchronous",
+                # Given their names, an older Dask warns whenever a client exists.
+                scheduler=threaded.get if parallel else local.get_sync,
                 num_workers=self.count,
                 optimize_graph=False,
                 callbacks=[(None, None, None, after_task, None)],
