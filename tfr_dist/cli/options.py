@@ -91,7 +91,12 @@ view_options = together(
 )
 
 cluster_options = together(
-    click.option("--workers", type=COUNT, metavar="N", help="Local workers.  [default: one a core]"),
+    click.option(
+        "--workers",
+        type=COUNT,
+        metavar="N",
+        help="Local workers.  [default: none for small inputs, else one a core]",
+    ),
     click.option("--scheduler", "--scheduler-file", metavar="ADDRESS", help=SCHEDULER_HELP),
 )
 

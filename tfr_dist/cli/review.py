@@ -1,7 +1,6 @@
 """The commands that follow a fit: audit, update, review and explain."""
 
 import shlex
-import signal
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +11,7 @@ from tfr_dist.cli.options import COUNT, format_option, new_class_option, precisi
 from tfr_dist.cli.output import print_explanation, print_files, print_update, say
 from tfr_dist.errors import redact
 from tfr_dist.runs.jobs import ReviewJob
+from tfr_dist.runtime.signals import interruptible
 
 if TYPE_CHECKING:
     from tfr_dist.runs.reviewed import RunReview
@@ -88,10 +88,7 @@ def review(run: str, port: int) -> None:
 
     desk = Desk(_open(run))
     server, address = serve(desk, port)
-    # A command that a script starts in the background would ignore interrupts.
-    for stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop, signal.default_int_handler)
-    with server, suppress(KeyboardInterrupt):
+    with server, suppress(KeyboardInterrupt), interruptible():
         say(f"Open this in a browser on this machine:\n\n  {address}\n")
         say("Every answer is saved at once. Press Ctrl-C here when you are done.")
         server.serve_forever()

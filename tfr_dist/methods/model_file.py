@@ -136,7 +136,7 @@ def read_model_file(location: Location, types: Mapping[str, type]) -> dict[str, 
     with tempfile.TemporaryDirectory(prefix="tfr-model-") as folder:
         path = Path(location.url if location.is_local else f"{folder}/model.zip")
         if not location.is_local:
-            location.filesystem.get_file(location.url, str(path))
+            location.filesystem.get_file(location.path, str(path))
         try:
             tree = _checked_state(path, location)
             with ZipStore(path, mode="r") as store:
