@@ -112,6 +112,7 @@ def load(path: "str | os.PathLike[str]") -> Any:
             f"{path} has the setting {min(unknown)}, which this version lacks. Upgrade tfr_dist."
         )
     model.set_params(**state["settings"])
-    for name, value in state["fitted"].items():
+    lacking: dict[str, Any] = {"sources_": []} if isinstance(model, Adapter) else {}
+    for name, value in (lacking | state["fitted"]).items():
         setattr(model, name, value)
     return model

@@ -12,11 +12,11 @@ import pytest
     [
         (b"", "is empty"),
         (b"text,label\n", "has no rows"),
-        (b"body,label\nred fox,a\n", "Name the right one with --text"),
+        (b"title,body,label\nthe red fox,a red hen,a\n", "Name the right one with --text"),
         (b"text,kind\nred fox,a\n", "Name the right one with --label"),
         (b"text,label\nred fox,a\nred hen,a\n", "only one class, 'a'"),
         (b"text,label\nred fox,\n", "no labelled row"),
-        (b"text,label\ncaf\xe9,a\nred hen,b\n", "--encoding"),
+        (b"text,label\ncaf\xe9,a\nred hen,b\n", "--source-encoding"),
         (b"x,label\n" + b"".join(b"%d,%d.5\n" % (row, row) for row in range(30)), "are continuous"),
         (b"x,y,label\n1,2,a\nnan,3,b\n", "row 2"),
     ],

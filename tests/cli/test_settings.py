@@ -67,7 +67,11 @@ def test_an_argument_with_a_value_becomes_a_flag_with_one():
 
 @pytest.mark.parametrize(("command", "flags"), [("fit", FIT_FLAGS), ("mkl", MKL_FLAGS), ("sweep", RUN_FLAGS)])
 def test_messages_name_only_flags_that_the_command_has(command, flags):
-    known = {flag for parameter in main.commands[command].params for flag in parameter.opts}
+    known = {
+        flag
+        for parameter in main.commands[command].params
+        for flag in parameter.opts + parameter.secondary_opts
+    }
     assert {flag for flag in flags.values() if flag.startswith("--")} <= known
 
 

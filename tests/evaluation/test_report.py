@@ -79,7 +79,7 @@ def test_hostile_documents_ids_and_labels_stay_text(tfr, tickets):
     assert all(start + HOSTILE in page.text for start in ("=1+1 ", "@fault"))
     assert "no class of the source" in page.text
     assert all(rows[column].str.startswith("'").all() for column in ("id", "prediction", "text"))
-    assert rows.text.str.len().max() <= 501
+    assert rows.text.str.len().min() > 5000
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,13 @@ def test_python_and_the_command_line_give_the_same_labels_and_summary(tfr, ticke
     written, summary = read_summary("run"), model.summary(target.label)
     assert model.transduction_.tolist() == read_csv("run/predictions.csv").prediction.tolist()
     assert model.to_check_.tolist() == read_csv("run/to_check.csv").id.tolist()
-    assert written.keys() - summary.keys() == {"files", "folder_version", "inputs"}
+    assert written.keys() - summary.keys() == {
+        "files",
+        "folder_version",
+        "inputs",
+        "out_format",
+        "keep_columns",
+    }
     for key in ("rows", "classes", "target_shares", "unadapted_shares", "agreement", "scores", "warnings"):
         assert summary[key] == written[key]
 

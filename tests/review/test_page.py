@@ -162,6 +162,8 @@ def test_a_user_answers_by_keys_and_ends_with_ctrl_c(browser, run, truth, job):
         assert shown(browser, "id") == first
         for _ in range(30):
             press(browser, str(CLASSES.index(truth[shown(browser, "id")]) + 1))
+            # The band has a point for each size of audit that the page has been told of.
+            browser.execute_async_script("ask('GET', '/progress').then(arguments[0])")
         wait(
             browser, lambda: " to " in shown(browser, "accuracy") and "of 400 rows" in shown(browser, "tally")
         )

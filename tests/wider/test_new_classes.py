@@ -60,7 +60,21 @@ def test_a_class_of_unrelated_documents_does_not_spread(model):
 
 
 @pytest.mark.parametrize(
-    "label", ["biling", "billnig", "bill", "?", "n/a", "skip", "billing, delivery", "a whole sentence " * 5]
+    "label",
+    [
+        "biling",
+        "billnig",
+        "bill",
+        "?",
+        "n/a",
+        "skip",
+        "y",
+        "yes",
+        "not sure",
+        "1",
+        "billing, delivery",
+        "a whole sentence " * 5,
+    ],
 )
 def test_a_likely_slip_is_queried_and_can_be_confirmed(model, label):
     review = Review(model, *INPUTS)
@@ -78,6 +92,16 @@ def test_classes_that_are_numbers_stay_numbers():
     assert review.updated_model().transduction_.tolist() == [0, 0, 5, 5, 1, 1]
     with pytest.raises(InputError, match="numbers"):
         review.answer({2: "other"})
+
+
+def test_one_and_zero_answer_for_true_and_false():
+    X, y = [[0], [1], [2], [7], [8], [9]], np.arange(6) > 2
+    review = Review(TFR(n_neighbors=2).fit(X, y, X), X, y, X)
+    review.answer({0: 1, 5: "0"})
+    assert review.answers().label.tolist() == [True, False]
+    for label in ("maybe", ["zebra"]):
+        with pytest.raises(InputError, match=r"True and False|one class"):
+            review.answer({1: label})
 
 
 def test_a_sheet_and_the_page_may_name_one(tfr):
@@ -109,7 +133,7 @@ def test_a_sheet_and_the_page_may_name_one(tfr):
     )
     assert (
         "delivry"
-        in client.post(path, json={"label": "delivry", "confirmed": True}, **options).json["classes"]
+        in client.post(path, json={"label": "delivry", "confirmed": ["delivry"]}, **options).json["classes"]
     )
     assert "delivry" not in client.post("/undo", **options).json["classes"]
     desk.close()

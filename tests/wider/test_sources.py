@@ -42,9 +42,36 @@ def test_sound_sources_are_pooled_however_small_or_one_sided():
         topics(60, "app", 2, ["billing"]),
         topics(60, "fax", 3, ["fault", "other"]),
     )
-    model = fit(*sources)
+    with pytest.warns(TFRWarning, match="domain 4 and domain 1 have no label in common"):
+        model = fit(*sources)
     assert all(source["used"] for source in model.sources_)
     assert model.sources_[0]["consistency"] > 0.8
+
+
+def test_the_classes_of_a_source_that_is_left_out_go_with_it():
+    days = topics(200, "web", 1).assign(label=np.random.default_rng(0).choice(["Mon", "Tue"], 200))
+    with pytest.warns(TFRWarning, match="domain 2 was left out"):
+        assert fit(topics(150, "mail", 0), days).classes_.tolist() == ["billing", "delivery"]
+
+
+def test_sources_on_different_scales_are_pointed_out():
+    other = rated(100, "web", 1)
+    with pytest.warns(TFRWarning, match="different scales: 20 to 100 and 1 to 5"):
+        fit(
+            rated(150, "mail", 0),
+            other.assign(label=20 * other.label),
+            kind=TFRRegressor,
+            target=rated(50, "chat", 2),
+        )
+
+
+def test_lists_of_tags_are_spelled_alike_too():
+    sources = [
+        own.assign(label=own.label.str.split(";")) for own in (tagged(100, "mail", 0), tagged(100, "web", 1))
+    ]
+    sources[1]["label"] = [[tag.upper() for tag in own] for own in sources[1].label]
+    with pytest.warns(TFRWarning, match="So do 3 more"):
+        assert len(fit(*sources, kind=TFRTagger).classes_) == 4
 
 
 def test_swapped_labels_are_outvoted_or_else_pointed_out():
@@ -100,4 +127,8 @@ def test_another_letter_case_in_a_later_file_adds_no_label(names, change):
         [("a", np.array(names, object)), ("b", np.array(list(map(change, names)), object))]
     )
     assert spellings[1] == {change(name): name for name in names}
-    assert loosely("-1") != loosely("1")
+
+
+@pytest.mark.parametrize(("one", "other"), [("-1", "1"), ("A-", "A"), ("1-2 days", "12 days")])
+def test_a_dash_that_means_something_stays(one, other):
+    assert loosely(one) != loosely(other)

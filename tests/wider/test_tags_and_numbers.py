@@ -14,6 +14,8 @@ from tests.support.reviews import fill
 from tests.support.tables import read_csv, read_summary
 from tests.support.wider import TAGS, rated, tagged
 from tfr_dist import TFR, InputError, Review, TFRRegressor, TFRTagger, TFRWarning, load, open_run, sweep
+from tfr_dist.evaluation.estimates import Audit
+from tfr_dist.evaluation.guesses import NumberGuesses
 from tfr_dist.runs.page.desk import Desk
 
 JOBS = {
@@ -80,7 +82,7 @@ def test_the_large_scale_forms_are_as_good(fitted, settings, monkeypatch):
 
 def test_checked_rows_keep_their_labels_in_a_fit_and_its_review(fitted):
     task, _, target = fitted
-    source, label = JOBS[task][0], {"tags": ["fault", "refund"], "number": 7.5}[task]
+    source, label = JOBS[task][0], {"tags": ["fault", "refund"], "number": 4.5}[task]
     with pytest.warns(TFRWarning, match="Checked rows"):
         model = KINDS[task](embed=False).fit(source.text, source.label, target.text, checked={3: label})
     assert model.transduction_[3] == label
@@ -183,7 +185,14 @@ def test_tags_come_as_cells_lists_or_a_matrix_and_return_alike():
             ["right"],
             ["right", "up"],
         ]
-    for y in (matrix, matrix.tolist(), sparse.csr_array(matrix), matrix.astype(bool)):
+    for y in (
+        matrix,
+        matrix.tolist(),
+        sparse.csr_array(matrix),
+        matrix.astype(bool),
+        pd.Series(list(matrix)),
+        pd.DataFrame(matrix, dtype="Int64"),
+    ):
         model = TFRTagger().fit(X, y, X[:4], report=False)
         assert_array_equal(model.predict(da.from_array(X, chunks=7)).compute(), matrix)
         assert model.score(X, y) == 1
@@ -228,6 +237,49 @@ def test_numbers_follow_their_unit_and_stay_on_a_scale_that_ends():
     assert (stars.transduction_.min(), stars.transduction_.max(), stars.tolerance_) == (1, 5, 1)
     low, high = stars.target_range_.T
     assert 0.7 < np.mean((low <= target.label) & (target.label <= high)) < 0.95
+
+
+def test_a_number_off_the_scale_is_queried_and_teaches_little():
+    source, target = JOBS["number"]
+    inputs = source.text, source.label, target.text
+    review = Review(TFRRegressor(embed=False).fit(*inputs, report=False), *inputs)
+    before = review.predictions().prediction
+    with pytest.raises(InputError, match="run from 1 to 5"):
+        review.answer({0: 555})
+    review.answer({0: 555}, new_classes=[555])
+    assert (review.predictions().prediction - before)[1:].abs().max() < 0.2
+
+
+def test_an_audit_of_equal_numbers_leaves_room_for_others():
+    truth, size = np.where(np.arange(1000) >= 900, 1.0, 5.0), 1000
+    guesses = NumberGuesses(np.full(size, 5.0), np.ones(size), 1, (1, 5), (1, 5))
+    found = Audit(guesses, truth, np.arange(size) < 20, np.arange(20)).estimates()
+    assert found["mean"]["low"] < truth.mean() < found["mean"]["value"]
+    assert found["mean_absolute_error"]["high"] > 0.4
+
+
+@pytest.mark.parametrize("task", JOBS)
+def test_a_sweep_by_folds_leaves_a_model_that_labels_empty_documents(tfr, task):
+    write(task)
+    sweep(
+        {
+            "tasks": [{"source": "source.csv", "folds": 2, "task": task, "no_embed": True}],
+            "methods": {"none": {}},
+        },
+        "run",
+    )
+    with pytest.warns(TFRWarning, match="empty"):
+        assert np.isfinite(load("run/chosen/task-1/model.tfr").transform([""])).all()
+
+
+def test_blank_target_cells_are_not_scored_if_every_source_row_has_a_tag(tfr):
+    source, target = (own[own.label != ""] for own in JOBS["tags"])
+    source.to_csv("source.csv", index=False)
+    target.assign(label=target.label[:30]).to_csv("target.csv", index=False)
+    assert "on 30 labelled" in tfr(
+        "fit", "source.csv", "target.csv", "--out", "run", "--task", "tags", "--no-embed"
+    )
+    assert "on 30 labelled" in tfr("predict", "run/model.tfr", "target.csv", "--out", "again.csv")
 
 
 def test_a_label_that_is_no_number_is_named(tfr):

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -47,8 +47,6 @@ class SubspaceAlignment(Projection):
     >>> SubspaceAlignment(n_components=1).fit(source, labels, target).transduction_.tolist()
     ['a', 'a', 'b', 'b']
     """
-
-    __metadata_request__transform: ClassVar[dict[str, object]] = {"sample_domain": True}
 
     def __init__(
         self,

@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from tfr_dist.data.spelling import is_placeholder, loosely, meaning, nearest
+from tfr_dist.data.spelling import SHORTEST_WORD, is_placeholder, loosely, meaning, nearest
 from tfr_dist.data.table import listed
 from tfr_dist.data.targets import (
     MAX_CLASSES,
+    MOST_FRACTIONAL_CLASSES,
     NOT_A_NUMBER,
     Numbers,
     Tags,
@@ -34,7 +35,20 @@ ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d+")
 GUARD = re.compile(r"^'|(?<=[;,\t\r\n])'(?=\"*[-=+@])")
 # More new classes at once, or a longer name, and it is probably another column.
 MOST_NEW_CLASSES, LONGEST_NEW_NAME = 10, 60
-NOT_CLASSES = ("skip", "unsure", "idk", "ok", "x", "correct", "wrong")
+NOT_CLASSES = (
+    "skip",
+    "unsure",
+    "notsure",
+    "idk",
+    "correct",
+    "wrong",
+    "right",
+    "yes",
+    "true",
+    "false",
+    "none",
+)
+FLAGS = {"0": "false", "1": "true"}
 NO_TAG_WORDS = ("none", "-")
 
 
@@ -84,8 +98,10 @@ class Speller:
         if isinstance(targets, Numbers):
             if np.isnan(number := to_numbers(np.fromiter([label], object))[0]):
                 raise InputError(f"{where} the label {label!r}. {NOT_A_NUMBER}")
-            return number_text(number)
+            return self._number(number, where)
         if not isinstance(targets, Tags):
+            if isinstance(label, list | tuple | set | np.ndarray):
+                raise InputError(f"{where} the list {label!r}, but a row has one class.")
             return self._name(str(label), where)
         if targets.as_matrix and np.shape(label) == (targets.width,) and np.isin(label, (0, 1)).all():
             return join_tags(np.flatnonzero(label))
@@ -93,6 +109,24 @@ class Speller:
         if len(tags) == 1 and tags[0].lower() in NO_TAG_WORDS and self._find(tags[0]) is None:
             return ""
         return join_tags(self._name(tag, where) for tag in tags)
+
+    def _number(self, number: float, where: str) -> str:
+        """A scale of a few steps has no others. Measurements may lie well outside the source's."""
+        written, known = number_text(number), self._source_numbers
+        margin = np.ptp(known) * (len(known) > MOST_FRACTIONAL_CLASSES)
+        is_meant = written in self._targets.codes or meaning(written) in self._confirmed
+        if not (is_meant or known[0] - margin <= number <= known[-1] + margin):
+            doubt = f"The source's numbers run from {known[0]:g} to {known[-1]:g}."
+            raise DoubtfulLabelError(
+                f"{where} the label {written}. {doubt} If it is meant, say so with `new_classes`.",
+                written,
+                doubt,
+            )
+        return written
+
+    @cached_property
+    def _source_numbers(self) -> Array:
+        return self._targets.names[np.unique(self._targets.labels)]
 
     def _name(self, label: str, where: str) -> str:
         if label not in self._seen:
@@ -103,7 +137,7 @@ class Speller:
         """People type Billing for billing, and spreadsheets write TRUE for true and 7 for 007."""
         if (label := unguarded(label)) in self._known:
             return label
-        for plain in (meaning, lambda text: _plain_id(loosely(text))):
+        for plain in (meaning, lambda text: _plain_id(loosely(text)), _plain_flag):
             if len(found := [name for name in self._known if plain(name) == plain(label)]) == 1:
                 return found[0]
         return None
@@ -129,11 +163,15 @@ class Speller:
             return f"Did you mean {near!r}?"
         if (
             is_placeholder(label)
-            or label.lower() in NOT_CLASSES
+            or loosely(label) in NOT_CLASSES
             or not re.search(r"\w", label)
             or "?" in label
         ):
             return "To give no answer, leave it blank."
+        are_numbers = ~np.isnan(to_numbers(np.array([label, *self._known])))
+        is_short = len(label) < SHORTEST_WORD <= min(map(len, self._known)) and label.isascii()
+        if not are_numbers.all() and (is_short or (are_numbers[0] and not are_numbers[1:].any())):
+            return "Write the name in full."
         parts = [part.strip() for part in re.split(r"[;,|/]", label)]
         if len(parts) > 1 and any(map(self._find, parts)):
             return "Put ';' between tags." if self._noun == "tag" else "A row has one class."
@@ -197,3 +235,7 @@ def _plain_id(text: str) -> str:
     text = text.strip().removeprefix("'")
     number = NUMBER.fullmatch(text)
     return f"{number[1]}{number[2]}.{number[3] or ''}" if number else text
+
+
+def _plain_flag(text: str) -> str:
+    return FLAGS.get(meaning(text), meaning(text))

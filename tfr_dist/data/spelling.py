@@ -14,7 +14,8 @@ from tfr_dist.numerics.arrays import UNKNOWN, Array
 # What programs write in a cell that has no value.
 PLACEHOLDERS = frozenset(("na", "n/a", "#n/a", "<na>", "nan", "null"))
 _WHOLE = re.compile(r"(-?\d+)\.0+")
-_SEPARATORS = re.compile(r"[\s_-]+")
+# Between words, but not as in A- or 1-2.
+_SEPARATORS = re.compile(r"(?<=[^\W\d_])[\s_-]+(?=[^\W_])|(?<=\d)[\s_-]+(?=[^\W\d_])")
 NEAR_RATIO, SHORTEST_WORD = 0.8, 3
 
 
@@ -27,9 +28,9 @@ def meaning(label: object) -> str:
 
 
 def loosely(label: object) -> str:
-    """People write lost_luggage as Lost luggage. The sign of -1 stays."""
+    """People write lost_luggage as Lost luggage."""
     text = unicodedata.normalize("NFKC", meaning(label)).casefold()
-    return text[:1] + _SEPARATORS.sub("", text[1:]) if re.search(r"[^\W\d]", text) else text
+    return _SEPARATORS.sub("", text)
 
 
 def finder(names: Iterable[object]) -> Callable[[object], int]:
@@ -102,15 +103,16 @@ def reconcile(files: Sequence[tuple[str, Array]]) -> tuple[list[dict[str, str]],
         for label in sorted(present - homes.keys()):
             if (same := by_sound.get(loosely(label))) is not None:
                 renamed[label] = same
-                if meaning(same) != meaning(label):
-                    notes.append(
-                        f"{name} has the label {label!r}, and {homes[same]} {same!r}. They count as one."
-                    )
             elif (near := nearest(label, absent)) is not None and not _differ_in_digits(label, near):
                 notes.append(
                     f"{name} has the label {label!r}, and {homes[near]} {near!r}. They count as two. If they "
                     "mean the same, spell them alike."
                 )
+        if unlike := [(label, same) for label, same in renamed.items() if meaning(label) != meaning(same)]:
+            (label, same), more = unlike[0], f" So do {len(unlike) - 1} more such pairs." * (len(unlike) > 1)
+            notes.append(
+                f"{name} has the label {label!r}, and {homes[same]} {same!r}. They count as one.{more}"
+            )
         spellings.append({label: renamed.get(usual, usual) for label, usual in own.items()})
         homes |= {label: name for label in sorted(spellings[-1].values()) if label not in homes}
     return spellings, notes

@@ -22,6 +22,7 @@ MAX_CLASSES = 1000
 MOST_FRACTIONAL_CLASSES = 21
 # The answer for a document that has no tag, since a blank cell is no answer.
 NO_TAGS = "(none)"
+LARGEST_NUMBER = 1e100
 AS_TAGS, AS_NUMBERS = "`task='tags'`", "`task='number'`"
 
 
@@ -95,6 +96,15 @@ class Targets:
         """For a caller in Python."""
         return self.names[codes]
 
+    def afresh(self) -> Self:
+        """With only the names that a row has."""
+        return self.of(self.names[self.labels], "The sound sources")
+
+    @property
+    def has_blanks(self) -> bool:
+        """Whether a blank cell is a label in the source. If not, it is none in the target either."""
+        return "" in self.codes
+
     def keep(self, mask: Array) -> Self:
         return replace(self, labels=self.labels[mask])
 
@@ -145,6 +155,8 @@ class Classes(Targets):
         return (codes[:, None] == np.arange(self.width)) - 1 / self.width
 
     def _joined(self, new: list[str]) -> Array:
+        if self.names.dtype == bool:
+            raise InputError(f"The classes are True and False, so none can be added: {new}.")
         if self.names.dtype.kind in "iuf":
             numbers = to_numbers(np.array(new))
             if np.isnan(numbers).any() or (numbers.astype(self.names.dtype) != numbers).any():
@@ -238,6 +250,9 @@ class Tags(Targets):
     def shown(self, codes: Array) -> Array:
         return tag_lists(self.tags, self.values(codes))
 
+    def afresh(self) -> Self:
+        return self if self.as_matrix else super().afresh()
+
     def notes(self) -> list[str]:
         notes, untagged = super().notes(), int(np.sum(~self._has[self.labels].any(axis=1)))
         if 2 * untagged > len(self.labels):
@@ -321,7 +336,7 @@ def split_tags(label: Any) -> list[str]:
     """Of a cell or a list."""
     if isinstance(label, str) or not isinstance(label, Iterable):
         label = [label]
-    tags = (tag.strip() for own in label for tag in str(own).split(TAG_SEPARATOR))
+    tags = (tag.strip() for own in label if own is not None for tag in str(own).split(TAG_SEPARATOR))
     return [tag for tag in tags if tag and tag != NO_TAGS]
 
 
@@ -334,9 +349,9 @@ def tag_lists(tags: Array, has: Array) -> Array:
 
 
 def to_numbers(labels: Array) -> Array:
-    """NaN for whatever is not a finite number."""
+    """NaN for whatever is not a number that can be squared."""
     numbers = np.array(pd.to_numeric(pd.Series(labels, dtype=object), errors="coerce"), np.float64)
-    return np.where(np.isfinite(numbers), numbers, math.nan)
+    return np.where(np.abs(numbers) < LARGEST_NUMBER, numbers, math.nan)
 
 
 def number_text(number: float) -> str:
@@ -357,7 +372,7 @@ def _name_notes(names: Array) -> list[str]:
             notes.append(f"{name!r} counts as a label. If it marks rows that have none, use `missing_label`.")
         # Two names that differ only in letter case, or in how an accent is encoded.
         if (other := seen.setdefault(unicodedata.normalize("NFKC", name).casefold(), name)) != name:
-            return [*notes, f"The labels {other!a} and {name!a} look alike, but count as two classes."]
+            return [*notes, f"The labels {other!a} and {name!a} look alike, but count as two."]
     return notes
 
 

@@ -96,11 +96,17 @@ class Audit:
             own.sum(axis=0)
             for own in (among, among[self.filled], among[self.blank], is_error[self.filled], is_error)
         )
-        value = np.where(filled, size * hits / np.maximum(filled, 1) - mended, expected)
+        if among.shape[1] == 1:
+            value = size * hits / filled - mended
+        else:
+            # An audit hardly meets a rare class, so the model's expectation is only corrected by it.
+            value = (
+                expected * (hits + 1) / (np.einsum("ij,ij->j", among[self.filled], chances[self.filled]) + 1)
+            )
         # A blank row may have been the hard one, so each bound assumes the worst of it.
         low = size - most_hits(filled + blank - hits, filled + blank, size, TAIL) - mended
         high = most_hits(hits + blank, filled + blank, size, TAIL) - mended
-        return np.clip([value, np.minimum(low, value), np.maximum(high, value)], 0, unread.sum(axis=0))
+        return np.clip([np.clip(value, low, high), low, high], 0, unread.sum(axis=0))
 
     def _by_output(self, guesses: ClassGuesses | TagGuesses, given: Array, true: Array) -> dict[str, Any]:
         chances = guesses.probabilities
@@ -146,29 +152,35 @@ class Audit:
         """1 - (wrong + missed) / (given + true), each counted in tags."""
         given, chances = guesses.values, guesses.probabilities
         wrong, missed = (
-            self._total(seen.sum(axis=1), expected.sum(axis=1), at_least=1)
+            self._total(seen.sum(axis=1), expected.sum(axis=1), possible=(0, 1))
             for seen, expected in ((given & ~true, given * (1 - chances)), (~given & true, ~given * chances))
         )
-        errors = self._total((given != true).sum(axis=1), np.abs(given - chances).sum(axis=1), at_least=1)
+        errors = self._total(
+            (given != true).sum(axis=1), np.abs(given - chances).sum(axis=1), possible=(0, 1)
+        )
         both = 2 * (true.sum() + given[~self.is_answered].sum()) - max(wrong[0], 0) + max(missed[0], 0)
         return self._worded(np.clip(1 - errors[REVERSED] / (both or 1), 0, 1))
 
     def _of_numbers(self, guesses: NumberGuesses) -> dict[str, Estimate]:
         size, values, unread = len(self.answers), guesses.values, ~self.is_answered
-        errors = self._total(np.abs(values - self.answers), guesses.errors, at_least=guesses.tolerance)
+        low, high = guesses.span
+        errors = self._total(
+            np.abs(values - self.answers), guesses.errors, (0, np.maximum(high - values, values - low).max())
+        )
         trust = _trust(self.answers[self.filled], values[self.filled]) if len(self.filled) else 1
-        rest = self._total(self.answers - trust * values, np.zeros(size))
+        usual = trust * values.mean()
+        rest = self._total(self.answers - trust * values, np.zeros(size), (low - usual, high - usual))
         total = self.answers[self.is_answered].sum() + trust * values[unread].sum() + rest
         return {
             "mean_absolute_error": self._worded(np.maximum(errors, 0) / size),
             "mean": self._worded(total / size),
         }
 
-    def _total(self, seen: Array, expected: Array, at_least: float = -np.inf) -> Array:
+    def _total(self, seen: Array, expected: Array, possible: tuple[float, float]) -> Array:
         """Over the unanswered rows, of something that is `seen` on answered ones: a value, a low and a high.
 
         Clopper and Pearson's bounds are those of a Bayesian bootstrap with one more row, of the worst kind.
-        These are too, with the audit's own extremes, and one more for each blank.
+        These are too: that row is as extreme as any that was seen or is `possible`. Each blank adds one.
         """
         size, count = len(seen), len(self.filled)
         if not count or self.is_answered.all():
@@ -180,7 +192,10 @@ class Audit:
         )
         low, high = (
             np.quantile((weights @ sample + extra * extreme) / (weights.sum(axis=1) + extra), tail)
-            for extreme, tail in ((sample.min(), TAIL), (max(sample.max(), at_least), 1 - TAIL))
+            for extreme, tail in (
+                (min(sample.min(), possible[0]), TAIL),
+                (max(sample.max(), possible[1]), 1 - TAIL),
+            )
         )
         mean = sample.mean()
         means = mean + (np.array([mean, low, high]) - mean) * np.sqrt(1 - count / size)

@@ -218,6 +218,7 @@ class NumberGuesses(Guesses):
     errors: Array  # the mean size of each row's
     tolerance: float
     ends: tuple[float, float]  # of the scale
+    span: tuple[float, float]  # of the source's numbers
     outputs = np.zeros(0, object)
 
     def __getitem__(self, rows: Any) -> Self:

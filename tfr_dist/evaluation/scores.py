@@ -96,7 +96,7 @@ class TagScorer:
         self._names, self._place = list(map(str, tags)), finder(tags)
         self._hits, self._given, self._true = np.zeros((3, len(tags)), int)
         self._foreign: Counter[str] = Counter()
-        self._rows = self._exact = 0
+        self._rows = self._exact = self._untagged = 0
 
     def add(self, labels: Array, predicted: Array) -> Self:
         labelled = Tags.is_labelled(labels)
@@ -113,6 +113,7 @@ class TagScorer:
         self._given += predicted.sum(axis=0)
         self._true += truth.sum(axis=0)
         self._rows += len(labels)
+        self._untagged += int(np.sum(~truth.any(axis=1) & is_known))
         self._exact += int(np.sum((truth == predicted).all(axis=1) & is_known))
         return self
 
@@ -133,10 +134,19 @@ class TagScorer:
         }
 
     def notes(self, rows: str) -> list[str]:
+        notes = []
+        if 2 * self._untagged > self._rows:
+            notes.append(
+                f"{rows} that have no tag, and are scored as needing none: {self._untagged:,} of "
+                f"{self._rows:,}."
+            )
         if not self._foreign:
-            return []
+            return notes
         effect = "They count as missed." if self.rows else "They have no others, so nothing is scored."
-        return [f"{rows} have tags that the source lacks, such as {next(iter(self._foreign))!r}. {effect}"]
+        return [
+            *notes,
+            f"{rows} have tags that the source lacks, such as {next(iter(self._foreign))!r}. {effect}",
+        ]
 
 
 class NumberScorer:

@@ -36,7 +36,9 @@ class Adapter(TransformerMixin, BaseEstimator):
 
     _kind: ClassVar[type[Targets]] = Classes
     __metadata_request__fit: ClassVar[dict[str, object]] = {"sample_domain": True}
-    __metadata_request__score: ClassVar[dict[str, object]] = {"sample_domain": True}
+    __metadata_request__transform = __metadata_request__predict = __metadata_request__score = (
+        __metadata_request__fit
+    )
 
     _rules: ClassVar[dict[str, Rule]] = {
         "block_rows": unless(None, require_count),
@@ -486,6 +488,9 @@ class Adapter(TransformerMixin, BaseEstimator):
 
 class DomainAdapter(ClassifierMixin, Adapter):
     """For one class a row."""
+
+    __metadata_request__predict_proba: ClassVar[dict[str, object]] = {"sample_domain": True}
+    __metadata_request__decision_function = __metadata_request__predict_proba
 
     def decision_function(self, X: Any, *, sample_domain: Any = None) -> Array:
         """A score for each class; with two classes, the second's less the first's.

@@ -14,7 +14,7 @@ from tfr_dist.data.domain import Domain, RawColumn
 from tfr_dist.data.memory import as_table
 from tfr_dist.data.spelling import without
 from tfr_dist.data.table import TEXT_COLUMN, Table
-from tfr_dist.data.targets import Classes, Tags, Targets, codes_of, to_numbers
+from tfr_dist.data.targets import Classes, Tags, Targets, codes_of, join_tags, split_tags, to_numbers
 from tfr_dist.errors import InputError
 from tfr_dist.kernels.banks.features import Features
 from tfr_dist.methods.plan import JobSize
@@ -115,16 +115,27 @@ class Dataset:
     def truth(self, domain: Domain) -> Array | None:
         """The labels that a file of the target has. Only scores may read them."""
         cells = domain.labels()
-        return None if cells is None else without(self.targets.from_file(cells), self.missing)
+        return (
+            None
+            if cells is None
+            else without(self.targets.from_file(cells) if self.targets.has_blanks else cells, self.missing)
+        )
 
     def with_sources(self, sources: Sequence[dict[str, Any]]) -> "Dataset":
-        """Without the rows of those that are not used, but for classes that no other source has."""
+        """Without the rows of those that are not used, and the labels that only they have."""
         if self.origins is None or len(sources) != len(self.sources):
             return self
-        kept, strata = np.array([source["used"] for source in sources])[self.origins], self.targets.strata
+        if (kept := np.array([source["used"] for source in sources])[self.origins]).all():
+            return replace(self, sources=sources)
+        data, answers = self.keep(kept, np.arange(len(self.target))), self._answers
+        targets = data.targets.afresh().including(answers.values())
         return replace(
-            self.keep(kept | ~np.isin(strata, strata[kept]), np.arange(len(self.target))), sources=sources
+            data, sources=sources, targets=targets, checked=codes_of(targets, len(self.target), answers)
         )
+
+    @property
+    def _answers(self) -> dict[int, str]:
+        return {int(row): self.targets.written[self.checked[row]] for row in np.flatnonzero(self.is_checked)}
 
     def with_outputs(self, outputs: Array) -> "Dataset":
         """Those of a fitted model, which may have had answers with new ones."""
@@ -162,8 +173,7 @@ class Dataset:
     def with_answers(
         self, answers: Iterable[tuple[object, object]], name: str, new_classes: Collection[object] = ()
     ) -> "Dataset":
-        known = {int(row): self.targets.written[self.checked[row]] for row in np.flatnonzero(self.is_checked)}
-        given = add_answers(known, self.target.ids, self.targets, answers, name, new_classes)
+        given = add_answers(self._answers, self.target.ids, self.targets, answers, name, new_classes)
         targets = self.targets.including(given.values())
         return replace(self, targets=targets, checked=codes_of(targets, len(self.target), given))
 
@@ -288,6 +298,10 @@ def _reconciled(
     kind: type[Targets], labels: Array, origins: Array, names: Sequence[str]
 ) -> tuple[Array, list[str]]:
     """Only text can be spelled in two ways."""
+    if kind is Tags and labels.ndim == 1 and len(names) > 1:
+        labels = np.where(
+            kind.is_labelled(labels), np.array([join_tags(split_tags(own)) for own in labels], object), None
+        )  # type: ignore[call-overload]
     if not 1 < len(names) <= MOST_SOURCES or not all(
         isinstance(own, str) for own in labels[kind.is_labelled(labels)]
     ):
@@ -307,7 +321,9 @@ def labels_for(kind: type[Targets], y: Any, count: int, rows: str = "X") -> Arra
     if kind is Tags or (
         isinstance(y, list | tuple) and any(isinstance(own, list | set) and len(own) != 1 for own in y)
     ):
-        y = y.toarray() if sparse.issparse(y) else y
+        y = y.toarray() if sparse.issparse(y) else y.tolist() if isinstance(y, pd.Series) else y
+        if isinstance(y, pd.DataFrame) and all(map(pd.api.types.is_numeric_dtype, y.dtypes)):
+            y = y.to_numpy(float, na_value=np.nan)
         if isinstance(y, list | tuple) and not _is_matrix_of_flags(y):
             y = np.fromiter(y, object, len(y))
         if (matrix := np.asarray(y)).ndim == 2 and len(matrix) == count and matrix.dtype.kind in "biuf":

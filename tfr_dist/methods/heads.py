@@ -93,6 +93,7 @@ class MedianCurve:
     errors: Array  # their mean size at each knot
     ends: tuple[float, float]  # of the scale, or infinite
     tolerance: float
+    span: tuple[float, float]  # of the source's numbers
 
     def scores(self, features: Array) -> Array:
         return features
@@ -101,7 +102,9 @@ class MedianCurve:
         scores = scores[:, 0]
         beyond = scores - np.clip(scores, self.knots[0], self.knots[-1])
         values = np.clip(np.interp(scores, self.knots, self.medians) + beyond, *self.ends)
-        return NumberGuesses(values, np.interp(scores, self.knots, self.errors), self.tolerance, self.ends)
+        return NumberGuesses(
+            values, np.interp(scores, self.knots, self.errors), self.tolerance, self.ends, self.span
+        )
 
     def softened(self, factor: float) -> Self:
         return replace(self, errors=self.errors * factor)

@@ -54,7 +54,27 @@ def appraised(data: Dataset, workspace: Workspace) -> Dataset:
     if not any(source["used"] for source in sources):  # they all contradict one another
         sources = [source | {"used": source["rows"] > 0} for source in sources]
         notes = ["The sources all use their labels in different ways. All were kept. Make them agree."]
-    return replace(data.with_sources(sources), notes=[*data.notes, *notes])
+    return replace(data.with_sources(sources), notes=[*notes, *_apart(data, sources), *data.notes])
+
+
+def _apart(data: Dataset, sources: list[dict[str, Any]]) -> list[str]:
+    """Of a source that has no class or tag in common with the largest, or another scale."""
+    labels = {at: data.labels[data.origins == at] for at, source in enumerate(sources) if source["used"]}
+    largest, notes = max(labels, key=lambda at: len(labels[at])), []
+    for at in sorted(labels.keys() - {largest}):
+        names = f"{sources[at]['name']} and {sources[largest]['name']}"
+        own, other = (data.targets.vectors(np.unique(labels[each])) for each in (at, largest))
+        if len(data.classes):
+            if not ((own > 0).any(axis=0) & (other > 0).any(axis=0)).any():
+                notes.append(
+                    f"{names} have no label in common. If they mean the same things, name them alike."
+                )
+        elif len(labels[at]) >= FEWEST_ROWS:
+            shared = min(own.max(), other.max()) - max(own.min(), other.min())
+            if 3 * shared < np.ptp(np.r_[own, other]):
+                ranges = " and ".join(f"{each.min():g} to {each.max():g}" for each in (own, other))
+                notes.append(f"{names} seem to use different scales: {ranges}. Bring them to one.")
+    return notes
 
 
 def _named(data: Dataset, output: int) -> str:

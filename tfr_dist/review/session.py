@@ -65,7 +65,8 @@ class Review:
         with open_workspace(getattr(model, "store", None)) as workspace:
             data = read_arguments(workspace, predictor.views, X, y, Xt, sample_domain, None, predictor.kind)
             data = data.with_sources(getattr(model, "sources_", ())).with_outputs(predictor.classes)
-            data = data.with_answers(getattr(model, "checked_", {}).items(), "checked")
+            checked = getattr(model, "checked_", {})
+            data = data.with_answers(checked.items(), "checked", list(checked.values()))
             start = start_again(predictor, data, workspace, Shelf(), report=False)
         self._model = model
         self._begin(start, Answers(len(start.ids)))

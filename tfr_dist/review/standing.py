@@ -12,7 +12,7 @@ from tfr_dist.evaluation.estimates import Audit
 from tfr_dist.evaluation.guesses import TINY, Guesses
 from tfr_dist.evaluation.routing import Routing
 from tfr_dist.methods.correction import GROWING_ROWS, MOST_TEACHING_ANSWERS, Correction, Widening
-from tfr_dist.methods.heads import Head, ScoreHead
+from tfr_dist.methods.heads import Head, MedianCurve, ScoreHead
 from tfr_dist.methods.predictor import Predictor, fitted_attributes
 from tfr_dist.numerics.arrays import UNKNOWN, Array
 from tfr_dist.review.answers import Answers, audited_rows
@@ -101,6 +101,8 @@ class Standing:
             growth = Correction.of_new_classes(similarity, views, scores[sample], self.answers[sample], n_old)
             predictor, scores = self._corrected(predictor, scores, growth, sample)
         errors = targets.vectors(self.answers[rows]) - scores[rows]
+        if isinstance(head := predictor.readout, MedianCurve):  # one wild number must not move all the rest
+            errors = errors.clip(-np.ptp(head.span), np.ptp(head.span))
         correction = Correction.of(similarity, start.corpus.vectors(start.positions[rows]), errors)
         return self._corrected(predictor, scores, correction, rows)
 

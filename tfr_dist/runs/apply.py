@@ -11,8 +11,10 @@ from tfr_dist.data.files.output import check_output, write_table
 from tfr_dist.data.files.whole import WholeRows
 from tfr_dist.data.spelling import without
 from tfr_dist.data.table import RESERVED, Table, request_for, row_ids
+from tfr_dist.data.targets import Tags
 from tfr_dist.errors import InputError
 from tfr_dist.evaluation.report import Summary
+from tfr_dist.methods.heads import TagThreshold
 from tfr_dist.methods.predictor import Predictor, answer_batch, empty_documents_note
 from tfr_dist.methods.tables import beside, feature_table, prediction_table
 from tfr_dist.models import load
@@ -94,7 +96,9 @@ class ApplyRun:
         for name, share in guesses.shares(guesses.values).items() if len(ids) else ():
             self.counts[name] += round(share * len(ids))
         if labels is not None:
-            cells = self.predictor.kind.from_file(labels.to_numpy(zero_copy_only=False))
+            cells = labels.to_numpy(zero_copy_only=False)
+            if isinstance(head := self.predictor.readout, TagThreshold) and not head.at_least_one:
+                cells = Tags.from_file(cells)
             self.scorer.add(without(cells, self.missing), guesses.values)
         return prediction_table(ids, guesses)
 

@@ -56,8 +56,9 @@ def keep(
     # Apart from the rest, since it is the one part that the inputs cannot give again.
     rows = np.flatnonzero(start.checked != UNKNOWN)
     folder.write_json(CHECKED, [[int(row), start.targets.written[start.checked[row]]] for row in rows])
+    columns = {"id": reading.id, "label": reading.label, "encoding": reading.encoding} | reading.stored()
     fitted = {name: value for name, value in summary.items() if name not in DERIVED}
-    start.write(home, {"summary": fitted, "reading": reading.stored(), "precision": precision})
+    start.write(home, {"summary": fitted, "reading": columns, "precision": precision})
 
 
 def keep_again(folder: RunFolder, sources: Sequence[str], target: str, columns: Mapping[str, Any]) -> None:

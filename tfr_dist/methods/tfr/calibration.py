@@ -94,7 +94,9 @@ def median_curve(scores: Array, truth: Array, ends: tuple[float, float], toleran
     )
     knots, medians = (np.array([np.median(own[run]) for run in runs]) for own in (scores, truth))
     medians = isotonic_regression(medians).x if len(runs) > 1 else knots + np.median(truth - scores)
-    curve = MedianCurve(knots, medians, np.ones(len(runs)), ends, tolerance)
+    curve = MedianCurve(
+        knots, medians, np.ones(len(runs)), ends, tolerance, (float(truth.min()), float(truth.max()))
+    )
     gaps = np.abs(curve.guess(scores[:, None], np.zeros(0)).values - truth)
     # One more error, of the tolerance's size, or a run without any would give certainty.
     return replace(curve, errors=np.array([(gaps[run].sum() + tolerance) / (len(run) + 1) for run in runs]))

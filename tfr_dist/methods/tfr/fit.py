@@ -167,15 +167,14 @@ class ValueFit(Fit):
         tolerance = getattr(self.settings, "tolerance", None)
         rule = ValueRule(search.objective, search, self.features, self.data, self._readable, tolerance)
         solution, head, changed = rule.label(adapt=adaptation != "none")
+        usual = solution.scores[len(self.data.source) :][self._readable]
         return Learned(
             bank.feature_map(search.weights, solution.coefficients),
             head,
             solution.scores,
             few_answers(self.data.checked),
             Diagnostics(history=search.history_with(changed), adaptation=adaptation),
-            solution.scores[len(self.data.source) :][self._readable].mean(axis=0)
-            if self.data.reads_text
-            else None,
+            (usual if len(usual) else solution.scores).mean(axis=0) if self.data.reads_text else None,
         )
 
 

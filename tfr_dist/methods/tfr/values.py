@@ -38,7 +38,9 @@ class ValueRule:
             )
             solution, changed = rule.adapt(solution, self._differ)
         if isinstance(head, TagThreshold):
-            head = replace(head, threshold=_best_threshold(head, solution.scores[rows]))
+            head = replace(
+                head, threshold=_best_threshold(head, solution.scores[rows if len(rows) else slice(None)])
+            )
         return solution, head, changed
 
     @property

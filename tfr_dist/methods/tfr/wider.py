@@ -158,7 +158,10 @@ class TFRTagger(ClassifierMixin, ValueAdapter):
         0.5
         """
         *labels, weights = self._scored(X, y, sample_weight, sample_domain)
-        both = list(map(_tag_sets, labels))
+        both = [
+            [set(split_tags(self.classes_[np.flatnonzero(row)] if own.ndim == 2 else row)) for row in own]
+            for own in labels
+        ]
         tags = sorted(set().union(*both[0], *both[1]))
         # With one column, scikit-learn would take the flags for two classes.
         truth, given = ([[*(tag in row for tag in tags), False, False] for row in own] for own in both)
@@ -168,10 +171,6 @@ class TFRTagger(ClassifierMixin, ValueAdapter):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = tags.target_tags.multi_output = True
         return tags
-
-
-def _tag_sets(labels: Array) -> list[set[str]]:
-    return [set(split_tags(np.flatnonzero(own) if labels.ndim == 2 else own)) for own in labels]
 
 
 class TFRRegressor(RegressorMixin, ValueAdapter):

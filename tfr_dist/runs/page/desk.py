@@ -1,5 +1,6 @@
 """What the page shows next, and what it does with each key. It knows nothing of HTTP."""
 
+from collections.abc import Collection
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import cycle
 from threading import Lock
@@ -8,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from tfr_dist.data.checked import Speller
-from tfr_dist.data.targets import split_tags
 from tfr_dist.errors import InputError
 from tfr_dist.evaluation import wording
 from tfr_dist.evaluation.report import Summary
@@ -56,8 +56,8 @@ class Desk:
                 "row": self._row(),
             }
 
-    def answer(self, row: int, label: object, confirmed: bool = False) -> None:
-        """A label of None skips the row. Unless `confirmed`, a new one that may be a slip is queried."""
+    def answer(self, row: int, label: object, confirmed: Collection[object] = ()) -> None:
+        """A label of None skips the row. A new one that may be a slip is queried, unless `confirmed`."""
         with self._lock:
             if self._shown is None or self._shown[0] != row:
                 raise InputError("That document was dealt with in another tab. Here is the next one.")
@@ -67,9 +67,8 @@ class Desk:
             elif not isinstance(label, str | list) or not str(label).strip():
                 raise InputError("That is no label.")
             else:
-                meant = [str(label), *split_tags(label)] if confirmed else []
                 self._answers.give(
-                    {row: Speller(self._review._standing.targets, meant).spell(label, "You gave")}
+                    {row: Speller(self._review._standing.targets, confirmed).spell(label, "You gave")}
                 )
             self._done.append((*self._shown, label is None, before))
             self._shown, self._learning = None, self._learner.submit(self._learn)

@@ -49,7 +49,7 @@ async function act(method, path, content) {
   busy = true;
   try {
     const next = await ask(method, path, content);
-    if (next.query) query(next.query, content.label);
+    if (next.query) query(next.query, content);
     else show(next);
     tell("");
   } catch (error) {
@@ -141,14 +141,14 @@ function pick(name) {
   offer();
 }
 
-function answer(label, confirmed = false) {
+function answer(label, confirmed = []) {
   if (state.row && label !== undefined) act("POST", `/answer/${state.row.row}`, { label, confirmed });
 }
 
 function query({ label, doubt }, given) {
-  const yes = button("", `No, ${label} is new`, () => answer(given, true));
+  const yes = button("", `I mean ${label}`, () => answer(given.label, [...given.confirmed, label]));
   yes.id = "confirm";
-  byId("query").replaceChildren(element("b", element("bdi", label)), ` is not known. ${doubt} `, yes);
+  byId("query").replaceChildren(element("b", element("bdi", label)), ` is new. ${doubt} `, yes);
 }
 
 function enter() {

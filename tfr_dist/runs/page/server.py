@@ -86,10 +86,14 @@ def make_app(desk: Desk, port: int, token: str) -> Flask:
     @app.post("/answer/<int:row>")
     def answer(row: int) -> dict[str, Any]:
         given = request.get_json()
-        if not isinstance(given, dict) or given.get("label") is None:
+        if (
+            not isinstance(given, dict)
+            or given.get("label") is None
+            or not isinstance(given.get("confirmed", []), list)
+        ):
             abort(400, "An answer needs a label.")
         try:
-            desk.answer(row, given["label"], given.get("confirmed") is True)
+            desk.answer(row, given["label"], given.get("confirmed", []))
         except DoubtfulLabelError as error:
             return {"query": {"label": error.label, "doubt": error.doubt}}
         return desk.state()

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -54,11 +54,10 @@ class Problem:
     held_out: dict[str, HeldOut]
     nearest: str | None = None
     choices: Mapping[bool | str, Choice] = field(default_factory=dict)  # by `embed`, if no view was named
-    sources: Sequence[dict[str, Any]] = ()  # appraised
 
     def data_for(self, model: Adapter) -> Dataset:
-        """With the views and sources that a lone fit of this model would have."""
-        data = self.data.with_sources(self.sources) if model._judges_sources() else self.data
+        """With the views that a lone fit of this model would have."""
+        data = self.data
         return (
             data.with_choice(self.choices[model.embed]) if self.choices and model._chooses_views() else data
         )
@@ -127,6 +126,11 @@ class OpenTask:
     def read(self, workspace: Workspace, nearest: str | None, models: Sequence[Adapter]) -> ReadTask:
         files, data = self.files, self.files.read(workspace)
         data = replace(data, views={name: view.portable(workspace) for name, view in data.views.items()})
+        choices = self._choices(workspace, data, models)
+        if any(model._judges_sources() for model in models):
+            # For every trial, so that they can be compared.
+            judged = appraised(data.with_choice(next(iter(choices.values()))) if choices else data, workspace)
+            data = replace(data.with_sources(judged.sources), notes=judged.notes)
         others = {
             role: files.read_domain(workspace, table, table.find(files.target_id or "id"))
             for role, table in self.held_out.items()
@@ -152,13 +156,8 @@ class OpenTask:
             truths["nearest"] = Truth.among(labels["test"], known)
         if self.folds:
             truths["validation"] = Truth(data.targets.names[data.labels], data.targets)
-        choices = self._choices(workspace, data, models)
         held_out = {str(role): HeldOut.of(own) for role, own in others.items()}
-        judged = data.with_choice(next(iter(choices.values()))) if choices else data
-        judged = appraised(judged, workspace) if any(model._judges_sources() for model in models) else data
-        problem = Problem(
-            workspace.store, replace(data, notes=judged.notes), held_out, nearest, choices, judged.sources
-        )
+        problem = Problem(workspace.store, data, held_out, nearest, choices)
         readings = [own.fingerprint() for own in (data, *map(data.with_choice, choices.values()))]
         contents = {role: [own.blocks(view) for view in files.views] for role, own in others.items()}
         identity = fingerprint(self.name, readings, contents, self.folds, nearest)
