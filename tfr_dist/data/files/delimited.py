@@ -131,34 +131,34 @@ def _advised(rows: Rows, file: File, dialect: Dialect) -> Rows:
 
 def _advice(file: File, dialect: Dialect, rows: int) -> str:
     """Names a setting only after trying it on the rows at fault."""
-    named = file.parsing.named
+    spelled = file.parsing.spelled
     if dialect.is_regular(file, rows):  # so another would fail in the same way
         return ""
     for quoting, sign in _SIGNS.items():
         if replace(dialect, quoting=quoting).is_regular(file, rows):
-            return f"{sign}, pass {named('quoting', quoting)}."
+            return f"{sign}, pass {spelled('quoting', quoting)}."
     if file.parsing.separator:
         return ""
     if file.parsing.header == "no" or len(next(dialect.rows(file, strict=False))[1]) == 1:
-        return f"If the file has only one column, pass {named('separator', 'none')}."
+        return f"If the file has only one column, pass {spelled('separator', 'none')}."
     is_wrong_at_once = not dialect.is_regular(file, 2)
     return (
-        f"If {dialect.separator!r} is not the separator, pass {named('separator')}."
+        f"If {dialect.separator!r} is not the separator, pass {spelled('separator')}."
         if is_wrong_at_once
         else ""
     )
 
 
 def _doubt(file: File, dialect: Dialect, header: list[str]) -> str:
-    named = file.parsing.named
+    spelled = file.parsing.spelled
     if file.parsing.separator:
         return ""
     if dialect.has_title:
         return (
             f"What stands above line {dialect.header_line} was taken for a title. If it is the header of "
-            f"the only column, pass {named('separator', 'none')}."
+            f"the only column, pass {spelled('separator', 'none')}."
         )
-    return f"If it should have more columns, pass {named('separator')}." if len(header) == 1 else ""
+    return f"If it should have more columns, pass {spelled('separator')}." if len(header) == 1 else ""
 
 
 def _quoted_row_starts(file: File, dialect: Dialect, start: int, step: int) -> Iterator[int]:

@@ -157,8 +157,8 @@ def settle_dialect(file: File) -> Dialect:
         return literal
     raise InputError(
         f"{file.name}, line {quotes.joined[0]}: a quoted cell holds lines that look like rows. Pass "
-        f"{file.parsing.named('quoting', 'none')} if they are rows, or "
-        f"{file.parsing.named('quoting', 'double')} if they are one document."
+        f"{file.parsing.spelled('quoting', 'none')} if they are rows, or "
+        f"{file.parsing.spelled('quoting', 'double')} if they are one document."
     )
 
 

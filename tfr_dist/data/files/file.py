@@ -184,7 +184,7 @@ class File:
     def wrong_encoding(self) -> WrongEncodingError:
         return WrongEncodingError(
             f"{self.name} is not {self.encoding} text. Pass its encoding with "
-            f"{self.parsing.named('encoding')} (such as cp1252, latin-1 or utf-16), or save it as UTF-8."
+            f"{self.parsing.spelled('encoding')} (such as cp1252, latin-1 or utf-16), or save it as UTF-8."
         )
 
     def _decompressed(self, stream: IO[bytes], stack: ExitStack) -> IO[bytes]:

@@ -98,5 +98,5 @@ def _format_of_lone_file(file: File, location: str) -> str:
     raise InputError(
         f"The format of {location} cannot be told from its name. Give it one of the endings "
         f"{', '.join(_BY_ENDING)} or {_TEXT}, or name a folder with one text file for each document. "
-        f"If it is a table in plain text, pass {file.parsing.named('separator')}."
+        f"If it is a table in plain text, pass {file.parsing.spelled('separator')}."
     )

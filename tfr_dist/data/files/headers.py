@@ -54,7 +54,7 @@ def refuse_numbers(header: Row, where: str, parsing: Parsing) -> None:
     if parsing.header == "guess" and is_numbers and not _is_numbering(header):
         raise InputError(
             f"{where} starts with numbers, not a header. Add a first row of column names, or pass "
-            f"{parsing.named('no_header')} and name the columns by position, from 1."
+            f"{parsing.spelled('no_header')} and name the columns by position, from 1."
         )
 
 
@@ -70,7 +70,7 @@ def preview_of(header: Row, body: Sequence[Row], parsing: Parsing, doubt: str = 
         prose = ()  # choosing a column for the user would lose its first row
         doubt = (
             "Its header seems to be missing, as the first row looks like data. If so, pass "
-            f"{parsing.named('no_header')} and name the columns by position, from 1."
+            f"{parsing.spelled('no_header')} and name the columns by position, from 1."
         )
     kinds = {name: commonest(map(kind_of_cell, own)) for name, own in cells.items()}
     return Preview(kinds, bool(body), prose, doubt)

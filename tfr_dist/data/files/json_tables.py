@@ -168,7 +168,7 @@ def _cell(value: Any, is_vector: bool, name: str, record: Record, file: File) ->
     if isinstance(value, _Unclear):
         raise InputError(
             f"{file.name} has answers to several questions: {listed(value.columns)}. "
-            f"Name one with {file.parsing.named('label')}."
+            f"Name one with {file.parsing.spelled('label')}."
         )
     inside = [f"{name}.{key}" for key, _ in value] if isinstance(value, tuple) else []
     raise InputError(

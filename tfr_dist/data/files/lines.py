@@ -33,10 +33,10 @@ def is_table(file: File) -> bool:
     if not lacks_text(names) and all(len(name.split()) <= 3 for name in names):
         return True
     if head and 2 * sum("\t" in line.strip() for line in head) > len(head):
-        named = file.parsing.named
+        spelled = file.parsing.spelled
         raise InputError(
-            f"{file.name} has tabs in its lines. Pass {named('separator', 'tab')} if they divide columns, "
-            f"or {named('separator', 'none')} if each line is one document."
+            f"{file.name} has tabs in its lines. Pass {spelled('separator', 'tab')} if they divide columns, "
+            f"or {spelled('separator', 'none')} if each line is one document."
         )
     return False
 

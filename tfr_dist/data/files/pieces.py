@@ -115,7 +115,7 @@ def _check_encoding(encoding: str, parsing: Parsing) -> None:
         io.TextIOWrapper(io.BytesIO(), encoding=encoding)
     except (LookupError, ValueError) as error:
         raise InputError(
-            f"{parsing.named('encoding')} {encoding!r} is unknown. Try utf-8, cp1252 or utf-16."
+            f"{parsing.spelled('encoding')} {encoding!r} is unknown. Try utf-8, cp1252 or utf-16."
         ) from error
 
 

@@ -174,7 +174,7 @@ def _received(stream: Any, file: File) -> Iterator[tuple[int, list[Any]]]:
             wanted = file.parsing.sheet
             problem = "has several sheets" if wanted is None else f"has no sheet {wanted!r}. Its sheets are"
             raise InputError(
-                f"{file.name} {problem}: {listed(content)}. Name one with {file.parsing.named('sheet')}."
+                f"{file.name} {problem}: {listed(content)}. Name one with {file.parsing.spelled('sheet')}."
             )
         yield from content
 
