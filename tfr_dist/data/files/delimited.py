@@ -1,13 +1,14 @@
 """CSV and TSV."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, islice
 
 import numpy as np
 import pyarrow as pa
 
-from tfr_dist.data.files import headers
+from tfr_dist.data.files import headers, typed
 from tfr_dist.data.files.cells import row_batches
 from tfr_dist.data.files.dialects import (
     SEPARATORS,
@@ -26,6 +27,7 @@ from tfr_dist.data.files.reader import PREVIEW_ROWS, Preview, chunked, first_row
 from tfr_dist.data.table import Batch, Request, listed
 from tfr_dist.errors import InputError
 
+_TITLE_LINES = 20  # a misfit this early may be the real header
 _SIGNS = {
     "backslash": 'If a quote inside a cell is written \\"',
     "none": "If quotes are ordinary characters in this file",
@@ -37,7 +39,8 @@ def preview(file: File) -> Preview:
     dialect = guess_dialect(file)
     header, rows = _open_table(file, dialect)
     head = [cells for _, cells in first_rows(rows, row_weight)]
-    return headers.preview_of(_names(header), head, file.parsing, _doubt(file, dialect, header))
+    found = headers.preview_of(_names(header), head, file.parsing, _doubt(file, dialect, header))
+    return replace(found, remarks=dialect.remarks)
 
 
 def batches(file: File, request: Request) -> Iterator[Batch]:
@@ -49,16 +52,32 @@ def batches(file: File, request: Request) -> Iterator[Batch]:
 
 def whole_rows(file: File) -> Iterator[pa.Table]:
     header, rows = _open_table(file, settle_dialect(file.whole))
+    is_empty = True
     for chunk in chunked(rows, row_weight):
+        is_empty = False
         columns = [
             pa.array([cells[position] if position < len(cells) else "" for _, cells in chunk], pa.string())
             for position in range(len(header))
         ]
         yield pa.table(columns, header)
+    if is_empty and header:
+        yield typed.without_rows(header)
 
 
 def settled(file: File) -> File:
     return replace(file, dialect=settle_dialect(file))
+
+
+def settled_if_tabbed(files: Sequence[File]) -> Iterator[File]:
+    """Done on opening, since a worker could not tell the user of a doubt about the quotes."""
+    are_tabbed: dict[str, bool] = {}  # by ending, judged by the first file
+    for file in files:
+        with suppress(InputError):  # reported in its turn, when the file is read
+            if file.format in (".csv", ".tsv") and not file.parsing.quoting:
+                if file.format not in are_tabbed:
+                    are_tabbed[file.format] = file.format == ".tsv" or guess_dialect(file).separator == "\t"
+                file = settled(file) if are_tabbed[file.format] else file
+        yield file
 
 
 def cuts(file: File, step: int) -> Iterator[int]:
@@ -78,6 +97,8 @@ def cuts(file: File, step: int) -> Iterator[int]:
 def _open_table(file: File, dialect: Dialect) -> tuple[list[str], Rows]:
     rows = _advised(dialect.rows(file.whole if file.start else file), file, dialect)
     first = next(rows, None)
+    if file.parsing.header_row and (first is None or first[0] != file.parsing.header_row):
+        raise headers.no_header_at(file.name, file.parsing)
     if first is None:
         return [], rows
     header = first[1]
@@ -126,6 +147,8 @@ def _advised(rows: Rows, file: File, dialect: Dialect) -> Rows:
         yield from rows
     except LayoutError as error:
         advice = "" if file.start else _advice(file.whole, dialect, error.line + PREVIEW_ROWS)
+        if file.parsing.guesses_header and not file.start and error.line <= _TITLE_LINES:
+            advice = f"{advice} {headers.further_down(file.parsing)}".strip()
         raise InputError(f"{error} {advice}".strip()) from error
 
 

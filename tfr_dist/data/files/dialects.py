@@ -3,18 +3,27 @@
 import csv
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from tfr_dist.data.files.file import DOCUMENT_BYTES, SCAN_BYTES, File
-from tfr_dist.data.files.headers import MOST_TITLE_ROWS, has_usual_name, stands_out
+from tfr_dist.data.files.headers import (
+    MOST_TITLE_ROWS,
+    has_usual_name,
+    is_wanted,
+    stands_out,
+    title_remarks,
+    wanted_header,
+)
+from tfr_dist.data.files.likeness import likeness
 from tfr_dist.data.files.reader import PREVIEW_ROWS, first_rows
-from tfr_dist.data.table import TEXT_COLUMN
 from tfr_dist.errors import InputError
 
 SEPARATORS = ",;\t|"
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\r?\n?', re.IGNORECASE)
 _BACKSLASHED = re.compile(r"\\(.?)")
+_JOINED_KEPT = 8
+_LETTERS_KEPT = 300
 
 Rows = Iterator[tuple[int, list[str]]]
 
@@ -34,6 +43,7 @@ class Dialect:
     header_line: int = 1
     spaced: bool = False  # a space follows every separator
     has_title: bool = False
+    remarks: tuple[str, ...] = ()  # on choices that could have gone the other way
 
     @property
     def quote(self) -> str:
@@ -121,7 +131,9 @@ def guess_dialect(file: File) -> Dialect:
     named = parsing.delimiter or (declared and declared[1])
     separators = named or ("\t" if file.format == ".tsv" else ",") + SEPARATORS
     candidates = [
-        Dialect(separator, parsing.quoting or "double", header_line=2 if declared else 1)
+        Dialect(
+            separator, parsing.quoting or "double", header_line=parsing.header_row or (2 if declared else 1)
+        )
         for separator in dict.fromkeys(separators)
     ]
     fitted = [_fitted(file, own, bool(named)) for own in candidates]
@@ -151,14 +163,32 @@ def settle_dialect(file: File) -> Dialect:
     if not quotes.is_regular:
         is_damaged = quotes.rows >= PREVIEW_ROWS and quotes.are_everywhere
         return literal if not is_damaged and literal.is_regular(file) else dialect
-    if not quotes.joined or quotes.are_everywhere or quotes.needed:
+    return _settle_joined(file, quoted, literal, quotes) if quotes.joined else quoted
+
+
+def _settle_joined(file: File, quoted: Dialect, literal: Dialect, quotes: "_Quotes") -> Dialect:
+    """Between two quotes stand lines that could each be a row."""
+    spelled, where = file.parsing.spelled, f"{file.name}, line {quotes.joined[0]}"
+    alike, is_regular = likeness(quotes.joined_rows, quotes.plain_rows), literal.is_regular(file)
+    is_certain = quotes.are_everywhere or quotes.needed or quotes.own_endings == len(quotes.joined)
+    if is_certain and not is_regular:
         return quoted
-    if not quotes.optional and quotes.width > 1 and literal.is_regular(file):
-        return literal
+    if is_certain or alike < 0 or (alike == 0 and (quotes.doubled or not is_regular)):
+        remark = (
+            f"{where}: a quoted cell holds lines that look like rows, and was read as one document. "
+            f"If they are rows, pass {spelled('quoting', 'none')}."
+        )
+        return replace(quoted, remarks=(*quoted.remarks, remark))
+    if is_regular and quotes.width > 1 and (alike > 0 or not quotes.optional):
+        remark = (
+            f"{where}: the lines from a quote here to the next one were read as rows. "
+            f"If they are one document, pass {spelled('quoting', 'double')}."
+        )
+        return replace(literal, remarks=(*literal.remarks, remark))
     raise InputError(
-        f"{file.name}, line {quotes.joined[0]}: a quoted cell holds lines that look like rows. Pass "
-        f"{file.parsing.spelled('quoting', 'none')} if they are rows, or "
-        f"{file.parsing.spelled('quoting', 'double')} if they are one document."
+        f"{where}: a quoted cell holds lines that look like rows. Pass "
+        f"{spelled('quoting', 'none')} if they are rows, or "
+        f"{spelled('quoting', 'double')} if they are one document."
     )
 
 
@@ -172,6 +202,11 @@ class _Quotes:
     rows: int = 0  # after the first
     needed: int = 0  # rows that make sense only so
     optional: int = 0  # rows with a quoted cell that also make sense as they stand
+    doubled: int = 0  # rows with a doubled quote inside a quoted cell
+    own_endings: int = 0  # joined rows whose inner lines end otherwise than the table's
+    # The first few of each kind.
+    joined_rows: list[list[str]] = field(default_factory=list)
+    plain_rows: list[list[str]] = field(default_factory=list)
 
     @property
     def are_everywhere(self) -> bool:
@@ -182,6 +217,7 @@ class _Quotes:
 def _survey_quotes(file: File, dialect: Dialect) -> _Quotes:
     quotes, header = _Quotes([]), None
     read: list[str] = []
+    ends_in_return = next(dialect.lines(file), "").endswith("\r\n")
 
     def recorded() -> Iterator[str]:
         for line in dialect.lines(file):
@@ -195,11 +231,19 @@ def _survey_quotes(file: File, dialect: Dialect) -> _Quotes:
             header = header or cells
             if not fits(cells, header) and cells != [""]:
                 return quotes
+            if len(read) == 1 and 0 < quotes.rows <= PREVIEW_ROWS:
+                quotes.plain_rows.append([cell[:_LETTERS_KEPT] for cell in cells])
             if any('"' in own for own in read):
+                quotes.doubled += any('"' in cell and _quoted(cell) in "".join(read) for cell in cells)
                 plain = [own.rstrip("\r\n").split("\t") for own in read]
                 fitting = sum(fits(own, header) for own in plain)
                 if len(plain) > 1 and 2 * fitting > len(plain):
                     quotes.joined.append(line)
+                    quotes.own_endings += ends_in_return and not any(
+                        own.endswith("\r\n") for own in read[:-1]
+                    )
+                    if len(quotes.joined) <= _JOINED_KEPT:
+                        quotes.joined_rows.append(cells)
                 elif fitting < len(plain) or (len(header) == 1 and '""' in read[0][1:] and plain != [cells]):
                     quotes.needed += 1
                 elif plain != [cells]:
@@ -208,6 +252,10 @@ def _survey_quotes(file: File, dialect: Dialect) -> _Quotes:
     except LayoutError:
         return quotes
     return replace(quotes, is_regular=True, width=len(header or ()))
+
+
+def _quoted(cell: str) -> str:
+    return '"' + cell.replace('"', '""') + '"'
 
 
 def _fitted(file: File, dialect: Dialect, is_named: bool) -> tuple[tuple[float, ...], Dialect]:
@@ -219,17 +267,22 @@ def _fitted(file: File, dialect: Dialect, is_named: bool) -> tuple[tuple[float, 
     if not head:
         return (False,), dialect
     is_certain = is_named or dialect.separator == "\t"
-    titles = _count_titles(head, is_certain) if file.parsing.header == "guess" else 0
+    parsing, rows = file.parsing, [cells for _, cells in head]
+    titles = wanted_header(rows, parsing) if parsing.guesses_header else 0
+    if titles is None:
+        titles = _count_titles(head, is_certain)
     (line, header), *body = head[titles:]
     share = sum(fits(cells, header) for _, cells in body) / len(body) if body else 1
     spaced = len(header) > 1 and all(name.startswith(" ") for name in header[1:])
-    dialect = replace(dialect, header_line=line, spaced=spaced, has_title=titles > 0)
+    remarks = title_remarks(rows, titles, line, file.name, parsing)
+    dialect = replace(dialect, header_line=line, spaced=spaced, has_title=titles > 0, remarks=remarks)
     if len(header) == 1:
         return (False,), dialect
     if file.parsing.header == "no":
         # A comma in the first document says nothing unless the other rows agree, and nor does their count.
         return ((True, share) if share > 0.5 else (False,)), dialect
-    return (True, share > 0.5, -titles, has_usual_name(header), share, len(header)), dialect
+    has_wanted = any(is_wanted(name, parsing) for name in header)
+    return (True, share > 0.5, has_wanted, -titles, has_usual_name(header), share, len(header)), dialect
 
 
 def _count_titles(head: list[tuple[int, list[str]]], is_certain: bool) -> int:
@@ -237,10 +290,9 @@ def _count_titles(head: list[tuple[int, list[str]]], is_certain: bool) -> int:
     rows = [cells for _, cells in head]
     titles = next((count for count, cells in enumerate(rows) if filled_width(cells) > 1), 0)
     header, *body = rows[titles:]
-    is_text_column = rows[0][0].strip().casefold() == TEXT_COLUMN
     fitting = sum(fits(cells, header) for cells in body)
     is_table = fitting == len(body) > 0 or (has_usual_name(header) and 2 * fitting > len(body))
-    if not (0 < titles <= MOST_TITLE_ROWS and is_table) or is_text_column:
+    if not (0 < titles <= MOST_TITLE_ROWS and is_table):
         return 0
     # Documents may each hold one semicolon, so unless that is certain to separate, more must mark a title.
     is_set_apart = len(rows[0]) > 1 or head[titles][0] > head[titles - 1][0] + 1

@@ -59,7 +59,7 @@ class File:
     encoding: str
     parsing: Parsing = field(default_factory=Parsing)
     format: str = ""  # which reader it needs, once that is known
-    dialect: Any = None  # of a large CSV file, so that its parts need not each work that out
+    dialect: Any = None  # of a TSV or large CSV file, so that its parts need not each work that out
     # A part of a large file: bytes of text, or row groups of Parquet.
     start: int = 0
     stop: int | None = None

@@ -86,7 +86,7 @@ def _ending(file: File) -> str:
 
 def _format_by_content(files: Sequence[File]) -> str | None:
     if delimiter := files[0].parsing.delimiter:
-        return _TEXT if delimiter == NO_SEPARATOR else ".csv"
+        return _TEXT if delimiter == NO_SEPARATOR and not files[0].parsing.insists_on_header else ".csv"
     if all(map(matrices.is_svmlight, files)):
         return ".svm"
     return lines.FASTTEXT if all(map(lines.is_fasttext, files)) else None

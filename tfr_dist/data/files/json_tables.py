@@ -47,13 +47,20 @@ def preview(file: File) -> Preview:
             "It holds one object, which is one row. If the rows are inside that, save them as an array of "
             "objects, as pandas does with orient='records'."
         )
-    return Preview(kinds, bool(head), () if doubt else prose_columns(values), doubt)
+    remarks = tuple(
+        f"{file.name} has spans, or answers to several questions, in {key!r}. "
+        f"Those rows are unlabelled. For other labels, name a column with {file.parsing.spelled('label')}."
+        for key, seen in values.items()
+        if key.strip().casefold() == LABEL_COLUMN and _is_optional(key, file) and any(map(_is_no_label, seen))
+    )
+    return Preview(kinds, bool(head), () if doubt else prose_columns(values), doubt, remarks)
 
 
 def batches(file: File, request: Request) -> Iterator[Batch]:
     names = requested_names(request)
     vector_names = {name for group in request.vectors for name in group}
     never_seen = set(names)
+    optional = request.label if request.label and _is_optional(request.label, file) else None
 
     @lru_cache(maxsize=64)
     def positions_among(keys: tuple[str, ...]) -> list[int | None]:
@@ -70,6 +77,8 @@ def batches(file: File, request: Request) -> Iterator[Batch]:
             positions = positions_among(tuple(key for key, _ in record.pairs))
             for (name, cells), position in zip(columns.items(), positions, strict=True):
                 value = None if position is None else record.pairs[position][1]
+                if name == optional and _is_no_label(value):
+                    value = None
                 if name == request.label and isinstance(value, list):
                     value = TAG_SEPARATOR.join(
                         str(_cell(own, False, name, record, file) or "") for own in value
@@ -132,6 +141,17 @@ def _nested(pairs: Pairs, path: str = "") -> Iterator[tuple[str, Any]]:
             yield path + key, value
         if type(value) is tuple:
             yield from _nested(value, f"{path}{key}.")
+
+
+def _is_optional(label: str, file: File) -> bool:
+    return file.parsing.label_optional and not file.parsing.is_named(label)
+
+
+def _is_no_label(value: Any) -> bool:
+    """An object, several questions' answers, or a list of spans."""
+    return isinstance(value, tuple) or (
+        isinstance(value, list) and any(isinstance(item, list | tuple) for item in value)
+    )
 
 
 def _weight(record: Record) -> int:

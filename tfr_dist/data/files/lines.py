@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 
 import pyarrow as pa
 
@@ -19,17 +21,21 @@ _LABEL = re.compile(rf"(?<!\S){_MARK}(\S+)\s*")
 
 def is_fasttext(file: File) -> bool:
     """By content, since these files end in .train as often as in .txt."""
-    try:
-        head = first_rows(_lines(file), len)
-    except InputError:
-        return False
-    return any(line.startswith(_MARK) for line in head) or (bool(head) and all(map(_LABEL.search, head)))
+    # In the wrong encoding it is fastText still, and reading it will say what is wrong.
+    for encoding in (file.encoding, "latin-1", "utf-16"):
+        with suppress(InputError):
+            head = first_rows(_lines(replace(file, encoding=encoding)), len)
+            return 2 * sum(bool(_LABEL.search(line)) for line in head) > len(head)
+    return False
 
 
 def is_table(file: File) -> bool:
     """Spreadsheets save tab-separated text as .txt too."""
     head = first_rows(_lines(file), len)
     names = [name.strip('"') for name in re.split("[,;\t|]", head[0])] if head else []
+    parsing = file.parsing
+    if parsing.insists_on_header or (parsing.guesses_header and any(map(parsing.is_named, names))):
+        return True
     if not lacks_text(names) and all(len(name.split()) <= 3 for name in names):
         return True
     if head and 2 * sum("\t" in line.strip() for line in head) > len(head):

@@ -47,6 +47,17 @@ class Parsing:
         # A shell passes \t on as two characters.
         return "\t" if self.separator == r"\t" else SEPARATOR_NAMES.get(self.separator, self.separator)
 
+    @property
+    def guesses_header(self) -> bool:
+        return self.header == "guess" and self.header_row is None
+
+    @property
+    def insists_on_header(self) -> bool:
+        return self.header == "yes" or self.header_row is not None
+
+    def is_named(self, column: str) -> bool:
+        return column.strip().casefold() in (name.strip().casefold() for name in self.named)
+
     def spelled(self, argument: str, value: str | None = None) -> str:
         """As a message spells it."""
         return f"`{self.prefix}{argument}`" if value is None else f"`{self.prefix}{argument}={value!r}`"

@@ -9,6 +9,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from tfr_dist.data.files.cells import LABEL_COLUMN, to_batch
+from tfr_dist.data.files.delimited import settled_if_tabbed
 from tfr_dist.data.files.file import DOCUMENT_BYTES, File, document_too_long, locate
 from tfr_dist.data.files.formats import LINES, SVMLIGHT, as_tables, reader_for, split
 from tfr_dist.data.files.parsing import Parsing
@@ -28,10 +29,11 @@ from tfr_dist.numerics.arrays import Matrix, stack_rows
 from tfr_dist.runtime.paths import resolve
 
 PIECE_BYTES = 16 * 2**20
+_MOST_REMARKS = 5
 
 
 def open_table(location: str, *, encoding: str = "utf-8", parsing: Parsing | None = None) -> Table:
-    """Open a file, a folder or a glob, local or at an fsspec URL. Only the first rows are parsed."""
+    """Open a file, a folder or a glob, local or at an fsspec URL. Only TSV is read past its first rows."""
     parsing = parsing or Parsing()
     _check_encoding(encoding, parsing)
     files = [replace(file, parsing=parsing) for file in locate(location, encoding)]
@@ -42,6 +44,7 @@ def open_table(location: str, *, encoding: str = "utf-8", parsing: Parsing | Non
         pieces = [DocumentsPiece(group, location, tuple(preview.columns)) for group in _grouped(files)]
     else:
         preview, reader = _preview(tables, location), reader_for(tables[0])
+        tables = list(settled_if_tabbed(tables))
         pieces = [piece for group in _grouped(tables) for piece in _table_pieces(group)]
     columns = preview.columns
     is_matrix = columns.get(MATRIX_COLUMN) == "vector" and set(columns) <= {MATRIX_COLUMN, LABEL_COLUMN}
@@ -55,6 +58,7 @@ def open_table(location: str, *, encoding: str = "utf-8", parsing: Parsing | Non
         prose=preview.prose,
         doubt=preview.doubt,
         prefix=parsing.prefix,
+        remarks=_remarks(preview, tables or ()),
     )
 
 
@@ -130,6 +134,14 @@ def _preview(files: Sequence[File], location: str) -> Preview:
     if found is None:
         raise InputError(f"{location} is empty.")
     return found
+
+
+def _remarks(preview: Preview, files: Sequence[File]) -> tuple[str, ...]:
+    later = (remark for file in files if file.dialect for remark in file.dialect.remarks)
+    remarks = tuple(dict.fromkeys((*preview.remarks, *later)))
+    if len(remarks) <= _MOST_REMARKS:
+        return remarks
+    return (*remarks[:_MOST_REMARKS], f"Remarks like these on further files: {len(remarks) - _MOST_REMARKS}.")
 
 
 def _table_pieces(group: tuple[File, ...]) -> list[Piece]:

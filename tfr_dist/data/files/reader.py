@@ -30,6 +30,7 @@ class Preview:
     has_table: bool
     prose: tuple[str, ...] = ()  # the columns that could hold the documents
     doubt: str = ""  # a guess that may explain a missing column
+    remarks: tuple[str, ...] = ()  # guesses that the user should hear of anyway
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,14 @@
 
 calamine holds a sheet as a full rectangle and aborts if that does not fit, which a file of a few kilobytes
 can bring about. So it runs in a process of its own, with limited memory, and imports nothing of ours.
-Each message is a pickled pair: ("rows", some rows), ("sheets", names to choose from) or ("error", why).
+Each message is a pickled pair: ("rows", some rows), ("tops", the first rows of each sheet that could be
+meant), ("sheets", all names, if the wanted one is not among them) or ("error", why).
 """
 
 import json
 import pickle
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from typing import Any
@@ -21,7 +23,7 @@ from python_calamine import (
 )
 
 _ROWS_A_MESSAGE = 128
-_HEADER_ROWS = 20
+_TOP_ROWS = 100
 
 
 def _send(kind: str, content: Any) -> None:
@@ -37,44 +39,42 @@ def _limit_memory(limit: int) -> None:
         resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
 
 
-def _has_column(sheet: CalamineSheet, name: str) -> bool:
-    top = sheet.to_python(nrows=_HEADER_ROWS)
-    return any(str(cell).strip().casefold() == name for row in top for cell in row)
-
-
-def _candidates(book: CalamineWorkbook, wanted: str | None, column: str) -> list[str]:
-    """Exactly one, or else those that the user could choose from."""
+def _candidates(book: CalamineWorkbook, wanted: str | None) -> list[str]:
+    """Those of the wanted name, or else all that are visible."""
     sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     if wanted is not None:
         similar = [own.name for own in sheets if own.name.strip().casefold() == wanted.strip().casefold()]
         return [wanted] if wanted in similar else similar
-    shown = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
-    if len(shown) == 1:
-        return shown
-    loaded = map(book.get_sheet_by_name, shown)
-    filled = {sheet.name: _has_column(sheet, column) for sheet in loaded if sheet.start is not None}
-    return [name for name, has_column in filled.items() if has_column] or list(filled) or shown[:1]
+    return [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
 
 
-def _send_rows(sheet: CalamineSheet) -> None:
-    if sheet.start is None:
-        return
-    rows = (
-        (number, row) for number, row in enumerate(sheet.iter_rows(), start=1) if row.count("") < len(row)
-    )
-    while some := list(islice(rows, _ROWS_A_MESSAGE)):
-        _send("rows", some)
+def _rows(sheet: CalamineSheet, first: int) -> Iterator[tuple[int, list[Any]]]:
+    every = enumerate(sheet.iter_rows() if sheet.start is not None else (), start=1)
+    return ((number, row) for number, row in every if number >= first and row.count("") < len(row))
 
 
-def main(wanted: str | None, column: str, memory: int) -> None:
+def main(wanted: str | None, first: int, memory: int) -> None:
     _limit_memory(memory)
     try:
         book = CalamineWorkbook.from_filelike(sys.stdin.buffer)
-        names = _candidates(book, wanted, column)
-        if len(names) == 1:
-            _send_rows(book.get_sheet_by_name(names[0]))
-        else:
+        names = _candidates(book, wanted)
+        if wanted is None and len(names) > 1:
+            loaded = map(book.get_sheet_by_name, names)
+            tops = {
+                own.name: list(islice(_rows(own, first), _TOP_ROWS))
+                for own in loaded
+                if own.start is not None
+            }
+            if len(tops) > 1:
+                _send("tops", tops)
+                return
+            names = list(tops) or names[:1]
+        if len(names) != 1:
             _send("sheets", names or book.sheet_names)
+            return
+        rows = _rows(book.get_sheet_by_name(names[0]), first)
+        while some := list(islice(rows, _ROWS_A_MESSAGE)):
+            _send("rows", some)
     except CalamineError as error:
         _send("error", str(error))
 

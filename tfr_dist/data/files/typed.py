@@ -43,6 +43,11 @@ def table_of(names: Sequence[str], columns: Sequence[Sequence[tuple[str | None, 
     return pa.table([text_array([text for text, _ in cells]) for cells in columns], schema=pa.schema(fields))
 
 
+def without_rows(names: Sequence[str]) -> pa.Table:
+    """Its columns have no type, so as not to overrule those of another file."""
+    return pa.table([pa.nulls(0)] * len(names), list(names))
+
+
 def text_array(texts: Sequence[str | None]) -> pa.Array:
     try:
         return pa.array(texts, pa.string())

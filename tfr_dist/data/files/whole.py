@@ -37,6 +37,8 @@ class WholeRows:
     def __iter__(self) -> Iterator[pa.Table]:
         """From the first row, in tables of a few megabytes."""
         for rows in _tables(self._table, for_schema=False):
+            if not rows.num_rows:
+                continue
             found = dict(zip(_keys(rows), rows.columns, strict=True))
             columns = [
                 _cast(found[key], field.type) if key in found else pa.nulls(rows.num_rows, field.type)

@@ -9,7 +9,8 @@ import subprocess
 import sys
 import tempfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from decimal import Decimal
 from itertools import chain
 from pathlib import Path
@@ -37,41 +38,101 @@ class _Row(NamedTuple):
     cells: list[str]
 
 
+class _Sheet(NamedTuple):
+    header: list[str]
+    rows: Iterator[_Row]
+    remarks: tuple[str, ...] = ()
+    doubt: str = ""
+
+
+class _SeveralSheetsError(Exception):
+    """Carries the first rows of each sheet that could be meant."""
+
+
 def preview(file: File) -> Preview:
-    header, rows = _open_table(file)
-    return headers.preview_of(header, [row.cells for row in first_rows(rows, _weight)], file.parsing)
+    sheet = _open_table(file)
+    found = headers.preview_of(
+        sheet.header, [row.cells for row in first_rows(sheet.rows, _weight)], file.parsing
+    )
+    return replace(found, doubt=f"{sheet.doubt} {found.doubt}".strip(), remarks=sheet.remarks)
 
 
 def batches(file: File, request: Request) -> Iterator[Batch]:
-    header, rows = _open_table(file)
+    header, rows, *_ = _open_table(file)
     if header:
         chunks = ([row.cells for row in chunk] for chunk in chunked(rows, _weight))
         yield from row_batches(header, chunks, request, file.name)
 
 
 def whole_rows(file: File) -> Iterator[pa.Table]:
-    header, rows = _open_table(file)
+    header, rows, *_ = _open_table(file)
+    is_empty = True
     for chunk in chunked(rows, _weight):
+        is_empty = False
         columns = [
             [(row.cells[at] or None, _form(row.values[at], row.cells[at])) for row in chunk]
             for at in range(len(header))
         ]
         yield typed.table_of(header, columns)
+    if is_empty and header:
+        yield typed.without_rows(header)
 
 
-def _open_table(file: File) -> tuple[list[str], Iterator[_Row]]:
-    every = (_Row(number, values, list(map(_text, values))) for number, values in _sheet_rows(file))
-    rows = (row for row in every if any(map(str.strip, row.cells)))
+def _open_table(file: File) -> _Sheet:
+    try:
+        return _open_sheet(file)
+    except _SeveralSheetsError as several:
+        tops = several.args[0]
+    name, flag = _choose_sheet(tops, file), file.parsing.spelled("sheet")
+    sheet = _open_sheet(replace(file, parsing=replace(file.parsing, sheet=name)))
+    others = listed([own for own in tops if own != name])
+    remark = f"Of {file.name}, the sheet {name!r} was read, not {others}. To read another, pass {flag}."
+    doubt = f"The sheet {name!r} was read. If the column is in another ({others}), pass {flag}."
+    return sheet._replace(remarks=(remark, *sheet.remarks), doubt=doubt)
+
+
+def _choose_sheet(tops: dict[str, list[tuple[int, list[Any]]]], file: File) -> str:
+    """The only one whose header has the wanted columns, of which the earlier count for more."""
+    names = {}
+    for sheet, top in tops.items():
+        head = list(_filled(top))
+        header = head[_header_position(head, file)].cells if head and file.parsing.header != "no" else []
+        names[sheet] = {cell.strip().casefold() for cell in header}
+    left = list(tops)
+    for wanted in (*file.parsing.named, TEXT_COLUMN):
+        left = [sheet for sheet in left if wanted.strip().casefold() in names[sheet]] or left
+    if len(left) > 1:
+        raise _which_sheet(left, file)
+    return left[0]
+
+
+def _filled(rows: Iterable[tuple[int, list[Any]]]) -> Iterator[_Row]:
+    every = (_Row(number, values, list(map(_text, values))) for number, values in rows)
+    return (row for row in every if any(map(str.strip, row.cells)))
+
+
+def _open_sheet(file: File) -> _Sheet:
+    parsing, rows = file.parsing, _filled(_sheet_rows(file))
     head = first_rows(rows, _weight)
+    if parsing.header_row and (not head or head[0].number != parsing.header_row):
+        raise headers.no_header_at(file.name, parsing)
     if not head:
-        return [], rows
-    if file.parsing.header == "no":
-        return headers.positions(len(head[0].cells)), chain(head, rows)
-    titles = _count_titles(head) if file.parsing.header == "guess" else 0
-    header = head[titles].cells
-    headers.refuse_numbers(list(filter(None, header)), file.name, file.parsing)
+        return _Sheet([], rows)
+    if parsing.header == "no":
+        return _Sheet(headers.positions(len(head[0].cells)), chain(head, rows))
+    titles = _header_position(head, file)
+    number, _, header = head[titles]
+    headers.refuse_numbers(list(filter(None, header)), file.name, parsing)
     body = chain(head[titles + 1 :], rows)
-    return header, (row for row in body if row.cells != header or len(header) == 1)
+    remarks = headers.title_remarks([row.cells for row in head], titles, number, file.name, parsing)
+    return _Sheet(header, (row for row in body if row.cells != header or len(header) == 1), remarks)
+
+
+def _header_position(head: list[_Row], file: File) -> int:
+    if not file.parsing.guesses_header:
+        return 0
+    found = headers.wanted_header([row.cells for row in head], file.parsing)
+    return _count_titles(head) if found is None else found
 
 
 def _count_titles(head: list[_Row]) -> int:
@@ -128,7 +189,7 @@ def _form(value: Any, text: str) -> typed.Form:
 
 
 def _sheet_rows(file: File) -> Iterator[tuple[int, list[Any]]]:
-    arguments = json.dumps([file.parsing.sheet, TEXT_COLUMN, SHEET_MEMORY_BYTES])
+    arguments = json.dumps([file.parsing.sheet, file.parsing.header_row or 1, SHEET_MEMORY_BYTES])
     with tempfile.TemporaryFile() as copy, tempfile.TemporaryFile() as complaints:
         with file.open_bytes() as stream:
             shutil.copyfileobj(stream, copy)
@@ -171,12 +232,18 @@ def _received(stream: Any, file: File) -> Iterator[tuple[int, list[Any]]]:
         if kind == "error":
             raise _refusal(content, file)
         if kind == "sheets":
-            wanted = file.parsing.sheet
-            problem = "has several sheets" if wanted is None else f"has no sheet {wanted!r}. Its sheets are"
-            raise InputError(
-                f"{file.name} {problem}: {listed(content)}. Name one with {file.parsing.spelled('sheet')}."
-            )
+            raise _which_sheet(content, file)
+        if kind == "tops":
+            raise _SeveralSheetsError(content)
         yield from content
+
+
+def _which_sheet(names: list[str], file: File) -> InputError:
+    wanted = file.parsing.sheet
+    problem = "has several sheets" if wanted is None else f"has no sheet {wanted!r}. Its sheets are"
+    return InputError(
+        f"{file.name} {problem}: {listed(names)}. Name one with {file.parsing.spelled('sheet')}."
+    )
 
 
 def _failure(complaint: str, status: int, file: File) -> Exception:
