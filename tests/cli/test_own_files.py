@@ -178,3 +178,61 @@ def test_an_id_that_was_guarded_inside_is_found_again(fit, tfr):
     fit("source.csv", "target.csv")
     read_csv("run/to_check.csv").assign(label="billing").to_csv("run/to_check.csv", index=False)
     assert "Answers used: 40" in tfr("update", "run")
+
+
+def test_beside_a_source_without_a_header_a_short_first_document_is_no_header(fit, tfr):
+    SOURCE[["label", "text"]].to_csv("source.csv", index=False, header=False)
+    Path("target.csv").write_text("\n".join(["refund please", *TARGET.text]))
+    assert "Labelled 41 target rows" in fit("source.csv", "target.csv", "--no-header")
+    predict = "predict", "run/model.tfr", "target.csv", "--out", "again.csv"
+    tfr(*predict, refused="--header or --no-header")
+    assert "Wrote 41 rows" in tfr(*predict, "--no-header")
+
+
+def test_an_id_column_that_only_the_source_has_is_no_obstacle(fit):
+    SOURCE.rename(columns={"id": "ticket"}).to_csv("source.csv", index=False)
+    assert "no column 'ticket'" in fit("source.csv", "target.csv", "--id", "ticket")
+    fit("source.csv", "target.csv", "--id", "tikcet", out="other", refused="no column 'tikcet'")
+
+
+def test_answers_reach_their_rows_whatever_a_spreadsheet_or_a_row_column_says(fit, tfr):
+    TARGET.assign(id=["007", *map(str, range(1, 40))]).to_csv("target.csv", index=False)
+    fit("source.csv", "target.csv")
+    sheet = read_csv("run/to_check.csv")
+    sheet[sheet.id == "007"].assign(id="7", label="first").to_csv("run/to_check.csv", index=False)
+    Path("mine.csv").write_text("row,id,label\n6,4,second\n")
+    tfr("update", "run", "mine.csv")
+    assert read_csv("run/review/answers.csv")[["id", "label"]].to_numpy().tolist() == [
+        ["007", "first"],
+        ["4", "second"],
+    ]
+
+
+def test_a_sheet_in_two_formats_must_agree_and_dates_serve_as_ids(fit, tfr):
+    TARGET.assign(id=pd.date_range("2024-01-01", periods=40)).to_parquet("target.parquet")
+    fit("source.csv", "target.parquet", "--out-format", "xlsx")
+    sheet = READERS["xlsx"]("run/to_check.xlsx")[:2]
+    sheet.assign(label="billing").to_excel("run/to_check.ods", index=False)
+    sheet.assign(label="delivery").to_csv("run/to_check.csv", index=False)
+    tfr("update", "run", refused="different labels")
+    Path("run/to_check.csv").unlink()
+    assert "Answers used: 2" in tfr("update", "run")
+    assert not Path("run/to_check.ods").exists()
+
+
+def test_an_update_keeps_edited_predictions_and_says_what_a_workbook_cannot_hold(fit, tfr):
+    TARGET.assign(note=["long " * 9000, *[""] * 39]).to_csv("target.csv", index=False)
+    fit("source.csv", "target.csv", "--keep-columns")
+    Path("run/predictions.csv").write_text("my notes")
+    assert "32,767" in tfr("update", "run", "--out-format", "xlsx")
+    assert [path.read_text() for path in Path("run/review/replaced").glob("*-predictions.csv")] == [
+        "my notes"
+    ]
+
+
+def test_advice_on_a_file_of_answers_names_no_flag(fit, tfr):
+    fit("source.csv", "target.csv")
+    with pd.ExcelWriter("mine.xlsx") as book:
+        for name in "AB":
+            TARGET[["id", "label"]].to_excel(book, sheet_name=name, index=False)
+    tfr("update", "run", "mine.xlsx", refused="a workbook of one sheet")

@@ -44,6 +44,7 @@ column_options = together(
         default=None,
         help="Whether the first row names the columns. If not, they are 1, 2, ...",
     ),
+    click.option("--header-row", type=COUNT, metavar="N", help="The header's row, from 1, under a title."),
     click.option("--sheet", metavar="NAME", help="Of a workbook."),
 )
 
@@ -52,13 +53,14 @@ target_options = together(
     click.option(
         "--target-text", multiple=True, metavar="COL", help="If the target differs from the source."
     ),
-    click.option("--target-vectors", multiple=True, metavar="COL", help="Likewise, as are the next seven."),
+    click.option("--target-vectors", multiple=True, metavar="COL", help="Likewise, as are the next eight."),
     click.option("--target-label", metavar="COL"),
     click.option("--target-id", metavar="COL"),
     click.option("--target-encoding", metavar="NAME"),
     click.option("--target-separator", metavar="CHAR"),
     click.option("--target-quoting", type=click.Choice(QUOTINGS)),
     click.option("--target-header/--target-no-header", default=None),
+    click.option("--target-header-row", type=COUNT, metavar="N"),
     click.option("--target-sheet", metavar="NAME"),
 )
 

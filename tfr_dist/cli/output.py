@@ -117,6 +117,8 @@ def print_update(summary: Mapping[str, Any]) -> None:
         )
     print_estimates(summary)
     print_scores(summary)
+    for note in update["warnings"]:
+        say(f"\nWarning: {note}")
 
 
 def print_explanation(found: Mapping[str, Any]) -> None:

@@ -73,7 +73,7 @@ def add_answers(
     checked = dict(known)
     if not given:
         return checked
-    rows = _Names(pd.Index(as_written(ids)), _plain_id)
+    rows = _Names(pd.Index(as_written(ids)), plain_id)
     speller = Speller(targets.including(known.values()), new_classes)
     for key, label in given:
         row, written = _only_row(rows, key, name), speller.spell(label, f"{name} gives the id {key!r}")
@@ -137,7 +137,7 @@ class Speller:
         """People type Billing for billing, and spreadsheets write TRUE for true and 7 for 007."""
         if (label := unguarded(label)) in self._known:
             return label
-        for plain in (meaning, lambda text: _plain_id(loosely(text)), _plain_flag):
+        for plain in (meaning, lambda text: plain_id(loosely(text)), _plain_flag):
             if len(found := [name for name in self._known if plain(name) == plain(label)]) == 1:
                 return found[0]
         return None
@@ -185,8 +185,13 @@ def unguarded(cell: str) -> str:
     return GUARD.sub("", cell)
 
 
+def is_same_id(given: str, written: str) -> bool:
+    """But for what a spreadsheet does to it."""
+    return plain_id(unguarded(given)) == plain_id(unguarded(written)) or bool(ROUNDED.fullmatch(given))
+
+
 def find_row(ids: pd.Series, key: object) -> int:
-    return _only_row(_Names(pd.Index(as_written(ids)), _plain_id), key, "The request")
+    return _only_row(_Names(pd.Index(as_written(ids)), plain_id), key, "The request")
 
 
 def _only_row(rows: "_Names", key: object, name: str) -> int:
@@ -230,7 +235,7 @@ class _Names:
         return found[found >= 0]
 
 
-def _plain_id(text: str) -> str:
+def plain_id(text: str) -> str:
     """What survives a spreadsheet or pandas, which write 007, +7 and 7.0 alike."""
     text = text.strip().removeprefix("'")
     number = NUMBER.fullmatch(text)

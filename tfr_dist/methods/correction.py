@@ -4,12 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg
+from scipy.sparse.linalg import eigsh
 
 from tfr_dist.kernels.maps import FeatureMap
 from tfr_dist.kernels.similarity import Similarity, Views
 from tfr_dist.methods.heads import LargestScore
 from tfr_dist.methods.predictor import Predictor
-from tfr_dist.numerics.arrays import UNKNOWN, Array
+from tfr_dist.numerics.arrays import UNKNOWN, Array, unit_length
 
 # docs/method.md, "Answers" and "New classes", has the experiment behind each.
 RIDGE = 1.0
@@ -20,6 +21,8 @@ GROWING_ROWS = 2000
 FEWEST_SEEDS = 5
 GROWING_ROUNDS = 3
 SEEDS_SAY = 0.25
+LEAST_FOUND = 0.6
+THEMES = 50
 
 
 @dataclass(frozen=True)
@@ -49,30 +52,41 @@ class Correction:
     ) -> "Correction":
         """For a sample of the target. Classes from `n_old` on spread from their answers to like rows."""
         among, width = similarity.among(views), scores.shape[1]
-        labels = _grown(among, scores[:, :n_old].argmax(axis=1), answers, n_old, width)
+        grows = (np.bincount(answers[answers != UNKNOWN], minlength=width) >= FEWEST_SEEDS) & (
+            np.arange(width) >= n_old
+        )
+        labels = _grown(
+            _by_theme(among) if grows.any() else among, scores[:, :n_old].argmax(axis=1), answers, grows
+        )
         errors = (np.eye(width)[labels] - 1 / width - scores) * (labels >= n_old)[:, None]
         return cls.of(similarity, views, errors, among)
 
 
-def _grown(among: Array, old: Array, answers: Array, n_old: int, width: int) -> Array:
-    """A row joins a new class if that class's mean, without the row itself, is the nearest."""
-    is_answered, own = answers != UNKNOWN, among.diagonal()[:, None]
-    seeds = answers[:, None] == np.arange(width)
-    labels, grows = np.where(is_answered, answers, old), seeds.sum(axis=0) >= FEWEST_SEEDS
-    grows[:n_old] = False
-    for turn in range(GROWING_ROUNDS):
-        members = labels[:, None] == np.arange(width)
+def _by_theme(among: Array) -> Array:
+    """Cosines in the leading components. Without them a short document is near nothing, and joins any class."""
+    if len(among) <= 2 * THEMES or not among.any():
+        return among
+    values, vectors = eigsh(among, THEMES, v0=np.random.default_rng(0).standard_normal(len(among)))
+    points = unit_length(vectors * np.sqrt(np.maximum(values, 0)))
+    return points @ points.T
+
+
+def _grown(among: Array, old: Array, answers: Array, grows: Array) -> Array:
+    """A row joins a class that `grows` if that class's mean, without the row itself, is the nearest."""
+    is_answered, own, classes = answers != UNKNOWN, among.diagonal()[:, None], np.arange(len(grows))
+    seeds, labels, found = answers[:, None] == classes, np.where(is_answered, answers, old), []
+    for _ in range(GROWING_ROUNDS):
+        members = labels[:, None] == classes
         weights = members / np.maximum(members.sum(axis=0), 1)
         weights[:, grows] += SEEDS_SAY * (seeds[:, grows] / seeds[:, grows].sum(axis=0) - weights[:, grows])
         along = (among @ weights - own * weights) / np.maximum(1 - weights, 1e-9)
         nearness = along - (weights * along).sum(axis=0) / 2
-        nearness[:, ~members.any(axis=0) | ((np.arange(width) >= n_old) & ~grows)] = -np.inf
-        nearest = nearness.argmax(axis=1)
-        if turn == 0:
-            # Answers that do not find one another, as those of a class for "other" may not, find nothing.
-            grows &= 2 * (seeds & (nearest == answers)[:, None]).sum(axis=0) > seeds.sum(axis=0)
+        nearest = np.where(grows | np.isin(classes, old), nearness, -np.inf).argmax(axis=1)
+        found.append((seeds & (nearest == answers)[:, None]).sum(axis=0) / np.maximum(seeds.sum(axis=0), 1))
         labels = np.where(is_answered, answers, np.where(grows[nearest], nearest, old))
-    return labels
+    # Answers that do not find one another, as those of a class for "other" may not, find nothing.
+    holds = grows & ((found[0] + found[-1]) / 2 > LEAST_FOUND)
+    return labels if (holds == grows).all() else _grown(among, old, answers, holds)
 
 
 @dataclass(frozen=True)

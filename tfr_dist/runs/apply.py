@@ -19,11 +19,11 @@ from tfr_dist.methods.predictor import Predictor, answer_batch, empty_documents_
 from tfr_dist.methods.tables import beside, feature_table, prediction_table
 from tfr_dist.models import load
 from tfr_dist.numerics.arrays import Array
-from tfr_dist.runs.inputs import open_input, views_on
+from tfr_dist.runs.inputs import has_known_header, open_input, views_on
 from tfr_dist.runs.jobs import ApplyJob, ReadOptions
 from tfr_dist.runtime.executors import current_executor
 from tfr_dist.runtime.progress import Progress
-from tfr_dist.views.base import bind_columns, suited
+from tfr_dist.views.base import bind_columns, suited, text_columns
 
 
 class ApplyRun:
@@ -38,8 +38,19 @@ class ApplyRun:
         for encoder in predictor.encoders.values():
             encoder.verify()
         self.job, self.predictor, self.predicting = job, predictor, job.verb == "predict"
-        table, reading = open_input(job.input, job.reading), job.reading
-        fitted = ReadOptions.recalled(getattr(model, "reading_", {}))
+        reading, fitted = job.reading, ReadOptions.recalled(getattr(model, "reading_", {}))
+        table = open_input(
+            job.input, reading, also=reading.text or [*fitted.target_text, *text_columns(predictor.views)]
+        )
+        if (
+            reading.header is None
+            and fitted.header is False
+            and not reading.text
+            and not has_known_header(table, fitted)
+        ):
+            raise InputError(
+                f"The fit's source had no header. Say whether {table.name} has one: `header` or `no_header`."
+            )
         self.notes, self.missing = list[str](), reading.missing_label or fitted.missing_label
         ids = _column(table, "id", reading.id, fitted.target_id, fitted.id)
         if ids is None and (known := fitted.target_id or fitted.id):
@@ -60,7 +71,7 @@ class ApplyRun:
         current_executor().check(None)
         progress.begin("Predicting" if self.predicting else "Transforming")
         n_rows = write_table(self.job.out, self._tables(progress), warn=self.notes.append)
-        notes = [*self.table.remarks, *map(self.job.worded, self.notes)]
+        notes = list(map(self.job.worded, [*self.table.remarks, *self.notes]))
         notes += [empty_documents_note(self.n_empty, self.table.name)] if self.n_empty else []
         summary: Summary = {"rows": n_rows, "warnings": notes + self.scorer.notes("Rows")}
         if self.counts:

@@ -7,6 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from tfr_dist.data.checked import as_written
 from tfr_dist.data.files.output import write_table
 from tfr_dist.data.files.whole import WholeRows
 from tfr_dist.data.files.xlsx import DropDown
@@ -43,9 +44,9 @@ def in_format(name: str, ending: str) -> str:
     return name.removesuffix("csv") + ending
 
 
-def forms_of(sheet: str) -> tuple[str, str]:
-    """A user may save a sheet as either."""
-    return sheet, in_format(sheet, "xlsx")
+def forms_of(sheet: str) -> list[str]:
+    """A user may save a sheet as any of these."""
+    return [in_format(sheet, ending) for ending in ("csv", "xlsx", "ods", "xls")]
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,8 @@ class Delivery:
         asked = PREDICTIONS, in_format(PREDICTIONS, self.out_format)
         names = [name for name in names if name in asked or (self.folder.location / name).exists()]
         for name in names:
-            if name.endswith("xlsx"):
+            # People write in a sheet that has their own columns.
+            if name.endswith("xlsx") or (self.keeps_columns and name == PREDICTIONS):
                 self._set_aside(name)
             tables = self._with_columns(ours) if self.keeps_columns else [ours]
             write_table((self.folder.location / name).url, tables, replace=True, warn=self.notes.append)
@@ -89,7 +91,7 @@ class Delivery:
         """With an empty `label`, and whole documents."""
         table = pa.table(
             {
-                "id": pa.array(self.start.ids.take(rows)),
+                "id": self._ids(rows),
                 **columns,
                 "label": pa.array([""] * len(rows), pa.string()),
             }
@@ -106,7 +108,13 @@ class Delivery:
         write_table(
             location.url, [table], replace=True, drop_down=DropDown("label", choices), warn=self.notes.append
         )
-        (self.folder.location / forms_of(name)[self.out_format != "xlsx"]).remove()
+        for own in set(forms_of(name)) - {self.name_of(name)}:
+            (self.folder.location / own).remove()
+
+    def _ids(self, rows: Array) -> pa.Array:
+        """A workbook would respell a date or a fraction."""
+        ids = self.start.ids.take(rows)
+        return pa.array(ids) if ids.dtype.kind in "iu" else pa.array(as_written(ids), pa.string())
 
     def withdraw(self, sheet: str) -> None:
         for name in forms_of(sheet):

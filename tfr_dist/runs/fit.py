@@ -131,6 +131,7 @@ class FitRun:
         facts = findings.facts | {
             "method": self.job.method,
             "inputs": inputs_digest(data),
+            "choices": list(map(self.job.worded, findings.facts["choices"])),
             "warnings": list(map(self.job.worded, findings.facts["warnings"] + delivery.notes)),
             "out_format": self.job.out_format,
             "keep_columns": self.job.keep_columns,

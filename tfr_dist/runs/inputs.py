@@ -22,31 +22,54 @@ from tfr_dist.views import Characters, Embedding, Vectors, Words
 from tfr_dist.views.base import View, bind_columns, suited, text_columns
 from tfr_dist.views.defaults import holds_text, resolve_views, usual_text_column
 
-PARSING = ("separator", "quoting", "header", "sheet")
+PARSING = ("separator", "quoting", "header", "header_row", "sheet")
 
 
-def open_input(location: str, reading: ReadOptions, prefix: str = "") -> Table:
-    """By the options with this prefix."""
+def open_input(
+    location: str, reading: ReadOptions, prefix: str = "", *, also: Sequence[str] = (), labelled: bool = False
+) -> Table:
+    """By the options with this prefix. `also` are further columns to look for."""
     given = {name: getattr(reading, prefix + name) for name in PARSING}
     given["header"] = {None: "guess", True: "yes", False: "no"}[given["header"]]
     encoding = (reading.target_encoding if prefix else reading.source_encoding) or reading.encoding
-    return open_table(location, encoding=encoding, parsing=Parsing(**given, prefix=prefix))
+    texts, label = (
+        (reading.target_text or reading.text, reading.target_label)
+        if prefix
+        else (reading.text, reading.label)
+    )
+    named = tuple(filter(None, (*(texts or ()), label, *also)))
+    parsing = Parsing(**given, named=named, label_optional=not labelled, prefix=prefix)
+    table = open_table(location, encoding=encoding, parsing=parsing)
+    if prefix and table.bare and reading.target_text and table.find(reading.target_text[0]) is None:
+        raise InputError(
+            f"{table.name} has no columns, so leave out `target_text`, or give `target_separator`."
+        )
+    return table
 
 
 def open_target(location: str, reading: ReadOptions, views: Mapping[str, View]) -> Table:
     """It answers to the source's names for its columns. It is parsed like the source only if it must be."""
+    own = {name: getattr(reading, f"target_{name}") for name in PARSING}
+    lent = {f"target_{name}": getattr(reading, name) for name in PARSING if own[name] is None}
     try:
-        return _as_target(open_input(location, reading, "target_"), reading, views)
+        table = _as_target(open_input(location, reading, "target_"), reading, views)
+        if lent.get("target_header") is not False or has_known_header(table, reading):
+            return table
+        return _as_target(
+            open_input(location, replace(reading, target_header=False), "target_"), reading, views
+        )
     except InputError:
-        lent = {
-            f"target_{name}": getattr(reading, name)
-            for name in PARSING
-            if getattr(reading, f"target_{name}") is None
-        }
         if any(value is not None for value in lent.values()):
             with suppress(InputError):
                 return _as_target(open_input(location, replace(reading, **lent), "target_"), reading, views)
         raise
+
+
+def has_known_header(table: Table, reading: ReadOptions) -> bool:
+    """Beside a source without one, a header must have a usual name, or one that was given."""
+    given = [*reading.target_text, reading.target_id, reading.target_label]
+    names = {name.strip().casefold() for name in (TEXT_COLUMN, *RESERVED, *filter(None, given))}
+    return table.bare or any(column.strip().casefold() in names for column in table.columns)
 
 
 def _as_target(table: Table, reading: ReadOptions, views: Mapping[str, View]) -> Table:
@@ -120,7 +143,9 @@ class TaskFiles:
             raise InputError(
                 f"The limit is {MOST_SOURCES} sources. Quote a glob, or name a folder, to read files as one."
             )
-        first, *others = sources = [open_input(location, reading) for location in source_locations]
+        first, *others = sources = [
+            open_input(location, reading, labelled=True) for location in source_locations
+        ]
         if len({source.files for source in sources}) < len(sources):
             raise InputError("A source is named twice. Name each once, and the target last.")
         label, *_ = (
@@ -138,6 +163,11 @@ class TaskFiles:
         target = open_target(target_location, reading, views)
         if reading.target_label:
             target.require(reading.target_label, "label")
+        if reading.id and not reading.target_id and first.find(reading.id) and not target.find(reading.id):
+            remark = (
+                f"{target.name} has no column {reading.id!r}, so its ids are its own 'id' or else positions."
+            )
+            target, reading = replace(target, remarks=(*target.remarks, remark)), replace(reading, id=None)
         return cls(
             sources, target, views, label, target.column_for("id", reading.target_id or reading.id), reading
         )

@@ -33,6 +33,7 @@ class ReadOptions:
     separator: str | None = None
     quoting: str | None = None
     header: bool | None = None
+    header_row: int | None = None
     sheet: str | None = None
     source_encoding: str | None = None
     target_text: tuple[str, ...] = ()
@@ -43,6 +44,7 @@ class ReadOptions:
     target_separator: str | None = None
     target_quoting: str | None = None
     target_header: bool | None = None
+    target_header_row: int | None = None
     target_sheet: str | None = None
 
     def stored(self) -> dict[str, Any]:

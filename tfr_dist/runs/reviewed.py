@@ -3,7 +3,7 @@
 import os
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -41,7 +41,7 @@ from tfr_dist.runs.folder import (
     RunFolder,
 )
 from tfr_dist.runs.jobs import OUT_FORMATS, ReadOptions
-from tfr_dist.runs.sheets import ROW, has_distinct_ids, has_rows, read_answers, with_rows
+from tfr_dist.runs.sheets import has_distinct_ids, read_answers, read_by_row, with_rows
 from tfr_dist.runtime.paths import Location
 from tfr_dist.runtime.records import Record
 from tfr_dist.settings import require_choice
@@ -173,12 +173,21 @@ class RunReview(Review):
             if (sheet := self._folder.location / form).exists()
         ]
         places += [(str(Location.of(file)), file, self._reading) for file in files]
-        batches, targets, listed = [], standing.targets, self._last_written().answers
+        batches: list[tuple[str, dict[int, str]]] = []
+        targets, listed = standing.targets, self._last_written().answers
         for origin, file, reading in places:
             # What a sheet has said before was queried then.
             said = [*self._answers.by_origin.get(origin, {}).values(), *listed.values()]
             known_here = targets.including(label for label in said if label is not None)
             given = self._read(file, reading, known_here, new_classes, may_be_blank=origin in SHEETS)
+            if batches and batches[-1][0] == origin:  # one sheet, saved in two formats
+                other = batches.pop()[1]
+                if clash := [row for row in given if other.get(row, given[row]) != given[row]]:
+                    raise InputError(
+                        f"{Location.of(file)} and another copy of that sheet give the id "
+                        f"{self._start.ids.iloc[clash[0]]!r} different labels. Remove the older file."
+                    )
+                given = other | given
             batches.append((origin, given))
             targets = targets.including(given.values())
         known, superseded = _by_row(standing), 0
@@ -200,9 +209,13 @@ class RunReview(Review):
         may_be_blank: bool,
     ) -> dict[int, str]:
         ids, name = self._start.ids, str(Location.of(file))
-        if not has_distinct_ids(ids) and has_rows(file, reading):
-            ids, reading = pd.Series(range(len(ids))), replace(reading, id=ROW, target_id=None)
-        answers = read_answers(file, reading, may_be_blank=may_be_blank)
+        answers = (
+            None if has_distinct_ids(ids) else read_by_row(file, reading, ids, may_be_blank=may_be_blank)
+        )
+        if answers is None:
+            answers = read_answers(file, reading, may_be_blank=may_be_blank)
+        else:
+            ids = pd.Series(range(len(ids)))
         return add_answers({}, ids, targets, answers, name, new_classes)
 
     def _last_written(self) -> "Written":
@@ -224,7 +237,6 @@ class RunReview(Review):
             "update": self._changes(standing) | {"superseded": superseded}
         }
         summary |= {"routing": routing.summary()} if routing else {}
-        summary["warnings"] = list(dict.fromkeys(summary["warnings"]))
 
         state = self._stored | {"fitted": self._stored["fitted"] | standing.fitted}
         write_model_file(folder.location / MODEL, state, STORED_TYPES)
@@ -244,6 +256,8 @@ class RunReview(Review):
             delivery.withdraw(TO_RECHECK)
         self._emptied(TO_RECHECK)
         sheets = map(delivery.name_of, [TO_CHECK, *[TO_RECHECK] * bool(len(standing.doubtful))])
+        summary["warnings"] = list(dict.fromkeys([*summary["warnings"], *delivery.notes]))
+        summary["update"]["warnings"] = delivery.notes
         summary |= {"files": [*files, REPORT, *sheets, MODEL, SUMMARY], "out_format": delivery.out_format}
         (folder.location / REPORT).write_bytes(findings.page(summary, in_folder=True))
         folder.write_json(SUMMARY, summary)

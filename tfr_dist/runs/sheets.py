@@ -1,15 +1,17 @@
 """Sheets of answers."""
 
+import re
 from collections.abc import Callable
-from contextlib import suppress
+from dataclasses import replace
 from typing import TypeVar
 
 import pandas as pd
 import pyarrow as pa
 
-from tfr_dist.data.checked import as_written
+from tfr_dist.data.checked import as_written, is_same_id, plain_id
 from tfr_dist.data.files import open_table
 from tfr_dist.data.files.file import WrongEncodingError
+from tfr_dist.data.files.parsing import Parsing
 from tfr_dist.data.table import Request, Table, row_ids
 from tfr_dist.errors import InputError
 from tfr_dist.numerics.arrays import Array
@@ -21,7 +23,15 @@ Found = TypeVar("Found")
 
 
 def has_distinct_ids(ids: pd.Series) -> bool:
-    return bool(ids.is_unique and ids.notna().all())
+    """Even after a spreadsheet has turned 007 into 7."""
+    if not (ids.is_unique and ids.notna().all()):
+        return False
+    texts = as_written(ids)
+    return (
+        bool(texts[texts.str.fullmatch(r"[\s'+\-\d.]+")].map(plain_id).is_unique)
+        if ids.dtype.kind not in "iu"
+        else True
+    )
 
 
 def with_rows(sheet: pa.Table, ids: pd.Series, rows: Array) -> pa.Table:
@@ -36,15 +46,44 @@ def read_answers(
     return _in_its_encoding(location, reading, lambda table: _pairs(table, reading, may_be_blank))
 
 
-def has_rows(location: str, reading: ReadOptions) -> bool:
-    return _in_its_encoding(location, reading, lambda table: table.find(ROW) is not None)
+def read_by_row(
+    location: str, reading: ReadOptions, ids: pd.Series, *, may_be_blank: bool
+) -> list[tuple[object, object]] | None:
+    """Pairs of a position and a label, if the file has a column of positions that agrees with its ids."""
+
+    def read(table: Table) -> list[tuple[object, object]] | None:
+        if table.find(ROW) is None:
+            return None
+        pairs, written = (
+            _pairs(table, replace(reading, id=ROW, target_id=None), may_be_blank),
+            as_written(ids).fillna(""),
+        )
+        if table.find(reading.target_id or reading.id or "id") or table.find("id"):
+            for (row, _), (key, _) in zip(pairs, _pairs(table, reading, True), strict=True):
+                at = int(str(row)) if str(row).isdecimal() else len(ids)
+                if at >= len(ids) or not is_same_id(str(key), written.iloc[at]):
+                    return None
+        return pairs
+
+    return _in_its_encoding(location, reading, read)
 
 
 def _in_its_encoding(location: str, reading: ReadOptions, read: Callable[[Table], Found]) -> Found:
+    parsing = Parsing(named=tuple(filter(None, ("label", reading.target_label or reading.label))))
     # to_check.csv is written in UTF-8, whatever the encoding of the run's inputs.
     for encoding in dict.fromkeys(["utf-8", reading.target_encoding or reading.encoding]):
-        with suppress(WrongEncodingError):
-            return read(open_table(location, encoding=encoding))
+        try:
+            return read(open_table(location, encoding=encoding, parsing=parsing))
+        except WrongEncodingError:
+            continue
+        except InputError as error:
+            if "`" not in str(error):
+                raise
+            # No flag applies to a file of answers.
+            cause = " ".join(own for own in re.split(r"(?<=\.) ", str(error)) if "`" not in own)
+            raise InputError(
+                f"{cause} Save the answers alone, as a CSV file or a workbook of one sheet."
+            ) from error
     raise InputError(f"{location} is not UTF-8 text. Save it as CSV UTF-8.")
 
 

@@ -7,7 +7,6 @@ from contextlib import nullcontext
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
@@ -151,7 +150,8 @@ class KernelMachine(BaseEstimator):
 
 
 def _refuse_text(X: Any) -> None:
-    if not isinstance(X, list | tuple | np.ndarray | pd.Series | pd.DataFrame) or getattr(X, "ndim", 1) == 0:
+    is_table = type(X).__module__.startswith(("pandas", "polars", "pyarrow"))
+    if not (is_table or isinstance(X, list | tuple) or (isinstance(X, np.ndarray) and X.ndim)):
         return
     first = np.asarray(X[:1], object).ravel()[:1]
     if any(isinstance(cell, str) for cell in first) and np.isnan(to_numbers(first)).all():

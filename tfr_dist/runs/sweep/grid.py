@@ -11,7 +11,7 @@ from itertools import product
 from typing import Any, Self
 
 from tfr_dist.errors import InputError
-from tfr_dist.runs.jobs import Job, ReadOptions
+from tfr_dist.runs.jobs import RUN_FLAGS, Job, ReadOptions
 from tfr_dist.runtime.paths import Location
 from tfr_dist.settings import require_choice, require_count
 
@@ -55,6 +55,10 @@ class Grid:
 @dataclass(frozen=True)
 class SweepJob(Job):
     grid: Grid
+
+    @property
+    def flags(self) -> Mapping[str, str]:
+        return RUN_FLAGS | {f"{side}no_header": f"{side}header = false" for side in ("", "target_")}
 
     def with_inputs(self, moved: Callable[[str], str]) -> Self:
         tasks = (
@@ -172,7 +176,7 @@ def _task(table: Mapping[str, Any], number: int, folder: str) -> Task:
 
 
 def _option(key: str, value: Any, where: str) -> Any:
-    if key in ("ngrams", "max_features"):
+    if key in ("ngrams", "max_features", "header_row", "target_header_row"):
         require_count(where, value)
         return value
     if key in ("chars", "no_words", "no_embed", "header", "target_header"):
