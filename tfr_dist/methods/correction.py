@@ -63,7 +63,7 @@ class Correction:
 
 
 def _by_theme(among: Array) -> Array:
-    """Cosines in the leading components. Without them a short document is near nothing, and joins any class."""
+    """Cosines in the leading components. Otherwise a short document, near nothing, joins any class."""
     if len(among) <= 2 * THEMES or not among.any():
         return among
     values, vectors = eigsh(among, THEMES, v0=np.random.default_rng(0).standard_normal(len(among)))
