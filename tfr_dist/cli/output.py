@@ -43,6 +43,7 @@ def print_plan(plan: Mapping[str, Any], resources: Mapping[str, int | None]) -> 
     rows = [
         [name.replace("_", " "), format_bytes(plan[name]), "unknown" if free is None else format_bytes(free)]
         for name, free in resources.items()
+        if name in plan
     ]
     print_table(["", "at most, about", "available"], rows)
 

@@ -1,7 +1,9 @@
 """The linear SVM that stands for no adaptation."""
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -16,8 +18,11 @@ from tfr_dist.kernels.maps import FeatureMap, LinearTerm
 from tfr_dist.methods.dataset import Dataset
 from tfr_dist.methods.plan import JobSize
 from tfr_dist.numerics.arrays import Array
+from tfr_dist.runtime.shards import ShardedMatrix
+from tfr_dist.runtime.store import BlockStore
+from tfr_dist.runtime.workspace import Resources
 
-# It is trained on the driver, so a larger source is sampled.
+# One task trains it, so a larger source is sampled.
 MOST_SOURCE_ROWS = 50_000
 # The sample, its stacked views, and liblinear's copy at 16 bytes an entry.
 SAMPLE_COPIES = 5
@@ -33,27 +38,47 @@ def svm_bytes(size: JobSize) -> int:
 def train_svm(features: Features, data: Dataset, penalty: float, memory: int) -> FeatureMap:
     """The map from a row to a score for each class, from the checked rows and as much source as fits."""
     n_source, labels = len(data.source), np.r_[data.labels, data.checked]
+    if features.workspace.executor.is_apart():
+        memory = min(memory, Resources.of(features.workspace).worker_memory // 2)
     count = int(min(n_source, MOST_SOURCE_ROWS) * min(1, memory / svm_bytes(data.size())))
     # A sample could miss a rare class.
     rows = np.union1d(
         features.sample(np.arange(n_source), count), np.unique(data.labels, return_index=True)[1]
     )
     rows = np.r_[rows, n_source + np.flatnonzero(data.is_checked)]
-    table = TrainingRows(features.take(rows), labels[rows])
+    own = np.ones(n_source) if data.weights is None else data.weights
+    weights = np.r_[own, np.full(len(data.target), CHECKED_WEIGHT)][rows]
+    # The solver's path follows the order of the rows, which must not be the file's.
+    train = partial(
+        _train, features.views, rows, labels[rows], weights, np.argsort(features.ranks[rows]), penalty
+    )
+    return (
+        features.workspace if features.workspace.executor.is_apart() else features.workspace.on_driver()
+    ).map(None, [train])[0]
+
+
+def _train(
+    views: Mapping[str, ShardedMatrix],
+    rows: Array,
+    labels: Array,
+    weights: Array,
+    order: Array,
+    penalty: float,
+    store: BlockStore,
+) -> FeatureMap:
+    table = TrainingRows(
+        {name: view.rows_at(store, rows).astype(np.float64) for name, view in views.items()}, labels
+    )
     if sparse.issparse(matrix := table.rows):
         matrix.indices, matrix.indptr = matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
     if max(matrix.max(), -matrix.min()) > LARGEST_VALUE:
         raise InputError(
             f"The rows have values above {LARGEST_VALUE:g}, which are too large. Scale the data."
         )
-    # The solver's path follows the order of the rows, which must not be the file's.
-    order = np.argsort(features.ranks[rows])
-    own = np.ones(n_source) if data.weights is None else data.weights
-    weights = np.r_[own, np.full(len(data.target), CHECKED_WEIGHT)][rows[order]]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "The number of unique classes")
-        svm = LinearSVC(C=penalty, random_state=0).fit(matrix[order], labels[rows[order]], weights)
+        svm = LinearSVC(C=penalty, random_state=0).fit(matrix[order], labels[order], weights[order])
     to_classes = np.array([[-0.5, 0.5]]) if len(svm.classes_) == 2 else np.eye(len(svm.classes_))
     return replace(table.linear_map(svm.coef_.T @ to_classes), offset=svm.intercept_ @ to_classes)
 

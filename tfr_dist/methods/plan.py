@@ -19,10 +19,11 @@ ALWAYS_DENSE_ROWS = 2000
 # What a task holds for each byte of input in a shard, and for each entry of the block that it makes.
 TASK_BYTES_PER_RAW_BYTE = 20
 TASK_BYTES_PER_ENTRY = 24
-# What the driver holds: N x c float64 arrays, bytes for each row, and more for each row in the index.
+# What the driver holds: N x c float64 arrays, and bytes for each row.
 SOLVER_ARRAYS = 16
 ROW_BYTES = 600
-INDEX_ROW_BYTES = 1500
+# With fewer bytes of features, a product takes no longer than its messages would.
+LEAST_SPREAD_BYTES = 2**26
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,7 @@ class Plan:
     graph: str = "exact"
     landmarks: int = 0
     resident_bytes: int = 0  # the part of driver_memory that may hold features, panels or kernel rows
+    spread: bool = False  # those bytes are the workers' instead, and the solver runs there
 
     def shortfall(self, resources: Resources, advice: str) -> str | None:
         """What does not fit, in words. `advice` says how to need less of the driver's memory."""
@@ -137,16 +139,17 @@ def plan_landmarks(
     needed = (
         shape.solver_bytes
         + shape.size * (ROW_BYTES + 8 * (1 + n_kernels) * (shape.n_classes - 1))
-        + shape.n_target * INDEX_ROW_BYTES * (graph == "approximate")
         + 16 * n_kernels * landmarks**2
     )
     useful = int(1.5 * (2 * shape.feature_bytes + n_kernels * panel_bytes))
     resident = min(useful, max(0, resources.driver_memory - needed) // 3)
+    on_workers = min(useful, resources.cluster_memory // 2)
+    spread = on_workers >= LEAST_SPREAD_BYTES and on_workers >= resident
     return Plan(
         "landmarks",
         "iterative",
         rows,
-        needed + resident,
+        needed + resident * (not spread),
         shape.task_bytes(rows, landmarks) + 40 * landmarks**2 + 24 * shape.width * (shape.n_classes - 1),
         shape.raw_bytes
         + 2 * shape.feature_bytes
@@ -154,7 +157,8 @@ def plan_landmarks(
         + 8 * n_kernels * landmarks**2,
         graph,
         landmarks,
-        resident,
+        on_workers if spread else resident,
+        spread,
     )
 
 

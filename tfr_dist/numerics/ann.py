@@ -2,7 +2,9 @@
 
 import os
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain
 from types import ModuleType
 
 import numpy as np
@@ -14,7 +16,8 @@ DIMENSIONS = 128
 MOST_COLUMNS = 50_000
 LIST_ROWS = 256
 LISTS_SEARCHED = 8
-QUERIES_AT_ONCE = 65_536
+POINTS_A_CENTRE = 32
+MOST_INDEXED = 2**19
 
 
 @dataclass(frozen=True)
@@ -63,15 +66,47 @@ def _faiss() -> ModuleType:
     return faiss
 
 
-def propose_neighbours(points: Array, count: int) -> Array:
-    """For each point, the positions of `count` near ones, itself among them; -1 where there are too few."""
-    faiss, width = _faiss(), points.shape[1]
-    index = faiss.IndexIVFFlat(faiss.IndexFlatL2(width), width, max(1, len(points) // LIST_ROWS))
-    index.cp.niter, index.cp.min_points_per_centroid, index.cp.max_points_per_centroid = 5, 1, 32
-    index.nprobe = LISTS_SEARCHED
-    index.train(points)
-    index.add(points)
-    starts = range(0, len(points), QUERIES_AT_ONCE)
-    return np.concatenate(
-        [index.search(points[at : at + QUERIES_AT_ONCE], count)[1].astype(np.int32) for at in starts]
-    )
+@dataclass(frozen=True)
+class Points:
+    points: Array
+    lists: Array  # for each, the nearest few; -1 for none
+    rows: Array
+
+    @classmethod
+    def joined(cls, parts: Iterable["Points"]) -> "Points":
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+
+
+def find_centres(points: Array, count: int) -> Array:
+    means = _faiss().Kmeans(points.shape[1], count, niter=5, min_points_per_centroid=1)
+    means.train(points)
+    return np.asarray(means.centroids)
+
+
+def nearest_lists(centres: Array, points: Array) -> Array:
+    return np.asarray(_faiss().knn(points, centres, min(LISTS_SEARCHED, len(centres)))[1], np.int32)
+
+
+def propose_neighbours(centres: Array, queries: Points, parts: Iterable[Points], count: int) -> Array:
+    """For each query, the rows of `count` near points, itself among them; -1 where there are too few.
+
+    The index is emptied whenever it is full, so its memory does not grow with the points.
+    """
+    faiss, (size, width) = _faiss(), queries.points.shape
+    from faiss.contrib.ivf_tools import add_preassigned, search_preassigned
+
+    quantiser, best = faiss.IndexFlatL2(width), faiss.ResultHeap(size, count)
+    quantiser.add(centres)
+    index = faiss.IndexIVFFlat(quantiser, width, len(centres))
+    index.nprobe = queries.lists.shape[1]
+    # Queries of one list look at the same points, which then stay in the processor's cache.
+    order = np.argsort(queries.lists[:, 0], kind="stable")
+    points, lists = queries.points[order], queries.lists[order].astype(np.int64)
+    for part in chain(parts, [None]):
+        if part is not None:
+            add_preassigned(index, part.points, part.lists[:, 0].astype(np.int64), part.rows)
+        if index.ntotal and (part is None or index.ntotal >= MOST_INDEXED):
+            best.add_result(*search_preassigned(index, points, count, lists))
+            index.reset()
+    best.finalize()
+    return np.asarray(best.I[np.argsort(order)], np.int32)

@@ -1,7 +1,7 @@
 """Two solvers of (M K + mu I) U = B, where M is sparse plus low rank and K includes the intercept 1 1'."""
 
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 from scipy.linalg import lu_factor, lu_solve
@@ -64,6 +64,15 @@ class DenseSolver:
         return solution.coefficients
 
 
+@runtime_checkable
+class SolvingKernel(Protocol):
+    """One whose rows are elsewhere, and that runs the iterations there."""
+
+    def iterate(
+        self, solver: "IterativeSolver", rhs: Array, low_rank: LowRank, start: Solution | None
+    ) -> Solution: ...
+
+
 @dataclass
 class IterativeSolver:
     """Conjugate gradients in the inner product u'K v, where the system is symmetric positive definite.
@@ -90,6 +99,8 @@ class IterativeSolver:
         return product
 
     def solve(self, rhs: Array, low_rank: LowRank, start: Solution | None = None) -> Solution:
+        if isinstance(self.kernel, SolvingKernel):
+            return self.kernel.iterate(self, rhs, low_rank, start)
         coefficients = np.zeros(rhs.shape) if start is None else start.coefficients.copy()
         scores = np.zeros(rhs.shape) if start is None else start.scores.copy()
         residual = rhs - self._system_times(low_rank, coefficients, scores)
@@ -100,13 +111,13 @@ class IterativeSolver:
             energy = np.maximum(column_dots(residual, residual_scores), 0)
             if energy.sum() <= self.tolerance * self.mu:
                 break
-            carry = _ratio(energy, previous)
+            carry = ratio(energy, previous)
             direction *= carry
             direction += residual
             direction_scores *= carry
             direction_scores += residual_scores
             image = self._system_times(low_rank, direction, direction_scores)
-            step = _ratio(energy, column_dots(image, direction_scores))
+            step = ratio(energy, column_dots(image, direction_scores))
             coefficients += step * direction
             scores += step * direction_scores
             residual -= step * image
@@ -116,8 +127,10 @@ class IterativeSolver:
         return Solution(coefficients, scores)
 
     def whole_coefficients(self, rhs: Array, low_rank: LowRank, solution: Solution) -> Array:
-        residual = rhs - self._system_times(low_rank, solution.coefficients, solution.scores)
-        return solution.coefficients + residual / self.mu
+        return solution.coefficients + self.residual(rhs, low_rank, solution) / self.mu
+
+    def residual(self, rhs: Array, low_rank: LowRank, solution: Solution) -> Array:
+        return rhs - self._system_times(low_rank, solution.coefficients, solution.scores)
 
 
 def shortfall_notes(shortfalls: list[float]) -> list[str]:
@@ -129,6 +142,6 @@ def shortfall_notes(shortfalls: list[float]) -> list[str]:
     ]
 
 
-def _ratio(top: Array, bottom: Array) -> Array:
+def ratio(top: Array, bottom: Array) -> Array:
     """Zero for a column that has converged exactly."""
     return np.divide(top, bottom, out=np.zeros_like(top), where=bottom > 0)

@@ -1,8 +1,9 @@
 """A saved model applied to a file of any size: batches stream through the workers, in order."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 
 import pandas as pd
 import pyarrow as pa
@@ -10,12 +11,12 @@ import pyarrow as pa
 from tfr_dist.data.files.output import check_output, write_table
 from tfr_dist.data.files.whole import WholeRows
 from tfr_dist.data.spelling import without
-from tfr_dist.data.table import RESERVED, Table, request_for, row_ids
+from tfr_dist.data.table import RESERVED, Batch, Piece, Request, Table, request_for, row_ids
 from tfr_dist.data.targets import Tags
 from tfr_dist.errors import InputError
 from tfr_dist.evaluation.report import Summary
 from tfr_dist.methods.heads import TagThreshold
-from tfr_dist.methods.predictor import Predictor, answer_batch, empty_documents_note
+from tfr_dist.methods.predictor import AnsweredBatch, Predictor, answer_batch, empty_documents_note
 from tfr_dist.methods.tables import beside, feature_table, prediction_table
 from tfr_dist.models import load
 from tfr_dist.numerics.arrays import Array
@@ -91,8 +92,15 @@ class ApplyRun:
 
     def _own_tables(self, progress: Progress) -> Iterator[pa.Table]:
         task, done = partial(answer_batch, Predictor.unchanged, self.keys, self.table.header), 0
-        shared = self.predictor.portable()
-        for batch in current_executor().stream(task, shared, self.table.batches(self.request)):
+        shared, executor, pieces = self.predictor.portable(), current_executor(), self.table.pieces
+        # A file that cannot be split is parsed here, so that its batches still go to all the workers.
+        if len(pieces) > 1 and executor.sees(self.table.files):
+            batches = chain.from_iterable(
+                executor.stream(partial(_answer_piece, task, self.request), shared, pieces)
+            )
+        else:
+            batches = chain(executor.stream(task, shared, self.table.batches(self.request)))
+        for batch in batches:
             yield self._table(row_ids(batch.ids, done, len(batch.values)), batch.values, batch.labels)
             done += len(batch.values)
             self.n_empty += batch.n_empty
@@ -112,6 +120,12 @@ class ApplyRun:
                 cells = Tags.from_file(cells)
             self.scorer.add(without(cells, self.missing), guesses.values)
         return prediction_table(ids, guesses)
+
+
+def _answer_piece(
+    answer: Callable[[Predictor, Batch], AnsweredBatch], request: Request, predictor: Predictor, piece: Piece
+) -> list[AnsweredBatch]:
+    return [answer(predictor, batch) for batch in piece.batches(request)]
 
 
 def _column(table: Table, role: str, named: str | None, *remembered: str | None) -> str | None:

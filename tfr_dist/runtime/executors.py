@@ -41,6 +41,15 @@ class Executor(Protocol):
     def spread(self, calls: Mapping[Name, Callable[[], Value]]) -> Iterator[tuple[Name, Value | Exception]]:
         """Each call's value or error, as it ends. One that fails does not stop the rest."""
 
+    def hold(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Starts a call whose value stays where it is made. Such handles may be arguments, also in lists."""
+
+    def fetch(self, handles: Sequence[Any]) -> list[Any]:
+        """The values of handles from `hold`."""
+
+    def is_apart(self) -> bool:
+        """Whether the workers may have other processors than the driver."""
+
     def slots(self) -> int:
         """How many tasks run at once."""
 
@@ -112,6 +121,15 @@ class Threads:
         finally:
             pool.shutdown(cancel_futures=True)
 
+    def hold(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        return function(*arguments)
+
+    def fetch(self, handles: Sequence[Any]) -> list[Any]:
+        return list(handles)
+
+    def is_apart(self) -> bool:
+        return False
+
     def slots(self) -> int:
         return self.count
 
@@ -178,6 +196,18 @@ class Cluster:
             if isinstance(value, KilledWorker):
                 value = ResourceError("It ended every worker that ran it, most likely for lack of memory.")
             yield name, value
+
+    def hold(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        with self._watch.explained():
+            return self.client.submit(function, *arguments, pure=False)
+
+    def fetch(self, handles: Sequence[Any]) -> list[Any]:
+        return list(self._watch.ask("gather", list(handles)))
+
+    def is_apart(self) -> bool:
+        from distributed import LocalCluster
+
+        return not isinstance(self.client.cluster, LocalCluster)
 
     def _workers(self) -> list[dict[str, Any]]:
         # `scheduler_info` may answer from a cache that lists only some of them.

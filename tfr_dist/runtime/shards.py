@@ -51,6 +51,13 @@ class Layout:
     def rows(self, shard: int) -> slice:
         return slice(self.bounds[shard], self.bounds[shard + 1])
 
+    def collect(self, rows: Array, read: Callable[[int], Matrix]) -> Matrix:
+        """Some rows, in ascending order, from their shards."""
+        parts = np.split(rows, np.searchsorted(rows, self.bounds[1:-1]))
+        return stack_rows(
+            [read(shard)[own - self.bounds[shard]] for shard, own in enumerate(parts) if len(own)]
+        )
+
 
 @dataclass(frozen=True)
 class ShardedMatrix:
@@ -78,6 +85,10 @@ class ShardedMatrix:
             if stop > start
         ]
         return stack_rows(workspace.map(None, tasks))
+
+    def rows_at(self, store: BlockStore, rows: Array) -> Matrix:
+        """The same within one task."""
+        return self.layout.collect(rows, partial(self.read, store))
 
     def _take_from(self, shard: int, rows: Array, store: BlockStore) -> Matrix:
         return self.read(store, shard)[rows]

@@ -126,6 +126,17 @@ class Workspace:
 
         return self._repairing(attempt)
 
+    def hold(
+        self, tasks: Sequence[Callable[..., Any]], summarise: Callable[[Any], T]
+    ) -> tuple[list[Any], list[T]]:
+        """Handles on the tasks' values, which stay on the workers, and a summary of each."""
+
+        def attempt() -> tuple[list[Any], list[T]]:
+            held = [self.executor.hold(partial(task, self.store)) for task in tasks]
+            return held, self.executor.fetch([self.executor.hold(summarise, own) for own in held])
+
+        return self._repairing(attempt)
+
     def _delay(self, tasks: Sequence[Callable[..., Any]], shared: Sequence[Any]) -> list[Delayed]:
         inputs = [as_delayed(value) for value in shared]
         return [as_task(partial(task, self.store), *inputs) for task in tasks]
@@ -200,12 +211,14 @@ class Resources:
     driver_memory: int
     worker_memory: int  # for each task
     disk: int | None
+    cluster_memory: int = 0  # of all the workers, if they are apart from the driver
 
     @classmethod
     def of(cls, workspace: Workspace) -> "Resources":
         free, executor = free_memory(), workspace.executor
         per_task = executor.memory_per_slot() or free // executor.slots()
-        return cls(free, per_task, workspace.store.location.free_bytes())
+        apart = per_task * executor.slots() * executor.is_apart()
+        return cls(free, per_task, workspace.store.location.free_bytes(), apart)
 
     def within(self, memory: int | str | None) -> "Resources":
         limit = memory_bytes(memory)

@@ -36,6 +36,7 @@ SCRIPTS_WITHOUT_SPACES = ("Han", "Hiragana", "Katakana", "Thai", "Lao", "Khmer",
 UNSPACED = regex.compile("|".join(rf"\p{{{script}}}" for script in SCRIPTS_WITHOUT_SPACES))
 LETTER = regex.compile(r"\p{L}")
 WORD = regex.compile(rf"{UNSPACED.pattern}|[\p{{L}}\p{{M}}]+")
+TERM = regex.compile(rf"{UNSPACED.pattern}|[\p{{L}}\p{{M}}][\p{{L}}\p{{M}}\d]*")
 
 
 def resolve_views(given: object, table: Table, reserved: Collection[str] = RESERVED) -> dict[str, View]:
@@ -131,7 +132,7 @@ def _are_topics(column: RawColumn, labels: Array) -> bool:
     from sklearn.feature_extraction.text import TfidfVectorizer
 
     excerpts = column.domains[0].excerpts(column.view, EXCERPTS_A_BATCH)
-    words = [WORD.findall(start.lower()) for start in excerpts.values()]
+    words = [TERM.findall(start.lower()) for start in excerpts.values()]
     if sum(map(len, words)) < FEWEST_WORDS_TO_JUDGE or len(words) <= NEIGHBOURS:
         return False
     rows, own = TfidfVectorizer(analyzer=list, sublinear_tf=True).fit_transform(words), labels[list(excerpts)]

@@ -85,7 +85,9 @@ def gather(workspace: Workspace, factor: Factors, parts: int) -> list[Matrix]:
     """One factor in the driver's memory, as a few runs of rows."""
     groups = np.array_split(factor.layout.shards, min(parts, len(factor.layout.shards)))
     return [
-        stack_rows(workspace.on_driver().map(None, [partial(_whole, factor, int(shard)) for shard in group]))
+        stack_rows(
+            workspace.on_driver().map(None, [partial(whole_factor, factor, int(shard)) for shard in group])
+        )
         for group in groups
     ]
 
@@ -101,7 +103,7 @@ def take(workspace: Workspace, factor: Factors, rows: Array) -> Matrix:
 
 
 def _take(factor: Factors, shard: int, rows: Array, store: BlockStore) -> Matrix:
-    return _whole(factor, shard, store)[rows]
+    return whole_factor(factor, shard, store)[rows]
 
 
 def _project(factors: Factors, shard: int, vectors: Array, store: BlockStore) -> Array:
@@ -119,7 +121,7 @@ def _expand(factors: Factors, shard: int, store: BlockStore, weights: Array) -> 
     return products
 
 
-def _whole(factor: Factors, shard: int, store: BlockStore) -> Matrix:
+def whole_factor(factor: Factors, shard: int, store: BlockStore) -> Matrix:
     return stack_rows([values for _, _, values in factor.strips(store, shard)])
 
 

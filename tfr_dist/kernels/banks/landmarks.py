@@ -4,6 +4,7 @@ import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from tfr_dist.kernels.banks.factors import (
     take,
 )
 from tfr_dist.kernels.banks.features import Features
+from tfr_dist.kernels.banks.spread import SpreadFactor, SpreadKernel, parts_of
 from tfr_dist.kernels.formulas import Base, Kernel, Linear, Pairs
 from tfr_dist.kernels.maps import FeatureMap, KernelTerm, LinearTerm
 from tfr_dist.kernels.spec import group_by_base, require_finite
@@ -127,14 +129,23 @@ class Group:
 
 
 class LandmarkBank:
-    """Factors with weight stay on the driver if `resident_bytes` allows. Otherwise workers stream them."""
+    """Factors with weight stay in `resident_bytes` of memory: the driver's, or if `spread` the workers'.
+
+    If they do not fit, workers stream them.
+    """
 
     def __init__(
-        self, features: Features, kernels: Sequence[Kernel], n_landmarks: int, resident_bytes: int
+        self,
+        features: Features,
+        kernels: Sequence[Kernel],
+        n_landmarks: int,
+        resident_bytes: int,
+        spread: bool = False,
     ) -> None:
         self.features, self.kernels, self.workspace = features, kernels, features.workspace
         self._room = resident_bytes
-        self._resident: dict[int, list[Matrix]] = {}
+        self._resident: dict[int, Any] = {}
+        self._parts = parts_of(features.layout, self.workspace.executor.slots()) if spread else None
         linear = [member for member, kernel in enumerate(kernels) if isinstance(kernel, Linear)]
         self._groups = [self._exact_group(member) for member in linear]
         chosen = choose_landmarks(features, n_landmarks)
@@ -192,9 +203,21 @@ class LandmarkBank:
         for group in groups:
             for position, member in enumerate(group.members):
                 if member not in self._resident:
-                    self._resident[member] = gather(self.workspace, group.factors.only([position]), RUNS)
+                    factor = group.factors.only([position])
+                    self._resident[member] = (
+                        gather(self.workspace, factor, RUNS)
+                        if self._parts is None
+                        else SpreadFactor.load(self.workspace, factor, self._parts)
+                    )
                 terms.append((self._resident[member], weights[member] * group.middles[position]))
-        return FactoredKernel(terms)
+        if self._parts is None:
+            return FactoredKernel(terms)
+        bounds = self.features.layout.bounds
+        spans = [slice(bounds[shards[0]], bounds[shards[-1] + 1]) for shards in self._parts]
+        factors, middles = map(list, zip(*terms, strict=True))
+        return SpreadKernel(
+            self.workspace, spans, factors, middles, partial(self.block, weights[active], chosen=active)
+        )
 
     def feature_map(self, weights: Array, coefficients: Array) -> FeatureMap:
         offset, coefficients = coefficients.sum(axis=0), centred(coefficients)

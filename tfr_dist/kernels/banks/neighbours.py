@@ -7,11 +7,19 @@ from scipy import sparse
 
 from tfr_dist.kernels.banks.features import Features
 from tfr_dist.kernels.formulas import Base
-from tfr_dist.numerics.ann import Reduction, propose_neighbours
+from tfr_dist.numerics.ann import (
+    LIST_ROWS,
+    POINTS_A_CENTRE,
+    Points,
+    Reduction,
+    find_centres,
+    nearest_lists,
+    propose_neighbours,
+)
 from tfr_dist.numerics.arrays import Array, Matrix, squared_distances, squared_norms, stack_rows
 from tfr_dist.numerics.graphs import Neighbours, best_candidates, pack_candidates, unpack_candidates
 from tfr_dist.runtime.records import Record, fingerprint, unpack_matrix
-from tfr_dist.runtime.shards import ShardedMatrix, given_rows
+from tfr_dist.runtime.shards import Layout, ShardedMatrix, given_rows
 from tfr_dist.runtime.store import BlockStore
 from tfr_dist.runtime.workspace import BlockSpec
 
@@ -88,21 +96,29 @@ def _best(queries: Matrix, own: Array, rows: Matrix, ranks: Array, count: int) -
 
 
 def approximate_target_neighbours(features: Features, view: str, count: int) -> Neighbours:
+    """The workers do it all, and the driver gets only the lists."""
     workspace, layout, matrix = features.workspace, features.layout, features.matrix(Base(view))
     name = f"neighbours/{fingerprint(matrix, count, features.seed, 'approximate')}"
-    propose = BlockSpec(
-        f"{name}/proposed", partial(_propose, features, view, CANDIDATES_PER_NEIGHBOUR * count)
+    filled = layout.n_source + np.flatnonzero(features.summary(Base(view)).norms[layout.n_source :])
+    if len(filled) < 2:
+        return exact_target_neighbours(features, view, count)
+    n_lists, shards = max(1, len(filled) // LIST_ROWS), layout.target_shards
+    sample = features.sample(filled, SAMPLE_ROWS)
+    workspace.build(STAGE, [BlockSpec(f"{name}/axes", partial(_find_axes, matrix, sample))])
+    workspace.build(
+        STAGE, [BlockSpec(f"{name}/points-{s}", partial(_reduce, matrix, name, s)) for s in shards]
     )
-    proposed = workspace.on_driver().build(STAGE, [propose], returns=("rows",))[0]["rows"]
-    shards = layout.target_shards
+    sample = features.sample(filled, POINTS_A_CENTRE * n_lists)
+    # In the order of the ranks, so that shuffled input gives the same index.
+    centres = partial(_find_centres, layout, name, sample, np.argsort(features.ranks[sample]), n_lists)
+    workspace.build(STAGE, [BlockSpec(f"{name}/centres", centres)])
+    workspace.build(STAGE, [BlockSpec(f"{name}/lists-{s}", partial(_assign, name, s)) for s in shards])
     groups = max(4, round(features.summary(Base(view)).n_bytes / GROUP_BYTES))
-    jobs = []
-    for group in np.array_split(shards, min(groups, len(shards))):
-        own = proposed[
-            layout.bounds[group[0]] - layout.n_source : layout.bounds[group[-1] + 1] - layout.n_source
-        ]
-        rerank = partial(_rerank, matrix, group.tolist(), own, count)
-        jobs.append(BlockSpec(f"{name}/{group[0]}", rerank, (features.ranks,)))
+    search = partial(_search_group, matrix, name, count)
+    jobs = [
+        BlockSpec(f"{name}/{group[0]}", partial(search, group.tolist()), (features.ranks,))
+        for group in np.array_split(shards, min(groups + groups % 2, len(shards)))
+    ]
     found = [record["candidates"] for record in workspace.build(STAGE, jobs, returns=("candidates",))]
     return unpack_candidates(np.concatenate(found), features.ranks)
 
@@ -117,24 +133,48 @@ def recall(features: Features, view: str, approximate: Neighbours) -> float:
     return float(hits.sum() / exact.found.sum()) if exact.found.any() else 1.0
 
 
-def _propose(features: Features, view: str, count: int, store: BlockStore) -> Record:
-    """For each target row, other rows by their position in the whole layout; -1 for none."""
-    workspace, layout, matrix = features.workspace, features.layout, features.matrix(Base(view))
-    filled = layout.n_source + np.flatnonzero(features.summary(Base(view)).norms[layout.n_source :])
-    proposed = np.full((layout.n_target, count), -1, np.int32)
-    if len(filled) > 1:
-        reduction = Reduction.fit(matrix.take(workspace, features.sample(filled, SAMPLE_ROWS)))
-        # In the order of the ranks, so that shuffled input gives the same index.
-        filled = filled[np.argsort(features.ranks[filled])]
-        tasks = [partial(_reduce, matrix, shard) for shard in layout.target_shards]
-        points = np.concatenate(workspace.map(None, tasks, reduction))[filled - layout.n_source]
-        found = propose_neighbours(points, count)
-        proposed[filled - layout.n_source] = np.where(found < 0, -1, filled.astype(np.int32)[found])
-    return {"rows": proposed}
+def _find_axes(matrix: ShardedMatrix, sample: Array, store: BlockStore) -> Record:
+    reduction = Reduction.fit(matrix.rows_at(store, sample))
+    return {name: np.atleast_1d(value) for name, value in vars(reduction).items()}
 
 
-def _reduce(matrix: ShardedMatrix, shard: int, store: BlockStore, reduction: Reduction) -> Array:
-    return reduction.apply(matrix.read(store, shard))
+def _reduce(matrix: ShardedMatrix, name: str, shard: int, store: BlockStore) -> Record:
+    axes, rows = store.read(f"{name}/axes"), matrix.read(store, shard)
+    reduction = Reduction(axes["columns"], axes["centre"], axes["axes"], bool(axes["by_angle"][0]))
+    return {"points": reduction.apply(rows), "filled": squared_norms(rows) > 0}
+
+
+def _find_centres(
+    layout: Layout, name: str, sample: Array, order: Array, count: int, store: BlockStore
+) -> Record:
+    points = layout.collect(sample, lambda shard: store.read(f"{name}/points-{shard}")["points"])
+    return {"centres": find_centres(points[order], count)}
+
+
+def _assign(name: str, shard: int, store: BlockStore) -> Record:
+    """An empty row is in no list, and looks in none."""
+    own = store.read(f"{name}/points-{shard}")
+    lists = nearest_lists(store.read(f"{name}/centres")["centres"], own["points"])
+    return {"lists": np.where(own["filled"][:, None], lists, -1)}
+
+
+def _search_group(
+    matrix: ShardedMatrix, name: str, count: int, shards: list[int], store: BlockStore, ranks: Array
+) -> Record:
+    layout = matrix.layout
+
+    def read(shard: int) -> Points:
+        points, lists = (
+            store.read(f"{name}/points-{shard}")["points"],
+            store.read(f"{name}/lists-{shard}")["lists"],
+        )
+        return Points(points, lists, np.arange(layout.bounds[shard], layout.bounds[shard + 1]))
+
+    queries, centres = Points.joined(map(read, shards)), store.read(f"{name}/centres")["centres"]
+    proposed = propose_neighbours(
+        centres, queries, map(read, layout.target_shards), CANDIDATES_PER_NEIGHBOUR * count
+    )
+    return _rerank(matrix, shards, proposed, count, store, ranks)
 
 
 def _rerank(

@@ -81,7 +81,7 @@ class Fit(ABC):
         if plan.form == "tiles":
             bank = self._tile_bank(features, "Computing kernel blocks")
         else:
-            bank = LandmarkBank(features, self.kernels, plan.landmarks, plan.resident_bytes)
+            bank = LandmarkBank(features, self.kernels, plan.landmarks, plan.resident_bytes, plan.spread)
         return bank, self._geometry(bank)
 
     @abstractmethod
