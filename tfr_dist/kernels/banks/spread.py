@@ -127,12 +127,26 @@ class _Loss(Sized):
 
 @dataclass(frozen=True)
 class _State(Sized):
+    """A part's vectors, before the step along the next direction is known."""
+
     coefficients: Array
     scores: Array
     residual: Array
     direction: Array
     direction_scores: Array
     image: Array  # of the direction, under M K + mu I
+    residual_scores: Array
+    residual_image: Array
+    dots: Array  # from which the driver works out that direction and that step
+
+
+@dataclass(frozen=True)
+class _Move:
+    carry: Array  # of the last direction into the next
+    step: Array
+
+    def residual(self, state: _State) -> Array:
+        return state.residual - self.step * (state.residual_image + self.carry * state.image)
 
 
 @dataclass(frozen=True)
@@ -141,16 +155,14 @@ class _Scored(Sized):
     along: Array  # E' K r, from these rows
 
 
-@dataclass(frozen=True)
-class _Tried(Sized):
-    image: Array  # of the residual
-    dots: Array
-
-
 def _begin(residual: Array, start: Solution | None) -> _State:
     zero = np.zeros(residual.shape)
     start = start or Solution(zero, zero)
-    return _State(start.coefficients, start.scores, residual, zero, zero, zero)
+    return _State(start.coefficients, start.scores, residual, zero, zero, zero, zero, zero, np.zeros(0))
+
+
+def _project_next(move: _Move, factors: list[_Rows], state: _State) -> _Projection:
+    return _project(factors, move.residual(state))
 
 
 def _score(factors: list[_Rows], shared: _Middles, parts: list[_Projection], columns: _Rows) -> _Scored:
@@ -158,49 +170,36 @@ def _score(factors: list[_Rows], shared: _Middles, parts: list[_Projection], col
     return _Scored(scores, columns.matrix.T @ scores)
 
 
-def _try(
-    mu: float, strengths: Array, at: int, loss: _Loss, columns: _Rows, state: _State, scored: list[_Scored]
-) -> _Tried:
-    """The products from which the driver works out the next direction and its step, in one go."""
-    own = scored[at].scores
-    image = loss.diagonal[:, None] * own + mu * state.residual
-    image += columns.matrix @ (strengths[:, None] * sum(part.along for part in scored))
+def _advance(
+    move: _Move,
+    mu: float,
+    strengths: Array,
+    at: int,
+    loss: _Loss,
+    columns: _Rows,
+    state: _State,
+    scored: list[_Scored],
+) -> _State:
+    direction = state.residual + move.carry * state.direction
+    direction_scores = state.residual_scores + move.carry * state.direction_scores
+    image, residual, own = (
+        state.residual_image + move.carry * state.image,
+        move.residual(state),
+        scored[at].scores,
+    )
+    residual_image = loss.diagonal[:, None] * own + mu * residual
+    residual_image += columns.matrix @ (strengths[:, None] * sum(part.along for part in scored))
     if loss.links is not None:
-        image += loss.links @ np.concatenate([part.scores for part in scored])
-    cross = column_dots(image, state.direction_scores) + column_dots(state.image, own)
+        residual_image += loss.links @ np.concatenate([part.scores for part in scored])
+    cross = column_dots(residual_image, direction_scores) + column_dots(image, own)
     dots = (
-        column_dots(state.residual, own),
-        column_dots(image, own),
+        column_dots(residual, own),
+        column_dots(residual_image, own),
         cross,
-        column_dots(state.image, state.direction_scores),
+        column_dots(image, direction_scores),
     )
-    return _Tried(image, np.array(dots))
-
-
-def _project_next(
-    carry: Array, step: Array, factors: list[_Rows], state: _State, tried: _Tried | None
-) -> _Projection:
-    """It works out the next residual itself, so as not to wait for the rest of the state."""
-    return _project(
-        factors,
-        state.residual if tried is None else state.residual - step * (tried.image + carry * state.image),
-    )
-
-
-def _advance(carry: Array, step: Array, state: _State, scored: _Scored, tried: _Tried) -> _State:
-    direction, scores = (
-        state.residual + carry * state.direction,
-        scored.scores + carry * state.direction_scores,
-    )
-    image = tried.image + carry * state.image
-    return _State(
-        state.coefficients + step * direction,
-        state.scores + step * scores,
-        state.residual - step * image,
-        direction,
-        scores,
-        image,
-    )
+    moved = state.coefficients + move.step * direction, state.scores + move.step * direction_scores
+    return _State(*moved, residual, direction, direction_scores, image, own, residual_image, np.array(dots))
 
 
 def _solution(state: _State) -> tuple[Array, Array]:
@@ -274,33 +273,25 @@ class SpreadKernel:
             hold(partial(_beside, _Rows, low_rank.columns[span]), part)
             for part, span in zip(self._parts, self.spans, strict=True)
         ]
-        previous, nothing = np.full(rhs.shape[1], np.inf), np.zeros(rhs.shape[1])
-        projections = [
-            hold(partial(_project_next, nothing, nothing), *own, None)
-            for own in zip(self._parts, states, strict=True)
-        ]
+        previous, move = np.full(rhs.shape[1], np.inf), _Move(*np.zeros((2, rhs.shape[1])))
         for _ in range(solvers.MAX_ITERATIONS):
-            summed = self._summed(projections)
+            summed = self._summed(
+                [hold(partial(_project_next, move), *own) for own in zip(self._parts, states, strict=True)]
+            )
             scored = [
                 hold(_score, part, self._with_intercept, summed, own)
                 for part, own in zip(self._parts, columns, strict=True)
             ]
-            tried = [
-                hold(partial(_try, solver.mu, low_rank.strengths, at), *own, scored)
+            advance = partial(_advance, move, solver.mu, low_rank.strengths)
+            states = [
+                hold(partial(advance, at), *own, scored)
                 for at, own in enumerate(zip(losses, columns, states, strict=True))
             ]
-            energy, square, cross, last = np.sum(fetch([hold(_dots, own) for own in tried]), axis=0)
+            energy, square, cross, last = np.sum(fetch([hold(_dots, state) for state in states]), axis=0)
             if (energy := np.maximum(energy, 0)).sum() <= solver.tolerance * solver.mu:
                 break
             carry = ratio(energy, previous)
-            step, previous = ratio(energy, square + carry * cross + carry**2 * last), energy
-            projections = [
-                hold(partial(_project_next, carry, step), *own)
-                for own in zip(self._parts, states, tried, strict=True)
-            ]
-            states = [
-                hold(partial(_advance, carry, step), *own) for own in zip(states, scored, tried, strict=True)
-            ]
+            move, previous = _Move(carry, ratio(energy, square + carry * cross + carry**2 * last)), energy
         else:
             solver.shortfalls.append(float(energy.sum() / solver.mu))
         return Solution(
@@ -335,5 +326,5 @@ def _beside(make: Callable[..., Any], *arguments: Any) -> Any:
     return make(*arguments[:-1])
 
 
-def _dots(tried: _Tried) -> Array:
-    return tried.dots
+def _dots(state: _State) -> Array:
+    return state.dots
