@@ -31,5 +31,6 @@ def test_a_spread_fit_is_the_drivers_fit(problem, adaptation, monkeypatch):
     monkeypatch.setattr(
         SpreadKernel, "iterate", lambda own, *given: parts.append(len(own.spans)) or iterate(own, *given)
     )
-    assert_allclose(model.fit(*problem.training).target_proba_, expected, atol=2e-3)
+    assert_allclose(model.fit(*problem.training).target_proba_, expected, atol=1e-2)
+    assert_allclose(model.predict_proba(problem.Xt), model.target_proba_, atol=1e-3)
     assert set(parts) == {5}

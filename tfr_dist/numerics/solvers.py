@@ -18,6 +18,11 @@ class Solution:
     coefficients: Array  # U
     scores: Array  # K U
 
+    @property
+    def squared_norm(self) -> float:
+        """tr(U' K U)"""
+        return float(np.vdot(self.coefficients, self.scores))
+
 
 class Solver(Protocol):
     kernel: KernelOperator
@@ -66,7 +71,11 @@ class DenseSolver:
 
 @runtime_checkable
 class SolvingKernel(Protocol):
-    """One whose rows are elsewhere, and that runs the iterations there."""
+    """One with a solver of its own, whose coefficients are weights of features."""
+
+    def coefficients_of(self, vectors: Array) -> Array: ...
+
+    def constant(self, level: Array, like: Array) -> Array: ...
 
     def iterate(
         self, solver: "IterativeSolver", rhs: Array, low_rank: LowRank, start: Solution | None
@@ -127,10 +136,25 @@ class IterativeSolver:
         return Solution(coefficients, scores)
 
     def whole_coefficients(self, rhs: Array, low_rank: LowRank, solution: Solution) -> Array:
-        return solution.coefficients + self.residual(rhs, low_rank, solution) / self.mu
+        return (rhs - self.sparse_part @ solution.scores - low_rank.times(solution.scores)) / self.mu
 
-    def residual(self, rhs: Array, low_rank: LowRank, solution: Solution) -> Array:
-        return rhs - self._system_times(low_rank, solution.coefficients, solution.scores)
+
+def solution_of(kernel: KernelOperator, coefficients: Array) -> Solution:
+    """From a centred coefficient for each row."""
+    own = kernel.coefficients_of(coefficients) if isinstance(kernel, SolvingKernel) else coefficients
+    return Solution(own, kernel.times(coefficients))
+
+
+def shifted(kernel: KernelOperator, solution: Solution, level: Array) -> Solution:
+    """With this added to every row's scores."""
+    coefficients = solution.coefficients
+    # The kernel is centred, so what all rows' coefficients share moves the intercept alone.
+    added = (
+        kernel.constant(level, coefficients)
+        if isinstance(kernel, SolvingKernel)
+        else level / len(coefficients)
+    )
+    return Solution(coefficients + added, solution.scores + level)
 
 
 def shortfall_notes(shortfalls: list[float]) -> list[str]:

@@ -41,8 +41,11 @@ class Executor(Protocol):
     def spread(self, calls: Mapping[Name, Callable[[], Value]]) -> Iterator[tuple[Name, Value | Exception]]:
         """Each call's value or error, as it ends. One that fails does not stop the rest."""
 
-    def hold(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """Starts a call whose value stays where it is made. Such handles may be arguments, also in lists."""
+    def hold(self, calls: Sequence[tuple[Any, ...]]) -> list[Any]:
+        """Starts each function on its arguments, and leaves the values where they are made.
+
+        The handles on them may be arguments of later calls, also in lists.
+        """
 
     def fetch(self, handles: Sequence[Any]) -> list[Any]:
         """The values of handles from `hold`."""
@@ -121,8 +124,9 @@ class Threads:
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def hold(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        return function(*arguments)
+    def hold(self, calls: Sequence[tuple[Any, ...]]) -> list[Any]:
+        with ThreadPoolExecutor(self.count) as pool, thread_pools().limit(limits=1, user_api="blas"):
+            return list(pool.map(lambda call: call[0](*call[1:]), calls))
 
     def fetch(self, handles: Sequence[Any]) -> list[Any]:
         return list(handles)
@@ -197,9 +201,9 @@ class Cluster:
                 value = ResourceError("It ended every worker that ran it, most likely for lack of memory.")
             yield name, value
 
-    def hold(self, function: Callable[..., Any], *arguments: Any) -> Any:
+    def hold(self, calls: Sequence[tuple[Any, ...]]) -> list[Any]:
         with self._watch.explained():
-            return self.client.submit(function, *arguments, pure=False)
+            return [self.client.submit(*call, pure=False) for call in calls]
 
     def fetch(self, handles: Sequence[Any]) -> list[Any]:
         return list(self._watch.ask("gather", list(handles)))

@@ -132,8 +132,8 @@ class Workspace:
         """Handles on the tasks' values, which stay on the workers, and a summary of each."""
 
         def attempt() -> tuple[list[Any], list[T]]:
-            held = [self.executor.hold(partial(task, self.store)) for task in tasks]
-            return held, self.executor.fetch([self.executor.hold(summarise, own) for own in held])
+            held = self.executor.hold([(partial(task, self.store),) for task in tasks])
+            return held, self.executor.fetch(self.executor.hold([(summarise, own) for own in held]))
 
         return self._repairing(attempt)
 

@@ -19,7 +19,7 @@ from tfr_dist.kernels.banks.factors import (
     take,
 )
 from tfr_dist.kernels.banks.features import Features
-from tfr_dist.kernels.banks.spread import SpreadFactor, SpreadKernel, parts_of
+from tfr_dist.kernels.banks.spread import SpreadFactor, SpreadKernel, parts_of, term_weights
 from tfr_dist.kernels.formulas import Base, Kernel, Linear, Pairs
 from tfr_dist.kernels.maps import FeatureMap, KernelTerm, LinearTerm
 from tfr_dist.kernels.spec import group_by_base, require_finite
@@ -36,6 +36,8 @@ PANEL_RANK_CUTOFF = 1e-6
 
 # A resident factor is held in a fixed number of parts, so that its sums are rounded alike on any machine.
 RUNS = 4
+# Up to here a coefficient for each row needs no more iterations than a weight for each feature.
+MOST_UNSPREAD_ROWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -108,6 +110,15 @@ def _make_inverse(kernel: Kernel, name: str, spread: float, size: int, store: Bl
     return {"inverse": root @ root.T}
 
 
+def _root(middle: Array) -> Array:
+    """R with R R' = G. Its columns are orthogonal, so the features that they make are hardly correlated."""
+    if middle.ndim == 0:
+        return np.sqrt(middle)
+    values, vectors = np.linalg.eigh(middle)
+    kept = values > PANEL_RANK_CUTOFF / 10 * max(values[-1], 0)
+    return vectors[:, kept] * np.sqrt(values[kept])
+
+
 @dataclass(frozen=True)
 class Group:
     """Kernels that one pass serves. Each is C F G F' C, where C centres."""
@@ -145,7 +156,16 @@ class LandmarkBank:
         self.features, self.kernels, self.workspace = features, kernels, features.workspace
         self._room = resident_bytes
         self._resident: dict[int, Any] = {}
-        self._parts = parts_of(features.layout, self.workspace.executor.slots()) if spread else None
+        self._holder, self._unweighted_roots = (
+            self.workspace if spread else self.workspace.on_driver(),
+            dict[int, Array](),
+        )
+        # On the driver, their number is fixed, so that sums are rounded alike on any machine.
+        slots, is_large = (
+            self._holder.executor.slots() if spread else RUNS,
+            features.layout.size > MOST_UNSPREAD_ROWS,
+        )
+        self._parts = parts_of(features.layout, slots) if spread or is_large else []
         linear = [member for member, kernel in enumerate(kernels) if isinstance(kernel, Linear)]
         self._groups = [self._exact_group(member) for member in linear]
         chosen = choose_landmarks(features, n_landmarks)
@@ -193,33 +213,70 @@ class LandmarkBank:
 
     def combine(self, weights: Array) -> KernelOperator:
         active = np.flatnonzero(weights).tolist()
-        groups = list(self._chosen(active))
         self._resident = {member: parts for member, parts in self._resident.items() if member in active}
-        # Stacking a factor's shards takes half as much again, for a moment.
-        if 1.5 * sum(group.bytes_each * len(group.members) for group in groups) > self._room:
+        if not self._fits(active):
             self._resident = {}
             return StreamedKernel(self, active, weights[active])
-        terms = []
-        for group in groups:
-            for position, member in enumerate(group.members):
-                if member not in self._resident:
-                    factor = group.factors.only([position])
-                    self._resident[member] = (
-                        gather(self.workspace, factor, RUNS)
-                        if self._parts is None
-                        else SpreadFactor.load(self.workspace, factor, self._parts)
-                    )
-                terms.append((self._resident[member], weights[member] * group.middles[position]))
-        if self._parts is None:
-            return FactoredKernel(terms)
-        bounds = self.features.layout.bounds
+        terms = list(self._terms(active))
+        for group, position, member in terms:
+            if member not in self._resident:
+                factor = group.factors.only([position])
+                self._resident[member] = (
+                    SpreadFactor.load(self._holder, factor, self._parts)
+                    if self._parts
+                    else gather(self.workspace, factor, RUNS)
+                )
+        factors = [self._resident[member] for _, _, member in terms]
+        if not self._parts:
+            middles = [weights[member] * group.middles[position] for group, position, member in terms]
+            return FactoredKernel(list(zip(factors, middles, strict=True)))
+        bounds, block = self.features.layout.bounds, partial(self.block, weights[active], chosen=active)
         spans = [slice(bounds[shards[0]], bounds[shards[-1] + 1]) for shards in self._parts]
-        factors, middles = map(list, zip(*terms, strict=True))
-        return SpreadKernel(
-            self.workspace, spans, factors, middles, partial(self.block, weights[active], chosen=active)
-        )
+        return SpreadKernel(self._holder, spans, factors, self._roots(weights), block)
+
+    def _fits(self, active: Sequence[int]) -> bool:
+        """Stacking a factor's shards takes half as much again, for a moment."""
+        return 1.5 * sum(group.bytes_each for group, _, _ in self._terms(active)) <= self._room
+
+    def _terms(self, active: Sequence[int]) -> Iterator[tuple[Group, int, int]]:
+        """Each kernel's group, its position there, and its position in the bank."""
+        return ((group, *own) for group in self._chosen(active) for own in enumerate(group.members))
+
+    def _roots(self, weights: Array) -> list[Array]:
+        terms = list(self._terms(np.flatnonzero(weights).tolist()))
+        for group, position, member in terms:
+            if member not in self._unweighted_roots:
+                self._unweighted_roots[member] = _root(group.middles[position])
+        return [
+            np.asarray(np.sqrt(weights[member]) * self._unweighted_roots[member]) for _, _, member in terms
+        ]
+
+    def _spread_map(self, weights: Array, coefficients: Array) -> FeatureMap:
+        active = np.flatnonzero(weights).tolist()
+        means = [self._resident[member].mean for _, _, member in self._terms(active)]
+        own, offset = term_weights(coefficients, self._roots(weights), means)
+        terms: list[LinearTerm | KernelTerm] = []
+        for group in self._chosen(active):
+            kernels = tuple(self.kernels[member] for member in group.members)
+            solved, own = own[: len(kernels)], own[len(kernels) :]
+            if (landmarks := group.landmarks) is None:
+                terms.append(LinearTerm(kernels[0], solved[0]))
+            else:
+                terms.append(
+                    KernelTerm(
+                        kernels,
+                        np.ones(len(kernels)),
+                        landmarks.rows,
+                        landmarks.panel.spread,
+                        np.stack(solved),
+                    )
+                )
+        return FeatureMap(tuple(terms), offset)
 
     def feature_map(self, weights: Array, coefficients: Array) -> FeatureMap:
+        """From the coefficients of a solve at the weights that were last combined."""
+        if self._parts and self._fits(np.flatnonzero(weights).tolist()):
+            return self._spread_map(weights, coefficients)
         offset, coefficients = coefficients.sum(axis=0), centred(coefficients)
         terms: list[LinearTerm | KernelTerm] = []
         for group in self._chosen(np.flatnonzero(weights).tolist()):

@@ -1,10 +1,10 @@
-"""Kernels whose factors stay in the workers' memory, and conjugate gradients whose vectors stay beside them.
+"""Large kernels as features F R, whose rows stay in the workers' memory, and the solver that suits them.
 
-The rows are cut into parts. An iteration is one round trip, which brings the driver a few numbers a column.
+The unknowns are a weight for each feature, so the driver's part of an iteration does not grow with the rows.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -13,27 +13,31 @@ from scipy import sparse
 
 from tfr_dist.kernels.banks.factors import Factors, whole_factor
 from tfr_dist.numerics import solvers
-from tfr_dist.numerics.arrays import Array, Matrix, stack_rows
+from tfr_dist.numerics.arrays import Array, Matrix, stack_rows, to_dense
 from tfr_dist.numerics.operators import LowRank, column_dots, thin_product
 from tfr_dist.numerics.solvers import IterativeSolver, Solution, ratio
 from tfr_dist.runtime.shards import Layout
 from tfr_dist.runtime.store import BlockStore
 from tfr_dist.runtime.workspace import FAN_IN, Workspace
 
-# A part's product should take much longer than its task's messages.
-PART_ROWS = 2**17
+# A part's product should take much longer than its task's messages, and its rows should fit a small worker.
+FEWEST_PART_ROWS, MOST_PART_ROWS = 2**13, 2**18
+DIAGONAL_ROWS = 1000  # of a part, from which a dense feature's spread is judged
 Handle = Any
 
 
-class Sized:
-    """Dask places a task beside its largest input, and must be told how large these are."""
+@dataclass(frozen=True)
+class Held:
+    """Dask places a task beside its largest input, and cannot itself tell the size of these."""
+
+    value: Any
 
     def __sizeof__(self) -> int:
-        return sum(map(_n_bytes, vars(self).values()))
+        return _n_bytes(self.value)
 
 
 def _n_bytes(value: Any) -> int:
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return sum(map(_n_bytes, value))
     return int(
         value.data.nbytes + value.indices.nbytes if sparse.issparse(value) else getattr(value, "nbytes", 0)
@@ -42,12 +46,8 @@ def _n_bytes(value: Any) -> int:
 
 def parts_of(layout: Layout, slots: int) -> list[Array]:
     """Runs of shards: as many for each slot, or the last would keep the others waiting."""
-    count = min(
-        len(layout.shards),
-        slots * -(-layout.size // (slots * 4 * PART_ROWS)),
-        2 * -(-layout.size // PART_ROWS),
-    )
-    return np.array_split(np.array(layout.shards), count)
+    count = min(slots * -(-layout.size // (slots * MOST_PART_ROWS)), -(-layout.size // FEWEST_PART_ROWS))
+    return np.array_split(np.array(layout.shards), min(count, len(layout.shards)))
 
 
 @dataclass(frozen=True)
@@ -63,268 +63,200 @@ class SpreadFactor:
         return cls(held, np.sum(sums, axis=0) / factor.layout.size)
 
 
-@dataclass(frozen=True)
-class _Rows(Sized):
-    matrix: Matrix
+def _load(factor: Factors, shards: list[int], store: BlockStore) -> Held:
+    return Held(stack_rows([whole_factor(factor, shard, store) for shard in shards]))
 
 
-def _load(factor: Factors, shards: list[int], store: BlockStore) -> _Rows:
-    return _Rows(stack_rows([whole_factor(factor, shard, store) for shard in shards]))
-
-
-def _column_sums(rows: _Rows) -> Array:
-    return np.asarray(rows.matrix.astype(np.float64, copy=False).sum(axis=0)).ravel()
+def _column_sums(rows: Held) -> Array:
+    return np.asarray(rows.value.sum(axis=0, dtype=np.float64)).ravel()
 
 
 @dataclass(frozen=True)
-class _Middles(Sized):
-    """For each factor, G with its weight, and the mean row."""
+class Weights(Solution):
+    """Its coefficients are the features' weights, and last the intercept."""
 
-    middles: list[Array]
-    means: list[Array]
-    intercept: bool
-
-
-@dataclass(frozen=True)
-class _Projection(Sized):
-    """F' V for each factor, and V's column sums."""
-
-    factors: list[Array]
-    total: Array
-
-
-def _project(factors: list[_Rows], vectors: Array) -> _Projection:
-    return _Projection([thin_product(rows.matrix.T, vectors) for rows in factors], vectors.sum(axis=0))
-
-
-def _added(parts: list[_Projection]) -> _Projection:
-    factors = [
-        sum(own[1:], own[0].astype(np.float64)) for own in zip(*(part.factors for part in parts), strict=True)
-    ]
-    return _Projection(factors, np.sum([part.total for part in parts], axis=0))
-
-
-def _expand(factors: list[_Rows], shared: _Middles, parts: list[_Projection]) -> Array:
-    """These rows of K V."""
-    projected = _added(parts)
-    product = (
-        np.zeros((factors[0].matrix.shape[0], len(projected.total))) + shared.intercept * projected.total
-    )
-    for rows, middle, mean, own in zip(factors, shared.middles, shared.means, projected.factors, strict=True):
-        weights = np.dot(middle, own - np.outer(mean, projected.total))
-        product += thin_product(rows.matrix, weights)
-        product -= mean @ weights
-    return product
+    @property
+    def squared_norm(self) -> float:
+        return float(np.vdot(self.coefficients, self.coefficients))
 
 
 @dataclass(frozen=True)
-class _Loss(Sized):
-    """Some rows of M. `links` is None where M is diagonal, and otherwise spans all the columns."""
-
-    diagonal: Array
-    links: Matrix | None
-
-
-@dataclass(frozen=True)
-class _State(Sized):
-    """A part's vectors, before the step along the next direction is known."""
-
-    coefficients: Array
-    scores: Array
-    residual: Array
-    direction: Array
-    direction_scores: Array
-    image: Array  # of the direction, under M K + mu I
-    residual_scores: Array
-    residual_image: Array
-    dots: Array  # from which the driver works out that direction and that step
-
-
-@dataclass(frozen=True)
-class _Move:
-    carry: Array  # of the last direction into the next
-    step: Array
-
-    def residual(self, state: _State) -> Array:
-        return state.residual - self.step * (state.residual_image + self.carry * state.image)
-
-
-@dataclass(frozen=True)
-class _Scored(Sized):
-    scores: Array  # K r
-    along: Array  # E' K r, from these rows
-
-
-def _begin(residual: Array, start: Solution | None) -> _State:
-    zero = np.zeros(residual.shape)
-    start = start or Solution(zero, zero)
-    return _State(start.coefficients, start.scores, residual, zero, zero, zero, zero, zero, np.zeros(0))
-
-
-def _project_next(move: _Move, factors: list[_Rows], state: _State) -> _Projection:
-    return _project(factors, move.residual(state))
-
-
-def _score(factors: list[_Rows], shared: _Middles, parts: list[_Projection], columns: _Rows) -> _Scored:
-    scores = _expand(factors, shared, parts)
-    return _Scored(scores, columns.matrix.T @ scores)
-
-
-def _advance(
-    move: _Move,
-    mu: float,
-    strengths: Array,
-    at: int,
-    loss: _Loss,
-    columns: _Rows,
-    state: _State,
-    scored: list[_Scored],
-) -> _State:
-    direction = state.residual + move.carry * state.direction
-    direction_scores = state.residual_scores + move.carry * state.direction_scores
-    image, residual, own = (
-        state.residual_image + move.carry * state.image,
-        move.residual(state),
-        scored[at].scores,
-    )
-    residual_image = loss.diagonal[:, None] * own + mu * residual
-    residual_image += columns.matrix @ (strengths[:, None] * sum(part.along for part in scored))
-    if loss.links is not None:
-        residual_image += loss.links @ np.concatenate([part.scores for part in scored])
-    cross = column_dots(residual_image, direction_scores) + column_dots(image, own)
-    dots = (
-        column_dots(residual, own),
-        column_dots(residual_image, own),
-        cross,
-        column_dots(image, direction_scores),
-    )
-    moved = state.coefficients + move.step * direction, state.scores + move.step * direction_scores
-    return _State(*moved, residual, direction, direction_scores, image, own, residual_image, np.array(dots))
-
-
-def _solution(state: _State) -> tuple[Array, Array]:
-    return state.coefficients, state.scores
-
-
-def _given(value: Any) -> Any:
-    return value
+class _Loss:
+    matrix: Matrix  # M without its low-rank part
+    rows: list[Handle]  # each part's; without links, only its own columns
+    has_links: bool
+    diagonal: Array  # of F' M F, roughly
 
 
 @dataclass
 class SpreadKernel:
+    """K = sum_t C F_t R_t R_t' F_t' C, where C centres. A root R is a matrix or a number."""
+
     workspace: Workspace
     spans: list[slice]  # each part's rows
     factors: list[SpreadFactor]
-    middles: list[Array]
+    roots: list[Array]
     block: Callable[[Array], Array]
-    _losses: list[tuple[Matrix, list[Handle]]] = field(default_factory=list)
+    _losses: list[_Loss] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self._hold = self.workspace.executor.hold
+        self._hold, self._fetch = self.workspace.executor.hold, self.workspace.executor.fetch
         self._parts = [list(own) for own in zip(*(factor.parts for factor in self.factors), strict=True)]
-        shared = _Middles(self.middles, [factor.mean for factor in self.factors], intercept=True)
-        self._with_intercept = self._send(shared)
-        self._centred = self._hold(partial(replace, intercept=False), self._with_intercept)
-
-    def _send(self, value: Any) -> Handle:
-        """As a task's result it can be made again when its worker dies; scattered, it could not."""
-        return self._hold(partial(_given, value))
-
-    def _summed(self, projections: list[Handle]) -> list[Handle]:
-        """Few enough for every part to fetch them all."""
-        while len(projections) > FAN_IN:
-            projections = [
-                self._hold(_added, projections[at : at + FAN_IN]) for at in range(0, len(projections), FAN_IN)
-            ]
-        return projections
 
     def times(self, vectors: Array) -> Array:
-        projections = self._summed(
-            [
-                self._hold(partial(_project, vectors=vectors[span]), part)
-                for part, span in zip(self._parts, self.spans, strict=True)
-            ]
-        )
-        return np.concatenate(
-            self.workspace.executor.fetch(
-                [self._hold(_expand, part, self._centred, projections) for part in self._parts]
-            )
-        )
+        weights = self.coefficients_of(vectors)
+        weights[-1] = 0
+        return self._scores(weights)
+
+    def coefficients_of(self, vectors: Matrix) -> Array:
+        """The weights that give the scores (K + 1 1') V."""
+        calls = [
+            (partial(_project, vectors[span]), part)
+            for part, span in zip(self._parts, self.spans, strict=True)
+        ]
+        return self._gathered(self._hold(calls))
+
+    def constant(self, level: Array, like: Array) -> Array:
+        weights = np.zeros(like.shape)
+        weights[-1] = level
+        return weights
 
     def iterate(
         self, solver: IterativeSolver, rhs: Array, low_rank: LowRank, start: Solution | None
     ) -> Solution:
-        """The iterations of `IterativeSolver`, with its sums in another order."""
-        hold, fetch, losses = self._hold, self.workspace.executor.fetch, self._loss_of(solver.sparse_part)
-        residual = rhs if start is None else solver.residual(rhs, low_rank, start)
-        states = [
-            hold(
-                partial(
-                    _beside,
-                    _begin,
-                    residual[span],
-                    start and Solution(start.coefficients[span], start.scores[span]),
-                ),
-                part,
-            )
-            for part, span in zip(self._parts, self.spans, strict=True)
-        ]
-        columns = [
-            hold(partial(_beside, _Rows, low_rank.columns[span]), part)
-            for part, span in zip(self._parts, self.spans, strict=True)
-        ]
-        previous, move = np.full(rhs.shape[1], np.inf), _Move(*np.zeros((2, rhs.shape[1])))
+        """Conjugate gradients on (F' M F + mu I) W = F' B, to the bound that `IterativeSolver` uses.
+
+        Common and rare terms differ in spread by about the number of rows. Dividing by the diagonal undoes
+        that, so the iterations do not grow with the rows. The low-rank part is inverted with it.
+        """
+        loss = self._loss_of(solver.sparse_part)
+        residual, inverse = self.coefficients_of(rhs), 1 / (loss.diagonal + solver.mu)[:, None]
+        columns = (
+            self.coefficients_of(low_rank.columns) * np.sqrt(low_rank.strengths)
+            if len(low_rank.strengths)
+            else residual[:, :0]
+        )
+        middle = np.linalg.inv(np.eye(columns.shape[1]) + columns.T @ (inverse * columns))
+
+        def system_times(weights: Array) -> Array:
+            return self._loss_times(loss, weights) + solver.mu * weights + columns @ (columns.T @ weights)
+
+        weights = np.zeros(residual.shape) if start is None else start.coefficients.copy()
+        residual -= 0 if start is None else system_times(weights)
+        direction, previous = np.zeros(residual.shape), np.full(residual.shape[1], np.inf)
         for _ in range(solvers.MAX_ITERATIONS):
-            summed = self._summed(
-                [hold(partial(_project_next, move), *own) for own in zip(self._parts, states, strict=True)]
-            )
-            scored = [
-                hold(_score, part, self._with_intercept, summed, own)
-                for part, own in zip(self._parts, columns, strict=True)
-            ]
-            advance = partial(_advance, move, solver.mu, low_rank.strengths)
-            states = [
-                hold(partial(advance, at), *own, scored)
-                for at, own in enumerate(zip(losses, columns, states, strict=True))
-            ]
-            energy, square, cross, last = np.sum(fetch([hold(_dots, state) for state in states]), axis=0)
-            if (energy := np.maximum(energy, 0)).sum() <= solver.tolerance * solver.mu:
+            if (excess := np.vdot(residual, residual) / solver.mu) <= solver.tolerance:
                 break
-            carry = ratio(energy, previous)
-            move, previous = _Move(carry, ratio(energy, square + carry * cross + carry**2 * last)), energy
+            eased = inverse * residual
+            eased -= inverse * (columns @ (middle @ (columns.T @ eased)))
+            energy = column_dots(residual, eased)
+            direction *= ratio(energy, previous)
+            direction += eased
+            image = system_times(direction)
+            step, previous = ratio(energy, column_dots(direction, image)), energy
+            weights += step * direction
+            residual -= step * image
         else:
-            solver.shortfalls.append(float(energy.sum() / solver.mu))
-        return Solution(
-            *map(np.concatenate, zip(*fetch([hold(_solution, state) for state in states]), strict=True))
+            solver.shortfalls.append(float(excess))
+        return Weights(weights, self._scores(weights))
+
+    def _sent(self, weights: Array) -> Handle:
+        """As a task's result it can be made again when its worker dies; scattered, it could not."""
+        terms, offset = term_weights(weights, self.roots, [factor.mean for factor in self.factors])
+        return self._hold([(partial(Held, (terms, offset)),)])[0]
+
+    def _scores(self, weights: Array) -> Array:
+        sent = self._sent(weights)
+        return np.concatenate(self._fetch(self._hold([(_expand, part, sent) for part in self._parts])))
+
+    def _loss_times(self, loss: _Loss, weights: Array) -> Array:
+        """F' M F W, in one round trip."""
+        sent = self._sent(weights)
+        scores = self._hold([(_expand, part, sent) for part in self._parts])
+        calls = [
+            (_weigh, part, rows, scores if loss.has_links else [own])
+            for part, rows, own in zip(self._parts, loss.rows, scores, strict=True)
+        ]
+        return self._gathered(self._hold(calls))
+
+    def _gathered(self, projections: list[Handle]) -> Array:
+        while len(projections) > FAN_IN:
+            projections = self._hold(
+                [(_added, projections[at : at + FAN_IN]) for at in range(0, len(projections), FAN_IN)]
+            )
+        *projected, total = _added(self._fetch(projections)).value
+        centred = (
+            own - np.outer(factor.mean, total) for own, factor in zip(projected, self.factors, strict=True)
+        )
+        return np.vstack(
+            [*(np.dot(root.T, own) for root, own in zip(self.roots, centred, strict=True)), total]
         )
 
-    def _loss_of(self, sparse_part: Matrix) -> list[Handle]:
+    def _loss_of(self, sparse_part: Matrix) -> _Loss:
         """Most solves share theirs with one of the last two."""
-        held = next((own for matrix, own in self._losses if matrix is sparse_part), None)
-        if held is None:
-            diagonal = sparse_part.diagonal()
-            has_links = sparse_part.count_nonzero() > np.count_nonzero(diagonal)
-            held = [
-                self._hold(
-                    partial(
-                        _beside,
-                        _Loss,
-                        diagonal[span] * (not has_links),
-                        sparse_part[span] if has_links else None,
-                    ),
-                    part,
-                )
-                for part, span in zip(self._parts, self.spans, strict=True)
+        if loss := next((own for own in self._losses if own.matrix is sparse_part), None):
+            return loss
+        weights, pairs = sparse_part.diagonal(), list(zip(self._parts, self.spans, strict=True))
+        has_links = sparse_part.count_nonzero() > np.count_nonzero(weights)
+        rows = self._hold(
+            [
+                (partial(_beside, sparse_part[span] if has_links else sparse_part[span, span]), part)
+                for part, span in pairs
             ]
-            if has_links:
-                self._losses = [*self._losses[-1:], (sparse_part, held)]
-        return held
+        )
+        spreads = partial(_spreads, self.roots, [factor.mean for factor in self.factors])
+        diagonals = self._fetch(self._hold([(partial(spreads, weights[span]), part) for part, span in pairs]))
+        self._losses = [*self._losses[-1:], _Loss(sparse_part, rows, has_links, np.sum(diagonals, axis=0))]
+        return self._losses[-1]
 
 
-def _beside(make: Callable[..., Any], *arguments: Any) -> Any:
-    """The last argument only draws the task to its worker."""
-    return make(*arguments[:-1])
+def term_weights(weights: Array, roots: Sequence[Array], means: Sequence[Array]) -> tuple[list[Array], Array]:
+    """For each factor as it is stored, its weights. With the offset that centres them."""
+    widths = [root.shape[1] if root.ndim else len(mean) for root, mean in zip(roots, means, strict=True)]
+    terms = [
+        np.dot(root, own) for root, own in zip(roots, np.split(weights, np.cumsum(widths)), strict=False)
+    ]
+    return terms, weights[-1] - sum(mean @ own for mean, own in zip(means, terms, strict=True))
 
 
-def _dots(state: _State) -> Array:
-    return state.dots
+def _expand(factors: list[Held], sent: Held) -> Array:
+    terms, offset = sent.value
+    return np.asarray(
+        sum((thin_product(rows.value, own) for rows, own in zip(factors, terms, strict=True)), offset)
+    )
+
+
+def _project(vectors: Matrix, factors: list[Held]) -> Held:
+    """F' V for each factor, and then V's column sums."""
+    if sparse.issparse(vectors):
+        return Held(
+            [*(to_dense(vectors.T @ rows.value).T for rows in factors), np.asarray(vectors.sum(axis=0))]
+        )
+    return Held([*(thin_product(rows.value.T, vectors) for rows in factors), vectors.sum(axis=0)])
+
+
+def _weigh(factors: list[Held], loss: Held, scores: list[Array]) -> Held:
+    return _project(loss.value @ np.concatenate(scores), factors)
+
+
+def _added(parts: list[Held]) -> Held:
+    return Held(
+        [sum(own[1:], own[0].astype(np.float64)) for own in zip(*(part.value for part in parts), strict=True)]
+    )
+
+
+def _spreads(roots: list[Array], means: list[Array], weights: Array, factors: list[Held]) -> Array:
+    spreads = []
+    for root, mean, rows in zip(roots, means, (own.value for own in factors), strict=True):
+        if sparse.issparse(rows):
+            squares, sums = (thin_product(own.T, weights[:, None])[:, 0] for own in (rows.power(2), rows))
+            spreads.append(root**2 * np.maximum(squares - 2 * mean * sums + mean**2 * weights.sum(), 0))
+        else:
+            sample = np.dot(rows[:: -(-len(rows) // DIAGONAL_ROWS)] - mean, root)
+            spreads.append(weights.sum() * np.square(sample).mean(axis=0))
+    return np.concatenate([*spreads, [weights.sum()]])
+
+
+def _beside(value: Any, _: object) -> Held:
+    """The second argument only draws the task to its worker."""
+    return Held(value)

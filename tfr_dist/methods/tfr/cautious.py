@@ -17,7 +17,7 @@ from tfr_dist.methods.tfr.constants import (
 )
 from tfr_dist.numerics.arrays import Array, centred
 from tfr_dist.numerics.operators import KernelOperator, LowRank
-from tfr_dist.numerics.solvers import IterativeSolver, Solution
+from tfr_dist.numerics.solvers import IterativeSolver, Solution, shifted, solution_of
 
 HALVED_TOLERANCE = 1e-2  # a share of the objective at zero
 
@@ -75,12 +75,15 @@ class HalvedRidge:
             told[own] = self._latest[half].scores[self.rows[own]]
         return told @ self.basis
 
-    def coefficients_for(self, values: Array) -> Array:
+    def map_to(self, values: Array, mean: Array) -> Solution:
         """The values are smooth already, so the ridge does little but shrink them, which is undone."""
         values = centred(values) @ self.basis.T
         fitted = self._fit(self.rows, values, None)
-        gain = np.linalg.norm(values) / (np.linalg.norm(fitted.scores[self.rows]) or 1)
-        return centred(gain * fitted.coefficients[self.rows]) @ self.basis
+        back = self.basis * np.linalg.norm(values) / (np.linalg.norm(fitted.scores[self.rows]) or 1)
+        scores = fitted.scores @ back
+        return shifted(
+            self.kernel, Solution(fitted.coefficients @ back, scores), mean - scores[self.rows].mean(axis=0)
+        )
 
     def _fit(self, rows: Array, values: Array, start: Solution | None) -> Solution:
         size = len(self.ranks)
@@ -92,16 +95,6 @@ class HalvedRidge:
         )
         solver = IterativeSolver(self.kernel, loss, TARGET_RIDGE, tolerance, self.shortfalls)
         return solver.solve(rhs, LowRank.zero(size), start)
-
-
-def extended(kernel: KernelOperator, size: int, rows: Array, own: Array, mean: Array) -> Solution:
-    """For all `size` rows, from the coefficients of some, whose scores then have this mean."""
-    coefficients = np.zeros((size, own.shape[1]))
-    coefficients[rows] = own
-    scores = kernel.times(coefficients)
-    level = mean - scores[rows].mean(axis=0)
-    # The kernel is centred, so what all coefficients share moves the intercept alone.
-    return Solution(coefficients + level / size, scores + level)
 
 
 @dataclass(frozen=True)
@@ -136,13 +129,20 @@ class CautiousRule:
                 told = self._told(scores, own)
             previous, scores = scores, start + say * (told - own)
             changed.append(float(np.mean(differ(previous, scores))))
-        added = extended(
-            self.kernel, len(self.ranks), self.rows, self.ridge.coefficients_for(told), start.mean(axis=0)
-        )
+        added = self._map_to(told, start.mean(axis=0))
         return Solution(
             (1 - say) * unadapted.coefficients + say * added.coefficients,
             (1 - say) * unadapted.scores + say * added.scores,
         ), changed
+
+    def _map_to(self, values: Array, mean: Array) -> Solution:
+        """It gives the target's rows these centred values, about this mean."""
+        if isinstance(self.ridge, HalvedRidge):
+            return self.ridge.map_to(values, mean)
+        coefficients = np.zeros((len(self.ranks), values.shape[1]))
+        coefficients[self.rows] = self.ridge.coefficients_for(values)
+        solution = solution_of(self.kernel, coefficients)
+        return shifted(self.kernel, solution, mean - solution.scores[self.rows].mean(axis=0))
 
     def _told(self, scores: Array, like: Array) -> Array:
         """What the other rows say of each row, centred, and as spread out as `like`.

@@ -15,7 +15,7 @@ from tfr_dist.methods.dataset import Dataset
 from tfr_dist.methods.heads import LargestScore
 from tfr_dist.methods.tfr import cautions
 from tfr_dist.methods.tfr.calibration import held_out_temperature, unadapted_temperature
-from tfr_dist.methods.tfr.cautious import CautiousRule, HalvedRidge, extended
+from tfr_dist.methods.tfr.cautious import CautiousRule, HalvedRidge
 from tfr_dist.methods.tfr.constants import FEW_ROWS, WEAK_HOMOPHILY
 from tfr_dist.methods.tfr.evidence import Witness, unlikeness
 from tfr_dist.methods.tfr.graph import Geometry
@@ -78,9 +78,7 @@ class LabellingRule:
         if unlike.sum() < FEW_ROWS:
             return labelled
         ridge = HalvedRidge(kernel, rows, self.features.ranks, np.ones((1, 1)), self.search.shortfalls)
-        fall = extended(
-            kernel, len(solution.scores), rows, ridge.coefficients_for(unlike), unlike.mean(axis=0)
-        )
+        fall = ridge.map_to(unlike, unlike.mean(axis=0))
         lowered = Solution(solution.coefficients - fall.coefficients, solution.scores - fall.scores)
         return replace(labelled, solution=lowered, head=replace(labelled.head, reads_mean=True))
 

@@ -16,8 +16,8 @@ from scipy.linalg import helmert
 
 from tfr_dist.data.checked import CHECKED_WEIGHT
 from tfr_dist.numerics.arrays import UNKNOWN, Array, Matrix
-from tfr_dist.numerics.operators import KernelBank, LowRank
-from tfr_dist.numerics.solvers import Solution, Solver
+from tfr_dist.numerics.operators import KernelBank, KernelOperator, LowRank
+from tfr_dist.numerics.solvers import Solution, Solver, shifted
 
 HESSIAN_ENTRIES = 2**22
 
@@ -75,8 +75,8 @@ class Objective:
 
     def value(self, matching: LowRank, solution: Solution) -> float:
         """Equal to sum w|y|^2 - <b, Z> at the minimum, but its error is second order in the solver's."""
-        slope = self.loss_times(matching, solution.scores) + self.mu * solution.coefficients - 2 * self.rhs
-        return self.value_at_zero + float(np.vdot(solution.scores, slope))
+        slope = self.loss_times(matching, solution.scores) - 2 * self.rhs
+        return self.value_at_zero + float(np.vdot(solution.scores, slope)) + self.mu * solution.squared_norm
 
 
 @dataclass(frozen=True)
@@ -116,11 +116,9 @@ class ValueObjective(Objective):
             scale,
         )
 
-    def in_own_units(self, solution: Solution) -> Solution:
-        """What all coefficients share is the intercept."""
-        shared = self.centre / len(self.targets)
-        return Solution(
-            self.scale * solution.coefficients + shared, self.scale * solution.scores + self.centre
+    def in_own_units(self, kernel: KernelOperator, solution: Solution) -> Solution:
+        return shifted(
+            kernel, Solution(self.scale * solution.coefficients, self.scale * solution.scores), self.centre
         )
 
 

@@ -30,7 +30,7 @@ class ValueRule:
     def label(self, *, adapt: bool) -> tuple[Solution, TagThreshold | MedianCurve, list[float]]:
         """With the share of the labels that each round changed."""
         search, head, changed = self.search, self._head, list[float]()
-        solution, rows = self.objective.in_own_units(search.solution), self._rows
+        solution, rows = self.objective.in_own_units(search.solver.kernel, search.solution), self._rows
         if adapt:
             basis = np.eye(self.data.targets.width)
             rule = CautiousRule(
