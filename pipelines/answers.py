@@ -25,6 +25,12 @@ AUDIT_ROWS, ROUTING_ROWS, PRECISION = 100, 300, 0.95
 PARTS = ("rounds", "wrong", "audit", "routing")
 
 
+def afresh(first: Review) -> Review:
+    review = copy(first)
+    review._begin(first._start, Answers(len(first._start.ids)))
+    return review
+
+
 @dataclass(frozen=True)
 class Job:
     """A fitted task, which can be reviewed many times over."""
@@ -40,9 +46,7 @@ class Job:
             return cls(task.name, Review(TFR().fit(*inputs, report=False), *inputs), task.target_labels)
 
     def afresh(self) -> Review:
-        review, start = copy(self.first), self.first._start
-        review._begin(start, Answers(len(self.truth)))
-        return review
+        return afresh(self.first)
 
     def answer(self, review: Review, rows: Any, wrong: Sequence[int] = (), seed: int = 0) -> None:
         """The rows at the positions `wrong` get another class."""

@@ -3,7 +3,6 @@
 import argparse
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from copy import copy
 from itertools import permutations
 from statistics import fmean
 from typing import Any
@@ -15,12 +14,12 @@ from sklearn.metrics import f1_score, roc_auc_score
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.preprocessing import MultiLabelBinarizer
 
+from pipelines.answers import afresh
 from pipelines.datasets import load_job_side
 from pipelines.markdown import print_header, print_row
 from pipelines.plain import tfidf
 from pipelines.tasks import new_class_tasks
 from tfr_dist import TFR, Review, TFRRegressor, TFRTagger, TFRWarning
-from tfr_dist.review.answers import Answers
 
 Settings = Mapping[str, Any]
 
@@ -35,12 +34,6 @@ SEEDS, SEED_DRAWS = 10, 5
 def pairs(corpus: str, *domains: str) -> Iterator[tuple[str, pd.DataFrame, pd.DataFrame]]:
     for source, target in permutations(domains):
         yield f"{source} > {target}", load_job_side(corpus, source), load_job_side(corpus, target)
-
-
-def afresh(first: Review) -> Review:
-    review = copy(first)
-    review._begin(first._start, Answers(len(first._start.ids)))
-    return review
 
 
 def answered(first: Review, truth: Sequence[Any]) -> Review:

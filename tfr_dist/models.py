@@ -11,7 +11,7 @@ from tfr_dist.methods.mkl.estimators import MKLClassifier, MKLRegressor
 from tfr_dist.methods.model_file import STORED_TYPES, read_model_file
 from tfr_dist.methods.paper.estimator import PaperTFR
 from tfr_dist.methods.tfr.estimator import TFR
-from tfr_dist.methods.tfr.wider import TFRRegressor, TFRTagger
+from tfr_dist.methods.tfr.wider import UNADAPTED_SETTINGS, TFRRegressor, TFRTagger
 from tfr_dist.runtime.paths import Location
 from tfr_dist.settings import require_choice
 
@@ -41,7 +41,7 @@ def method_for(method: str, task: str | None) -> tuple[type[Adapter], dict[str, 
         return METHODS[method]
     if method not in ("tfr", "none"):
         raise InputError(f"The method {method} predicts only classes. With `task='{task}'`, use tfr or none.")
-    return ESTIMATORS[task], {"adaptation": "none", "learn_weights": False} if method == "none" else {}
+    return ESTIMATORS[task], UNADAPTED_SETTINGS if method == "none" else {}
 
 
 def make_model(method: str, settings: dict[str, Any], task: str | None = None) -> Adapter:

@@ -365,6 +365,11 @@ def codes_of(targets: Targets, size: int, labels: dict[int, str]) -> Array:
     return codes
 
 
+def labels_by_row(written: Sequence[str], codes: Array) -> dict[int, str]:
+    """The reverse of `codes_of`."""
+    return {int(row): written[codes[row]] for row in np.flatnonzero(codes != UNKNOWN)}
+
+
 def _name_notes(names: Array) -> list[str]:
     notes, seen = [], dict[str, str]()
     for name in map(str, names):

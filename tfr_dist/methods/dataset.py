@@ -14,7 +14,16 @@ from tfr_dist.data.domain import Domain, RawColumn
 from tfr_dist.data.memory import as_table
 from tfr_dist.data.spelling import without
 from tfr_dist.data.table import TEXT_COLUMN, Table
-from tfr_dist.data.targets import Classes, Tags, Targets, codes_of, join_tags, split_tags, to_numbers
+from tfr_dist.data.targets import (
+    Classes,
+    Tags,
+    Targets,
+    codes_of,
+    join_tags,
+    labels_by_row,
+    split_tags,
+    to_numbers,
+)
 from tfr_dist.errors import InputError
 from tfr_dist.kernels.banks.features import Features
 from tfr_dist.methods.plan import JobSize
@@ -135,7 +144,7 @@ class Dataset:
 
     @property
     def _answers(self) -> dict[int, str]:
-        return {int(row): self.targets.written[self.checked[row]] for row in np.flatnonzero(self.is_checked)}
+        return labels_by_row(self.targets.written, self.checked)
 
     def with_outputs(self, outputs: Array) -> "Dataset":
         """Those of a fitted model, which may have had answers with new ones."""

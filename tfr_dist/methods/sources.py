@@ -1,6 +1,7 @@
 """Several sources: how well each one's labels can be learned, and which would only mislead."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import combinations
 from typing import Any
 
@@ -124,7 +125,7 @@ class _Trial:
             "nearest": float(self.nearest[source]),
         }
 
-    @property
+    @cached_property
     def poor(self) -> list[int]:
         """Those whose labels are clearly not foretold half as well as the best one's."""
         best = {
@@ -134,10 +135,9 @@ class _Trial:
         proven = max((best[pupil] - doubt[pupil] for pupil in best), default=0)
         return [pupil for pupil in best if max(best[pupil], 0) + doubt[pupil] / 2 < POOR_SHARE * proven]
 
-    @property
+    @cached_property
     def sound(self) -> list[int]:
-        poor = self.poor
-        return [source for source in self.truths if source not in poor]
+        return [source for source in self.truths if source not in self.poor]
 
     def clashes(self) -> dict[tuple[int, int], int]:
         """For pairs of sources, an output on which each foretells the other far worse than chance."""

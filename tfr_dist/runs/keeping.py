@@ -11,7 +11,7 @@ from tfr_dist.data.checked import as_written, unguarded
 from tfr_dist.data.files import open_table
 from tfr_dist.data.spelling import meaning
 from tfr_dist.data.table import Request
-from tfr_dist.data.targets import Classes, codes_of
+from tfr_dist.data.targets import Classes, codes_of, labels_by_row
 from tfr_dist.errors import InputError
 from tfr_dist.evaluation.report import Summary
 from tfr_dist.methods.dataset import Dataset
@@ -54,8 +54,7 @@ def keep(
     if not (home / MODEL).exists():
         (home / MODEL).write_bytes((folder.location / MODEL).read_bytes())
     # Apart from the rest, since it is the one part that the inputs cannot give again.
-    rows = np.flatnonzero(start.checked != UNKNOWN)
-    folder.write_json(CHECKED, [[int(row), start.targets.written[start.checked[row]]] for row in rows])
+    folder.write_json(CHECKED, list(labels_by_row(start.targets.written, start.checked).items()))
     columns = {"id": reading.id, "label": reading.label, "encoding": reading.encoding} | reading.stored()
     fitted = {name: value for name, value in summary.items() if name not in DERIVED}
     start.write(home, {"summary": fitted, "reading": columns, "precision": precision})

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from tfr_dist.data.checked import add_answers
 from tfr_dist.data.files.output import check_room
-from tfr_dist.data.targets import Targets
+from tfr_dist.data.targets import Targets, labels_by_row
 from tfr_dist.errors import InputError
 from tfr_dist.evaluation.report import Examples, Summary, one_line
 from tfr_dist.evaluation.routing import require_precision
@@ -66,8 +66,7 @@ class Written:
     @classmethod
     def read(cls, record: Record, targets: Targets) -> "Written":
         """A record without names has the fit's."""
-        names, codes = record.get("names", np.array(targets.written)).tolist(), record["answers"]
-        answers = {int(row): names[codes[row]] for row in np.flatnonzero(codes != UNKNOWN)}
+        answers = labels_by_row(record.get("names", np.array(targets.written)).tolist(), record["answers"])
         return cls(record["labels"], record.get("outputs", targets.outputs), answers)
 
     def record(self) -> Record:
@@ -82,8 +81,7 @@ class Written:
 
 
 def _by_row(standing: Standing) -> dict[int, str]:
-    codes, written = standing.own_answers, standing.targets.written
-    return {int(row): written[codes[row]] for row in np.flatnonzero(codes != UNKNOWN)}
+    return labels_by_row(standing.targets.written, standing.own_answers)
 
 
 class RunReview(Review):

@@ -68,7 +68,7 @@ def seems_data(row: Row, body: Sequence[Row]) -> bool:
     if over_numbers := [cell for cell, below in columns if _holds_numbers(below)]:
         return all(kind_of_cell(cell) == "number" for cell in over_numbers)
     # A survey's columns are named by its questions.
-    return any(count_words(cell) >= SENTENCE_WORDS and not cell.endswith("?") for cell, _ in columns)
+    return any(_is_sentence(cell) and not cell.endswith("?") for cell, _ in columns)
 
 
 def stands_out(row: Row, body: Sequence[Row]) -> bool:

@@ -21,6 +21,8 @@ from tfr_dist.runtime.workspace import Resources
 from tfr_dist.settings import one_of, require_positive, unless
 from tfr_dist.views.base import View
 
+UNADAPTED_SETTINGS = {"adaptation": "none", "learn_weights": False}
+
 
 class ValueAdapter(KernelAdapter):
     _fit_kind = ValueFit
@@ -57,7 +59,7 @@ class ValueAdapter(KernelAdapter):
         return replace(super()._plan(data, resources), graph="")
 
     def _unadapted(self, data: Dataset) -> Adapter:
-        return clone(self).set_params(adaptation="none", learn_weights=False)
+        return clone(self).set_params(**UNADAPTED_SETTINGS)
 
 
 class TFRTagger(ClassifierMixin, ValueAdapter):

@@ -57,10 +57,9 @@ class Problem:
 
     def data_for(self, model: Adapter) -> Dataset:
         """With the views that a lone fit of this model would have."""
-        data = self.data
-        return (
-            data.with_choice(self.choices[model.embed]) if self.choices and model._chooses_views() else data
-        )
+        if not (self.choices and model._chooses_views()):
+            return self.data
+        return self.data.with_choice(self.choices[model.embed])
 
 
 @dataclass(frozen=True)
