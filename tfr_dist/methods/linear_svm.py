@@ -17,7 +17,7 @@ from tfr_dist.kernels.banks.features import Features, TrainingRows
 from tfr_dist.kernels.maps import FeatureMap, LinearTerm
 from tfr_dist.methods.dataset import Dataset
 from tfr_dist.methods.plan import JobSize
-from tfr_dist.numerics.arrays import Array
+from tfr_dist.numerics.arrays import Array, Matrix
 from tfr_dist.runtime.shards import ShardedMatrix
 from tfr_dist.runtime.store import BlockStore
 from tfr_dist.runtime.workspace import Resources
@@ -28,6 +28,7 @@ MOST_SOURCE_ROWS = 50_000
 SAMPLE_COPIES = 5
 # Beyond this, liblinear never returns.
 LARGEST_VALUE = 1e30
+LARGE_WORK = 10**7  # entries times classes
 
 
 def svm_bytes(size: JobSize) -> int:
@@ -78,9 +79,15 @@ def _train(
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "The number of unique classes")
-        svm = LinearSVC(C=penalty, random_state=0).fit(matrix[order], labels[order], weights[order])
+        svm = LinearSVC(C=penalty, tol=_tolerance(matrix, labels), random_state=0).fit(matrix[order], labels[order], weights[order])
     to_classes = np.array([[-0.5, 0.5]]) if len(svm.classes_) == 2 else np.eye(len(svm.classes_))
     return replace(table.linear_map(svm.coef_.T @ to_classes), offset=svm.intercept_ @ to_classes)
+
+
+def _tolerance(matrix: Matrix, labels: Array) -> float:
+    """scikit-learn's, but for a large dual problem liblinear's own, which halves the time."""
+    is_dual = matrix.shape[0] < matrix.shape[1]
+    return 0.1 if is_dual and matrix.size * labels.max() > LARGE_WORK else 1e-4
 
 
 def class_scores(svm: FeatureMap, features: Features) -> Array:

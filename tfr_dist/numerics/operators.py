@@ -3,16 +3,19 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import repeat
+from functools import partial
+from itertools import pairwise
 from typing import Protocol
 
 import numpy as np
 from scipy import sparse
 
-from tfr_dist.numerics.arrays import Array, Matrix, centred, sparse_inner, stack_rows
+from tfr_dist.numerics.arrays import Array, Matrix, centred, sparse_inner, stack_columns
 
 # Up to this many columns, one matrix-vector call for each beats a blocked matrix-matrix call.
 FEW_COLUMNS = 4
+# The runs do not depend on the cores, so that sums are rounded alike on any machine.
+MOST_RUNS, LEAST_RUN_ENTRIES = 4, 2**17
 
 
 class KernelOperator(Protocol):
@@ -49,29 +52,49 @@ class DenseKernel:
 
 @dataclass(frozen=True)
 class FactoredKernel:
-    """A sum of C F G F' C, where C centres. Each F is held as runs of rows, which threads share out."""
+    """A sum of C F G F' C, where C centres. A sparse F is held as runs of columns, and its G is a number."""
 
     terms: Sequence[tuple[Sequence[Matrix], Array]]
 
     def times(self, vectors: Array) -> Array:
         vectors, total = centred(vectors), np.zeros(vectors.shape)
         for runs, middle in self.terms:
-            # BLAS has threads of its own.
-            with ThreadPoolExecutor(1 if isinstance(runs[0], np.ndarray) else len(runs)) as pool:
-                parts = np.split(vectors, np.cumsum([run.shape[0] for run in runs[:-1]], dtype=int))
-                projected = sum(pool.map(thin_product, [run.T for run in runs], parts), np.zeros(1))
-                total += np.concatenate(list(pool.map(thin_product, runs, repeat(np.dot(middle, projected)))))
+            through = partial(_through, middle, vectors.astype(runs[0].dtype))
+            with ThreadPoolExecutor(len(runs)) as pool:
+                for product in (pool.map if len(runs) > 1 else map)(through, runs):
+                    total += product
         total -= total.mean(axis=0)
         return total
 
     def block(self, rows: Array) -> Array:
         total = np.zeros((len(rows), len(rows)))
         for runs, middle in self.terms:
-            starts = np.cumsum([0, *(run.shape[0] for run in runs)])
-            parts = np.split(rows, np.searchsorted(rows, starts[1:-1]))
-            taken = [run[part - start] for run, part, start in zip(runs, parts, starts, strict=False)]
-            total += factored_block(stack_rows(taken), middle)
+            total += factored_block(stack_columns([_by_rows(run[rows]) for run in runs]), middle)
         return total
+
+
+def column_runs(factor: Matrix) -> list[Matrix]:
+    """For threads to share out. BLAS has threads of its own, so a dense factor stays whole.
+
+    By columns, a product looks up rows, which are fewer than terms and so stay in the processor's cache.
+    """
+    if not sparse.issparse(factor):
+        return [factor]
+    factor = sparse.csc_array(factor)
+    count = int(np.clip(factor.nnz // LEAST_RUN_ENTRIES, 1, MOST_RUNS))
+    cuts = np.searchsorted(factor.indptr, np.linspace(0, factor.nnz, count + 1)[1:-1])
+    return [factor[:, start:stop] for start, stop in pairwise([0, *cuts, factor.shape[1]])]
+
+
+def _by_rows(part: Matrix) -> Matrix:
+    return sparse.csr_array(part) if sparse.issparse(part) else part
+
+
+def _through(middle: Array, vectors: Array, factor: Matrix) -> Array:
+    projected = thin_product(factor.T, vectors)
+    if middle.ndim:
+        return thin_product(factor, middle @ projected)
+    return middle * thin_product(factor, projected)
 
 
 def factored_block(factor: Matrix, middle: Array) -> Array:

@@ -81,15 +81,10 @@ def expand(workspace: Workspace, factors: Factors, weights: Array) -> Array:
     return np.concatenate(workspace.map(None, tasks, weights), axis=1)
 
 
-def gather(workspace: Workspace, factor: Factors, parts: int) -> list[Matrix]:
-    """One factor in the driver's memory, as a few runs of rows."""
-    groups = np.array_split(factor.layout.shards, min(parts, len(factor.layout.shards)))
-    return [
-        stack_rows(
-            workspace.on_driver().map(None, [partial(whole_factor, factor, int(shard)) for shard in group])
-        )
-        for group in groups
-    ]
+def gather(workspace: Workspace, factor: Factors) -> Matrix:
+    """One factor, in the driver's memory."""
+    tasks = [partial(whole_factor, factor, shard) for shard in factor.layout.shards]
+    return stack_rows(workspace.on_driver().map(None, tasks))
 
 
 def take(workspace: Workspace, factor: Factors, rows: Array) -> Matrix:

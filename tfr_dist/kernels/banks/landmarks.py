@@ -24,7 +24,13 @@ from tfr_dist.kernels.formulas import Base, Kernel, Linear, Pairs
 from tfr_dist.kernels.maps import FeatureMap, KernelTerm, LinearTerm
 from tfr_dist.kernels.spec import group_by_base, require_finite
 from tfr_dist.numerics.arrays import Array, Matrix, centred, squared_norms
-from tfr_dist.numerics.operators import FactoredKernel, KernelOperator, factored_block, inverse_scales
+from tfr_dist.numerics.operators import (
+    FactoredKernel,
+    KernelOperator,
+    column_runs,
+    factored_block,
+    inverse_scales,
+)
 from tfr_dist.runtime.records import Record, fingerprint, unpack_matrix
 from tfr_dist.runtime.shards import ShardedMatrix, given_rows
 from tfr_dist.runtime.store import BlockStore
@@ -34,10 +40,10 @@ STAGE = "Computing kernel blocks"
 # The panel is float32, so smaller eigenvalues would amplify only its rounding.
 PANEL_RANK_CUTOFF = 1e-6
 
-# A resident factor is held in a fixed number of parts, so that its sums are rounded alike on any machine.
-RUNS = 4
-# Up to here a coefficient for each row needs no more iterations than a weight for each feature.
-MOST_UNSPREAD_ROWS = 20_000
+# Fixed, so that the driver's sums are rounded alike on any machine.
+DRIVER_PARTS = 4
+# With fewer rows, or more features for each, the solver is quicker with a coefficient for each row.
+MOST_UNSPREAD_ROWS, FEATURES_A_ROW = 20_000, 2
 
 
 @dataclass(frozen=True)
@@ -156,16 +162,12 @@ class LandmarkBank:
         self.features, self.kernels, self.workspace = features, kernels, features.workspace
         self._room = resident_bytes
         self._resident: dict[int, Any] = {}
-        self._holder, self._unweighted_roots = (
-            self.workspace if spread else self.workspace.on_driver(),
-            dict[int, Array](),
-        )
-        # On the driver, their number is fixed, so that sums are rounded alike on any machine.
-        slots, is_large = (
-            self._holder.executor.slots() if spread else RUNS,
-            features.layout.size > MOST_UNSPREAD_ROWS,
-        )
-        self._parts = parts_of(features.layout, slots) if spread or is_large else []
+        self._unweighted_roots: dict[int, Array] = {}
+        self._holder = self.workspace if spread else self.workspace.on_driver()
+        width = sum(features.matrix(kernel.base).width for kernel in kernels if isinstance(kernel, Linear))
+        self._parts = []
+        if spread or features.layout.size > max(MOST_UNSPREAD_ROWS, width / FEATURES_A_ROW):
+            self._parts = parts_of(features.layout, self._holder.executor.slots() if spread else DRIVER_PARTS)
         linear = [member for member, kernel in enumerate(kernels) if isinstance(kernel, Linear)]
         self._groups = [self._exact_group(member) for member in linear]
         chosen = choose_landmarks(features, n_landmarks)
@@ -224,11 +226,13 @@ class LandmarkBank:
                 self._resident[member] = (
                     SpreadFactor.load(self._holder, factor, self._parts)
                     if self._parts
-                    else gather(self.workspace, factor, RUNS)
+                    else column_runs(gather(self.workspace, factor))
                 )
         factors = [self._resident[member] for _, _, member in terms]
         if not self._parts:
-            middles = [weights[member] * group.middles[position] for group, position, member in terms]
+            middles = [
+                np.asarray(weights[member] * group.middles[position]) for group, position, member in terms
+            ]
             return FactoredKernel(list(zip(factors, middles, strict=True)))
         bounds, block = self.features.layout.bounds, partial(self.block, weights[active], chosen=active)
         spans = [slice(bounds[shards[0]], bounds[shards[-1] + 1]) for shards in self._parts]

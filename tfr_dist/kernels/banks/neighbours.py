@@ -27,7 +27,7 @@ STAGE = "Finding neighbours"
 QUERIES_AT_ONCE = 1024
 
 SAMPLE_ROWS = 10_000
-CANDIDATES_PER_NEIGHBOUR = 3
+CANDIDATES_PER_NEIGHBOUR = 6
 RECALL_QUERIES = 200
 # Each task reads every shard once, so it takes as many rows as this much memory holds.
 GROUP_BYTES = 2**26

@@ -54,21 +54,21 @@ def parts_of(layout: Layout, slots: int) -> list[Array]:
 class SpreadFactor:
     parts: list[Handle]
     mean: Array  # of its rows
+    dtype: np.dtype
 
     @classmethod
     def load(cls, workspace: Workspace, factor: Factors, parts: Sequence[Array]) -> "SpreadFactor":
-        held, sums = workspace.hold(
-            [partial(_load, factor, shards.tolist()) for shards in parts], _column_sums
-        )
-        return cls(held, np.sum(sums, axis=0) / factor.layout.size)
+        held, found = workspace.hold([partial(_load, factor, shards.tolist()) for shards in parts], _describe)
+        sums, dtypes = zip(*found, strict=True)
+        return cls(held, np.sum(sums, axis=0) / factor.layout.size, dtypes[0])
 
 
 def _load(factor: Factors, shards: list[int], store: BlockStore) -> Held:
     return Held(stack_rows([whole_factor(factor, shard, store) for shard in shards]))
 
 
-def _column_sums(rows: Held) -> Array:
-    return np.asarray(rows.value.sum(axis=0, dtype=np.float64)).ravel()
+def _describe(rows: Held) -> tuple[Array, np.dtype]:
+    return np.asarray(rows.value.sum(axis=0, dtype=np.float64)).ravel(), rows.value.dtype
 
 
 @dataclass(frozen=True)
@@ -163,6 +163,9 @@ class SpreadKernel:
     def _sent(self, weights: Array) -> Handle:
         """As a task's result it can be made again when its worker dies; scattered, it could not."""
         terms, offset = term_weights(weights, self.roots, [factor.mean for factor in self.factors])
+        terms = [
+            own.astype(factor.dtype, copy=False) for own, factor in zip(terms, self.factors, strict=True)
+        ]
         return self._hold([(partial(Held, (terms, offset)),)])[0]
 
     def _scores(self, weights: Array) -> Array:

@@ -2,6 +2,8 @@
 
 # Kernel weights of chosen views: the part that is shared out equally, and not learned.
 EQUAL_PART = 0.5
+# The gap at which a sample's weights for them are good enough for all the rows.
+SAMPLED_GAP = 0.05
 
 # The sample that the encoder reads, in a large corpus.
 TEACHER_SOURCE_ROWS = 1000
@@ -21,6 +23,7 @@ HOMOPHILY_POWER = 4
 WEAK_HOMOPHILY = 0.47
 RARE_SHARE = 0.15
 STRONG_ROUNDS = 10
+TRIAL_ROUNDS, TRIAL_DISCORD = 2, 0.9
 SETTLED_SHARE = 0.001
 SAME_PLACE = 0.02  # the share of rows by which two labellings may differ
 MIXTURE_STEPS = 2

@@ -1,6 +1,7 @@
 """TFR's fit, in the five steps of docs/method.md."""
 
 from abc import ABC, abstractmethod
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -17,17 +18,24 @@ from tfr_dist.methods.pipeline import fit_fingerprint
 from tfr_dist.methods.plan import Plan
 from tfr_dist.methods.result import Diagnostics, Learned, kernel_shares
 from tfr_dist.methods.tfr.cautions import few_answers
-from tfr_dist.methods.tfr.constants import EQUAL_PART
+from tfr_dist.methods.tfr.constants import EQUAL_PART, SAMPLED_GAP
 from tfr_dist.methods.tfr.graph import Geometry, exact_geometry, searched_geometry
 from tfr_dist.methods.tfr.labelling import LabellingRule
 from tfr_dist.methods.tfr.metric import metric_embedding
 from tfr_dist.methods.tfr.objective import ClassObjective, Lessons, Objective, ValueObjective
 from tfr_dist.methods.tfr.teacher import teach
 from tfr_dist.methods.tfr.values import ValueRule
-from tfr_dist.methods.tfr.weights import GAP_TOLERANCE, WeightSearch, sparing_panels, starting_sample
+from tfr_dist.methods.tfr.weights import (
+    GAP_TOLERANCE,
+    WeightSearch,
+    is_sampled,
+    sparing_panels,
+    starting_sample,
+)
 from tfr_dist.numerics.arrays import UNKNOWN, Array, unit_length
 from tfr_dist.numerics.operators import DenseKernel
 from tfr_dist.numerics.solvers import shortfall_notes
+from tfr_dist.runtime.executors import thread_pools
 from tfr_dist.runtime.records import fingerprint
 
 if TYPE_CHECKING:
@@ -50,6 +58,11 @@ class Fit(ABC):
 
     def run(self) -> tuple[Learned, Array]:
         """With the kernel weights."""
+        # Beside workers the driver's products are small, and BLAS's idle threads would spin after each.
+        with thread_pools().limit(limits=1, user_api="blas") if self.plan.spread else nullcontext():
+            return self._run()
+
+    def _run(self) -> tuple[Learned, Array]:
         lessons, taught_notes = teach(self.settings, self.data, self.features.workspace)
         bank, geometry = self.bank_and_geometry()
         search = self._learn_weights(
@@ -57,8 +70,10 @@ class Fit(ABC):
         )
         learned = self._label(search, bank, geometry)
         notes = list(dict.fromkeys([*taught_notes, *learned.notes, *shortfall_notes(search.shortfalls)]))
-        if self.settings.learn_weights and search.gap >= GAP_TOLERANCE:
-            notes.append(f"The kernel weights stopped at a gap of {search.gap:.3g}, above {GAP_TOLERANCE}.")
+        if self.settings.learn_weights and search.gap >= search.tolerance:
+            notes.append(
+                f"The kernel weights stopped at a gap of {search.gap:.3g}, above {search.tolerance}."
+            )
         diagnostics = replace(
             learned.diagnostics,
             kernel_weights=kernel_shares(self.kernels, search.weights),
@@ -119,8 +134,11 @@ class Fit(ABC):
         history = workspace.recall(name)
         start = np.array(history[-1]["kernel_weights"]) if history else self._starting_weights(geometry)
         dense = self.plan.solver == "dense"
+        tolerance = (
+            SAMPLED_GAP if self._equal_part and is_sampled(self.features.layout.size) else GAP_TOLERANCE
+        )
         search = WeightSearch(
-            objective, bank, dense, settings.step, settings.learn_weights, start, self._equal_part
+            objective, bank, dense, settings.step, settings.learn_weights, start, self._equal_part, tolerance
         )
         if history:
             search.history, search.gap = history, history[-1]["gap"]

@@ -16,7 +16,7 @@ from tfr_dist.methods.heads import LargestScore
 from tfr_dist.methods.tfr import cautions
 from tfr_dist.methods.tfr.calibration import held_out_temperature, unadapted_temperature
 from tfr_dist.methods.tfr.cautious import CautiousRule, HalvedRidge
-from tfr_dist.methods.tfr.constants import FEW_ROWS, WEAK_HOMOPHILY
+from tfr_dist.methods.tfr.constants import FEW_ROWS, TRIAL_DISCORD, WEAK_HOMOPHILY
 from tfr_dist.methods.tfr.evidence import Witness, unlikeness
 from tfr_dist.methods.tfr.graph import Geometry
 from tfr_dist.methods.tfr.objective import ClassObjective
@@ -60,12 +60,12 @@ class LabellingRule:
             self.objective, homophily, self.known_shares, self.data.checked, self.readable, self.data.copies
         )
         witness = Witness(self.geometry.neighbours, self._target_scores(self._unadapted), homophily)
-        settled, rivals = witness.best_of(
-            rule.settle(self.search), np.bincount(self.data.labels) / len(self.data.labels)
-        )
-        if adaptation == "strong":
+        cautious = None if adaptation == "strong" else self._cautious()
+        to_beat = TRIAL_DISCORD * witness.discord(self.labels_of(cautious)) if cautious else np.inf
+        places = rule.settle(self.search, lambda labels: witness.discord(labels) >= to_beat)
+        settled, rivals = witness.best_of(places, np.bincount(self.data.labels) / len(self.data.labels))
+        if cautious is None:
             return replace(self._strong(rule, settled), rivals=rivals)
-        cautious = self._cautious()
         evidence = witness.compare(settled.labelling.labels, self.labels_of(cautious))
         chosen = replace(self._strong(rule, settled), rivals=rivals) if evidence.is_for_strong else cautious
         return replace(chosen, evidence=asdict(evidence))

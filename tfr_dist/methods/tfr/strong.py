@@ -1,5 +1,6 @@
 """Strong labels: the target's graph, and rounds that draw each class's two domains together."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,6 +14,7 @@ from tfr_dist.methods.tfr.constants import (
     SETTLED_SHARE,
     SHARE_STRENGTH,
     STRONG_ROUNDS,
+    TRIAL_ROUNDS,
 )
 from tfr_dist.methods.tfr.objective import ClassObjective
 from tfr_dist.methods.tfr.shares import bias_for_shares, mixture_shares
@@ -57,11 +59,13 @@ class StrongRule:
     readable: Array  # whether each target row has anything in it
     copies: Array | int = 1  # known shares describe the user's file, where these count
 
-    def settle(self, search: WeightSearch) -> list[Settled]:
+    def settle(self, search: WeightSearch, is_futile: Callable[[Array], bool]) -> list[Settled]:
         """The different resting places of a few starts: half, none and all of matching the domains' means.
 
         Full matching assumes equal class shares, and with none a small class can be swallowed. So halfway is
         the best start on most targets, and comes first. Of two classes, each is also tried as the rare one.
+
+        All ends early if `is_futile` holds for the labels that the first start's trial rounds give.
         """
         unmatched = search.solution
         matched = search.solve(self.objective.domain_matching(), unmatched)
@@ -75,7 +79,15 @@ class StrongRule:
                 )
         places: list[Settled] = []
         for solution, labelling in starts:
-            if place := self._settle(search, solution, labelling, places):
+            for place in self._rounds(search, solution, labelling, places):
+                if (
+                    not places
+                    and place
+                    and len(place.history) == TRIAL_ROUNDS
+                    and is_futile(place.labelling.labels)
+                ):
+                    return [place]
+            if place:
                 places.append(place)
         return places
 
@@ -92,23 +104,24 @@ class StrongRule:
         weights = np.where(is_checked, 1, _sureness(margins(scores + bias), labels))
         return Labelling(labels, weights * self.readable, bias)
 
-    def _settle(
+    def _rounds(
         self, search: WeightSearch, solution: Solution, labelling: Labelling, known: list[Settled]
-    ) -> Settled | None:
-        """None as soon as the rounds near a place that is known."""
+    ) -> Iterator[Settled | None]:
+        """Where each round leads. The last is None if they near a place that is known."""
         objective, history = self.objective, []
         for _ in range(STRONG_ROUNDS):
             if any(np.mean(place.labelling.labels != labelling.labels) < SAME_PLACE for place in known):
-                return None
+                yield None
+                return
             matching = objective.class_matching(labelling.labels, labelling.weights)
             solution = search.solve(matching, solution)
             previous, labelling = labelling, self.label(objective.target_scores(solution))
             changed = float(np.mean(previous.labels != labelling.labels))
             value = objective.value(matching, solution)
             history.append({"stage": "round", "objective": value, "changed": changed})
+            yield Settled(labelling, matching, solution, [*history])
             if changed < SETTLED_SHARE:
-                break
-        return Settled(labelling, matching, solution, history)
+                return
 
 
 def _sureness(margin: Array, labels: Array) -> Array:

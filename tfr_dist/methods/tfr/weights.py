@@ -33,6 +33,7 @@ class WeightSearch:
     learn: bool
     start: Array
     equal_part: float = 0  # of the weights; the descent moves only the rest
+    tolerance: float = GAP_TOLERANCE
     history: list[dict[str, Any]] = field(default_factory=list)
     gap: float = float("nan")
     shortfalls: list[float] = field(default_factory=list)  # of every solve that did not converge
@@ -68,7 +69,7 @@ class WeightSearch:
         self._descent = SimplexDescent(partial(self._evaluate, matching), self._descent.weights, point)
 
     def descend(self, stage: str) -> None:
-        iterates = self._descent.run(self.step, GAP_TOLERANCE, MAX_STEPS[self.step] if self.learn else 0)
+        iterates = self._descent.run(self.step, self.tolerance, MAX_STEPS[self.step] if self.learn else 0)
         self.gap = iterates[-1].gap
         self.history += [
             {
@@ -103,10 +104,14 @@ class WeightSearch:
         return Evaluation(objective, self.bank, solver, matching, solution, 1 - self.equal_part)
 
 
+def is_sampled(rows: int) -> bool:
+    return rows >= 2 * SAMPLE_ROWS
+
+
 def starting_sample(features: Features, strata: Array) -> tuple[Features, Array] | None:
     """Its features and its rows of the source, or None where the problem is small already."""
     layout = features.layout
-    if layout.size < 2 * SAMPLE_ROWS:
+    if not is_sampled(layout.size):
         return None
     per_class = max(2, SAMPLE_ROWS // 2 // (strata.max() + 1))
     by_class = [features.sample(np.flatnonzero(strata == own), per_class) for own in np.unique(strata)]
