@@ -12,7 +12,7 @@ from time import perf_counter, time
 
 import psutil
 
-SAMPLE_SECONDS = 0.05
+SAMPLE_SECONDS = 0.1
 
 
 class CommandError(Exception):

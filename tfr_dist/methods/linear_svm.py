@@ -79,7 +79,9 @@ def _train(
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "The number of unique classes")
-        svm = LinearSVC(C=penalty, tol=_tolerance(matrix, labels), random_state=0).fit(matrix[order], labels[order], weights[order])
+        svm = LinearSVC(C=penalty, tol=_tolerance(matrix, labels), random_state=0).fit(
+            matrix[order], labels[order], weights[order]
+        )
     to_classes = np.array([[-0.5, 0.5]]) if len(svm.classes_) == 2 else np.eye(len(svm.classes_))
     return replace(table.linear_map(svm.coef_.T @ to_classes), offset=svm.intercept_ @ to_classes)
 

@@ -12,10 +12,8 @@ SMALL_TILE_ROWS = 1024
 SMALLEST_BLOCK_ROWS = 64
 SHARD_ROWS = 8192
 SHARD_BYTES = 2**24
-DENSE_ROWS = 10_000
-# A factorisation pays once it serves many columns. With fewer classes, conjugate gradients are quicker.
-DENSE_CLASSES = 4
-ALWAYS_DENSE_ROWS = 2000
+# A factorisation costs N^3, and conjugate gradients N c or more, so the two meet at a multiple of sqrt(c).
+DENSE_ROWS_A_ROOT, MOST_DENSE_ROWS = 1415, 10_000
 # What a task holds for each byte of input in a shard, and for each entry of the block that it makes.
 TASK_BYTES_PER_RAW_BYTE = 20
 TASK_BYTES_PER_ENTRY = 24
@@ -42,7 +40,7 @@ class JobSize:
 
     @property
     def suits_dense_solver(self) -> bool:
-        return self.size <= (DENSE_ROWS if self.n_classes >= DENSE_CLASSES else ALWAYS_DENSE_ROWS)
+        return self.size <= min(DENSE_ROWS_A_ROOT * self.n_classes**0.5, MOST_DENSE_ROWS)
 
     @property
     def solver_bytes(self) -> int:

@@ -124,7 +124,7 @@ def thin_product(matrix: Matrix, vectors: Array) -> Array:
     """In the matrix's own precision, so that it is never copied."""
     vectors = vectors.astype(matrix.dtype, copy=False)
     if 1 < vectors.shape[1] <= FEW_COLUMNS and matrix.size > 2**20:
-        return np.column_stack([matrix @ column for column in np.ascontiguousarray(vectors.T)])
+        return np.array([matrix @ column for column in np.ascontiguousarray(vectors.T)]).T
     return matrix @ vectors
 
 

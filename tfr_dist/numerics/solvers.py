@@ -86,7 +86,7 @@ class SolvingKernel(Protocol):
 class IterativeSolver:
     """Conjugate gradients in the inner product u'K v, where the system is symmetric positive definite.
 
-    It stops once |residual|_K^2 / mu, which bounds the objective's excess, is under `tolerance`. The plain
+    It stops once the objective's excess, which |residual|_K^2 / mu bounds, is under `tolerance`. The plain
     norm would not do: with a singular K, the part of the residual that K cannot see never shrinks.
     """
 
@@ -94,7 +94,11 @@ class IterativeSolver:
     sparse_part: Matrix
     mu: float
     tolerance: float
-    shortfalls: list[float] = field(default_factory=list)  # gets that bound from each solve that hit the cap
+    shortfalls: list[float] = field(default_factory=list)  # gets the excess of each solve that hit the cap
+
+    def excess(self, squared_residual: float, gains: list[float]) -> float:
+        """A bound or, if that is less, what the last quarter of the iterations gained."""
+        return float(min(squared_residual / self.mu, sum(gains[-max(2, len(gains) // 4) :])))
 
     def _kernel_times(self, vectors: Array) -> Array:
         product = self.kernel.times(vectors)
@@ -115,10 +119,11 @@ class IterativeSolver:
         residual = rhs - self._system_times(low_rank, coefficients, scores)
         direction, direction_scores = np.zeros(rhs.shape), np.zeros(rhs.shape)
         previous = np.full(rhs.shape[1], np.inf)
+        gains = [np.inf]
         for _ in range(MAX_ITERATIONS):
             residual_scores = self._kernel_times(residual)
             energy = np.maximum(column_dots(residual, residual_scores), 0)
-            if energy.sum() <= self.tolerance * self.mu:
+            if (excess := self.excess(energy.sum(), gains)) <= self.tolerance:
                 break
             carry = ratio(energy, previous)
             direction *= carry
@@ -127,12 +132,13 @@ class IterativeSolver:
             direction_scores += residual_scores
             image = self._system_times(low_rank, direction, direction_scores)
             step = ratio(energy, column_dots(image, direction_scores))
+            gains.append(step @ energy)
             coefficients += step * direction
             scores += step * direction_scores
             residual -= step * image
             previous = energy
         else:
-            self.shortfalls.append(float(energy.sum() / self.mu))
+            self.shortfalls.append(excess)
         return Solution(coefficients, scores)
 
     def whole_coefficients(self, rhs: Array, low_rank: LowRank, solution: Solution) -> Array:

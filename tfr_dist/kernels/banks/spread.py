@@ -124,7 +124,7 @@ class SpreadKernel:
     def iterate(
         self, solver: IterativeSolver, rhs: Array, low_rank: LowRank, start: Solution | None
     ) -> Solution:
-        """Conjugate gradients on (F' M F + mu I) W = F' B, to the bound that `IterativeSolver` uses.
+        """Conjugate gradients on (F' M F + mu I) W = F' B, which stop as `IterativeSolver`'s do.
 
         Common and rare terms differ in spread by about the number of rows. Dividing by the diagonal undoes
         that, so the iterations do not grow with the rows. The low-rank part is inverted with it.
@@ -139,21 +139,28 @@ class SpreadKernel:
         middle = np.linalg.inv(np.eye(columns.shape[1]) + columns.T @ (inverse * columns))
 
         def system_times(weights: Array) -> Array:
-            return self._loss_times(loss, weights) + solver.mu * weights + columns @ (columns.T @ weights)
+            product = self._loss_times(loss, weights)
+            product += solver.mu * weights
+            if columns.size:
+                product += (weights.T @ columns @ columns.T).T
+            return product
 
-        weights = np.zeros(residual.shape) if start is None else start.coefficients.copy()
+        weights = np.zeros_like(residual) if start is None else start.coefficients.copy("F")
         residual -= 0 if start is None else system_times(weights)
-        direction, previous = np.zeros(residual.shape), np.full(residual.shape[1], np.inf)
+        direction, previous = np.zeros_like(residual), np.full(residual.shape[1], np.inf)
+        gains = [np.inf]
         for _ in range(solvers.MAX_ITERATIONS):
-            if (excess := np.vdot(residual, residual) / solver.mu) <= solver.tolerance:
+            if (excess := solver.excess(column_dots(residual, residual).sum(), gains)) <= solver.tolerance:
                 break
             eased = inverse * residual
-            eased -= inverse * (columns @ (middle @ (columns.T @ eased)))
+            if columns.size:
+                eased -= inverse * (eased.T @ columns @ middle @ columns.T).T
             energy = column_dots(residual, eased)
             direction *= ratio(energy, previous)
             direction += eased
             image = system_times(direction)
             step, previous = ratio(energy, column_dots(direction, image)), energy
+            gains.append(step @ energy)
             weights += step * direction
             residual -= step * image
         else:
@@ -175,12 +182,13 @@ class SpreadKernel:
     def _loss_times(self, loss: _Loss, weights: Array) -> Array:
         """F' M F W, in one round trip."""
         sent = self._sent(weights)
-        scores = self._hold([(_expand, part, sent) for part in self._parts])
-        calls = [
-            (_weigh, part, rows, scores if loss.has_links else [own])
-            for part, rows, own in zip(self._parts, loss.rows, scores, strict=True)
-        ]
-        return self._gathered(self._hold(calls))
+        task: Callable[..., Held] = _weigh_alone
+        given = sent
+        if loss.has_links:
+            task, given = _weigh, self._hold([(_expand, part, sent) for part in self._parts])
+        return self._gathered(
+            self._hold([(task, *own, given) for own in zip(self._parts, loss.rows, strict=True)])
+        )
 
     def _gathered(self, projections: list[Handle]) -> Array:
         while len(projections) > FAN_IN:
@@ -188,12 +196,12 @@ class SpreadKernel:
                 [(_added, projections[at : at + FAN_IN]) for at in range(0, len(projections), FAN_IN)]
             )
         *projected, total = _added(self._fetch(projections)).value
-        centred = (
-            own - np.outer(factor.mean, total) for own, factor in zip(projected, self.factors, strict=True)
-        )
-        return np.vstack(
-            [*(np.dot(root.T, own) for root, own in zip(self.roots, centred, strict=True)), total]
-        )
+        # By columns, as NumPy is slow along rows of a few numbers.
+        columns = [
+            _times(root.T, own - np.outer(total, factor.mean).T).T
+            for root, own, factor in zip(self.roots, projected, self.factors, strict=True)
+        ]
+        return np.hstack([*columns, total[:, None]]).T
 
     def _loss_of(self, sparse_part: Matrix) -> _Loss:
         """Most solves share theirs with one of the last two."""
@@ -217,9 +225,13 @@ def term_weights(weights: Array, roots: Sequence[Array], means: Sequence[Array])
     """For each factor as it is stored, its weights. With the offset that centres them."""
     widths = [root.shape[1] if root.ndim else len(mean) for root, mean in zip(roots, means, strict=True)]
     terms = [
-        np.dot(root, own) for root, own in zip(roots, np.split(weights, np.cumsum(widths)), strict=False)
+        _times(root, own) for root, own in zip(roots, np.split(weights, np.cumsum(widths)), strict=False)
     ]
     return terms, weights[-1] - sum(mean @ own for mean, own in zip(means, terms, strict=True))
+
+
+def _times(root: Array, vectors: Array) -> Array:
+    return root @ vectors if root.ndim else root * vectors
 
 
 def _expand(factors: list[Held], sent: Held) -> Array:
@@ -240,6 +252,10 @@ def _project(vectors: Matrix, factors: list[Held]) -> Held:
 
 def _weigh(factors: list[Held], loss: Held, scores: list[Array]) -> Held:
     return _project(loss.value @ np.concatenate(scores), factors)
+
+
+def _weigh_alone(factors: list[Held], loss: Held, sent: Held) -> Held:
+    return _weigh(factors, loss, [_expand(factors, sent)])
 
 
 def _added(parts: list[Held]) -> Held:

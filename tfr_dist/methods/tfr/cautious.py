@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy import linalg, sparse
+from scipy.linalg import blas, lapack
 
 from tfr_dist.methods.tfr.constants import (
     CAUTIOUS_ROUNDS,
@@ -44,10 +45,15 @@ class HeldOutRidge:
 
     @cached_property
     def _inverse(self) -> Array:
-        return np.asarray(linalg.inv(self._system(self.ridges).T, overwrite_a=True, check_finite=False))
+        # The transpose is in LAPACK's order, so it is worked on in place.
+        factor, failed = lapack.dpotrf(self._system(self.ridges).T, overwrite_a=True)
+        if failed:  # a kernel of the user's may be indefinite, and so may rounding under a tiny ridge
+            return np.asarray(linalg.inv(self._system(self.ridges), check_finite=False))
+        return np.asarray(lapack.dpotri(factor, overwrite_c=True)[0])
 
     def predict(self, values: Array) -> Array:
-        return values - self._inverse @ values / self._inverse.diagonal()[:, None]
+        """Only the inverse's upper triangle is read."""
+        return values - blas.dsymm(1, self._inverse, values) / self._inverse.diagonal()[:, None]
 
     def coefficients_for(self, values: Array) -> Array:
         """Of the map that gives these rows these values, less their mean, as nearly as the kernel can."""

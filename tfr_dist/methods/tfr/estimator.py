@@ -30,6 +30,7 @@ from tfr_dist.settings import (
 )
 from tfr_dist.views.base import View
 from tfr_dist.views.embedding import Embedding
+from tfr_dist.views.terms import TextView
 
 
 class KernelAdapter(Adapter):
@@ -89,7 +90,9 @@ class KernelAdapter(Adapter):
 
     def _plan(self, data: Dataset, resources: Resources) -> Plan:
         kernels = self._bound_kernels(data)
-        return choose_form(self, data.size(len(group_by_base(kernels))), resources, kernels)
+        counts_terms = all(isinstance(view, TextView) for view in data.views.values())
+        is_text = self.kernels is None and bool(data.choice or counts_terms)
+        return choose_form(self, data.size(len(group_by_base(kernels))), resources, kernels, is_text)
 
     def _shared_settings(self) -> object:
         return self.kernels, self.embedding, max(self.n_neighbors, NEIGHBOUR_LIST_LENGTH)
@@ -148,7 +151,7 @@ class TFR(KernelAdapter, DomainAdapter):
     block_rows : int, default=None
         Rows in a block; by default chosen by size. It changes speed and memory, not the answer.
     form : {"auto", "tiles", "landmarks"}, default="auto"
-        "tiles" is exact, and "landmarks" scales. "auto" takes tiles up to 20,000 rows, if they fit.
+        "tiles" is exact, and "landmarks" scales. "auto" chooses by size.
     n_landmarks : int, default=1000
         Rows that stand in for all, in the landmark form's non-linear kernels.
     graph : {"auto", "exact", "approximate"}, default="auto"

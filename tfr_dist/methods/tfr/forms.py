@@ -12,13 +12,15 @@ from tfr_dist.runtime.workspace import Resources
 if TYPE_CHECKING:
     from tfr_dist.methods.tfr.estimator import KernelAdapter
 
-MOST_TILED_ROWS = 20_000
+# Landmarks are as quick from here on, and on text as accurate. Narrow Gaussians need tiles for longer.
+MOST_TILED_DOCUMENTS, MOST_TILED_ROWS = 4000, 20_000
 MOST_EXACT_GRAPH_ROWS = 20_000
 
 
 def choose_form(
-    given: "KernelAdapter", size: JobSize, resources: Resources, kernels: Sequence[Kernel]
+    given: "KernelAdapter", size: JobSize, resources: Resources, kernels: Sequence[Kernel], is_text: bool
 ) -> Plan:
+    """`is_text` says that the kernels are the default ones, on chosen views or on terms."""
     resources, needs_dense = (
         resources.within(given.memory),
         given.solver == "dense" or given.embedding == "metric",
@@ -30,11 +32,12 @@ def choose_form(
     tiles = replace(tiles, graph="approximate") if given.graph == "approximate" else tiles
     if given.form == "tiles" or needs_dense:
         return tiles.check(resources, "Leave `form` and `solver` at auto, which need no N x N matrix.")
-    if given.form == "auto" and size.size <= MOST_TILED_ROWS and tiles.shortfall(resources, "") is None:
+    curved = [kernel for kernel in kernels if not isinstance(kernel, Linear)]
+    is_small = dense or size.size <= (MOST_TILED_DOCUMENTS if is_text or not curved else MOST_TILED_ROWS)
+    if given.form == "auto" and is_small and tiles.shortfall(resources, "") is None:
         return tiles
     by_size = "exact" if size.n_target <= MOST_EXACT_GRAPH_ROWS else "approximate"
     graph = by_size if given.graph == "auto" else given.graph
-    curved = [kernel for kernel in kernels if not isinstance(kernel, Linear)]
     size = replace(size, n_bases=len(group_by_base(curved)))
     plan = plan_landmarks(size, resources, given.block_rows, given.n_landmarks, len(curved), graph)
     return plan.check(

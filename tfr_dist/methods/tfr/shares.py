@@ -64,14 +64,17 @@ def bias_for_shares(scores: Array, shares: Array, *, firm: bool = True) -> Array
     bias = np.zeros(n_classes)
     counts = np.diff(np.round(np.cumsum([0, *shares]) * size)).astype(int)
     reach = np.ptp(scores) + 1
-    biased = np.array(scores, order="F")
+    best, tops = scores.argmax(axis=1), scores.max(axis=1).astype(np.float64)
     for _ in range(MAX_SWEEPS):
-        if np.abs(np.bincount(biased.argmax(axis=1), minlength=n_classes) - counts).max() <= size // 5000:
+        if np.abs(np.bincount(best, minlength=n_classes) - counts).max() <= size // 5000:
             break
         before = bias.copy()
         for label, count in enumerate(counts):
-            biased[:, label] = -np.inf
-            needed = np.sort(biased.max(axis=1) - scores[:, label])
+            # Only this class's own rows need another look at all the classes.
+            rows, own = np.flatnonzero(best == label), scores[:, label]
+            others = scores[rows] + np.where(np.arange(n_classes) == label, -np.inf, bias)
+            best[rows], tops[rows] = others.argmax(axis=1), others.max(axis=1)
+            needed = np.sort(tops - own)
             cut = _cut(needed, count, reach)
             if not firm and not needed[0] < cut < needed[-1]:
                 edge = EDGE_SHARE * reach
@@ -81,7 +84,8 @@ def bias_for_shares(scores: Array, shares: Array, *, firm: bool = True) -> Array
                     else max(bias[label], needed[-1] + edge)
                 )
             bias[label] = cut
-            biased[:, label] = scores[:, label] + bias[label]
+            best[own + cut > tops] = label
+            np.maximum(tops, own + cut, out=tops)
         if np.allclose(before, bias, rtol=0, atol=1e-9):
             break
     return bias - bias.mean()
