@@ -44,8 +44,8 @@ def compare_with_script(
                 measure([sys.executable, "-m", "tfr_dist", "fit", *files, "--out", run, *flags], cache)
             )
         script_accuracy, tfr_accuracy = (
-            _accuracy(task, script_output),
-            _accuracy(task, run / "predictions.csv"),
+            accuracy_in(task, script_output),
+            accuracy_in(task, run / "predictions.csv"),
         )
 
     rows = len(task.source_labels) + len(task.target_labels)
@@ -71,7 +71,7 @@ def cache_with_model_alone(folder: Path, flags: Sequence[str]) -> dict[str, str]
     return environment
 
 
-def _accuracy(task: Task, predictions: Path) -> float:
+def accuracy_in(task: Task, predictions: Path) -> float:
     correct = read_table(predictions)["prediction"].to_numpy() == task.target_labels.astype(str)
     return 100 * task.scored(correct).mean()
 

@@ -138,7 +138,7 @@ def _thin(table: pd.DataFrame, thinning: Thinning) -> pd.DataFrame:
     return table[keep]
 
 
-def _text_task(name: str, source: pd.DataFrame, target: pd.DataFrame, ngrams: int = 1) -> Task:
+def text_task(name: str, source: pd.DataFrame, target: pd.DataFrame, ngrams: int = 1) -> Task:
     source_labels, target_labels = (np.array(side["label"].tolist()) for side in (source, target))
     return Task(name, source["text"].tolist(), source_labels, target["text"].tolist(), target_labels, ngrams)
 
@@ -161,14 +161,14 @@ def _topic_pairs(
     for pair in combinations(TOPICS, 2):
         source = _thin(_posts_on(posts, pair, source_groups), dict(zip(pair, source_steps, strict=True)))
         target = _thin(_posts_on(posts, pair, target_groups), dict(zip(pair, target_steps, strict=True)))
-        yield _text_task(" vs ".join(pair), source, target)
+        yield text_task(" vs ".join(pair), source, target)
 
 
 def _four_topics(target_thinnings: Mapping[str, Thinning]) -> Iterator[Task]:
     posts = load_posts()
     source, target = (_posts_on(posts, TOPICS, groups) for groups in (SOURCE_GROUPS, TARGET_GROUPS))
     for name, thinning in target_thinnings.items():
-        yield _text_task(name, source, _thin(target, thinning))
+        yield text_task(name, source, _thin(target, thinning))
 
 
 def _amazon(
@@ -182,14 +182,14 @@ def _amazon(
     for source_product, target_product in pairs:
         source = _thin(reviews[reviews["domain"] == source_product], {thinned: source_step})
         target = _thin(reviews[reviews["domain"] == target_product], {thinned: target_step})
-        yield _text_task(f"{source_product} > {target_product}", source, target, ngrams=2)
+        yield text_task(f"{source_product} > {target_product}", source, target, ngrams=2)
 
 
 def _jobs(corpora: Mapping[str, Sequence[str]]) -> Iterator[Task]:
     for corpus, pairs in corpora.items():
         for pair in pairs:
             source, target = (load_job_side(corpus, domain) for domain in pair.split(" > "))
-            yield _text_task(f"{corpus}, {pair}", source, target)
+            yield text_task(f"{corpus}, {pair}", source, target)
 
 
 def _shuffled_posts() -> pd.DataFrame:
@@ -202,10 +202,10 @@ def _without_shift() -> Iterator[Task]:
     groups = {topic: SOURCE_GROUPS[topic] + TARGET_GROUPS[topic] for topic in TOPICS}
     for pair in combinations(TOPICS, 2):
         rows = _posts_on(posts, pair, groups)
-        yield _text_task(f"{pair[0]} vs rare {pair[1]}", rows[:1000], _thin(rows[1000:3000], {pair[1]: 9}))
+        yield text_task(f"{pair[0]} vs rare {pair[1]}", rows[:1000], _thin(rows[1000:3000], {pair[1]: 9}))
     short = posts.assign(label=posts["group"], text=posts["text"].str.split().str[:40].str.join(" "))
     for name, rows in {"20 groups, a fifth": short[: len(short) // 5], "20 groups": short}.items():
-        yield _text_task(name, rows[::2], rows[1::2])
+        yield text_task(name, rows[::2], rows[1::2])
 
 
 def _small_topic_pairs() -> Iterator[Task]:
@@ -213,14 +213,12 @@ def _small_topic_pairs() -> Iterator[Task]:
     posts = _shuffled_posts()
     for pair in combinations(TOPICS, 2):
         source, target = (_posts_on(posts, pair, groups)[:1000] for groups in (SOURCE_GROUPS, TARGET_GROUPS))
-        yield _text_task(" vs ".join(pair), source, target)
+        yield text_task(" vs ".join(pair), source, target)
     mixed = (
         {"rec": ("rec.autos", "rec.sport.baseball"), "sci": ("sci.med", "sci.crypt")},
         {"rec": ("rec.motorcycles", "rec.sport.hockey"), "sci": ("sci.space", "sci.electronics")},
     )
-    yield _text_task(
-        "rec vs sci, regrouped", *(_posts_on(posts, ("rec", "sci"), own)[:1000] for own in mixed)
-    )
+    yield text_task("rec vs sci, regrouped", *(_posts_on(posts, ("rec", "sci"), own)[:1000] for own in mixed))
 
 
 def new_class_tasks() -> Iterator[tuple[Task, str]]:
@@ -235,18 +233,18 @@ def new_class_tasks() -> Iterator[tuple[Task, str]]:
         source, target = (_posts_on(posts, pair, groups)[:rows] for groups in (SOURCE_GROUPS, TARGET_GROUPS))
         target = pd.concat([target, _posts_on(posts, [new], TARGET_GROUPS)[: len(target) // 4]])
         name = f"{pair[0]} vs {pair[1]}, and {new}" + (f", {rows:,} posts" if rows else "")
-        yield _text_task(name, source, target.sample(frac=1, random_state=0)), new
+        yield text_task(name, source, target.sample(frac=1, random_state=0)), new
     for corpus, *domains, new in (
         ("airline_complaints", "united", "southwest", "lost_luggage"),
         ("emotion_genres", "reddit", "self_reports", "fear"),
         ("github_issues", "tensorflow", "opencv", "question"),
     ):
         source, target = (load_job_side(corpus, domain) for domain in domains)
-        yield _text_task(f"{corpus}, {new}", source[source["label"] != new], target), new
+        yield text_task(f"{corpus}, {new}", source[source["label"] != new], target), new
 
 
 def _products_to_films() -> Iterator[Task]:
-    task = _text_task("Amazon > IMDB", load_reviews(), load_film_reviews())
+    task = text_task("Amazon > IMDB", load_reviews(), load_film_reviews())
     yield replace(task, labelled=task.target_labels != UNLABELLED_REVIEW)
 
 

@@ -21,5 +21,5 @@ def test_faiss_keeps_to_one_thread_on_macos(monkeypatch):
     monkeypatch.setattr(ann, "os", SimpleNamespace(environ={}))
     for platform, expected in (("linux", []), ("darwin", [1])):
         monkeypatch.setattr(ann, "sys", SimpleNamespace(platform=platform))
-        assert ann.propose_neighbours(np.eye(4, dtype=np.float32), 1).ravel().tolist() == [0, 1, 2, 3]
+        assert ann.nearest_lists(*[np.eye(4, dtype=np.float32)] * 2)[:, 0].tolist() == [0, 1, 2, 3]
         assert (threads, "KMP_DUPLICATE_LIB_OK" in ann.os.environ) == (expected, bool(expected))

@@ -132,7 +132,7 @@ class IterativeSolver:
             direction_scores += residual_scores
             image = self._system_times(low_rank, direction, direction_scores)
             step = ratio(energy, column_dots(image, direction_scores))
-            gains.append(step @ energy)
+            gains.append(float(step @ energy))
             coefficients += step * direction
             scores += step * direction_scores
             residual -= step * image

@@ -10,7 +10,7 @@ from tfr_dist.runs.sweep.grid import SweepJob
 SMALL_BYTES = 32 * 2**20
 # About what text shrinks by.
 COMPRESSION = 4
-PACKED_ENDINGS = (".parquet", ".npz")
+PACKED_ENDINGS = (".parquet", ".npz", ".xlsx", ".xlsm", ".xlsb", ".ods")
 # Much of a small trial is Python, whatever it reads.
 LEAST_TRIAL_BYTES = 2 * 2**20
 

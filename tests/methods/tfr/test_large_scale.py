@@ -1,5 +1,7 @@
 """The landmark form, the searched graphs and the plan, against the exact fit."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -88,9 +90,9 @@ def test_searched_neighbours_against_all_distances(tmp_path, as_matrix):
     assert recall(features, VIEW, spoilt) == pytest.approx(0.4, abs=0.02)
 
 
-def plan_for(rows, resources=LAPTOP, document_bytes=1000, **fixed):
-    shape = JobSize(rows // 2, rows // 2, 2, document_bytes * rows, document_bytes * rows, 1, 100_000)
-    return choose_form(TFR(**fixed), shape, resources, paper_kernels())
+def plan_for(rows, resources=LAPTOP, document_bytes=1000, classes=2, is_text=False, **fixed):
+    shape = JobSize(rows // 2, rows // 2, classes, document_bytes * rows, document_bytes * rows, 1, 100_000)
+    return choose_form(TFR(**fixed), shape, resources, fixed.get("kernels", paper_kernels()), is_text)
 
 
 def test_the_plan_follows_size_and_memory():
@@ -102,10 +104,36 @@ def test_the_plan_follows_size_and_memory():
 
 
 @pytest.mark.parametrize(
+    ("rows", "job", "expected"),
+    [
+        (2000, {"is_text": True}, ("tiles", "dense")),
+        (4000, {"is_text": True}, ("tiles", "iterative")),
+        (4002, {"is_text": True}, ("landmarks", "iterative")),
+        (4002, {"kernels": [Linear()]}, ("landmarks", "iterative")),
+        (20_000, {}, ("tiles", "iterative")),
+        (6000, {"is_text": True, "classes": 20}, ("tiles", "dense")),
+        (7000, {"is_text": True, "classes": 20}, ("landmarks", "iterative")),
+        (10_002, {"is_text": True, "classes": 300}, ("landmarks", "iterative")),
+    ],
+)
+def test_tiles_last_longer_for_many_classes_and_for_gaussians_on_numbers(rows, job, expected):
+    plan = plan_for(rows, **job)
+    assert (plan.form, plan.solver) == expected
+
+
+def test_only_a_large_job_on_workers_of_their_own_is_solved_there():
+    cluster = replace(LAPTOP, cluster_memory=64 * GIB)
+    assert plan_for(1_000_000, cluster).spread
+    assert plan_for(1_000_000, cluster).driver_memory < plan_for(1_000_000).driver_memory
+    assert not plan_for(1_000_000).spread
+    assert not plan_for(5000, cluster, kernels=[Linear()]).spread
+
+
+@pytest.mark.parametrize(
     ("fixed", "resources", "message"),
     [
         ({"form": "tiles"}, LAPTOP, r"TiB of memory on the driver.*`form`"),
-        ({"memory": "1GiB"}, LAPTOP, r"has 1.00 GiB free.*`memory`"),
+        ({"memory": "512MiB"}, LAPTOP, r"has 512.00 MiB free.*`memory`"),
         ({"block_rows": 500_000}, LAPTOP, r"Each task.*GiB.*`block_rows`"),
         ({}, Resources(8 * GIB, 2 * GIB, GIB), r"GiB of disk.*`store`"),
     ],

@@ -160,7 +160,7 @@ class SpreadKernel:
             direction += eased
             image = system_times(direction)
             step, previous = ratio(energy, column_dots(direction, image)), energy
-            gains.append(step @ energy)
+            gains.append(float(step @ energy))
             weights += step * direction
             residual -= step * image
         else:

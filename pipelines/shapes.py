@@ -1,0 +1,154 @@
+"""Jobs of awkward shapes, and jobs on either side of each size at which the plan changes. Files to files."""
+
+import argparse
+import json
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+import pandas as pd
+
+from pipelines.datasets import MissingDataError, load_film_reviews
+from pipelines.generated import write_corpus
+from pipelines.markdown import print_header, print_row
+from pipelines.measure import CommandError, measure
+from pipelines.speed import accuracy_in, shifted_domains
+from pipelines.tasks import SUITES, UNLABELLED_REVIEW, Task, text_task
+from tfr_dist.methods.plan import DENSE_ROWS_A_ROOT
+from tfr_dist.methods.tfr.constants import MOST_INVERTED_ROWS
+from tfr_dist.methods.tfr.forms import MOST_EXACT_GRAPH_ROWS, MOST_TILED_DOCUMENTS, MOST_TILED_ROWS
+
+
+@dataclass(frozen=True)
+class Cost:
+    form: str
+    seconds: float
+    gibibytes: float
+    accuracy: float
+
+    @property
+    def cells(self) -> list[str]:
+        return [f"{self.seconds:.1f}", f"{self.gibibytes:.2f}", f"{self.accuracy:.1f}"]
+
+
+def cost_of(task: Task, repeats: int, flags: Sequence[str] = (), *, plain: bool = False) -> Cost:
+    with TemporaryDirectory(prefix="tfr-shapes-") as scratch:
+        files, runs, form = task.write(Path(scratch)), [], "plain script"
+        for repeat in range(repeats):
+            out = Path(scratch, f"run-{repeat}")
+            command = (
+                ["pipelines.plain"] if plain else ["tfr_dist", "fit", *["--no-embed"] * task.is_text, *flags]
+            )
+            runs.append(measure([sys.executable, "-m", *command, *files, "--out", out]))
+        if not plain:
+            plan = json.loads((out / "status/started.json").read_bytes())["plan"]
+            form = f"{plan['form']}, {plan['solver']}" + ", approximate graph" * (plan["graph"] != "exact")
+        accuracy = accuracy_in(task, out if plain else out / "predictions.csv")
+    return Cost(
+        form, median(run.seconds for run in runs), max(run.peak_bytes for run in runs) / 2**30, accuracy
+    )
+
+
+def cut(task: Task, n_source: int, n_target: int) -> Task:
+    """Random rows, of which a longer cut has all. None is a copy, since a fit would not count that."""
+    sides = []
+    for rows, labels, count in (
+        (task.source, task.source_labels, n_source),
+        (task.target, task.target_labels, n_target),
+    ):
+        side = pd.DataFrame({"text": rows, "label": labels}).sample(frac=1, random_state=0)
+        side = side[~side["text"].str.lower().str.split().str.join(" ").duplicated()][:count]
+        if len(side) < count:
+            raise ValueError(f"{task.name} has only {len(side):,} different rows on a side, not {count:,}.")
+        sides.append(side)
+    return text_task(task.name, *sides)
+
+
+def generated(rows: int, classes: int) -> Task:
+    with TemporaryDirectory() as folder:
+        corpus = write_corpus(Path(folder), rows, classes)
+        source, target = map(pd.read_parquet, (corpus.source, corpus.target))
+    return text_task("generated", source, target.assign(label=corpus.target_labels))
+
+
+def short_reviews() -> Task:
+    reviews = load_film_reviews().query(f"label != {UNLABELLED_REVIEW}")
+    reviews = reviews.assign(text=reviews["text"].str.split().str[:40].str.join(" "))
+    return text_task("short reviews", reviews[::2], reviews[1::2])
+
+
+def twenty_groups() -> Task:
+    return [*SUITES["no-shift"]()][-1]
+
+
+def print_awkward(repeats: int) -> None:
+    groups = twenty_groups()
+    tenth = len(groups.source_labels) // 10
+    print_header("Job", "Form", "Seconds", "GiB", "Accuracy", "Plain script: seconds", "GiB", "Accuracy")
+    for name, task in {
+        f"20 groups, {2 * tenth:,} posts of 40 words": cut(groups, tenth, tenth),
+        f"20 groups, all {2 * len(groups.source_labels):,}": groups,
+        "20,000 short reviews as source, 5 as target": cut(short_reviews(), 20_000, 5),
+        "300 classes, 3,000 generated documents a side": cut(generated(15_000, 300), 3000, 3000),
+    }.items():
+        cost = cost_of(task, repeats)
+        print_row(name, cost.form, *cost.cells, *cost_of(task, repeats, plain=True).cells)
+
+
+def switches() -> Iterator[tuple[str, Task, Task, Sequence[str]]]:
+    """What changes, the largest job before that, one with two more target rows, and the flags of both."""
+    topics, groups, reviews = next(SUITES["newsgroups"]()), twenty_groups(), short_reviews()
+    dense_two, dense_twenty = (int(DENSE_ROWS_A_ROOT * classes**0.5) // 2 for classes in (2, 20))
+    tiled, graph = MOST_TILED_DOCUMENTS // 2, MOST_EXACT_GRAPH_ROWS
+    for name, task, n_source, n_target, flags in (
+        ("Solver, two topics", topics, dense_two, dense_two, ()),
+        ("Form, two topics", topics, tiled, tiled, ()),
+        ("Form, short reviews", reviews, tiled, tiled, ()),
+        ("Form, short reviews, eleven kernels", reviews, tiled, tiled, ("--ngrams", "2")),
+        ("Form, 20 groups", groups, dense_twenty, dense_twenty, ()),
+        ("Cautious rounds, short reviews", reviews, 2000, MOST_INVERTED_ROWS, ()),
+        ("Nothing, short reviews", reviews, 10_000, 10_000, ()),
+        ("Graph, generated", generated(26_000, 4), 5000, graph, ()),
+    ):
+        yield name, cut(task, n_source, n_target), cut(task, n_source, n_target + 2), flags
+    side = MOST_TILED_ROWS // 2
+    rows = shifted_domains(side + 2)
+    before, after = (
+        Task(
+            rows.name,
+            rows.source[:side],
+            rows.source_labels[:side],
+            rows.target[:count],
+            rows.target_labels[:count],
+        )
+        for count in (side, side + 2)
+    )
+    yield "Form, generated numbers", before, after, ()
+
+
+def print_switches(repeats: int) -> None:
+    print_header("What changes", "Rows", "Form", "Seconds", "GiB", "Accuracy")
+    for name, *tasks, flags in switches():
+        for title, task in zip((name, ""), tasks, strict=True):
+            cost = cost_of(task, repeats, flags)
+            print_row(
+                title, f"{len(task.source_labels):,} + {len(task.target_labels):,}", cost.form, *cost.cells
+            )
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(prog="python -m pipelines.shapes", description=__doc__)
+    parser.add_argument("table", choices=("awkward", "switches"))
+    parser.add_argument("--repeats", type=int, default=1, metavar="N", help="for a median (default: 1)")
+    options = parser.parse_args(arguments)
+    try:
+        (print_awkward if options.table == "awkward" else print_switches)(options.repeats)
+    except (MissingDataError, CommandError) as error:
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    main()
