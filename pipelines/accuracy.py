@@ -7,7 +7,6 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
-from time import perf_counter
 from typing import Any
 from unittest.mock import patch
 
@@ -34,7 +33,6 @@ COLUMNS = (
     "warned",
     "confidence off by",
     f"right at {SURE} or more (share of rows)",
-    "seconds",
 )
 
 
@@ -57,7 +55,6 @@ class Result:
     adapted: Score
     confidence: np.ndarray  # of each scored row
     correct: np.ndarray
-    seconds: float  # of TFR's fit
     strong: bool = False
     warned: bool = False
     rivals: tuple[Score, ...] = ()
@@ -70,10 +67,8 @@ class Result:
 def evaluate(task: Task, settings: Mapping[str, Any]) -> Result:
     source_features, target_features = task.matrices()
     plain = LinearSVC(random_state=0).fit(source_features, task.source_labels).predict(target_features)
-    start = perf_counter()
     model = _fit(task, settings)
-    seconds, labels, own = (
-        perf_counter() - start,
+    labels, own = (
         task.scored(task.target_labels),
         task.scored(model.transduction_),
     )
@@ -82,7 +77,6 @@ def evaluate(task: Task, settings: Mapping[str, Any]) -> Result:
         Score.of(labels, own),
         task.scored(model.target_proba_.max(axis=1)),
         own == labels,
-        seconds,
         model.adaptation_ == "strong",
         any("empty" not in note for note in model.warnings_),
     )
@@ -125,7 +119,6 @@ def summarise(results: Sequence[Result]) -> tuple[str, ...]:
         f"{sum(result.warned for result in results)}",
         f"{100 * fmean(abs(result.confidence.mean() - result.correct.mean()) for result in results):.1f}",
         f"{100 * sure.mean():.1f} ({share:.0%})" if len(sure) else "none",
-        f"{sum(result.seconds for result in results):.1f}",
         *map(mean_cell, zip(*(result.rivals for result in results), strict=True)),
     )
 
@@ -172,6 +165,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         metavar="SUITE",
         help=f"all, or any of {', '.join(SUITE_NAMES)} (default: newsgroups)",
     )
+    parser.add_argument(
+        "--skip", nargs="+", choices=SUITE_NAMES, default=[], metavar="SUITE", help="not these"
+    )
     parser.add_argument("--each", action="store_true", help="add a row for every task")
     parser.add_argument(
         "--rivals", action="store_true", help="for text, add the encoder script and TFR with no adaptation"
@@ -193,7 +189,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if unknown := [name for name in options.suites if name not in ("all", *SUITE_NAMES)]:
         parser.error(f"no suite named {', '.join(unknown)}; choose from all, {', '.join(SUITE_NAMES)}")
     chosen = SUITE_NAMES if "all" in options.suites else options.suites or ["newsgroups"]
-    settings = dict(options.settings)
+    chosen, settings = [name for name in chosen if name not in options.skip], dict(options.settings)
 
     try:
         if suites := [name for name in chosen if name in SUITES]:

@@ -25,7 +25,7 @@ from pipelines.scaling_results import (
 )
 
 SERIES = ("rows", "classes", "workers")
-TFR_OPTIONS = ("--form", "landmarks", "--graph", "approximate", "--set", "graph_weight=1")
+TFR_OPTIONS = ("--form", "landmarks", "--graph", "approximate", "--set", "graph_weight=1", "--no-embed")
 PARALLEL_STAGES = ("Counting terms", "Weighting terms", "Computing kernel blocks")
 
 

@@ -111,6 +111,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument(
         "--baseline", type=Path, metavar="FOLDER", help="another checkout, to run beside this one"
     )
+    parser.add_argument("--repeats", type=int, default=1, metavar="N", help="the run of median time is shown")
     parser.add_argument("--stages", action="store_true", help="also print each stage's time")
     options = parser.parse_args(arguments)
     print_header(
@@ -129,8 +130,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     for rows in options.rows:
         with TemporaryDirectory(prefix="tfr-corpus-") as folder:
             corpus = write_corpus(Path(folder), rows, options.classes)
-            for workers, checkout in cases:
-                found = run(corpus, workers, checkout)
+            # The cases take turns, so that a change in the machine's load falls on all.
+            turns = [[run(corpus, *case) for case in cases] for _ in range(options.repeats)]
+            for (workers, checkout), *runs in zip(cases, *turns, strict=True):
+                found = sorted(runs, key=lambda own: own.command.seconds)[len(runs) // 2]
                 print_row(
                     f"{rows:,}" + ", baseline" * bool(checkout),
                     str(workers),

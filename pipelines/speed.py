@@ -21,13 +21,10 @@ from tfr_dist import TFR
 from tfr_dist.baselines import TCA
 from tfr_dist.views.pretrained import ENGLISH
 
-DEFAULT_OPTIONS = ("--workers", "2")
 COMPARISONS = ("work", "files", "skada", "reviews")
 
 
-def compare_with_script(
-    task: Task, repeats: int, script: str, flags: Sequence[str] = DEFAULT_OPTIONS
-) -> None:
+def compare_with_script(task: Task, repeats: int, script: str, flags: Sequence[str] = ()) -> None:
     """`script` is a module of `pipelines`."""
     script_runs, tfr_runs = [], []
     with TemporaryDirectory(prefix="tfr-speed-") as scratch:
@@ -58,7 +55,7 @@ def compare_with_script(
     )
     script_seconds = median(run.seconds for run in script_runs)
     _print_runs(f"`pipelines.{script}`", script_runs, script_seconds, script_accuracy)
-    _print_runs(f"`tfr fit {' '.join(flags)}`", tfr_runs, script_seconds, tfr_accuracy)
+    _print_runs(f"`{' '.join(['tfr fit', *flags])}`", tfr_runs, script_seconds, tfr_accuracy)
     print()
 
 
@@ -142,8 +139,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             for task in islice(SUITES["work"](), 0, 5, 4):
                 compare_with_script(task, options.repeats, "encoder_script")
         if options.comparison in (None, "files"):
-            flags = ("--no-embed", *DEFAULT_OPTIONS)
-            compare_with_script(next(SUITES["newsgroups"]()), options.repeats, "plain", flags)
+            compare_with_script(next(SUITES["newsgroups"]()), options.repeats, "plain", ["--no-embed"])
         if options.comparison == "reviews":
             compare_with_script(next(SUITES["reviews-108k"]()), options.repeats, "plain")
         if options.comparison in (None, "skada"):

@@ -37,10 +37,6 @@ def seconds_of(*arguments: object) -> float:
 
 def print_speed(task: Task, folder: Path) -> None:
     source, target = task.write(folder)
-    # With target labels, each separate fit would also train the SVM that it is compared with.
-    pd.read_csv(target, keep_default_na=False).drop(columns="label").to_csv(
-        target, index=False, lineterminator="\r\n"
-    )
     (file := folder / GRID_FILE.name).write_text(GRID_FILE.read_text())
     swept = seconds_of("sweep", file, "--out", folder / "sweep")
     points = [point.settings for point in read_grid(file).setups if point.method != UNADAPTED]

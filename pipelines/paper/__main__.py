@@ -5,6 +5,7 @@ import sys
 import warnings
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from pipelines.datasets import MissingDataError
 from pipelines.faces import face_splits
@@ -19,8 +20,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m pipelines.paper", description=__doc__)
     parser.add_argument("experiment", choices=["table", "faces", "convergence"])
     parser.add_argument(
-        "--out", type=Path, required=True, help="a folder for the runs, which resume, and plots"
+        "--out", type=Path, help="a folder for the runs, which resume (default: a temporary one)"
     )
+    parser.add_argument("--plots", type=Path, metavar="FOLDER", help="default: --out, or the current folder")
     parser.add_argument("--repeats", type=int, default=10)
     parser.add_argument(
         "--points", type=int, default=PAPER_POINTS, help="for each method, its defaults included"
@@ -37,16 +39,19 @@ def main() -> None:
     if options.points > PAPER_POINTS:
         parser.error(f"--points must be at most {PAPER_POINTS}, so that every method has as many")
     warnings.simplefilter("ignore", TFRWarning)
-    options.out.mkdir(parents=True, exist_ok=True)
+    options.plots = options.plots or options.out or Path()
+    options.plots.mkdir(parents=True, exist_ok=True)
     try:
-        run(options)
+        with TemporaryDirectory(prefix="tfr-paper-") as scratch:
+            options.out = options.out or Path(scratch)
+            run(options)
     except (MissingDataError, TFRError) as error:
         sys.exit(str(error))
 
 
 def run(options: argparse.Namespace) -> None:
     if options.experiment == "convergence":
-        figure.show_convergence(options.out / "convergence.png")
+        figure.show_convergence(options.plots / "convergence.png")
         return
     if options.experiment == "table":
         splits = partial(text.splits, options.suites, options.sizes)
@@ -61,7 +66,7 @@ def run(options: argparse.Namespace) -> None:
     if options.experiment == "table":
         text.print_tables(errors)
     else:
-        figure.show_faces(errors, options.out / "faces.png")
+        figure.show_faces(errors, options.plots / "faces.png")
 
 
 if __name__ == "__main__":

@@ -55,4 +55,6 @@ def print_tables(errors: pd.DataFrame) -> None:
             at_best(errors),
         )
     printed = pd.read_csv(Path(__file__).with_name("printed_errors.csv"), comment="#", index_col=CELL)
-    print_frame("Quoted from the paper", printed.loc[defaults.index])
+    print_frame(
+        "Quoted from the paper, which reports each method at its best setting", printed.loc[defaults.index]
+    )

@@ -10,15 +10,13 @@ def test_macro_f1_counts_only_the_classes_of_the_target():
     assert Score.of(np.array(list("aaab")), np.array(list("aaac"))) == Score(75, 50)
 
 
-def test_a_suite_shows_means_its_worst_task_pooled_confidence_and_total_time():
+def test_a_suite_shows_means_its_worst_task_and_pooled_confidence():
     results = [
-        Result(
-            Score(60, 50), Score(90, 80), np.array([1, 1, 1, 0.6]), np.array([1, 1, 0, 0]), 1.0, strong=True
-        ),
-        Result(Score(80, 70), Score(76, 74), np.array([1, 0.6]), np.array([1, 1]), 2.5, warned=True),
+        Result(Score(60, 50), Score(90, 80), np.array([1, 1, 1, 0.6]), np.array([1, 1, 0, 0]), strong=True),
+        Result(Score(80, 70), Score(76, 74), np.array([1, 0.6]), np.array([1, 1]), warned=True),
     ]
     assert accuracy.summarise(results) == (
-        *("70.0 (60.0)", "83.0 (77.0)", "-4.0", "1 of 2", "1", "30.0", "75.0 (67%)", "3.5"),
+        *("70.0 (60.0)", "83.0 (77.0)", "-4.0", "1 of 2", "1", "30.0", "75.0 (67%)"),
     )
 
 

@@ -20,7 +20,7 @@ def test_both_commands_run_and_are_scored_from_their_files(capsys):
         line.strip("| ").split(" | ") for line in capsys.readouterr().out.strip().splitlines()
     )
     assert (plain[0], plain[-1]) == ("`pipelines.plain`", "100.0")
-    assert (tfr[0], tfr[-1]) == ("`tfr fit --workers 2`", "100.0")
+    assert (tfr[0], tfr[-1]) == ("`tfr fit`", "100.0")
 
 
 def test_skada_and_tfr_fit_the_same_rows(capsys):
