@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from dask.utils import format_bytes
 
 from tfr_dist.errors import RefusedError
+from tfr_dist.kernels.banks.landmarks import FEATURES_A_ROW, MOST_UNSPREAD_ROWS
+from tfr_dist.kernels.banks.neighbours import search_bytes
 from tfr_dist.runtime.workspace import Resources
 
 TILE_ROWS = 2048
@@ -20,6 +22,8 @@ TASK_BYTES_PER_ENTRY = 24
 # What the driver holds: N x c float64 arrays, and bytes for each row.
 SOLVER_ARRAYS = 16
 ROW_BYTES = 600
+# And width x c arrays, where the solver has a weight for each feature.
+WEIGHT_ARRAYS = 12
 # With fewer bytes of features, a product takes no longer than its messages would.
 LEAST_SPREAD_BYTES = 2**26
 
@@ -75,7 +79,7 @@ class Plan:
     graph: str = "exact"
     landmarks: int = 0
     resident_bytes: int = 0  # the part of driver_memory that may hold features, panels or kernel rows
-    spread: bool = False  # those bytes are the workers' instead, and the solver runs there
+    spread_bytes: int = 0  # what a cluster's workers may hold of them, for the solver to run there
 
     def shortfall(self, resources: Resources, advice: str) -> str | None:
         """What does not fit, in words. `advice` says how to need less of the driver's memory."""
@@ -140,23 +144,31 @@ def plan_landmarks(
         + 16 * n_kernels * landmarks**2
     )
     useful = int(1.5 * (2 * shape.feature_bytes + n_kernels * panel_bytes))
+    weight_bytes = 8 * WEIGHT_ARRAYS * (shape.n_classes - 1)
+    on_workers, spare = min(useful, resources.cluster_memory // 2), max(0, resources.driver_memory - needed)
+    spread = (
+        on_workers >= max(LEAST_SPREAD_BYTES, min(useful, spare // 3)) and weight_bytes * shape.width <= spare
+    )
+    if not spread and shape.size > MOST_UNSPREAD_ROWS:
+        needed += weight_bytes * min(shape.width, FEATURES_A_ROW * shape.size)
     resident = min(useful, max(0, resources.driver_memory - needed) // 3)
-    on_workers = min(useful, resources.cluster_memory // 2)
-    spread = on_workers >= LEAST_SPREAD_BYTES and on_workers >= resident
+    task_bytes = (
+        shape.task_bytes(rows, landmarks) + 40 * landmarks**2 + 24 * shape.width * (shape.n_classes - 1)
+    )
     return Plan(
         "landmarks",
         "iterative",
         rows,
-        needed + resident * (not spread),
-        shape.task_bytes(rows, landmarks) + 40 * landmarks**2 + 24 * shape.width * (shape.n_classes - 1),
+        needed + max(resident, spread * weight_bytes * shape.width),
+        max(task_bytes, search_bytes(shape.n_target) * (graph == "approximate")),
         shape.raw_bytes
         + 2 * shape.feature_bytes
         + shape.n_bases * panel_bytes
         + 8 * n_kernels * landmarks**2,
         graph,
         landmarks,
-        on_workers if spread else resident,
-        spread,
+        resident,
+        on_workers * spread,
     )
 
 

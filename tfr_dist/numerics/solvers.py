@@ -96,10 +96,6 @@ class IterativeSolver:
     tolerance: float
     shortfalls: list[float] = field(default_factory=list)  # gets the excess of each solve that hit the cap
 
-    def excess(self, squared_residual: float, gains: list[float]) -> float:
-        """A bound or, if that is less, what the last quarter of the iterations gained."""
-        return float(min(squared_residual / self.mu, sum(gains[-max(2, len(gains) // 4) :])))
-
     def _kernel_times(self, vectors: Array) -> Array:
         product = self.kernel.times(vectors)
         product += vectors.sum(axis=0)
@@ -119,11 +115,10 @@ class IterativeSolver:
         residual = rhs - self._system_times(low_rank, coefficients, scores)
         direction, direction_scores = np.zeros(rhs.shape), np.zeros(rhs.shape)
         previous = np.full(rhs.shape[1], np.inf)
-        gains = [np.inf]
         for _ in range(MAX_ITERATIONS):
             residual_scores = self._kernel_times(residual)
             energy = np.maximum(column_dots(residual, residual_scores), 0)
-            if (excess := self.excess(energy.sum(), gains)) <= self.tolerance:
+            if (excess := float(energy.sum() / self.mu)) <= self.tolerance:
                 break
             carry = ratio(energy, previous)
             direction *= carry
@@ -132,7 +127,6 @@ class IterativeSolver:
             direction_scores += residual_scores
             image = self._system_times(low_rank, direction, direction_scores)
             step = ratio(energy, column_dots(image, direction_scores))
-            gains.append(float(step @ energy))
             coefficients += step * direction
             scores += step * direction_scores
             residual -= step * image

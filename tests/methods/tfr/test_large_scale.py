@@ -123,10 +123,10 @@ def test_tiles_last_longer_for_many_classes_and_for_gaussians_on_numbers(rows, j
 
 def test_only_a_large_job_on_workers_of_their_own_is_solved_there():
     cluster = replace(LAPTOP, cluster_memory=64 * GIB)
-    assert plan_for(1_000_000, cluster).spread
-    assert plan_for(1_000_000, cluster).driver_memory < plan_for(1_000_000).driver_memory
-    assert not plan_for(1_000_000).spread
-    assert not plan_for(5000, cluster, kernels=[Linear()]).spread
+    assert plan_for(1_000_000, cluster).spread_bytes
+    assert not plan_for(19_000, cluster, classes=300, is_text=True, memory="4GiB").spread_bytes
+    assert not plan_for(1_000_000).spread_bytes
+    assert not plan_for(5000, cluster, kernels=[Linear()]).spread_bytes
 
 
 @pytest.mark.parametrize(
@@ -141,6 +141,15 @@ def test_only_a_large_job_on_workers_of_their_own_is_solved_there():
 def test_a_job_that_cannot_fit_is_refused_with_the_figure_and_the_setting(fixed, resources, message):
     with pytest.raises(ResourceError, match=message):
         plan_for(1_000_000, resources, **fixed)
+
+
+def test_the_plan_counts_the_search_for_neighbours():
+    narrow = {"document_bytes": 64, "kernels": [Linear()]}
+    assert (
+        plan_for(400_000, graph="exact", **narrow).worker_memory
+        < GIB / 8
+        < plan_for(400_000, **narrow).worker_memory
+    )
 
 
 @pytest.mark.parametrize("settings", [{"memory": "lots"}, {"form": "landmarks", "solver": "dense"}])

@@ -146,7 +146,7 @@ class Group:
 
 
 class LandmarkBank:
-    """Factors with weight stay in `resident_bytes` of memory: the driver's, or if `spread` the workers'.
+    """Factors with weight stay in `resident_bytes` of the driver's memory, or `spread_bytes` of the workers'.
 
     If they do not fit, workers stream them.
     """
@@ -157,19 +157,23 @@ class LandmarkBank:
         kernels: Sequence[Kernel],
         n_landmarks: int,
         resident_bytes: int,
-        spread: bool = False,
+        spread_bytes: int = 0,
     ) -> None:
         self.features, self.kernels, self.workspace = features, kernels, features.workspace
-        self._room = resident_bytes
         self._resident: dict[int, Any] = {}
         self._unweighted_roots: dict[int, Array] = {}
-        self._holder = self.workspace if spread else self.workspace.on_driver()
-        width = sum(features.matrix(kernel.base).width for kernel in kernels if isinstance(kernel, Linear))
-        self._parts = []
-        if spread or features.layout.size > max(MOST_UNSPREAD_ROWS, width / FEATURES_A_ROW):
-            self._parts = parts_of(features.layout, self._holder.executor.slots() if spread else DRIVER_PARTS)
         linear = [member for member, kernel in enumerate(kernels) if isinstance(kernel, Linear)]
         self._groups = [self._exact_group(member) for member in linear]
+        self._room, self._holder, self._parts = resident_bytes, self.workspace.on_driver(), []
+        layout = features.layout
+        is_wide = (
+            sum(features.matrix(kernels[own].base).width for own in linear) > FEATURES_A_ROW * layout.size
+        )
+        if spread_bytes and not (is_wide and self._fits(linear)):
+            self._room, self._holder = spread_bytes, self.workspace
+            self._parts = parts_of(layout, self.workspace.executor.slots())
+        elif layout.size > MOST_UNSPREAD_ROWS and not is_wide:
+            self._parts = parts_of(layout, DRIVER_PARTS)
         chosen = choose_landmarks(features, n_landmarks)
         for members in group_by_base(kernels, np.setdiff1d(range(len(kernels)), linear)).values():
             landmarks = build_panel(features, [kernels[member] for member in members], chosen)

@@ -9,6 +9,7 @@ from tfr_dist.kernels.banks.features import Features
 from tfr_dist.kernels.formulas import Base
 from tfr_dist.numerics.ann import (
     LIST_ROWS,
+    MOST_INDEXED,
     POINTS_A_CENTRE,
     Points,
     Reduction,
@@ -30,7 +31,9 @@ SAMPLE_ROWS = 10_000
 CANDIDATES_PER_NEIGHBOUR = 6
 RECALL_QUERIES = 200
 # Each task reads every shard once, so it takes as many rows as this much memory holds.
-GROUP_BYTES = 2**26
+GROUP_BYTES, MOST_GROUP_ROWS = 2**26, 100_000
+QUERY_BYTES, INDEXED_BYTES = 2700, 600
+FEWEST_GROUPS = 4
 PAIRS_AT_ONCE = 16_384
 
 
@@ -95,6 +98,13 @@ def _best(queries: Matrix, own: Array, rows: Matrix, ranks: Array, count: int) -
     return np.concatenate(found)
 
 
+def search_bytes(n_target: int) -> int:
+    """What a task of the approximate search holds."""
+    return QUERY_BYTES * min(n_target // FEWEST_GROUPS, MOST_GROUP_ROWS) + INDEXED_BYTES * min(
+        n_target, MOST_INDEXED
+    )
+
+
 def approximate_target_neighbours(features: Features, view: str, count: int) -> Neighbours:
     """The workers do it all, and the driver gets only the lists."""
     workspace, layout, matrix = features.workspace, features.layout, features.matrix(Base(view))
@@ -113,7 +123,8 @@ def approximate_target_neighbours(features: Features, view: str, count: int) -> 
     centres = partial(_find_centres, layout, name, sample, np.argsort(features.ranks[sample]), n_lists)
     workspace.build(STAGE, [BlockSpec(f"{name}/centres", centres)])
     workspace.build(STAGE, [BlockSpec(f"{name}/lists-{s}", partial(_assign, name, s)) for s in shards])
-    groups = max(4, round(features.summary(Base(view)).n_bytes / GROUP_BYTES))
+    by_features = round(features.summary(Base(view)).n_bytes / GROUP_BYTES)
+    groups = max(FEWEST_GROUPS, by_features, -(-layout.n_target // MOST_GROUP_ROWS))
     search = partial(_search_group, matrix, name, count)
     jobs = [
         BlockSpec(f"{name}/{group[0]}", partial(search, group.tolist()), (features.ranks,))

@@ -23,6 +23,7 @@ from tfr_dist.runtime.workspace import FAN_IN, Workspace
 # A part's product should take much longer than its task's messages, and its rows should fit a small worker.
 FEWEST_PART_ROWS, MOST_PART_ROWS = 2**13, 2**18
 DIAGONAL_ROWS = 1000  # of a part, from which a dense feature's spread is judged
+MOST_DENSITY = 0.02  # of features that count as rare, as terms do
 Handle = Any
 
 
@@ -55,20 +56,22 @@ class SpreadFactor:
     parts: list[Handle]
     mean: Array  # of its rows
     dtype: np.dtype
+    density: float
 
     @classmethod
     def load(cls, workspace: Workspace, factor: Factors, parts: Sequence[Array]) -> "SpreadFactor":
         held, found = workspace.hold([partial(_load, factor, shards.tolist()) for shards in parts], _describe)
-        sums, dtypes = zip(*found, strict=True)
-        return cls(held, np.sum(sums, axis=0) / factor.layout.size, dtypes[0])
+        sums, dtypes, entries = zip(*found, strict=True)
+        mean, size = np.sum(sums, axis=0) / factor.layout.size, factor.layout.size
+        return cls(held, mean, dtypes[0], sum(entries) / (size * len(mean)))
 
 
 def _load(factor: Factors, shards: list[int], store: BlockStore) -> Held:
     return Held(stack_rows([whole_factor(factor, shard, store) for shard in shards]))
 
 
-def _describe(rows: Held) -> tuple[Array, np.dtype]:
-    return np.asarray(rows.value.sum(axis=0, dtype=np.float64)).ravel(), rows.value.dtype
+def _describe(rows: Held) -> tuple[Array, np.dtype, int]:
+    return np.asarray(rows.value.sum(axis=0, dtype=np.float64)).ravel(), rows.value.dtype, rows.value.size
 
 
 @dataclass(frozen=True)
@@ -124,7 +127,7 @@ class SpreadKernel:
     def iterate(
         self, solver: IterativeSolver, rhs: Array, low_rank: LowRank, start: Solution | None
     ) -> Solution:
-        """Conjugate gradients on (F' M F + mu I) W = F' B, which stop as `IterativeSolver`'s do.
+        """Conjugate gradients on (F' M F + mu I) W = F' B.
 
         Common and rare terms differ in spread by about the number of rows. Dividing by the diagonal undoes
         that, so the iterations do not grow with the rows. The low-rank part is inverted with it.
@@ -150,7 +153,9 @@ class SpreadKernel:
         direction, previous = np.zeros_like(residual), np.full(residual.shape[1], np.inf)
         gains = [np.inf]
         for _ in range(solvers.MAX_ITERATIONS):
-            if (excess := solver.excess(column_dots(residual, residual).sum(), gains)) <= solver.tolerance:
+            if (
+                excess := self._excess(column_dots(residual, residual).sum() / solver.mu, gains)
+            ) <= solver.tolerance:
                 break
             eased = inverse * residual
             if columns.size:
@@ -166,6 +171,15 @@ class SpreadKernel:
         else:
             solver.shortfalls.append(float(excess))
         return Weights(weights, self._scores(weights))
+
+    def _excess(self, bound: float, gains: list[float]) -> float:
+        """The bound loosens as the rows grow. Among many rare features, the latest gains foretell the rest.
+
+        Among dense ones they do not: a few wide directions can hold up the first steps.
+        """
+        if all(factor.density < MOST_DENSITY for factor in self.factors):
+            return min(bound, sum(gains[-max(2, len(gains) // 4) :]))
+        return bound
 
     def _sent(self, weights: Array) -> Handle:
         """As a task's result it can be made again when its worker dies; scattered, it could not."""

@@ -59,7 +59,7 @@ class Fit(ABC):
     def run(self) -> tuple[Learned, Array]:
         """With the kernel weights."""
         # Beside workers the driver's products are small, and BLAS's idle threads would spin after each.
-        with thread_pools().limit(limits=1, user_api="blas") if self.plan.spread else nullcontext():
+        with thread_pools().limit(limits=1, user_api="blas") if self.plan.spread_bytes else nullcontext():
             return self._run()
 
     def _run(self) -> tuple[Learned, Array]:
@@ -96,7 +96,9 @@ class Fit(ABC):
         if plan.form == "tiles":
             bank = self._tile_bank(features, "Computing kernel blocks")
         else:
-            bank = LandmarkBank(features, self.kernels, plan.landmarks, plan.resident_bytes, plan.spread)
+            bank = LandmarkBank(
+                features, self.kernels, plan.landmarks, plan.resident_bytes, plan.spread_bytes
+            )
         return bank, self._geometry(bank)
 
     @abstractmethod
