@@ -31,6 +31,7 @@ def s3(site, monkeypatch):
         monkeypatch.setenv(name, value)
     site.start(sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", port)
     site.wait_for_port(port)
+    s3fs.S3FileSystem.clear_instance_cache()  # an earlier test's would still call its own server
     filesystem = s3fs.S3FileSystem(
         endpoint_url=settings["AWS_ENDPOINT_URL"], use_listings_cache=False, skip_instance_cache=True
     )

@@ -14,9 +14,13 @@ def ssh_config(site):
     for name in ("host", "user"):
         site.run(site.program("ssh-keygen"), "-t", "ed25519", "-N", "", "-f", name).check_returncode()
     (folder / "known_hosts").write_text(f"[127.0.0.1]:{port} {(folder / 'host.pub').read_text()}")
+    # A login inherits nothing, and would not find the tests' own encoder.
+    passed = " ".join(
+        f"{name}={os.environ[name]}" for name in ("HF_HUB_CACHE", "HF_HUB_OFFLINE", "TFR_CACHE")
+    )
     (folder / "sshd_config").write_text(
         f"ListenAddress 127.0.0.1:{port}\nHostKey {folder}/host\nAuthorizedKeysFile {folder}/user.pub\n"
-        "AuthenticationMethods publickey\nStrictModes no\nPidFile none\n"
+        f"AuthenticationMethods publickey\nStrictModes no\nPidFile none\nSetEnv {passed}\n"
     )
     (folder / "ssh_config").write_text(
         f"Port {port}\nIdentityFile {folder}/user\nUserKnownHostsFile {folder}/known_hosts\n"
