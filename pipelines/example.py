@@ -38,8 +38,8 @@ def main() -> None:
         tfr(folder, f"fit {SOURCE}.csv {TARGET}.csv --out run")
         fill(folder, "run/to_check.csv", target["label"], 20)
         tfr(folder, "update run")
-        tfr(folder, "audit run --rows 200 --seed 0")
-        fill(folder, "run/audit.csv", target["label"], 200)
+        tfr(folder, "audit run --rows 300 --seed 0")
+        fill(folder, "run/audit.csv", target["label"], 300)
         tfr(folder, "update run --precision 0.9")
         delivered = pd.read_csv(folder / "run/predictions.csv")
     is_right, is_auto = delivered["prediction"] == target["label"], delivered["route"] == "auto"
