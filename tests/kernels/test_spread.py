@@ -4,6 +4,7 @@ import os
 import signal
 from dataclasses import replace
 
+import dask
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
@@ -34,7 +35,7 @@ def test_a_spread_fit_is_the_drivers_fit(problem, adaptation, monkeypatch):
         TFR, "_plan", lambda *given: replace(plan(*given), spread_bytes=2**30, resident_bytes=0)
     )
     monkeypatch.setattr(
-        "tfr_dist.kernels.banks.landmarks.parts_of", lambda layout, _: np.array_split(layout.shards, 5)
+        "tfr_dist.kernels.banks.spread.parts_of", lambda layout, _: np.array_split(layout.shards, 5)
     )
     monkeypatch.setattr(
         SpreadKernel, "iterate", lambda own, *given: parts.append(len(own.spans)) or iterate(own, *given)
@@ -85,3 +86,29 @@ def test_rows_that_a_lost_worker_held_are_loaded_again(monkeypatch, tmp_path):
         monkeypatch.setattr(SpreadKernel, "_loss_times", losing_a_worker)
         assert_allclose(model.fit(*problem.training).target_proba_, expected, atol=1e-2)
     assert products[3] == 2
+
+
+@pytest.mark.slow
+def test_each_worker_keeps_to_its_own_part_wherever_the_rows_have_gone(monkeypatch, tmp_path):
+    monkeypatch.setattr("tfr_dist.kernels.banks.spread.FEWEST_PART_ROWS", 10)
+    settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    with (
+        dask.config.set({"distributed.scheduler.work-stealing": False}),
+        LocalCluster(n_workers=2, **settings) as cluster,
+        Client(cluster.scheduler_address) as client,
+    ):
+        features = make_features(tmp_path, np.random.default_rng(0).random((100, 50)), 50)
+        kernel = LandmarkBank(features, [Linear(view=VIEW)], 0, 0, 2**30).combine(np.ones(1))
+        (factor,), makers = kernel.factors, []
+        moved = client.map(replace, factor.parts, workers=kernel.parts.homes[0])
+        kernel = replace(kernel, factors=[replace(factor, parts=moved)])
+
+        def fetch(handles):
+            values = client.gather(handles)
+            makers.append([worker for own in handles for worker in client.who_has([own])[own.key]])
+            return values
+
+        kernel._fetch = fetch
+        kernel.times(np.ones((100, 1)))
+    assert len(set(kernel.parts.homes)) == 2
+    assert makers == [kernel.parts.homes] * 2

@@ -41,9 +41,12 @@ def print_plan(plan: Mapping[str, Any], resources: Mapping[str, int | None]) -> 
     choices = ("form", "landmarks", "solver", "graph", "block_rows")
     print_table(["Plan", ""], [[name.replace("_", " "), str(plan[name])] for name in choices if plan[name]])
     rows = [
-        [name.replace("_", " "), format_bytes(plan[name]), "unknown" if free is None else format_bytes(free)]
-        for name, free in resources.items()
-        if name in plan
+        [
+            name.replace("_", " "),
+            format_bytes(plan[name]),
+            "unknown" if (free := resources[name]) is None else format_bytes(free),
+        ]
+        for name in ("driver_memory", "worker_memory", "disk")
     ]
     print_table(["", "at most, about", "available"], rows)
 

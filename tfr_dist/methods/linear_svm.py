@@ -39,8 +39,11 @@ def svm_bytes(size: JobSize) -> int:
 def train_svm(features: Features, data: Dataset, penalty: float, memory: int) -> FeatureMap:
     """The map from a row to a score for each class, from the checked rows and as much source as fits."""
     n_source, labels = len(data.source), np.r_[data.labels, data.checked]
-    if features.workspace.executor.is_apart():
-        memory = min(memory, Resources.of(features.workspace).worker_memory // 2)
+    workspace = features.workspace
+    if workspace.executor.is_apart():
+        memory = min(memory, Resources.of(workspace).worker_memory // 2)
+    else:
+        workspace = workspace.on_driver()
     count = int(min(n_source, MOST_SOURCE_ROWS) * min(1, memory / svm_bytes(data.size())))
     # A sample could miss a rare class.
     rows = np.union1d(
@@ -53,9 +56,7 @@ def train_svm(features: Features, data: Dataset, penalty: float, memory: int) ->
     train = partial(
         _train, features.views, rows, labels[rows], weights, np.argsort(features.ranks[rows]), penalty
     )
-    return (
-        features.workspace if features.workspace.executor.is_apart() else features.workspace.on_driver()
-    ).map(None, [train])[0]
+    return workspace.map(None, [train])[0]
 
 
 def _train(

@@ -73,7 +73,7 @@ class DenseSolver:
 class SolvingKernel(Protocol):
     """One with a solver of its own, whose coefficients are weights of features."""
 
-    def coefficients_of(self, vectors: Array) -> Array: ...
+    def solution_of(self, vectors: Array) -> Solution: ...
 
     def constant(self, level: Array, like: Array) -> Array: ...
 
@@ -141,8 +141,9 @@ class IterativeSolver:
 
 def solution_of(kernel: KernelOperator, coefficients: Array) -> Solution:
     """From a centred coefficient for each row."""
-    own = kernel.coefficients_of(coefficients) if isinstance(kernel, SolvingKernel) else coefficients
-    return Solution(own, kernel.times(coefficients))
+    if isinstance(kernel, SolvingKernel):
+        return kernel.solution_of(coefficients)
+    return Solution(coefficients, kernel.times(coefficients))
 
 
 def shifted(kernel: KernelOperator, solution: Solution, level: Array) -> Solution:

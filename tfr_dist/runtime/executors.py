@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from functools import cache, partial
-from itertools import islice
+from itertools import cycle, islice, zip_longest
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import dask
@@ -41,8 +41,11 @@ class Executor(Protocol):
     def spread(self, calls: Mapping[Name, Callable[[], Value]]) -> Iterator[tuple[Name, Value | Exception]]:
         """Each call's value or error, as it ends. One that fails does not stop the rest."""
 
-    def hold(self, calls: Sequence[tuple[Any, ...]]) -> list[Any]:
-        """Starts each function on its arguments, and leaves the values where they are made.
+    def homes(self, count: int) -> list[str]:
+        """A worker for each of so many calls, so that all are equally busy. Threads need none."""
+
+    def hold(self, calls: Sequence[tuple[Any, ...]], homes: Sequence[str] = ()) -> list[Any]:
+        """Starts each function on its arguments, at its home if that is there, and leaves the values there.
 
         The handles on them may be arguments of later calls, also in lists.
         """
@@ -124,7 +127,10 @@ class Threads:
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def hold(self, calls: Sequence[tuple[Any, ...]]) -> list[Any]:
+    def homes(self, count: int) -> list[str]:
+        return []
+
+    def hold(self, calls: Sequence[tuple[Any, ...]], homes: Sequence[str] = ()) -> list[Any]:
         with ThreadPoolExecutor(self.count) as pool, thread_pools().limit(limits=1, user_api="blas"):
             return list(pool.map(lambda call: call[0](*call[1:]), calls))
 
@@ -201,9 +207,18 @@ class Cluster:
                 value = ResourceError("It ended every worker that ran it, most likely for lack of memory.")
             yield name, value
 
-    def hold(self, calls: Sequence[tuple[Any, ...]]) -> list[Any]:
+    def homes(self, count: int) -> list[str]:
+        threads = sorted(
+            (turn, address) for address, own in self._workers().items() for turn in range(own["nthreads"])
+        )
+        return [address for _, address in islice(cycle(threads), count)]
+
+    def hold(self, calls: Sequence[tuple[Any, ...]], homes: Sequence[str] = ()) -> list[Any]:
         with self._watch.explained():
-            return [self.client.submit(*call, pure=False) for call in calls]
+            return [
+                self.client.submit(*call, pure=False, workers=home, allow_other_workers=home is not None)
+                for call, home in zip_longest(calls, homes)
+            ]
 
     def fetch(self, handles: Sequence[Any]) -> list[Any]:
         return list(self._watch.ask("gather", list(handles)))
@@ -213,15 +228,15 @@ class Cluster:
 
         return not isinstance(self.client.cluster, LocalCluster)
 
-    def _workers(self) -> list[dict[str, Any]]:
+    def _workers(self) -> dict[str, dict[str, Any]]:
         # `scheduler_info` may answer from a cache that lists only some of them.
-        return list(self._watch.wait(lambda: self.client.scheduler.identity())["workers"].values())
+        return dict(self._watch.wait(lambda: self.client.scheduler.identity())["workers"])
 
     def slots(self) -> int:
-        return max(1, sum(worker["nthreads"] for worker in self._workers()))
+        return max(1, sum(worker["nthreads"] for worker in self._workers().values()))
 
     def memory_per_slot(self) -> int | None:
-        limits = [w["memory_limit"] // w["nthreads"] for w in self._workers() if w["memory_limit"]]
+        limits = [w["memory_limit"] // w["nthreads"] for w in self._workers().values() if w["memory_limit"]]
         return min(limits, default=None)
 
     def check(self, store: BlockStore | None) -> None:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
 
 import numpy as np
 
@@ -51,12 +50,21 @@ class Layout:
     def rows(self, shard: int) -> slice:
         return slice(self.bounds[shard], self.bounds[shard + 1])
 
-    def collect(self, rows: Array, read: Callable[[int], Matrix]) -> Matrix:
-        """Some rows, in ascending order, from their shards."""
+    def by_shard(self, rows: Array) -> list[tuple[int, Array]]:
+        """For rows in ascending order, each shard that has any, and their positions in it."""
         parts = np.split(rows, np.searchsorted(rows, self.bounds[1:-1]))
-        return stack_rows(
-            [read(shard)[own - self.bounds[shard]] for shard, own in enumerate(parts) if len(own)]
-        )
+        return [(shard, own - self.bounds[shard]) for shard, own in enumerate(parts) if len(own)]
+
+    def collect(self, rows: Array, read: Callable[[int], Matrix]) -> Matrix:
+        return stack_rows([read(shard)[own] for shard, own in self.by_shard(rows)])
+
+    def fetch(self, workspace: Workspace, rows: Array, read: Callable[[BlockStore, int], Matrix]) -> Matrix:
+        """The same with a task for each shard."""
+        return stack_rows(workspace.map(None, [partial(_rows_of, read, *own) for own in self.by_shard(rows)]))
+
+
+def _rows_of(read: Callable[[BlockStore, int], Matrix], shard: int, rows: Array, store: BlockStore) -> Matrix:
+    return read(store, shard)[rows]
 
 
 @dataclass(frozen=True)
@@ -78,20 +86,11 @@ class ShardedMatrix:
 
     def take(self, workspace: Workspace, rows: Array) -> Matrix:
         """Brings the given rows, which must be in ascending order, to the driver."""
-        cuts = np.searchsorted(rows, self.layout.bounds)
-        tasks = [
-            partial(self._take_from, shard, rows[start:stop] - self.layout.bounds[shard])
-            for shard, (start, stop) in enumerate(pairwise(cuts))
-            if stop > start
-        ]
-        return stack_rows(workspace.map(None, tasks))
+        return self.layout.fetch(workspace, rows, self.read)
 
     def rows_at(self, store: BlockStore, rows: Array) -> Matrix:
         """The same within one task."""
         return self.layout.collect(rows, partial(self.read, store))
-
-    def _take_from(self, shard: int, rows: Array, store: BlockStore) -> Matrix:
-        return self.read(store, shard)[rows]
 
 
 def given_rows(rows: Matrix, store: BlockStore) -> Record:

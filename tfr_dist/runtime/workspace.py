@@ -127,13 +127,13 @@ class Workspace:
         return self._repairing(attempt)
 
     def hold(
-        self, tasks: Sequence[Callable[..., Any]], summarise: Callable[[Any], T]
+        self, tasks: Sequence[Callable[..., Any]], summarise: Callable[[Any], T], homes: Sequence[str]
     ) -> tuple[list[Any], list[T]]:
         """Handles on the tasks' values, which stay on the workers, and a summary of each."""
 
         def attempt() -> tuple[list[Any], list[T]]:
-            held = self.executor.hold([(partial(task, self.store),) for task in tasks])
-            return held, self.executor.fetch(self.executor.hold([(summarise, own) for own in held]))
+            held = self.executor.hold([(partial(task, self.store),) for task in tasks], homes)
+            return held, self.executor.fetch(self.executor.hold([(summarise, own) for own in held], homes))
 
         return self._repairing(attempt)
 

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from tests.support.banks import shifted_classes
 from tfr_dist import TFR
-from tfr_dist.kernels import Linear
+from tfr_dist.kernels import Gaussian, Linear
 from tfr_dist.methods.tfr.cautious import HeldOutRidge
 from tfr_dist.methods.tfr.strong import StrongRule
 from tfr_dist.numerics.operators import DenseKernel, LowRank
@@ -33,6 +33,17 @@ def test_strong_labels_that_were_asked_for_are_never_given_up(monkeypatch):
     expected = TFR(adaptation="strong").fit(source, labels, target).history_
     monkeypatch.setattr("tfr_dist.methods.tfr.labelling.TRIAL_DISCORD", 1e-9)
     assert TFR(adaptation="strong").fit(source, labels, target).history_ == expected
+
+
+@pytest.mark.parametrize(("width", "starts_linear"), [(20, True), (0.5, False)])
+def test_a_panel_starts_with_weight_only_if_the_sample_needs_it(width, starts_linear, monkeypatch):
+    """A wide Gaussian is all but linear, so the sample leaves the weights equal."""
+    monkeypatch.setattr("tfr_dist.methods.tfr.weights.SAMPLE_ROWS", 100)
+    rows = np.random.default_rng(0).standard_normal((400, 2))
+    labels = rows[:, 0] > 0 if starts_linear else rows.prod(axis=1) > 0
+    model = TFR([Linear(), Gaussian(width), Gaussian(2 * width)], form="landmarks")
+    start = model.fit(rows[:200], labels[:200], rows[200:]).history_[0]["kernel_weights"]
+    assert (start == [1, 0, 0]) == starts_linear
 
 
 @pytest.mark.parametrize("mu", [1e-2, 1e-4, 1e-6])

@@ -1,6 +1,6 @@
 """Kernels as F G F', where F has a row for each training row and is only ever met shard by shard."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -83,22 +83,13 @@ def expand(workspace: Workspace, factors: Factors, weights: Array) -> Array:
 
 def gather(workspace: Workspace, factor: Factors) -> Matrix:
     """One factor, in the driver's memory."""
-    tasks = [partial(whole_factor, factor, shard) for shard in factor.layout.shards]
+    tasks = [partial(stacked, factor, [shard]) for shard in factor.layout.shards]
     return stack_rows(workspace.on_driver().map(None, tasks))
 
 
 def take(workspace: Workspace, factor: Factors, rows: Array) -> Matrix:
     """Some rows of one factor, in ascending order."""
-    bounds = factor.layout.bounds
-    parts = np.split(rows, np.searchsorted(rows, bounds[1:-1]))
-    tasks = [
-        partial(_take, factor, shard, part - bounds[shard]) for shard, part in enumerate(parts) if len(part)
-    ]
-    return stack_rows(workspace.map(None, tasks))
-
-
-def _take(factor: Factors, shard: int, rows: Array, store: BlockStore) -> Matrix:
-    return whole_factor(factor, shard, store)[rows]
+    return factor.layout.fetch(workspace, rows, lambda store, shard: stacked(factor, [shard], store))
 
 
 def _project(factors: Factors, shard: int, vectors: Array, store: BlockStore) -> Array:
@@ -116,8 +107,8 @@ def _expand(factors: Factors, shard: int, store: BlockStore, weights: Array) -> 
     return products
 
 
-def whole_factor(factor: Factors, shard: int, store: BlockStore) -> Matrix:
-    return stack_rows([values for _, _, values in factor.strips(store, shard)])
+def stacked(factor: Factors, shards: Sequence[int], store: BlockStore) -> Matrix:
+    return stack_rows([values for shard in shards for _, _, values in factor.strips(store, shard)])
 
 
 def linear_term(features: Features, kernel: Kernel, centred_coefficients: Array) -> tuple[LinearTerm, Array]:

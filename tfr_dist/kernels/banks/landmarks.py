@@ -14,12 +14,11 @@ from tfr_dist.kernels.banks.factors import (
     Panel,
     expand,
     gather,
-    linear_term,
     project,
     take,
 )
 from tfr_dist.kernels.banks.features import Features
-from tfr_dist.kernels.banks.spread import SpreadFactor, SpreadKernel, parts_of, term_weights
+from tfr_dist.kernels.banks.spread import Parts, SpreadFactor, SpreadKernel, term_weights
 from tfr_dist.kernels.formulas import Base, Kernel, Linear, Pairs
 from tfr_dist.kernels.maps import FeatureMap, KernelTerm, LinearTerm
 from tfr_dist.kernels.spec import group_by_base, require_finite
@@ -144,6 +143,14 @@ class Group:
     def through_middles(self, projected: Array) -> Array:
         return np.stack([np.dot(middle, part) for middle, part in zip(self.middles, projected, strict=True)])
 
+    def term(self, kernels: Sequence[Kernel], weights: Sequence[Array]) -> LinearTerm | KernelTerm:
+        """From the bank's kernels, and the weights of each member's F."""
+        own = tuple(kernels[member] for member in self.members)
+        if self.landmarks is None:
+            return LinearTerm(own[0], weights[0])
+        rows, spread = self.landmarks.rows, self.landmarks.panel.spread
+        return KernelTerm(own, np.ones(len(own)), rows, spread, np.stack(weights))
+
 
 class LandmarkBank:
     """Factors with weight stay in `resident_bytes` of the driver's memory, or `spread_bytes` of the workers'.
@@ -164,16 +171,17 @@ class LandmarkBank:
         self._unweighted_roots: dict[int, Array] = {}
         linear = [member for member, kernel in enumerate(kernels) if isinstance(kernel, Linear)]
         self._groups = [self._exact_group(member) for member in linear]
-        self._room, self._holder, self._parts = resident_bytes, self.workspace.on_driver(), []
+        self._room = resident_bytes
+        self._parts: Parts | None = None  # where the solver has a weight for each feature
         layout = features.layout
         is_wide = (
             sum(features.matrix(kernels[own].base).width for own in linear) > FEATURES_A_ROW * layout.size
         )
         if spread_bytes and not (is_wide and self._fits(linear)):
-            self._room, self._holder = spread_bytes, self.workspace
-            self._parts = parts_of(layout, self.workspace.executor.slots())
+            self._room = spread_bytes
+            self._parts = Parts.of(self.workspace, layout, self.workspace.executor.slots())
         elif layout.size > MOST_UNSPREAD_ROWS and not is_wide:
-            self._parts = parts_of(layout, DRIVER_PARTS)
+            self._parts = Parts.of(self.workspace.on_driver(), layout, DRIVER_PARTS)
         chosen = choose_landmarks(features, n_landmarks)
         for members in group_by_base(kernels, np.setdiff1d(range(len(kernels)), linear)).values():
             landmarks = build_panel(features, [kernels[member] for member in members], chosen)
@@ -228,7 +236,7 @@ class LandmarkBank:
             if member not in self._resident:
                 factor = group.factors.only([position])
                 self._resident[member] = (
-                    SpreadFactor.load(self._holder, factor, self._parts)
+                    SpreadFactor.load(factor, self._parts)
                     if self._parts
                     else column_runs(gather(self.workspace, factor))
                 )
@@ -238,9 +246,8 @@ class LandmarkBank:
                 np.asarray(weights[member] * group.middles[position]) for group, position, member in terms
             ]
             return FactoredKernel(list(zip(factors, middles, strict=True)))
-        bounds, block = self.features.layout.bounds, partial(self.block, weights[active], chosen=active)
-        spans = [slice(bounds[shards[0]], bounds[shards[-1] + 1]) for shards in self._parts]
-        return SpreadKernel(self._holder, spans, factors, self._roots(weights), block)
+        block = partial(self.block, weights[active], chosen=active)
+        return SpreadKernel(self._parts, factors, self._roots(weights), block)
 
     def _fits(self, active: Sequence[int]) -> bool:
         """Stacking a factor's shards takes half as much again, for a moment."""
@@ -259,49 +266,30 @@ class LandmarkBank:
             np.asarray(np.sqrt(weights[member]) * self._unweighted_roots[member]) for _, _, member in terms
         ]
 
-    def _spread_map(self, weights: Array, coefficients: Array) -> FeatureMap:
-        active = np.flatnonzero(weights).tolist()
-        means = [self._resident[member].mean for _, _, member in self._terms(active)]
-        own, offset = term_weights(coefficients, self._roots(weights), means)
-        terms: list[LinearTerm | KernelTerm] = []
-        for group in self._chosen(active):
-            kernels = tuple(self.kernels[member] for member in group.members)
-            solved, own = own[: len(kernels)], own[len(kernels) :]
-            if (landmarks := group.landmarks) is None:
-                terms.append(LinearTerm(kernels[0], solved[0]))
-            else:
-                terms.append(
-                    KernelTerm(
-                        kernels,
-                        np.ones(len(kernels)),
-                        landmarks.rows,
-                        landmarks.panel.spread,
-                        np.stack(solved),
-                    )
-                )
-        return FeatureMap(tuple(terms), offset)
-
     def feature_map(self, weights: Array, coefficients: Array) -> FeatureMap:
         """From the coefficients of a solve at the weights that were last combined."""
-        if self._parts and self._fits(np.flatnonzero(weights).tolist()):
-            return self._spread_map(weights, coefficients)
-        offset, coefficients = coefficients.sum(axis=0), centred(coefficients)
-        terms: list[LinearTerm | KernelTerm] = []
-        for group in self._chosen(np.flatnonzero(weights).tolist()):
-            own = weights[group.members]
-            if group.landmarks is None:
-                kernel = self.kernels[group.members[0]]
-                term, shift = linear_term(self.features, kernel, own * group.middles[0] * coefficients)
-                terms.append(term)
-                offset += shift
-                continue
-            averaging = np.full((len(coefficients), 1), 1 / len(coefficients))
-            projected = project(self.workspace, group.factors, np.hstack([coefficients, averaging]))
-            solved = group.through_middles(projected[:, :, :-1])
-            offset -= np.einsum("m,mr,mrk->k", own, projected[:, :, -1], solved)
-            kernels = tuple(self.kernels[member] for member in group.members)
-            terms.append(KernelTerm(kernels, own, group.landmarks.rows, group.landmarks.panel.spread, solved))
+        active = np.flatnonzero(weights).tolist()
+        if self._parts and self._fits(active):
+            means = [self._resident[member].mean for _, _, member in self._terms(active)]
+            solved, offset = term_weights(coefficients, self._roots(weights), means)
+        else:
+            solved, offset = self._weights_from_rows(weights, coefficients)
+        each = iter(solved)
+        terms = (
+            group.term(self.kernels, [next(each) for _ in group.members]) for group in self._chosen(active)
+        )
         return FeatureMap(tuple(terms), offset)
+
+    def _weights_from_rows(self, weights: Array, coefficients: Array) -> tuple[list[Array], Array]:
+        """As `term_weights`, where the solver has a coefficient for each row."""
+        offset, solved = coefficients.sum(axis=0), []
+        with_averaging = np.c_[centred(coefficients), np.full(len(coefficients), 1 / len(coefficients))]
+        for group in self._chosen(np.flatnonzero(weights).tolist()):
+            projected = project(self.workspace, group.factors, with_averaging)
+            own = weights[group.members, None, None] * group.through_middles(projected[:, :, :-1])
+            offset -= np.einsum("mr,mrk->k", projected[:, :, -1], own)
+            solved += [*own]
+        return solved, offset
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from tfr_dist.kernels.banks.factors import Factors, whole_factor
+from tfr_dist.kernels.banks.factors import Factors, stacked
 from tfr_dist.numerics import solvers
-from tfr_dist.numerics.arrays import Array, Matrix, stack_rows, to_dense
+from tfr_dist.numerics.arrays import Array, Matrix, to_dense
 from tfr_dist.numerics.operators import LowRank, column_dots, thin_product
 from tfr_dist.numerics.solvers import IterativeSolver, Solution, ratio
 from tfr_dist.runtime.shards import Layout
@@ -52,6 +52,25 @@ def parts_of(layout: Layout, slots: int) -> list[Array]:
 
 
 @dataclass(frozen=True)
+class Parts:
+    """Each has a home. Left to itself, Dask soon copies a part, and then queues two at one worker."""
+
+    workspace: Workspace
+    layout: Layout
+    runs: list[Array]  # of shards
+    homes: list[str]
+
+    @classmethod
+    def of(cls, workspace: Workspace, layout: Layout, slots: int) -> "Parts":
+        runs = parts_of(layout, slots)
+        return cls(workspace, layout, runs, workspace.executor.homes(len(runs)))
+
+    @property
+    def spans(self) -> list[slice]:
+        return [slice(self.layout.bounds[run[0]], self.layout.bounds[run[-1] + 1]) for run in self.runs]
+
+
+@dataclass(frozen=True)
 class SpreadFactor:
     parts: list[Handle]
     mean: Array  # of its rows
@@ -59,15 +78,16 @@ class SpreadFactor:
     density: float
 
     @classmethod
-    def load(cls, workspace: Workspace, factor: Factors, parts: Sequence[Array]) -> "SpreadFactor":
-        held, found = workspace.hold([partial(_load, factor, shards.tolist()) for shards in parts], _describe)
+    def load(cls, factor: Factors, parts: Parts) -> "SpreadFactor":
+        tasks = [partial(_load, factor, run.tolist()) for run in parts.runs]
+        held, found = parts.workspace.hold(tasks, _describe, parts.homes)
         sums, dtypes, entries = zip(*found, strict=True)
         mean, size = np.sum(sums, axis=0) / factor.layout.size, factor.layout.size
         return cls(held, mean, dtypes[0], sum(entries) / (size * len(mean)))
 
 
 def _load(factor: Factors, shards: list[int], store: BlockStore) -> Held:
-    return Held(stack_rows([whole_factor(factor, shard, store) for shard in shards]))
+    return Held(stacked(factor, shards, store))
 
 
 def _describe(rows: Held) -> tuple[Array, np.dtype, int]:
@@ -95,21 +115,25 @@ class _Loss:
 class SpreadKernel:
     """K = sum_t C F_t R_t R_t' F_t' C, where C centres. A root R is a matrix or a number."""
 
-    workspace: Workspace
-    spans: list[slice]  # each part's rows
+    parts: Parts
     factors: list[SpreadFactor]
     roots: list[Array]
     block: Callable[[Array], Array]
     _losses: list[_Loss] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self._hold, self._fetch = self.workspace.executor.hold, self.workspace.executor.fetch
+        executor, self.spans = self.parts.workspace.executor, self.parts.spans
+        self._hold, self._fetch = executor.hold, executor.fetch
+        self._at_home = partial(executor.hold, homes=self.parts.homes)
         self._parts = [list(own) for own in zip(*(factor.parts for factor in self.factors), strict=True)]
 
     def times(self, vectors: Array) -> Array:
+        return self.solution_of(vectors).scores
+
+    def solution_of(self, vectors: Array) -> Solution:
         weights = self.coefficients_of(vectors)
         weights[-1] = 0
-        return self._scores(weights)
+        return Solution(weights, self._scores(weights))
 
     def coefficients_of(self, vectors: Matrix) -> Array:
         """The weights that give the scores (K + 1 1') V."""
@@ -117,7 +141,7 @@ class SpreadKernel:
             (partial(_project, vectors[span]), part)
             for part, span in zip(self._parts, self.spans, strict=True)
         ]
-        return self._gathered(self._hold(calls))
+        return self._gathered(self._at_home(calls))
 
     def constant(self, level: Array, like: Array) -> Array:
         weights = np.zeros(like.shape)
@@ -191,7 +215,7 @@ class SpreadKernel:
 
     def _scores(self, weights: Array) -> Array:
         sent = self._sent(weights)
-        return np.concatenate(self._fetch(self._hold([(_expand, part, sent) for part in self._parts])))
+        return np.concatenate(self._fetch(self._at_home([(_expand, part, sent) for part in self._parts])))
 
     def _loss_times(self, loss: _Loss, weights: Array) -> Array:
         """F' M F W, in one round trip."""
@@ -199,9 +223,9 @@ class SpreadKernel:
         task: Callable[..., Held] = _weigh_alone
         given = sent
         if loss.has_links:
-            task, given = _weigh, self._hold([(_expand, part, sent) for part in self._parts])
+            task, given = _weigh, self._at_home([(_expand, part, sent) for part in self._parts])
         return self._gathered(
-            self._hold([(task, *own, given) for own in zip(self._parts, loss.rows, strict=True)])
+            self._at_home([(task, *own, given) for own in zip(self._parts, loss.rows, strict=True)])
         )
 
     def _gathered(self, projections: list[Handle]) -> Array:
@@ -223,14 +247,16 @@ class SpreadKernel:
             return loss
         weights, pairs = sparse_part.diagonal(), list(zip(self._parts, self.spans, strict=True))
         has_links = sparse_part.count_nonzero() > np.count_nonzero(weights)
-        rows = self._hold(
+        rows = self._at_home(
             [
                 (partial(_beside, sparse_part[span] if has_links else sparse_part[span, span]), part)
                 for part, span in pairs
             ]
         )
         spreads = partial(_spreads, self.roots, [factor.mean for factor in self.factors])
-        diagonals = self._fetch(self._hold([(partial(spreads, weights[span]), part) for part, span in pairs]))
+        diagonals = self._fetch(
+            self._at_home([(partial(spreads, weights[span]), part) for part, span in pairs])
+        )
         self._losses = [*self._losses[-1:], _Loss(sparse_part, rows, has_links, np.sum(diagonals, axis=0))]
         return self._losses[-1]
 
@@ -291,5 +317,5 @@ def _spreads(roots: list[Array], means: list[Array], weights: Array, factors: li
 
 
 def _beside(value: Any, _: object) -> Held:
-    """The second argument only draws the task to its worker."""
+    """The second argument only draws the task to the part's worker, if that is not its home."""
     return Held(value)

@@ -153,14 +153,14 @@ class Fit(ABC):
         settings, weights = self.settings, np.full(len(self.kernels), 1 / len(self.kernels))
         if not settings.learn_weights or len(weights) == 1:
             return weights
-        if sample := starting_sample(self.features, self.data.targets.strata):
-            bank = self._tile_bank(sample[0], None)
-            objective = self._sample_objective(bank, self.data.labels[sample[1]], geometry)
-            search = WeightSearch(objective, bank, True, settings.step, True, weights, self._equal_part)
-            search.descend("sample")
-            weights = search.weights
+        if not (sample := starting_sample(self.features, self.data.targets.strata)):
+            return weights
+        bank = self._tile_bank(sample[0], None)
+        objective = self._sample_objective(bank, self.data.labels[sample[1]], geometry)
+        search = WeightSearch(objective, bank, True, settings.step, True, weights, self._equal_part)
+        search.descend("sample")
         spares = self.plan.form == "landmarks" and not self._equal_part
-        return sparing_panels(weights, self.kernels) if spares else weights
+        return sparing_panels(search, self.kernels) if spares else search.weights
 
 
 class ValueFit(Fit):

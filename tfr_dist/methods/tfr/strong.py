@@ -77,17 +77,17 @@ class StrongRule:
                 starts.append(
                     (matched, replace(self, known_shares=np.array([share, 1 - share]), copies=1).label(half))
                 )
-        places: list[Settled] = []
-        for solution, labelling in starts:
-            for place in self._rounds(search, solution, labelling, places):
-                if (
-                    not places
-                    and place
-                    and len(place.history) == TRIAL_ROUNDS
-                    and is_futile(place.labelling.labels)
-                ):
-                    return [place]
-            if place:
+        for place in self._rounds(search, *starts[0]):
+            if len(place.history) == TRIAL_ROUNDS and is_futile(place.labelling.labels):
+                return [place]
+        places = [place]
+        for solution, labelling in starts[1:]:
+            if _is_near(labelling, places):
+                continue
+            for place in self._rounds(search, solution, labelling):
+                if _is_near(place.labelling, places):
+                    break
+            else:
                 places.append(place)
         return places
 
@@ -104,15 +104,10 @@ class StrongRule:
         weights = np.where(is_checked, 1, _sureness(margins(scores + bias), labels))
         return Labelling(labels, weights * self.readable, bias)
 
-    def _rounds(
-        self, search: WeightSearch, solution: Solution, labelling: Labelling, known: list[Settled]
-    ) -> Iterator[Settled | None]:
-        """Where each round leads. The last is None if they near a place that is known."""
+    def _rounds(self, search: WeightSearch, solution: Solution, labelling: Labelling) -> Iterator[Settled]:
+        """Where each round leads."""
         objective, history = self.objective, []
         for _ in range(STRONG_ROUNDS):
-            if any(np.mean(place.labelling.labels != labelling.labels) < SAME_PLACE for place in known):
-                yield None
-                return
             matching = objective.class_matching(labelling.labels, labelling.weights)
             solution = search.solve(matching, solution)
             previous, labelling = labelling, self.label(objective.target_scores(solution))
@@ -122,6 +117,10 @@ class StrongRule:
             yield Settled(labelling, matching, solution, [*history])
             if changed < SETTLED_SHARE:
                 return
+
+
+def _is_near(labelling: Labelling, places: list[Settled]) -> bool:
+    return any(np.mean(place.labelling.labels != labelling.labels) < SAME_PLACE for place in places)
 
 
 def _sureness(margin: Array, labels: Array) -> Array:

@@ -81,6 +81,11 @@ class WeightSearch:
             for it in iterates
         ]
 
+    def is_within_tolerance(self, free: Array) -> bool:
+        """Whether these weights are as near the current ones' objective as the descent cares to get."""
+        value = self._evaluate(self.objective.no_matching(), free).value
+        return value <= (1 + self.tolerance) * self._descent.point.value
+
     def history_with(self, changed: Sequence[float]) -> list[dict[str, Any]]:
         """And cautious rounds that changed these shares of the labels, but no weight."""
         last = self.history[-1]
@@ -120,7 +125,15 @@ def starting_sample(features: Features, strata: Array) -> tuple[Features, Array]
     return features.subset(np.r_[source, target], SAMPLE_ROWS), source
 
 
-def sparing_panels(weights: Array, kernels: Sequence[Kernel]) -> Array:
-    """A panel with weight costs every solve a pass, so mostly linear weights start as wholly linear."""
-    linear = weights * [isinstance(kernel, Linear) for kernel in kernels]
-    return linear / linear.sum() if linear.sum() > 0.5 else weights
+def sparing_panels(sampled: WeightSearch, kernels: Sequence[Kernel]) -> Array:
+    """A panel with weight costs every solve a pass.
+
+    So the weights start as wholly linear if they are mostly so, or if the sample can hardly tell.
+    """
+    is_linear = np.array([isinstance(kernel, Linear) for kernel in kernels])
+    linear = sampled.weights * is_linear
+    if linear.sum() > 0.5:
+        return linear / linear.sum()
+    if is_linear.any() and sampled.is_within_tolerance(is_linear / is_linear.sum()):
+        return is_linear / is_linear.sum()
+    return sampled.weights
