@@ -67,7 +67,7 @@ class Result:
 def evaluate(task: Task, settings: Mapping[str, Any]) -> Result:
     source_features, target_features = task.matrices()
     plain = LinearSVC(random_state=0).fit(source_features, task.source_labels).predict(target_features)
-    model = _fit(task, settings)
+    model = fitted(task, settings)
     labels, own = (
         task.scored(task.target_labels),
         task.scored(model.transduction_),
@@ -82,7 +82,7 @@ def evaluate(task: Task, settings: Mapping[str, Any]) -> Result:
     )
 
 
-def _fit(task: Task, settings: Mapping[str, Any]) -> TFR:
+def fitted(task: Task, settings: Mapping[str, Any]) -> TFR:
     with warnings.catch_warnings(action="ignore", category=TFRWarning):
         return TFR(**settings).fit(task.source, task.source_labels, task.target, report=False)
 
@@ -96,7 +96,7 @@ def rivals(task: Task, settings: Mapping[str, Any]) -> tuple[Score, Score]:
     # The script's library and model, through the cache.
     view = Embedding(encoder_script.MODEL, backend="sentence-transformers", max_tokens=encoder_script.TOKENS)
     script = encoder_script.classify(view.identity().embed([*task.source, *task.target]), task.source_labels)
-    unadapted = _fit(
+    unadapted = fitted(
         task, {**settings, "mmd_weight": 0, "graph_weight": 0, "adaptation": "cautious"}
     ).transduction_
     labels = task.scored(task.target_labels)

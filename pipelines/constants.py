@@ -7,10 +7,10 @@ from contextlib import ExitStack, contextmanager
 from statistics import fmean
 from unittest.mock import patch
 
-from pipelines.accuracy import evaluate
+from pipelines.accuracy import Score, fitted
 from pipelines.datasets import MissingDataError
 from pipelines.markdown import print_header, print_row
-from pipelines.tasks import SUITES
+from pipelines.tasks import SUITES, Task
 from tfr_dist.methods.tfr import constants
 
 CHANGES = (
@@ -35,6 +35,10 @@ def changed(name: str, value: float) -> Iterator[None]:
         yield
 
 
+def accuracy(task: Task) -> float:
+    return Score.of(task.scored(task.target_labels), task.scored(fitted(task, {}).transduction_)).accuracy
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m pipelines.constants", description=__doc__)
     parser.add_argument("--suites", nargs="+", choices=SUITES, default=["work", "newsgroups-small"])
@@ -45,7 +49,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(str(error))
 
     def scores() -> list[float]:
-        return [fmean(evaluate(task, {}).adapted.accuracy for task in tasks) for tasks in suites]
+        return [fmean(map(accuracy, tasks)) for tasks in suites]
 
     usual = scores()
     print_header("Change", *(f"`{name}`, points" for name in names))

@@ -3,8 +3,10 @@
 import argparse
 import json
 import sys
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -17,9 +19,11 @@ from pipelines.markdown import print_header, print_row
 from pipelines.measure import CommandError, measure
 from pipelines.speed import accuracy_in, shifted_domains
 from pipelines.tasks import SUITES, UNLABELLED_REVIEW, Task, text_task
+from tfr_dist.kernels.banks.landmarks import MOST_UNSPREAD_ROWS
 from tfr_dist.methods.plan import DENSE_ROWS_A_ROOT
 from tfr_dist.methods.tfr.constants import MOST_INVERTED_ROWS
 from tfr_dist.methods.tfr.forms import MOST_EXACT_GRAPH_ROWS, MOST_TILED_DOCUMENTS, MOST_TILED_ROWS
+from tfr_dist.runs.sizing import SMALL_BYTES
 
 
 @dataclass(frozen=True)
@@ -98,11 +102,20 @@ def print_awkward(repeats: int) -> None:
         print_row(name, cost.form, *cost.cells, *cost_of(task, repeats, plain=True).cells)
 
 
+def most_for_threads(task: Task, n_source: int) -> int:
+    """The most target rows with which no workers start. No text may hold a line break."""
+    with TemporaryDirectory() as folder:
+        source, target = cut(task, n_source, len(task.target_labels)).write(Path(folder))
+        ends = list(accumulate(map(len, target.read_bytes().splitlines(keepends=True))))
+        return bisect_right(ends, SMALL_BYTES - source.stat().st_size) - 1
+
+
 def switches() -> Iterator[tuple[str, Task, Task, Sequence[str]]]:
     """What changes, the largest job before that, one with two more target rows, and the flags of both."""
     topics, groups, reviews = next(SUITES["newsgroups"]()), twenty_groups(), short_reviews()
     dense_two, dense_twenty = (int(DENSE_ROWS_A_ROOT * classes**0.5) // 2 for classes in (2, 20))
-    tiled, graph = MOST_TILED_DOCUMENTS // 2, MOST_EXACT_GRAPH_ROWS
+    tiled, graph, unspread = MOST_TILED_DOCUMENTS // 2, MOST_EXACT_GRAPH_ROWS, MOST_UNSPREAD_ROWS // 2
+    large = generated(200_000, 4)
     for name, task, n_source, n_target, flags in (
         ("Solver, two topics", topics, dense_two, dense_two, ()),
         ("Form, two topics", topics, tiled, tiled, ()),
@@ -110,8 +123,10 @@ def switches() -> Iterator[tuple[str, Task, Task, Sequence[str]]]:
         ("Form, short reviews, eleven kernels", reviews, tiled, tiled, ("--ngrams", "2")),
         ("Form, 20 groups", groups, dense_twenty, dense_twenty, ()),
         ("Cautious rounds, short reviews", reviews, 2000, MOST_INVERTED_ROWS, ()),
-        ("Nothing, short reviews", reviews, 10_000, 10_000, ()),
+        ("Nothing, short reviews", reviews, unspread, unspread, ()),
+        ("Unknowns, short reviews, 20,000 terms", reviews, unspread, unspread, ("--max-features", "20000")),
         ("Graph, generated", generated(26_000, 4), 5000, graph, ()),
+        ("Threads or workers, generated", large, 10_000, most_for_threads(large, 10_000), ()),
     ):
         yield name, cut(task, n_source, n_target), cut(task, n_source, n_target + 2), flags
     side = MOST_TILED_ROWS // 2

@@ -18,8 +18,8 @@ from distributed import Client
 from pipelines.generated import Corpus, write_corpus
 from pipelines.markdown import print_header, print_row
 from pipelines.measure import Measurement, measure
+from pipelines.scaling import TFR_OPTIONS
 
-FLAGS = ("--form", "landmarks", "--graph", "approximate", "--set", "graph_weight=1")
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 LOCAL = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
 
@@ -71,11 +71,8 @@ def cluster(
 def run(corpus: Corpus, workers: int, checkout: Path | None) -> Shares:
     """A checkout from before the sentence encoder has no flag to leave it out."""
     variables = {"PYTHONPATH": str(checkout)} if checkout else {}
-    flags = (
-        FLAGS
-        if checkout and not (checkout / "tfr_dist/views/defaults.py").exists()
-        else (*FLAGS, "--no-embed")
-    )
+    has_encoder = not checkout or (checkout / "tfr_dist/views/defaults.py").exists()
+    flags = [flag for flag in TFR_OPTIONS if has_encoder or flag != "--no-embed"]
     with (
         TemporaryDirectory(prefix="tfr-shares-") as scratch,
         cluster(Path(scratch), workers, variables) as (file, processes),
