@@ -1,5 +1,7 @@
 """Several sources."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +11,7 @@ from numpy.testing import assert_array_equal
 
 from tests.support.tables import read_csv, read_summary
 from tests.support.wider import rated, tagged, topics
-from tfr_dist import TFR, TFRRegressor, TFRTagger, TFRWarning, sweep
+from tfr_dist import TFR, TFRRegressor, TFRTagger, TFRWarning, load, sweep
 from tfr_dist.data.spelling import loosely, reconcile
 
 TARGET = topics(80, "chat", 9)
@@ -132,3 +134,22 @@ def test_another_letter_case_in_a_later_file_adds_no_label(names, change):
 @pytest.mark.parametrize(("one", "other"), [("-1", "1"), ("A-", "A"), ("1-2 days", "12 days")])
 def test_a_dash_that_means_something_stays(one, other):
     assert loosely(one) != loosely(other)
+
+
+def test_a_source_that_is_left_out_has_no_say_in_how_documents_are_read(tfr):
+    """Short documents would bring in characters, and shuffled labels word pairs."""
+    good, target = (
+        own.assign(text=(own.text + " ") * 12) for own in (topics(150, "mail", 0), topics(80, "chat", 9))
+    )
+    junk = shuffled(topics(400, "web", 1))
+    with pytest.warns(TFRWarning, match="domain 1 was left out"):
+        assert fit(junk, good, target=target).views_ == fit(good, target=target).views_
+    for name, table in {"good": good, "junk": junk, "target": target}.items():
+        table.to_csv(f"{name}.csv", index=False)
+    for name, sources in {"alone": ["good.csv"], "both": ["junk.csv", "good.csv"]}.items():
+        tfr("fit", *sources, "target.csv", "--out", name, "--no-embed")
+        with warnings.catch_warnings(action="ignore", category=TFRWarning):
+            task = {"source": sources, "target": "target.csv", "no_embed": True}
+            sweep({"tasks": [task]}, f"swept-{name}")
+    for model in ("{}/model.tfr", "swept-{}/chosen/task-1/model.tfr"):
+        assert load(model.format("both")).predictor_.views == load(model.format("alone")).predictor_.views

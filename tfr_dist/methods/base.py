@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -152,7 +152,7 @@ class Adapter(TransformerMixin, BaseEstimator):
                 )
                 if isinstance(data.targets, Classes):
                     data = replace(data, notes=[*data.notes, *data.targets.hints(in_file=False)])
-                data = self._with_own_sources(self._with_own_views(data), workspace)
+                data = self._with_own_sources(data, workspace, self._with_own_views)
                 plan = plan_fit(self, data, Resources.of(workspace), report=report)
                 result = fit_dataset(self, data, workspace, plan, report=report)
         if result.findings and result.unadapted:
@@ -413,8 +413,15 @@ class Adapter(TransformerMixin, BaseEstimator):
         """Whether it leaves out those that would mislead it. Otherwise several sources are pooled."""
         return False
 
-    def _with_own_sources(self, data: Dataset, workspace: Workspace) -> Dataset:
-        return appraised(data, workspace) if self._judges_sources() else data
+    def _with_own_sources(
+        self, data: Dataset, workspace: Workspace, with_views: Callable[[Dataset], Dataset]
+    ) -> Dataset:
+        """Sources are judged in the fit's views, but one that is left out must have no say in those."""
+        viewed = with_views(data)
+        judged = appraised(viewed, workspace) if self._judges_sources() else viewed
+        if len(judged.source) == len(data.source):
+            return judged
+        return with_views(replace(data.with_sources(judged.sources), notes=judged.notes))
 
     def _fitted_rows(self, data: Dataset) -> FittedRows:
         return FittedRows.every(data)

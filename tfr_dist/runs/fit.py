@@ -72,6 +72,11 @@ class FitRun:
         data = self.files.read(workspace)
         for name, answers in self.answers.items():
             data = data.with_answers(answers, name, self.job.new_classes)
+        if self.job.dry_run:
+            return self._with_views(data)
+        return self.model._with_own_sources(data, workspace, self._with_views)
+
+    def _with_views(self, data: Dataset) -> Dataset:
         # A run that began without the encoder goes on so, though the hub may be in reach by now.
         if (
             self.folder.has_started
@@ -79,10 +84,8 @@ class FitRun:
             and (notes := self.folder.read_json(STARTED).get("without_encoder"))
         ):
             data = data.with_chosen_views(False)
-            data = data.with_choice(Choice(dict(data.views), notes=notes))
-        else:
-            data = self.model._with_own_views(data)
-        return data if self.job.dry_run else self.model._with_own_sources(data, workspace)
+            return data.with_choice(Choice(dict(data.views), notes=notes))
+        return self.model._with_own_views(data)
 
     def _plan(self, data: Dataset, resources: Resources) -> dict[str, Any]:
         return asdict(plan_fit(self.model, data, resources, report=self.job.target is not None))

@@ -129,7 +129,10 @@ class OpenTask:
         if any(model._judges_sources() for model in models):
             # For every trial, so that they can be compared.
             judged = appraised(data.with_choice(next(iter(choices.values()))) if choices else data, workspace)
+            is_cut = len(judged.source) < len(data.source)
             data = replace(data.with_sources(judged.sources), notes=judged.notes)
+            if is_cut:
+                choices = self._choices(workspace, data, models)
         others = {
             role: files.read_domain(workspace, table, table.find(files.target_id or "id"))
             for role, table in self.held_out.items()
