@@ -127,11 +127,12 @@ def print_suites_table(
     suites: Sequence[str], settings: Mapping[str, Any], *, each: bool, with_rivals: bool
 ) -> None:
     print_header("suite", *COLUMNS, *(("encoder script", "TFR's views, unadapted") if with_rivals else ()))
-    harmed = []
+    harmed, lowest = [], []
     for suite in suites:
-        results = []
+        results, names = [], []
         for task in SUITES[suite]():
             result = evaluate(task, settings)
+            names.append(task.name)
             results.append(replace(result, rivals=rivals(task, settings)) if with_rivals else result)
             if result.gain < -HARM_POINTS:
                 warning = "with a warning" if result.warned else "without a warning"
@@ -139,6 +140,13 @@ def print_suites_table(
             if each:
                 print_row(f"{suite}: {task.name}", *summarise(results[-1:]))
         print_row(f"`{suite}`", *summarise(results))
+        if with_rivals:
+            name, worst = min(zip(names, results, strict=True), key=lambda pair: pair[1].adapted.accuracy)
+            lowest.append(
+                f"{suite}, {name}: {worst.adapted.accuracy:.1f} (plain: {worst.plain.accuracy:.1f})"
+            )
+    for line in lowest:
+        print(f"\nLowest score: {line}")
     for line in harmed:
         print(f"\nUnder plain: {line}")
 
