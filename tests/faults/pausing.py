@@ -1,6 +1,7 @@
 """The command as a process group of its own, which stands still where a test wants to strike."""
 
 import os
+import select
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -42,7 +43,10 @@ def _main(stage, steps, *arguments):
         def pause(self):
             if (self._stage, self._done) == (stage, int(steps)) and not self.has_paused:
                 self.has_paused = True
-                input("paused\n")
+                # Not `input`, which swallows a Ctrl-C that comes while it flushes its prompt.
+                print("paused", flush=True)
+                while not select.select([sys.stdin], [], [], 0.1)[0]:
+                    pass
 
     progress._Lines = Pausing
     main(arguments)
