@@ -19,3 +19,10 @@ def test_adaptation_gains_on_digits(data_dir):
     results = [evaluate(task, {}) for task in SUITES["digits"]()]
     assert fmean(result.adapted.accuracy for result in results) >= 75
     assert all(result.adapted.accuracy >= result.plain.accuracy + 25 for result in results)
+
+
+@pytest.mark.slow
+def test_a_source_that_misleads_is_overcome_or_warned_of(data_dir):
+    task = next(own for own in SUITES["newsgroups-swapped-skewed"]() if own.name == "rec vs sci")
+    result = evaluate(task, {"embed": False})
+    assert result.warned or result.adapted.accuracy >= 90

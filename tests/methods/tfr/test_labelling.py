@@ -128,13 +128,31 @@ def test_labels_that_are_no_smoother_are_not_taken():
     assert not witness(scores).compare(np.roll(labels, 1), labels).is_for_strong
 
 
+def place(value, labels):
+    return Settled(Labelling(labels, None, np.zeros(2)), None, None, [{"objective": value}])
+
+
+def best_of(*places, source_shares=(0.5, 0.5)):
+    return witness(two_class_scores((500, 500), gap=1)).best_of(places, np.array(source_shares))
+
+
+def test_a_later_start_needs_no_margin_if_it_is_both_smoother_and_lower_in_the_objective():
+    speckled = place(1, np.where(np.arange(1000) % 400 == 100, 1 - HALVES, HALVES))
+    lower, higher = place(0.999, HALVES), place(1.001, HALVES)
+    assert best_of(speckled, lower)[0] is lower
+    assert best_of(speckled, higher)[0] is speckled
+
+
+def test_cleaner_groups_of_likelier_shares_rival_a_small_group_that_wins_on_the_objective():
+    small, halves = place(0.3, np.repeat([0, 1, 0, 1], [20, 100, 20, 860])), place(1, HALVES)
+    best, rivals = best_of(small, halves)
+    assert best is small
+    assert_array_equal(rivals, [HALVES])
+    assert not best_of(small, halves, source_shares=(0.05, 0.95))[1]
+    assert not best_of(small, place(1, np.where(np.arange(1000) % 20, HALVES, 1 - HALVES)))[1]
+
+
 def test_a_later_start_wins_only_clearly_and_with_smooth_labels_that_the_source_recognises():
-    def place(value, labels):
-        return Settled(Labelling(labels, None, np.zeros(2)), None, None, [{"objective": value}])
-
-    def best_of(*places, source_shares=(0.5, 0.5)):
-        return witness(two_class_scores((500, 500), gap=1)).best_of(places, np.array(source_shares))
-
     first, shifted, rough = place(1, HALVES), np.roll(HALVES, 1), np.arange(1000) % 2
     assert best_of(first, place(0.5, rough)) == (first, [])
     assert best_of(first, place(0.9, np.roll(HALVES, 200))) == (first, [])

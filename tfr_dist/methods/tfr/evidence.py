@@ -65,6 +65,32 @@ def unlikeness(scores: Array, neighbours: Mapping[str, Neighbours]) -> Array:
 
 
 @dataclass(frozen=True)
+class _Merit:
+    place: Settled
+    log_objective: float
+    discord: float
+    recognition: float
+    share_gap: float  # from the source's shares
+
+    @property
+    def cost(self) -> float:
+        """The objective alone favours a collapse into one class, and discord any split into clean groups."""
+        return self.log_objective + self.discord - self.recognition
+
+    def displaces(self, earlier: "_Merit") -> bool:
+        """An earlier start is right more often, so it keeps a close call in which anything trades off."""
+        fits_better = self.log_objective < earlier.log_objective and self.discord < earlier.discord
+        return self.cost < earlier.cost - (0 if fits_better else CLEARLY_BETTER)
+
+    def rivals(self, best: "_Merit") -> bool:
+        """A small group against the rest can beat the true classes on cost, but not on their shares."""
+        fits_as_well = self.log_objective < best.log_objective + CLEARLY_BETTER
+        is_cleaner = self.discord <= MOST_DISCORD * best.discord
+        is_likelier = self.share_gap < best.share_gap and (fits_as_well or is_cleaner)
+        return is_likelier or self.cost < best.cost + CLEARLY_BETTER
+
+
+@dataclass(frozen=True)
 class Witness:
     neighbours: Mapping[str, Neighbours]  # within the target, by view
     unadapted: Array  # the target's scores by the source alone
@@ -83,26 +109,24 @@ class Witness:
         return wins / np.maximum(counts * (len(labels) - counts), 1)
 
     def best_of(self, places: Sequence[Settled], source_shares: Array) -> tuple[Settled, list[Array]]:
-        """With the labels of its rivals, which are not clearly worse. A later place must clearly win."""
-        judged = [(place, self._cost(place)) for place in places]
-        sound = [(place, cost) for place, cost in judged if not has_collapsed(place.shares, source_shares)]
-        (best, least), *later = sound or judged
-        for place, cost in later:
-            if cost < least - CLEARLY_BETTER:
-                best, least = place, cost
+        """With the labels of its rivals, which are not clearly worse."""
+        merits = [self._merit(place, source_shares) for place in places]
+        best, *later = [own for own in merits if not has_collapsed(own.place.shares, source_shares)] or merits
+        for merit in later:
+            if merit.displaces(best):
+                best = merit
+        rivals = [own.place.labelling.labels for own in merits if own is not best and own.rivals(best)]
+        return best.place, rivals
 
-        def is_rival(place: Settled, cost: float) -> bool:
-            # One clean subtopic against the rest can beat the true classes on all but their shares.
-            gaps = [np.abs(own.shares - source_shares).sum() for own in (place, best)]
-            is_likelier = gaps[0] < gaps[1] and np.log(place.value / best.value) < CLEARLY_BETTER
-            return place is not best and (is_likelier or cost < least + CLEARLY_BETTER)
-
-        return best, [place.labelling.labels for place, cost in judged if is_rival(place, cost)]
-
-    def _cost(self, place: Settled) -> float:
-        """The objective alone favours a collapse into one class, and discord any split into clean groups."""
+    def _merit(self, place: Settled, source_shares: Array) -> _Merit:
         labels = place.labelling.labels
-        return float(np.log(place.value) + self.discord(labels) - self.recognition(labels)[labels].mean())
+        return _Merit(
+            place,
+            float(np.log(place.value)),
+            self.discord(labels),
+            float(self.recognition(labels)[labels].mean()),
+            float(np.abs(place.shares - source_shares).sum()),
+        )
 
     def compare(self, strong: Array, cautious: Array) -> Evidence:
         unrecognised = float(np.mean(self.recognition(strong)[strong] < LEAST_RECOGNITION))
