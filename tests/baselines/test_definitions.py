@@ -86,7 +86,7 @@ def test_sstca_solves_its_eigenproblem_and_extends_tca():
 
 
 @pytest.mark.parametrize(
-    "at", [pytest.param(at, marks=[pytest.mark.slow] * (at not in (2, 8, 11))) for at in range(12)]
+    "at", [pytest.param(at, marks=[pytest.mark.slow] * (at not in (8, 11))) for at in range(12)]
 )
 def test_jda_gives_the_published_accuracies_on_office(data_dir, at):
     task = list(SUITES["office"]())[at]

@@ -39,7 +39,8 @@ def test_a_given_scheduler_does_the_work(tickets, tmp_path):
     assert first.tolist() == again.tolist()
 
 
-@pytest.mark.parametrize("origin", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+@pytest.mark.slow
 def test_the_demo_runs_when_installed_outside_the_checkout(origin, tmp_path):
     copy, installed = tmp_path / "copy", tmp_path / "installed"
     shutil.copytree(ROOT / "tfr_dist", copy / "tfr_dist", ignore=shutil.ignore_patterns("__pycache__"))

@@ -41,6 +41,7 @@ def test_the_best_point_is_chosen_on_the_mean_of_the_repeats():
     assert (at_defaults(errors)["tca"].item(), at_best(errors)["tca"].item()) == (5, 4)
 
 
+@pytest.mark.slow
 def test_tfr_on_held_out_reuters_rows(data_dir):
     splits = [text.split(task, 100, 50, 0) for task in SUITES["reuters"]()]
     fits = [

@@ -176,6 +176,7 @@ class Killed(BaseException):
     pass
 
 
+@pytest.mark.slow
 def test_an_update_that_is_killed_at_any_write_loses_nothing(run, truth, monkeypatch):
     fill(run / "to_check.csv", truth, 20)
     shutil.copytree(run, "whole")

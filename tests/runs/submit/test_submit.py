@@ -83,6 +83,7 @@ def test_a_run_is_cancelled_then_killed_then_resumed(cluster, tickets, undisturb
     assert_same_predictions(tmp_path, undisturbed())
 
 
+@pytest.mark.slow
 def test_status_shows_why_a_submitted_run_failed(cluster, tickets, tmp_path):
     source, run = tmp_path / "source.csv", tmp_path / "run"
     source.write_text("text,label\n")
@@ -144,6 +145,7 @@ def test_those_who_cannot_see_the_folder_are_named(cluster, tickets, tmp_path, m
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_a_submitted_multiple_kernel_svm(cluster, tickets, tmp_path):
     tfr("submit", "--scheduler", cluster.address, "mkl", tickets[0], "--out", tmp_path, "--p", 1.5)
     finish(tmp_path)

@@ -22,6 +22,7 @@ def run(task, out, methods=METHODS, **options):
     return sweep({"tasks": [task], "methods": methods}, out, **options)
 
 
+@pytest.mark.slow
 def test_the_command_writes_a_table_a_plot_and_the_model_that_a_lone_fit_gives(task, tmp_path):
     source, target = (pd.read_csv(task[role]) for role in ("source", "target"))
     target[::3].to_csv(tmp_path / "test.csv", index=False)
