@@ -141,6 +141,7 @@ def test_a_later_start_needs_no_margin_if_it_is_both_smoother_and_lower_in_the_o
     lower, higher = place(0.999, HALVES), place(1.001, HALVES)
     assert best_of(speckled, lower)[0] is lower
     assert best_of(speckled, higher)[0] is speckled
+    assert best_of(speckled, lower, source_shares=speckled.shares)[0] is speckled
 
 
 def test_cleaner_groups_of_likelier_shares_rival_a_small_group_that_wins_on_the_objective():

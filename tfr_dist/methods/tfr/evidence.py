@@ -80,7 +80,9 @@ class _Merit:
     def displaces(self, earlier: "_Merit") -> bool:
         """An earlier start is right more often, so it keeps a close call in which anything trades off."""
         fits_better = self.log_objective < earlier.log_objective and self.discord < earlier.discord
-        return self.cost < earlier.cost - (0 if fits_better else CLEARLY_BETTER)
+        # Leaning further to one class lowers both, and proves nothing.
+        needs_margin = not fits_better or self.share_gap > earlier.share_gap
+        return self.cost < earlier.cost - (CLEARLY_BETTER if needs_margin else 0)
 
     def rivals(self, best: "_Merit") -> bool:
         """A small group against the rest can beat the true classes on cost, but not on their shares."""
