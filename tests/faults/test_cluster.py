@@ -1,5 +1,7 @@
 """A cluster that loses its workers or its scheduler, or that has another Python."""
 
+import gc
+import logging
 import os
 import re
 import signal
@@ -35,6 +37,7 @@ CALLS = {
     "compute": lambda executor: executor.compute([task := as_task(int)], [task], lambda: None),
     "stream": lambda executor: list(executor.stream(max, 1, [2])),
     "spread": lambda executor: list(executor.spread({"one": int})),
+    "fetch": lambda executor: executor.fetch(executor.hold([(int,), (float,)])),
 }
 
 
@@ -71,6 +74,17 @@ def test_every_kind_of_wait_ends_without_workers(local, call, monkeypatch):
     with Client(local) as client, listening(Told()) as told, pytest.raises(ClusterError, match="No worker"):
         CALLS[call](Cluster(client))
     assert told.notices == ["No worker is left. The run ends if that lasts 0.1 seconds."]
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_a_wait_that_is_given_up_leaves_no_traceback_in_the_log(local, call, monkeypatch, caplog):
+    monkeypatch.setenv("TFR_CLUSTER_WAIT", "0.1s")
+    with Client(local) as client, pytest.raises(ClusterError, match="No worker"):
+        CALLS[call](Cluster(client))
+    gc.collect()  # asyncio reports a task that nobody awaited when it is collected
+    logging.getLogger("asyncio").error("Another task failed", exc_info=ValueError())
+    assert "Client._gather" not in caplog.text
+    assert "Another task failed" in caplog.text
 
 
 @pytest.mark.parametrize("call", CALLS)

@@ -1,6 +1,7 @@
 """Waiting on a cluster. Dask would wait for ever for a worker, and has many errors for a lost scheduler."""
 
 import asyncio
+import logging
 import math
 import os
 import time
@@ -54,7 +55,8 @@ class Watch:
                     self._look_until(answer, for_first_worker)
                 return answer.result()
             finally:
-                answer.cancel()
+                if answer.cancel():
+                    logging.getLogger("asyncio").addFilter(_is_news)
 
     def ask(self, method: str, *arguments: Any, **options: Any) -> Any:
         """Calls a method of the client."""
@@ -124,6 +126,11 @@ class Watch:
                     yield None
         finally:
             look.cancel()
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """A cancelled `gather` orphans its tasks. asyncio logs their signal to stop, as late as at exit."""
+    return not (record.exc_info and type(record.exc_info[1]).__name__ == "AllExit")
 
 
 def _lost_scheduler() -> ClusterError:
