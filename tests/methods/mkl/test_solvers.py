@@ -12,8 +12,9 @@ from pipelines.mkl.alternation import alternate, gram_matrices
 from pipelines.mkl.problems import load_sonar, sonar_kernels
 from tfr_dist import MKLClassifier, MKLRegressor
 from tfr_dist.kernels import Gaussian, Linear, Polynomial
-from tfr_dist.methods.mkl.dual import Penalty
-from tfr_dist.methods.mkl.smo import pair_step
+from tfr_dist.methods.mkl.dual import Loss, Penalty
+from tfr_dist.methods.mkl.row_cache import KernelRows
+from tfr_dist.methods.mkl.smo import State, _partner, pair_step, rising_slope
 
 SOLVERS = ["smo", "newton"]
 KERNELS = [
@@ -121,6 +122,18 @@ def test_a_pair_step_minimises_along_its_line(seed, q, longest):
     best = minimize_scalar(value, bounds=(0, longest), options={"xatol": 1e-10}).fun
     step = pair_step(Penalty(q, 2.0), energies, slopes, bends, pull, longest)
     assert value(step) - best <= (1e-7 if q == 2 else 1e-2) * (value(0) - best)
+
+
+def test_rounding_does_not_pair_a_row_with_itself_or_its_twin():
+    gram, beta = np.array([[1.0, 1, 0], [1, 1, 0], [0, 0, 1]]), np.array([1.0, 1, -2])
+    loss, outputs = Loss.insensitive(np.array([5.0, 5, -5]), 0.1, 10), gram @ beta
+    table = KernelRows(gram.reshape(9, 1), np.arange(9).reshape(3, 3), np.ones((3, 1))).table
+    table.slots[:] = rows = np.arange(3)
+    state = State(beta, outputs[:, None], np.array([4.0]), np.ones(1), outputs)
+    rounded_down = rising_slope(loss, beta, outputs, 0) - 1e-15
+    assert (
+        _partner(loss, Penalty(2.0, 4.0), table, state, rows, 0, rounded_down, 1e-6, np.ones(1) / 4, 4.0) == 2
+    )
 
 
 def test_regression_with_one_kernel_is_an_svr():

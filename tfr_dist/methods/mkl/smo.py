@@ -24,6 +24,9 @@ LEAST_ACTIVE_ROWS = 64
 PARTIAL_REDUCTION = 0.2
 
 LEAST_CURVATURE = 1e-12
+# Compiled sums are reordered, so a row's slope may exceed its own, or its twin's, by rounding. With no
+# curvature between them that pair would win every step. A partner must exceed this share of the tolerance.
+LEAST_EXCESS = 1e-3
 
 
 class State(NamedTuple):
@@ -53,7 +56,7 @@ def advance(
             return CONVERGED, done
         if not mark_used(table, i):
             return i, done
-        j = _partner(loss, penalty, table, state, active, i, lowest, ratios, norm)
+        j = _partner(loss, penalty, table, state, active, i, lowest, tolerance, ratios, norm)
         if not mark_used(table, j):
             return j, done
         slopes = state.products[i] - state.products[j]
@@ -98,6 +101,7 @@ def _partner(
     active: Array,
     i: int,
     lowest: float,
+    tolerance: float,
     ratios: Array,
     norm: float,
 ) -> int:
@@ -108,7 +112,7 @@ def _partner(
     best, best_gain = i, -1.0
     for t in active:
         excess = falling_slope(loss, state.beta, outputs, t) - lowest
-        if excess <= 0:
+        if excess <= LEAST_EXCESS * tolerance:
             continue
         code, bend, swing = codes[t], 0.0, 0.0
         for k in range(len(weights)):
@@ -356,7 +360,7 @@ def minimise_quadratic(
         j, best_gain, step = -1, -1.0, 0.0
         for t in range(len(beta)):
             excess = falling_slope(loss, beta, outputs, t) - lowest
-            if excess > 0:
+            if excess > LEAST_EXCESS * tolerance:
                 curvature = max(
                     diagonal[i] + diagonal[t] - 2 * hessian[i, t], LEAST_CURVATURE * diagonal[i], 1e-100
                 )
