@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+LOWEST := .venv-lowest
 
-.PHONY: demo oracle test test-slow test-contract test-cluster lint
+.PHONY: demo oracle test test-slow test-contract test-lowest test-cluster lint
 
 demo: $(VENV)/.installed
 	$(BIN)/tfr demo
@@ -20,6 +21,13 @@ oracle: $(VENV)/.installed-dev
 # The released interface, slow tests included.
 test-contract: $(VENV)/.installed-dev
 	$(BIN)/pytest -n 2 --dist worksteal -m 'not cluster' tests/contract
+
+# The lowest version of each dependency that pyproject.toml allows, beside the newest test tools that fit them.
+test-lowest: $(VENV)/.installed-dev
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
+	$(BIN)/uv pip compile --quiet --python $(LOWEST) --resolution lowest-direct --extra s3 pyproject.toml -o $(LOWEST)/lowest.txt
+	$(BIN)/uv pip install --quiet --python $(LOWEST) --constraint $(LOWEST)/lowest.txt -e '.[dev]'
+	$(LOWEST)/bin/pytest -n 2 --dist worksteal
 
 # Needs root, Slurm, MUNGE, OpenSSH and iproute2: see cluster/README.md.
 test-cluster: $(VENV)/.installed-test-cluster

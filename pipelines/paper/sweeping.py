@@ -74,7 +74,8 @@ def at_defaults(errors: pd.DataFrame) -> pd.DataFrame:
 
 def at_best(errors: pd.DataFrame) -> pd.DataFrame:
     """For each task and size, each method's lowest mean error over the repeats. This uses the test labels."""
-    means = errors.groupby([*CELL, "method", "point"], sort=False)["error"].mean(skipna=False)
+    repeats = errors.groupby([*CELL, "method", "point"], sort=False)["error"]
+    means = repeats.agg(lambda own: own.mean(skipna=False))
     best = means.groupby([*CELL, "method"], sort=False).min().unstack("method")
     methods = sorted(errors["method"].unique(), key=lambda method: method not in (PLAIN, COSINE))
     return best.loc[pd.MultiIndex.from_frame(errors[CELL].drop_duplicates()), methods]

@@ -34,7 +34,7 @@ class Shelf:
             self._held[name] = record
             return
         with (self.folder / f"{name}.npz").writing() as stream:
-            np.savez(stream, allow_pickle=False, **record)
+            np.savez(stream, **record)  # type: ignore[arg-type]
 
     def get(self, name: str, *, afresh: bool = False) -> Record:
         if (name in self._held and not afresh) or self.folder is None:
