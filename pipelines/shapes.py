@@ -123,7 +123,7 @@ def switches() -> Iterator[tuple[str, Task, Task, Sequence[str]]]:
         ("Form, short reviews, eleven kernels", reviews, tiled, tiled, ("--ngrams", "2")),
         ("Form, 20 groups", groups, dense_twenty, dense_twenty, ()),
         ("Cautious rounds, short reviews", reviews, 2000, MOST_INVERTED_ROWS, ()),
-        ("Nothing, short reviews", reviews, unspread, unspread, ()),
+        ("Same unknowns, short reviews, all terms", reviews, unspread, unspread, ()),
         ("Unknowns, short reviews, 20,000 terms", reviews, unspread, unspread, ("--max-features", "20000")),
         ("Graph, generated", generated(26_000, 4), 5000, graph, ()),
         ("Threads or workers, generated", large, 10_000, most_for_threads(large, 10_000), ()),
