@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations, permutations
 from pathlib import Path
+from string import ascii_lowercase
 from typing import TypeAlias
 
 import numpy as np
@@ -57,6 +58,17 @@ OTHER_WORK = {
     "youtube_spam": ("katyperry > shakira", "lmfao > psy"),
     "tech_debt_comments": ("jmeter > hibernate", "columba > argouml"),
     "star_ratings": ("social_app > restaurants",),
+}
+WIDE = {
+    "hint3_curekart": ("authored > real_users",),
+    "hint3_sofmattress": ("authored > real_users",),
+    "policy_agendas": ("bill_titles > nyt_headlines",),
+    "product_shops": ("com_shops > uk_ie_shops",),
+    "mine_injuries": ("y2010 > y2014",),
+    "news_years": ("y2012_2013 > y2018_2019",),
+    "news_outlets": ("fox_news > npr",),
+    "nyc_jobs": ("open_in_2019 > open_in_2024",),
+    "crisis_tweets": ("alberta_floods > queensland_floods", "colorado_wildfires > boston_bombings"),
 }
 LANGUAGES = {
     "xsid_intents": ("en > de", "en > it", "en > zh"),
@@ -192,6 +204,77 @@ def _jobs(corpora: Mapping[str, Sequence[str]]) -> Iterator[Task]:
             yield text_task(f"{corpus}, {pair}", source, target)
 
 
+def _wide_jobs() -> Iterator[Task]:
+    """A target keeps only the classes that its source has."""
+    for corpus, pairs in WIDE.items():
+        for pair in pairs:
+            source, target = (load_job_side(corpus, domain) for domain in pair.split(" > "))
+            yield text_task(f"{corpus}, {pair}", source, target[target["label"].isin(source["label"])])
+
+
+def _small_sources() -> Iterator[Task]:
+    """The source keeps five rows a class."""
+    posts = _shuffled_posts()
+    posts = posts.assign(label=posts["group"])
+    sides: dict[str, tuple[pd.DataFrame, ...]] = {"20 groups": (posts[1000:], posts[:1000])}
+    for corpus, pairs in (WORK | WIDE).items():
+        if corpus not in ("hint3_sofmattress", "news_years", "star_ratings"):
+            sides[f"{corpus}, {pairs[0]}"] = tuple(map(partial(load_job_side, corpus), pairs[0].split(" > ")))
+    for name, (source, target) in sides.items():
+        yield text_task(name, source.groupby("label").head(5), target[target["label"].isin(source["label"])])
+
+
+def long_tail(n_classes: int, seed: int = 0) -> Task:
+    """Generated, without a shift. Class sizes follow Zipf's law, and half the texts have no telling word."""
+    random = np.random.default_rng(seed)
+    sizes, uses = 1 / np.arange(1, n_classes + 1) ** 1.2, 1 / np.arange(1, 301)
+    labels = random.choice(n_classes, 1000, p=sizes / sizes.sum())
+    words = ["".join(random.choice([*ascii_lowercase], 6)) for _ in range(len(uses) + 8 * n_classes)]
+    texts = []
+    for label in labels:
+        common = random.choice(len(uses), 6, p=uses / uses.sum())
+        telling = len(uses) + 8 * label + random.choice(8, random.poisson(0.7))
+        texts.append(" ".join(words[at] for at in random.permutation([*common, *telling])))
+    rows = pd.DataFrame({"text": texts, "label": [f"queue {label}" for label in labels]})
+    return text_task(f"long tail, {n_classes} classes", rows[:400], rows[400:])
+
+
+def _harmful_shapes() -> Iterator[Task]:
+    """Jobs on which adaptation has nothing to gain, and much to lose."""
+    yield from map(long_tail, (12, 40))
+    posts = _shuffled_posts()
+    posts = posts.assign(text=posts["text"].str[:600], label=posts["group"].str.split(".").str[0])
+
+    def of_groups(groups: Sequence[str], count: int) -> pd.DataFrame:
+        return posts[posts["group"].isin(groups)].groupby("group").head(count)
+
+    for source, target in (
+        (("comp.graphics", "rec.autos"), ("comp.windows.x", "comp.sys.mac.hardware")),
+        (("comp.graphics", "rec.autos"), ("rec.sport.hockey", "rec.motorcycles")),
+        (("sci.med", "talk.politics.guns"), ("sci.space", "sci.electronics")),
+        (("rec.sport.hockey", "talk.politics.guns"), ("talk.politics.mideast", "talk.religion.misc")),
+    ):
+        name = f"one class, {' and '.join(source)} > {' and '.join(target)}"
+        yield text_task(name, of_groups(source, 150), of_groups(target, 200))
+    for corpus, domain, label in (
+        ("airline_sentiment", "united", "negative"),
+        ("youtube_spam", "eminem", "ham"),
+    ):
+        source = load_job_side(corpus, WORK[corpus][0].split(" > ")[0])
+        target = load_job_side(corpus, domain)
+        yield text_task(f"one class, {corpus}", source, target[target["label"] == label])
+    for corpus, domain in (
+        ("airline_complaints", "united"),
+        ("hate_platforms", "twitter"),
+        ("product_shops", "com_shops"),
+        ("mine_injuries", "y2010"),
+        ("news_years", "y2012_2013"),
+        ("nyc_jobs", "open_in_2019"),
+    ):
+        rows = load_job_side(corpus, domain)
+        yield text_task(f"no shift, {corpus}", rows[::2], rows[1::2])
+
+
 def _shuffled_posts() -> pd.DataFrame:
     return load_posts().sample(frac=1, random_state=0)
 
@@ -284,6 +367,9 @@ def _skewed_digits() -> Iterator[Task]:
 
 SUITES: dict[str, Callable[[], Iterator[Task]]] = {
     "work": partial(_jobs, WORK),
+    "wide": _wide_jobs,
+    "harms": _harmful_shapes,
+    "small-source": _small_sources,
     "languages": partial(_jobs, LANGUAGES),
     "no-shift": _without_shift,
     "newsgroups": _topic_pairs,
