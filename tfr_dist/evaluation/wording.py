@@ -128,7 +128,6 @@ def payoff(update: Mapping[str, Any]) -> str:
     if (last := update["last_round"]) is None:
         return "More answers should pay: the model learns little from fewer than twenty."
     verdict = "More answers still pay" if last["pays"] else "More answers now add little"
-    return (
-        f"{verdict}: the last {last['answers']} changed {last['changed']:,} labels, and mended about "
-        f"{last['mended']:,}."
-    )
+    # A summary that an earlier version wrote has no count of corrections.
+    found = f"corrected the model {last['corrected']:,} times, and " if "corrected" in last else ""
+    return f"{verdict}: the last {last['answers']} {found}changed {last['changed']:,} labels in all."

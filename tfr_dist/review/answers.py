@@ -5,13 +5,13 @@ import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 
-import numpy as np
-
 from tfr_dist.errors import InputError
 from tfr_dist.numerics.arrays import Array
+from tfr_dist.review.learning import Learning
+from tfr_dist.review.origins import Origin
+from tfr_dist.review.sample import Sample
 from tfr_dist.runtime.paths import Location
 
-LEAST_AUDIT_ROWS = 10
 SUGGESTIONS, SECOND_LOOKS = "to_check.csv", "to_recheck.csv"  # as origins
 
 
@@ -25,6 +25,8 @@ class Entry:
     precision: float | None = None  # asked for from now on
     out_format: str | None = None  # likewise
     is_emptied: bool = False  # that file has been written anew, so whatever it holds next is news
+    how: Origin | None = None  # the answers came
+    is_planned: bool = False  # the user has set out to answer the sample as far as it is now drawn
 
 
 @dataclass
@@ -36,7 +38,8 @@ class Answers:
     labels: dict[int, str] = field(default_factory=dict)  # by row, the newest last
     by_origin: dict[str, dict[int, str | None]] = field(default_factory=dict)  # what each sheet last said
     revisited: set[int] = field(default_factory=set)
-    drawn: dict[int, bool] = field(default_factory=dict)  # in order; whether it was answered for the audit
+    origins: dict[int, Origin] = field(default_factory=dict)  # of those labels
+    sample: Sample = field(default_factory=Sample)
     precision: float | None = None
     out_format: str | None = None
     _files: set[str] = field(default_factory=set)
@@ -73,27 +76,22 @@ class Answers:
             self._files.add(name)
         self._take(entry)
 
-    def give(self, labels: Mapping[int, str], origin: str = "") -> None:
+    def give(self, labels: Mapping[int, str], origin: str = "", how: Origin | None = None) -> None:
         if labels:
-            self.add(Entry(origin, [(int(row), label) for row, label in labels.items()]))
+            self.add(Entry(origin, [(int(row), label) for row, label in labels.items()], how=how))
 
     def restore(self, row: int, label: str | None) -> None:
         """Puts back an earlier answer, or none. Unlike giving it again, that confirms nothing."""
         self.add(Entry(answers=[(row, None), *[(row, label)] * (label is not None)]))
 
-    def draw(self, count: int, is_answered: Array, seed: int | None = None) -> Array:
-        """The sample's first `count` unanswered rows. It grows as far as need be, and never loses a row."""
+    def draw(
+        self, count: int, learning: Learning, seed: int | None = None, *, is_planned: bool = True
+    ) -> Array:
+        """The sample's first `count` waiting rows. It grows as far as need be, and never loses a row."""
         self.refresh()
-        drawn = np.array([*self.drawn], int)
-        lacking = count - np.sum(~is_answered[drawn])
-        if lacking > 0 and len(drawn) < self.size:
-            # Answered rows are drawn too, or the sample would miss the hardest ones.
-            order = np.random.default_rng(seed).permutation(np.setdiff1d(np.arange(self.size), drawn))
-            self.add(
-                Entry(drawn=order[: np.searchsorted(np.cumsum(~is_answered[order]), lacking) + 1].tolist())
-            )
-            drawn = np.array([*self.drawn], int)
-        return drawn[~is_answered[drawn]][:count]
+        if rows := self.sample.further(count, learning, seed):
+            self.add(Entry(drawn=rows, is_planned=is_planned))
+        return self.sample.waiting(learning)[:count]
 
     def _take(self, entry: Entry) -> None:
         labels = entry.answers
@@ -109,20 +107,12 @@ class Answers:
             elif entry.origin in ("", SECOND_LOOKS):  # any other file only repeats it
                 self.revisited.add(row)
             self.by_origin.setdefault(entry.origin, {})[row] = label
-            if row in self.drawn and entry.origin != SUGGESTIONS:
-                self.drawn[row] = label is not None
+            is_audit = row in self.sample.drawn and entry.origin != SUGGESTIONS
+            how = Origin(entry.how or (Origin.AUDIT if is_audit else Origin.PICKED))
+            self.origins[row] = how
+            self.sample.note(row, label, Origin.SUGGESTED if entry.origin == SUGGESTIONS else how)
         if entry.is_emptied:
             self.by_origin.pop(entry.origin, None)
-        self.drawn |= {row: False for row in entry.drawn if row not in self.drawn}
+        self.sample.extend(entry.drawn, entry.is_planned)
         self.precision = entry.precision or self.precision
         self.out_format = entry.out_format or self.out_format
-
-
-def audited_rows(drawn: Mapping[int, bool], is_answered: Array) -> Array:
-    """The sample, as far down as the user has worked: to where the audit's answers lead blanks by the most.
-
-    A row that has its answer from elsewhere is part of the sample, but no sign that the user has got there.
-    """
-    rows, is_worked = np.array([*drawn], int), np.array([*drawn.values()], int)
-    end = np.cumsum([0, *(is_worked - ~is_answered[rows])]).argmax()
-    return rows[: end if is_worked[:end].sum() >= min(LEAST_AUDIT_ROWS, len(is_answered)) else 0]

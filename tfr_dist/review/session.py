@@ -369,7 +369,7 @@ class Review:
         require_count("`rows`", rows)
         if seed is not None:
             require_whole("`seed`", seed)
-        return self._answers.draw(rows, self._standing.is_answered, seed)
+        return self._answers.draw(rows, self._standing, seed)
 
     def _listed(self, standing: Standing, shown: Callable[[Array], Array]) -> pd.DataFrame:
         rows = np.flatnonzero(standing.own_answers != UNKNOWN)
@@ -380,7 +380,7 @@ class Review:
         rows = standing.doubtful
         return {
             "answer": standing.brief(standing.answers[rows]),
-            **guess_columns(standing.audit.guesses[rows]),
+            **guess_columns(standing.held_out[rows]),
         }
 
     def _frame(self, rows: Array, **columns: Array) -> pd.DataFrame:

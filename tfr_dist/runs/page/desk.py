@@ -141,9 +141,9 @@ class Desk:
             return [row for row in unchanged if row not in now.revisited]
         if kind == USEFUL:
             rows = learned.suggestions(without=self._skipped) if self._skipped else learned.to_check
-            return rows[~now.is_answered[rows] & ~np.isin(rows, [*now.drawn])]
-        waiting = [row for row in now.drawn if not now.is_answered[row] and row not in self._skipped]
-        return waiting or self._answers.draw(len(self._skipped) + DRAWN_AT_ONCE, now.is_answered)
+            return rows[~now.is_answered[rows] & ~np.isin(rows, [*now.sample.drawn])]
+        waiting = [row for row in now.sample.waiting(now) if row not in self._skipped]
+        return waiting or self._answers.draw(len(self._skipped) + DRAWN_AT_ONCE, now, is_planned=False)
 
     def _row(self) -> dict[str, Any] | None:
         if self._shown is None:
@@ -157,7 +157,7 @@ class Desk:
         }
         if kind == AUDIT:
             return shown
-        guess = self._learned.audit.guesses[[row]]
+        guess = self._learned.held_out[[row]]
         chances, names = guess.expected()[0], list(map(str, guess.outputs))
         return shown | {
             "guess": str(guess.brief(guess.values)[0]),
