@@ -2,8 +2,11 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 LOWEST := .venv-lowest
+# Prints what test-lowest installs at its lowest versions.
+REQUIREMENTS = $(BIN)/python -c 'import tomllib; own = tomllib.load(open("pyproject.toml", "rb"))["project"]; \
+	print(*own["dependencies"], *own["optional-dependencies"]["s3"], sep="\n")'
 
-.PHONY: demo oracle test test-slow test-contract test-lowest test-cluster lint
+.PHONY: demo oracle test test-slow test-contract test-lowest lowest-is-current test-cluster lint
 
 demo: $(VENV)/.installed
 	$(BIN)/tfr demo
@@ -18,7 +21,7 @@ test-slow: $(VENV)/.installed-dev
 oracle: $(VENV)/.installed-dev
 	$(BIN)/python -m pip install --disable-pip-version-check torch==2.13.0 -e '.[sentence-transformers]'
 
-# The released interface, slow tests included.
+# What the manual shows and what users have stored, slow tests included.
 test-contract: $(VENV)/.installed-dev
 	$(BIN)/pytest -n 2 --dist worksteal -m 'not cluster' tests/contract
 
@@ -28,6 +31,11 @@ test-lowest: $(VENV)/.installed-dev
 	$(BIN)/uv pip compile --quiet --python $(LOWEST) --resolution lowest-direct --extra s3 pyproject.toml -o $(LOWEST)/lowest.txt
 	$(BIN)/uv pip install --quiet --python $(LOWEST) --constraint $(LOWEST)/lowest.txt -e '.[dev]'
 	$(LOWEST)/bin/pytest -n 2 --dist worksteal
+	$(REQUIREMENTS) > .ci/lowest-passed.txt
+
+# Whether test-lowest last passed with today's requirements. Commit the file that it writes.
+lowest-is-current: $(VENV)/.installed-dev
+	$(REQUIREMENTS) | diff .ci/lowest-passed.txt -
 
 # Needs root, Slurm, MUNGE, OpenSSH and iproute2: see cluster/README.md.
 test-cluster: $(VENV)/.installed-test-cluster

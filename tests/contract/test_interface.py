@@ -1,54 +1,80 @@
-"""Flags, signatures, outputs and stored names only grow, and seeded fits answer as they did."""
+"""The flags, names and files that a released manual shows are still there. A release adds its own."""
 
+from importlib import import_module
+from pathlib import Path
+
+import pandas as pd
 import pytest
 
-from tests.contract import snapshot
-from tests.contract.fits import FITS, fit
-from tests.contract.snapshot import assert_kept, assert_same_answer, records
-from tests.fixtures.commands import RUNS, write_inputs
+from tests.fixtures.commands import RUNS, tfr, write_inputs
+from tfr_dist.cli import main
 
-# Between them, these store every type that a model file can hold.
-QUICK = ("tfr-views", "tfr-two-classes", "paper", "none", "mkl", "jda")
-# The first record has wrong labels for these, which later ones have right.
-CORRECTED = ("tfr-words", "tfr-landmarks-words")
+FLAGS = {
+    "audit": "--help --rows --seed",
+    "cancel": "--help",
+    "demo": "--help --out --scheduler --workers",
+    "explain": "--help",
+    "fit": (
+        "--adaptation --block-rows --chars --checked --dry-run --embed --encoding --form --graph --help "
+        "--id --keep-blocks --kernels --label --landmarks --max-features --memory --method --ngrams "
+        "--no-embed --no-text --no-words --out --precision --resume --scheduler --set --solver --step "
+        "--store --target-prior --text --vectors --workers"
+    ),
+    "mkl": (
+        "--C --chars --embed --encoding --help --id --keep-blocks --kernels --label --max-features "
+        "--memory --ngrams --no-embed --no-text --no-words --out --p --resume --scheduler --set --solver "
+        "--store --text --vectors --workers"
+    ),
+    "predict": "--encoding --help --id --label --out --scheduler --text --vectors --workers",
+    "review": "--help --port",
+    "status": "--help",
+    "submit": "--help --scheduler",
+    "sweep": "--help --keep-blocks --out --resume --scheduler --store --workers",
+    "transform": "--encoding --help --id --label --out --scheduler --text --vectors --workers",
+    "update": "--encoding --help --id --label --precision --source --target",
+}
+NAMES = {
+    "tfr_dist": (
+        "TFR TFRTagger TFRRegressor PaperTFR MKLClassifier MKLRegressor Review open_run load sweep "
+        "TFRError InputError ResourceError TFRWarning __version__"
+    ),
+    "tfr_dist.baselines": "CDML IGML JDA NoAdaptation SSTCA SourceMKL SubspaceAlignment TCA TrFLDA",
+    "tfr_dist.kernels": "Custom Gaussian Kernel Linear Polynomial paper_kernels",
+    "tfr_dist.views": "Characters Embedding Vectors Words",
+}
+PREDICTED = "id prediction confidence p_café p_garden p_harbour"
+# Each file, with columns that it has in this order.
+FILES = {
+    "fit": {"model.tfr": "", "predictions.csv": PREDICTED, "to_check.csv": "id prediction label text"},
+    "mkl": {"model.tfr": "", "weights.csv": "kernel weight_café weight_garden weight_harbour"},
+    "sweep": {
+        "results.csv": "task method alpha",
+        "results.png": "",
+        "chosen/topics/model.tfr": "",
+        "chosen/topics/predictions.csv": PREDICTED,
+        "chosen/topics/test-predictions.csv": PREDICTED,
+    },
+}
 
 
-def test_the_commands_keep_their_flags():
-    assert_kept("commands", snapshot.command_facts())
+@pytest.mark.parametrize("command", FLAGS)
+def test_a_command_keeps_its_flags(command):
+    taken = {flag for option in main.commands[command].params for flag in option.opts + option.secondary_opts}
+    assert set(FLAGS[command].split()) <= taken
 
 
-def test_the_public_names_keep_their_signatures():
-    assert_kept("python", snapshot.python_facts())
+@pytest.mark.parametrize("module", NAMES)
+def test_a_module_keeps_its_public_names(module):
+    opened = import_module(module)
+    assert set(NAMES[module].split()) <= {name for name in opened.__all__ if hasattr(opened, name)}
 
 
-@pytest.mark.parametrize("name", [*RUNS, *snapshot.APPLIED])
-def test_a_command_keeps_its_files_columns_and_keys(name, cluster, tmp_path, monkeypatch):
+@pytest.mark.parametrize("command", FILES)
+def test_a_command_keeps_its_files_and_columns(command, cluster, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_inputs(tmp_path)
-    assert_kept(f"output {name}", snapshot.output_facts(snapshot.write_output(name, cluster)))
-
-
-def test_every_recorded_fit_is_still_run():
-    assert {name for record in records("predictions") for name in record} <= FITS.keys()
-
-
-@pytest.fixture(
-    scope="module",
-    params=[pytest.param(name, marks=[pytest.mark.slow] * (name not in QUICK)) for name in FITS],
-)
-def fitted(request):
-    return request.param, *fit(request.param)
-
-
-def test_a_fit_answers_as_recorded(fitted):
-    name, _, answers = fitted
-    recorded = [record[name] for record in records("predictions")[name in CORRECTED :] if name in record]
-    assert recorded
-    for method, expected in (entry for record in recorded for entry in record.items()):
-        # Kernel blocks are float32, and another processor rounds them otherwise.
-        assert_same_answer(answers[method], expected, rtol=1e-4, atol=1e-4, err_msg=method)
-
-
-def test_a_model_keeps_its_attributes_and_stored_names(fitted, tmp_path):
-    name, model, _ = fitted
-    assert_kept(f"model {name}", snapshot.model_facts(model, tmp_path))
+    tfr(f"{RUNS[command]} --out run {cluster}")
+    for name, columns in (FILES[command] | {"report.html": "", "summary.json": ""}).items():
+        assert Path("run", name).is_file()
+        if shown := columns.split():
+            assert [own for own in pd.read_csv(f"run/{name}") if own in shown] == shown

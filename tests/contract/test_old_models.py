@@ -2,10 +2,11 @@
 
 import json
 
+import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 
 import tfr_dist
-from tests.contract.snapshot import assert_same_answer
 from tests.fixtures.make import FIXTURES, MODELS, format_version, header
 from tfr_dist import baselines, load
 
@@ -38,4 +39,8 @@ def test_an_old_file_answers_as_recorded_and_can_be_saved_again(path, tmp_path, 
     model.save(tmp_path / "again.tfr")
     for opened in (model, load(tmp_path / "again.tfr")):
         for method, answers in expected.items():
-            assert_same_answer(getattr(opened, method)(rows), answers, rtol=1e-4, atol=1e-6, err_msg=method)
+            actual = getattr(opened, method)(rows)
+            if np.asarray(answers).dtype.kind == "f":
+                assert_allclose(actual, answers, rtol=1e-4, atol=1e-6, err_msg=method)
+            else:
+                assert np.asarray(actual).tolist() == answers, method

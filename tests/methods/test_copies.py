@@ -5,10 +5,11 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from tests.contract.fits import TEXTS
+from tests.fixtures.problems import blurred_documents
 from tfr_dist import TFR
 from tfr_dist.views import Words
 
+TEXTS = blurred_documents()
 SOURCE, LABELS, TARGET = TEXTS.Xs, TEXTS.ys.tolist(), TEXTS.Xt
 
 
