@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 from scipy import sparse
 
 from tfr_dist.data.table import Batch, Key, Piece, Request, Table, request_for, row_ids
+from tfr_dist.data.typography import normalised
 from tfr_dist.errors import InputError
 from tfr_dist.numerics.arrays import Array, Matrix
 from tfr_dist.runtime.records import (
@@ -48,7 +48,8 @@ class BatchSurvey:
     blocks: dict[Key, RawBlock]
     ids: Any
     labels: pa.Array | None
-    digests: Array  # of each row's content
+    digests: Array  # of each row's content, whatever its typography
+    verbatim: Array  # the same, but of the text as it was typed
     excerpts: dict[str, dict[int, str]]  # by text column and row
 
     def renamed(self, keys: Mapping[Key, Key]) -> "BatchSurvey":
@@ -91,16 +92,18 @@ def _survey_piece(request: Request, store: BlockStore, piece: Piece) -> list[Bat
 
 def _survey(batch: Batch) -> BatchSurvey:
     blocks = {key: block for key, (block, _) in _raw_blocks(batch).items()}
-    digests, excerpts = _row_digests(batch), {}
-    rows = _first_by_digest(digests, EXCERPTS_A_BATCH)
-    for key, texts in batch.texts.items():
-        starts = pc.utf8_slice_codeunits(pc.utf8_ltrim_whitespace(texts.take(rows)), 0, EXCERPT_LETTERS)
-        excerpts[key] = dict(zip(rows.tolist(), starts.to_pylist(), strict=True))
-    return BatchSurvey(batch.size, blocks, batch.ids, batch.labels, digests, excerpts)
+    typed = [column.to_pylist() for column in batch.texts.values()]
+    texts, verbatim = [list(map(normalised, own)) for own in typed], _row_digests(batch, typed)
+    digests = verbatim if texts == typed else _row_digests(batch, texts)
+    rows = _first_by_digest(digests, EXCERPTS_A_BATCH).tolist()
+    excerpts = {
+        key: {row: own[row].lstrip()[:EXCERPT_LETTERS] for row in rows}
+        for key, own in zip(batch.texts, texts, strict=True)
+    }
+    return BatchSurvey(batch.size, blocks, batch.ids, batch.labels, digests, verbatim, excerpts)
 
 
-def _row_digests(batch: Batch) -> Array:
-    texts = [column.to_pylist() for column in batch.texts.values()]
+def _row_digests(batch: Batch, texts: Sequence[list[str]]) -> Array:
     columns = [[text.encode() for text in own] for own in texts]
     for matrix in batch.vectors.values():
         if sparse.issparse(matrix):
@@ -204,6 +207,11 @@ class Domain:
     def digests(self) -> Array:
         """Copies share one, and a row whose documents are all empty has BLANK."""
         return np.concatenate([batch.digests for batch in self.batches])[self.kept]
+
+    @property
+    def verbatim_digests(self) -> Array:
+        """These tell typographic variants apart. Run folders record them, so they never change."""
+        return np.concatenate([batch.verbatim for batch in self.batches])[self.kept]
 
     def sample(self, count: int) -> Array:
         """Positions, in ascending order."""

@@ -42,8 +42,12 @@ STORED_TYPES: Mapping[str, type] = ChainMap(
     },
     STORED,  # each view adds its own
 )
-# What format 1 meant by a field that it lacks, where today's default means something else.
-FORMAT_1_FIELDS: dict[str, dict[str, Any]] = {"Words": {"marks": False}}
+# What an older file meant by a field that it lacks, where today's default means something else.
+ABSENT_FIELDS: dict[str, dict[str, Any]] = {
+    "Words": {"marks": False, "normalise": False},
+    "Characters": {"normalise": False},
+    "Embedding": {"normalise": False},
+}
 # These describe the target's rows, which a model has no need of.
 NOT_SAVED = (
     *("to_check_", "transduction_", "unadapted_", "checked_"),
@@ -105,7 +109,7 @@ def _decode(tree: Any, group: zarr.Group, types: Mapping[str, type]) -> Any:
         if content[0] not in types:
             raise InputError(f"The model uses {content[0]}, which this version lacks. Upgrade tfr_dist.")
         fields = {key: _decode(item, group, types) for key, item in content[1].items()}
-        return types[content[0]](**(FORMAT_1_FIELDS.get(content[0], {}) | fields))
+        return types[content[0]](**(ABSENT_FIELDS.get(content[0], {}) | fields))
     return {"tuple": tuple, "mapping": dict}[kind](_decode(content, group, types))
 
 

@@ -43,7 +43,7 @@ LACKING: Summary = {
 
 
 def inputs_digest(data: Dataset) -> str:
-    return digest(data.source.digests, data.labels, data.target.digests)
+    return digest(data.source.verbatim_digests, data.labels, data.target.verbatim_digests)
 
 
 def keep(

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfr_dist.data.domain import RawColumn, Segment
+from tfr_dist.data.typography import normalised
 from tfr_dist.errors import InputError
 from tfr_dist.numerics.arrays import Array, stack_rows
 from tfr_dist.runtime.executors import Threads
@@ -68,6 +69,8 @@ class Embedding(View):
         an extra. By default the first of these that can run the model.
     quantise : bool, optional
         Whether the "bert" backend works in 8 bits, as it does by default. True chooses that backend.
+    normalise : bool, default=True
+        Whether curly quotes, no-break spaces, ligatures and other typographic variants count as plain ones.
 
     Examples
     --------
@@ -85,6 +88,7 @@ class Embedding(View):
     max_tokens: int | None = None
     backend: str | None = None
     quantise: bool | None = None
+    normalise: bool = True
 
     _carried: ClassVar["EmbeddingEncoder | None"] = None
 
@@ -97,6 +101,7 @@ class Embedding(View):
         for name, rule in RULES.items():
             if (value := getattr(self, name)) is not None:
                 rule(f"`{name}`", value)
+        require_flag("`normalise`", self.normalise)
         if self.quantise and self.backend not in (None, "bert"):
             raise InputError(f"`quantise` needs `backend='bert'`, not {self.backend!r}.")
 
@@ -176,6 +181,7 @@ class EmbeddingEncoder(Encoder):
 
     def embed(self, documents: Sequence[str]) -> Array:
         """An empty document is a row of zeros, as in the other views."""
+        documents = list(map(normalised, documents)) if self.view.normalise else documents
         rows = np.zeros((len(documents), self.width), np.float32)
         written = [row for row, document in enumerate(documents) if document.strip()]
         # In parts, so that the cache keeps most of the work of a process that is stopped.

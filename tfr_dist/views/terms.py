@@ -15,6 +15,7 @@ import regex
 from scipy import sparse
 
 from tfr_dist.data.domain import RawColumn, Segment
+from tfr_dist.data.typography import normalised
 from tfr_dist.errors import InputError
 from tfr_dist.numerics.arrays import Array, Matrix, squared_norms
 from tfr_dist.runtime.records import (
@@ -61,18 +62,23 @@ class TextView(View):
     _: KW_ONLY
     min_df: int = 2
     max_df: float = 0.5
+    normalise: bool = True
 
     def __post_init__(self) -> None:
         require_count("ngrams", self.ngrams)
         require_count("max_features", self.max_features)
         require_count("min_df", self.min_df)
         require_number("max_df", self.max_df, strict=True)
+        require_flag("normalise", self.normalise)
         if self.max_df > 1:
             raise InputError(f"max_df is a share of the documents, at most 1, not {self.max_df!r}.")
 
     @abstractmethod
     def count(self, documents: Sequence[str]) -> tuple[pa.Array, Matrix]:
         """The distinct terms, and how often each document has each."""
+
+    def read(self, documents: Sequence[str]) -> tuple[pa.Array, Matrix]:
+        return self.count(list(map(normalised, documents)) if self.normalise else documents)
 
     def _expected_terms(self, column: RawColumn) -> int:
         return int(TERMS_PER_ROOT_BYTE * column.n_bytes**0.5) * self.ngrams
@@ -107,6 +113,8 @@ class Words(TextView):
         A term is kept only if it occurs in at least this many documents.
     max_df : float, default=0.5
         A term is kept only if it occurs in at most this share of the documents.
+    normalise : bool, default=True
+        Whether curly quotes, no-break spaces, ligatures and other typographic variants count as plain ones.
     marks : bool, default=True
         False ends a word at a combining mark, as scikit-learn does. That cuts up Hindi, Tamil and the like.
 
@@ -158,7 +166,7 @@ class Characters(TextView):
         The column of a data frame to read. A plain list of documents needs no name.
     ngrams : int, default=4
         The longest run of characters, spaces included.
-    max_features, min_df, max_df
+    max_features, min_df, max_df, normalise
         As for `Words`, with the same defaults.
     max_letters : int, optional
         The rest of a longer document is ignored.
@@ -208,11 +216,11 @@ class TextEncoder(Encoder):
         return len(self.terms)
 
     def encode(self, values: pa.Array) -> Matrix:
-        return _weigh(*self.view.count(values.to_pylist()), self.terms, self.idf)
+        return _weigh(*self.view.read(values.to_pylist()), self.terms, self.idf)
 
 
 def _count(view: TextView, segments: Sequence[Segment], store: BlockStore) -> Record:
-    terms, counts = view.count([text for segment in segments for text in segment.read_texts(store)])
+    terms, counts = view.read([text for segment in segments for text in segment.read_texts(store)])
     frequencies = np.bincount(counts.indices, minlength=len(terms))
     return pack_strings(terms) | pack_matrix(counts) | {"frequencies": frequencies}
 
