@@ -214,8 +214,8 @@ def test_a_sheet_in_two_formats_must_agree_and_dates_serve_as_ids(fit, tfr):
     sheet = READERS["xlsx"]("run/to_check.xlsx")[:2]
     sheet.assign(label="billing").to_excel("run/to_check.ods", index=False)
     sheet.assign(label="delivery").to_csv("run/to_check.csv", index=False)
-    tfr("update", "run", refused="different labels")
-    Path("run/to_check.csv").unlink()
+    assert "conflicting answers: 2" in tfr("update", "run")
+    READERS["xlsx"]("run/conflicts.xlsx").assign(label="billing").to_excel("run/conflicts.xlsx", index=False)
     assert "Answers used: 2" in tfr("update", "run")
     assert not Path("run/to_check.ods").exists()
 

@@ -93,7 +93,7 @@ def test_numbers_get_a_page_with_every_method(tfr, classes, flags):
     table[:60].to_csv("target.csv", index=False)
     tfr("fit", "source.csv", "target.csv", "--out", "run", *flags)
     page = Page("run")
-    assert list(read_csv("run/to_check.csv")) == ["id", "prediction", "confidence", "label"]
+    assert list(read_csv("run/to_check.csv")) == ["id", "prediction", "confidence", "label", "digest"]
     assert page.tags.count("circle") == 2 * 180
     assert "nan" not in {value for _, value in page.attributes}
     assert ("all others" in page.text) == (classes == 30)

@@ -60,7 +60,7 @@ def test_answers_accumulate_and_every_output_follows(run, tfr, truth, job):
 
 def test_an_audit_gives_intervals_everywhere(run, tfr, truth):
     tfr("audit", run, "--rows", 120, "--seed", 1)
-    assert list(read_csv(run / "audit.csv")) == ["id", "label", "text"]
+    assert list(read_csv(run / "audit.csv")) == ["id", "label", "text", "digest"]
     fill(run / "audit.csv", truth)
     printed, estimates = tfr("update", run), read_summary(run)["estimates"]
     found = estimates["accuracy"]

@@ -1,10 +1,10 @@
 """Target rows whose label the user has checked."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -60,6 +60,15 @@ class DoubtfulLabelError(InputError):
         self.label, self.doubt = label, doubt
 
 
+class Located(NamedTuple):
+    row: int
+    key: object  # what the user called it
+
+
+def is_given(label: object) -> bool:
+    return pd.isna(label) is not True and bool(str(label).strip())  # type: ignore[call-overload]
+
+
 def add_answers(
     known: Mapping[int, str],
     ids: pd.Series,
@@ -69,14 +78,13 @@ def add_answers(
     new_classes: Collection[object] = (),
 ) -> dict[int, str]:
     """By target row, its label as `targets` writes it. `answers` pair an id with a label, or with none."""
-    given = [(key, label) for key, label in answers if pd.isna(label) is not True and str(label).strip()]
+    given = [(key, label) for key, label in answers if is_given(label)]
     checked = dict(known)
     if not given:
         return checked
-    rows = _Names(pd.Index(as_written(ids)), plain_id)
     speller = Speller(targets.including(known.values()), new_classes)
-    for key, label in given:
-        row, written = _only_row(rows, key, name), speller.spell(label, f"{name} gives the id {key!r}")
+    for (row, key), (_, label) in zip(locate(ids, [key for key, _ in given], name), given, strict=True):
+        written = speller.spell(label, f"{name} gives the id {key!r}")
         if checked.setdefault(row, written) != written:
             raise InputError(f"{name} gives the id {key!r} a second, different label. Keep one.")
     return checked
@@ -191,11 +199,18 @@ def is_same_id(given: str, written: str) -> bool:
 
 
 def find_row(ids: pd.Series, key: object) -> int:
-    return _only_row(_Names(pd.Index(as_written(ids)), plain_id), key, "The request")
+    return locate(ids, [key], "The request")[0].row
+
+
+def locate(ids: pd.Series, keys: Sequence[object], name: str) -> list[Located]:
+    if len(found := [key for key in keys if isinstance(key, Located)]) == len(keys):
+        return found
+    rows = _Names(pd.Index(as_written(ids)), plain_id)
+    return [Located(_only_row(rows, key, name), key) for key in keys]
 
 
 def _only_row(rows: "_Names", key: object, name: str) -> int:
-    if len(found := rows.positions(key)) == 1:
+    if len(found := rows.positions(pd.Timestamp(key) if isinstance(key, np.datetime64) else key)) == 1:
         return int(found[0])
     problem = "no target row has" if len(found) == 0 else f"{len(found)} target rows share"
     remedy = (

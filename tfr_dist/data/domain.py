@@ -1,6 +1,5 @@
 """One domain's rows: surveyed without writing, for the plan, and then staged as raw blocks in the store."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -10,8 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from scipy import sparse
 
+from tfr_dist.data.digests import BLANK as BLANK
+from tfr_dist.data.digests import Digests, row_digests
 from tfr_dist.data.table import Batch, Key, Piece, Request, Table, request_for, row_ids
 from tfr_dist.data.typography import normalised
 from tfr_dist.errors import InputError
@@ -29,7 +29,6 @@ from tfr_dist.runtime.shards import Layout
 from tfr_dist.runtime.store import BlockStore
 from tfr_dist.runtime.workspace import BlockSpec, Workspace
 
-BLANK = 0  # the digest of a document with nothing in it
 # A sample of each batch, which is enough to tell the documents' language, and whether they are short.
 EXCERPTS_A_BATCH, EXCERPTS, EXCERPT_LETTERS = 512, 200, 300
 
@@ -93,29 +92,14 @@ def _survey_piece(request: Request, store: BlockStore, piece: Piece) -> list[Bat
 def _survey(batch: Batch) -> BatchSurvey:
     blocks = {key: block for key, (block, _) in _raw_blocks(batch).items()}
     typed = [column.to_pylist() for column in batch.texts.values()]
-    texts, verbatim = [list(map(normalised, own)) for own in typed], _row_digests(batch, typed)
-    digests = verbatim if texts == typed else _row_digests(batch, texts)
+    texts, verbatim = [list(map(normalised, own)) for own in typed], row_digests(batch, typed)
+    digests = verbatim if texts == typed else row_digests(batch, texts)
     rows = _first_by_digest(digests, EXCERPTS_A_BATCH).tolist()
     excerpts = {
         key: {row: own[row].lstrip()[:EXCERPT_LETTERS] for row in rows}
         for key, own in zip(batch.texts, texts, strict=True)
     }
     return BatchSurvey(batch.size, blocks, batch.ids, batch.labels, digests, verbatim, excerpts)
-
-
-def _row_digests(batch: Batch, texts: Sequence[list[str]]) -> Array:
-    columns = [[text.encode() for text in own] for own in texts]
-    for matrix in batch.vectors.values():
-        if sparse.issparse(matrix):
-            spans = [slice(*ends) for ends in pairwise(matrix.indptr)]
-            columns += [[part[span].tobytes() for span in spans] for part in (matrix.indices, matrix.data)]
-        else:
-            columns.append([row.tobytes() for row in matrix])
-    hashes = (hashlib.sha256(b"\xff".join(cells)).digest()[:8] for cells in zip(*columns, strict=True))
-    digests = np.frombuffer(b"".join(hashes), "<u8").copy()
-    if not batch.vectors:
-        digests[[not any(map(str.strip, cells)) for cells in zip(*texts, strict=True)]] = BLANK
-    return digests
 
 
 def _first_by_digest(digests: Array, count: int) -> Array:
@@ -212,6 +196,10 @@ class Domain:
     def verbatim_digests(self) -> Array:
         """These tell typographic variants apart. Run folders record them, so they never change."""
         return np.concatenate([batch.verbatim for batch in self.batches])[self.kept]
+
+    @property
+    def document_digests(self) -> Digests:
+        return Digests(self.verbatim_digests, len(self.batches[0].blocks))
 
     def sample(self, count: int) -> Array:
         """Positions, in ascending order."""

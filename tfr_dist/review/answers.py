@@ -2,8 +2,10 @@
 
 import json
 import uuid
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields, replace
+
+import numpy as np
 
 from tfr_dist.errors import InputError
 from tfr_dist.numerics.arrays import Array
@@ -11,22 +13,42 @@ from tfr_dist.review.learning import Learning
 from tfr_dist.review.origins import Origin
 from tfr_dist.review.sample import Sample
 from tfr_dist.runtime.paths import Location
+from tfr_dist.runtime.records import digest
 
-SUGGESTIONS, SECOND_LOOKS = "to_check.csv", "to_recheck.csv"  # as origins
+SECOND_LOOKS = "to_recheck"
+# Of the files that a folder of version 2 names, those whose rows were answered one at a time.
+ASKED_FOR = ("", "to_check.csv", "to_recheck.csv", "review/answers.csv")
+# A batch may hold this share of rows that we never handed out, and still be the reply to those that we did.
+STRAY_SHARE = 0.1
+# With more such rows than this, it is no correction either, but labels from elsewhere.
+MOST_CORRECTIONS = 20
 
 
 @dataclass(frozen=True)
 class Entry:
     origin: str = ""  # the file that the answers were read from, if any
-    answers: Sequence[
-        tuple[int, str | None]
-    ] = ()  # a target row's position, and its written label; None takes it back
+    answers: Sequence[tuple[int, str | None]] = ()  # a row's position and written label; None takes it back
     drawn: Sequence[int] = ()  # rows added to the audit's random sample
     precision: float | None = None  # asked for from now on
     out_format: str | None = None  # likewise
-    is_emptied: bool = False  # that file has been written anew, so whatever it holds next is news
-    how: Origin | None = None  # the answers came
+    how: Origin | None = Origin.PICKED  # the answers came. A folder of version 2 does not say
     is_planned: bool = False  # the user has set out to answer the sample as far as it is now drawn
+    suggested: Sequence[int] = ()  # rows handed out as worth checking
+    sheet: str = ""  # which of our sheets the file is a copy of, and of which edition
+    digests: Sequence[str] = ()  # of each answer's document
+    person: str | None = None  # who gave the answers
+    is_disputed: bool = False  # other answers contradict these, so they do not count
+    is_undo: bool = False  # these answers are earlier ones, put back
+
+
+@dataclass(frozen=True)
+class Answer:
+    label: str | None  # None once withdrawn
+    how: Origin = Origin.PICKED
+    file: str = ""
+    digest: str = ""
+    person: str | None = None
+    is_confirmed: bool = False  # at a second look
 
 
 @dataclass
@@ -35,13 +57,21 @@ class Answers:
 
     size: int  # of the target
     folder: Location | None = None
-    labels: dict[int, str] = field(default_factory=dict)  # by row, the newest last
-    by_origin: dict[str, dict[int, str | None]] = field(default_factory=dict)  # what each sheet last said
-    revisited: set[int] = field(default_factory=set)
-    origins: dict[int, Origin] = field(default_factory=dict)  # of those labels
-    sample: Sample = field(default_factory=Sample)
     precision: float | None = None
     out_format: str | None = None
+    digests_of: Callable[[Array], list[str]] = lambda _: []
+    labels: dict[int, str] = field(default_factory=dict)  # by row, the newest last
+    origins: dict[int, Origin] = field(default_factory=dict)  # of those labels
+    revisited: set[int] = field(default_factory=set)
+    withdrawn: set[int] = field(default_factory=set)  # rows for which the fit's own answer counts no more
+    history: dict[int, list[Answer]] = field(default_factory=dict)  # without those that were undone
+    sample: Sample = field(default_factory=Sample)
+    drawn: set[int] = field(default_factory=set)
+    suggested: set[int] = field(default_factory=set)
+    entries: list[tuple[int, Entry]] = field(default_factory=list)  # with their numbers
+    edition: int = 0  # the highest of those
+    # By row, and by how long its history then was.
+    _disputes: dict[tuple[int, int], list[Answer]] = field(default_factory=dict)
     _files: set[str] = field(default_factory=set)
 
     def refresh(self) -> bool:
@@ -55,10 +85,9 @@ class Answers:
         ]
         for name in new:
             try:
-                stored = json.loads((self.folder / name).read_bytes())
-                self._take(
-                    Entry(**{own.name: stored[own.name] for own in fields(Entry) if own.name in stored})
-                )
+                stored = {"how": None} | json.loads((self.folder / name).read_bytes())
+                entry = Entry(**{own.name: stored[own.name] for own in fields(Entry) if own.name in stored})
+                self._take(int(name[:8]) if name[:8].isdigit() else self.edition, entry)
             except (ValueError, TypeError) as error:
                 raise InputError(
                     f"{self.folder / name} is damaged. It holds one batch of answers: mend it, or remove it "
@@ -68,51 +97,142 @@ class Answers:
         return bool(new)
 
     def add(self, entry: Entry) -> None:
+        self.refresh()
+        if entry.answers:
+            entry = replace(entry, digests=self.digests_of(np.array([row for row, _ in entry.answers])))
         if self.folder is not None:
-            self.refresh()
-            last = max((int(name[:8]) for name in self._files if name[:8].isdigit()), default=0)
-            name = f"{last + 1:08}-{uuid.uuid4().hex[:8]}.json"
+            name = f"{self.edition + 1:08}-{uuid.uuid4().hex[:8]}.json"
             (self.folder / name).write_bytes(json.dumps(asdict(entry)).encode(), durable=True)
             self._files.add(name)
-        self._take(entry)
+        self._take(self.edition + 1, entry)
 
-    def give(self, labels: Mapping[int, str], origin: str = "", how: Origin | None = None) -> None:
-        if labels:
-            self.add(Entry(origin, [(int(row), label) for row, label in labels.items()], how=how))
+    def give(
+        self,
+        labels: Mapping[int, str | None],
+        origin: str = "",
+        how: Origin | None = None,
+        *,
+        sheet: str = "",
+        person: str | None = None,
+        is_disputed: bool = False,
+    ) -> None:
+        """A row that has an answer keeps that one's origin, unless it is now answered as an audit."""
+        if answers := [(int(row), label) for row, label in labels.items()]:
+            how = how or Origin.PICKED
+            self.add(Entry(origin, answers, how=how, sheet=sheet, person=person, is_disputed=is_disputed))
 
     def restore(self, row: int, label: str | None) -> None:
-        """Puts back an earlier answer, or none. Unlike giving it again, that confirms nothing."""
-        self.add(Entry(answers=[(row, None), *[(row, label)] * (label is not None)]))
+        """Undoes the row's newest answer. The one before, which had this label, is back as it was."""
+        self.add(Entry(answers=[(int(row), label)], is_undo=True))
+
+    def suggest(self, rows: Array) -> None:
+        if new := [row for row in rows.tolist() if row not in self.suggested]:
+            self.add(Entry(suggested=new))
 
     def draw(
         self, count: int, learning: Learning, seed: int | None = None, *, is_planned: bool = True
     ) -> Array:
         """The sample's first `count` waiting rows. It grows as far as need be, and never loses a row."""
         self.refresh()
-        if rows := self.sample.further(count, learning, seed):
+        if rows := self.sample.further(count, learning, self._seed(learning) if seed is None else seed):
             self.add(Entry(drawn=rows, is_planned=is_planned))
         return self.sample.waiting(learning)[:count]
 
-    def _take(self, entry: Entry) -> None:
-        labels = entry.answers
-        if not all(isinstance(label, str | None) for _, label in labels):
+    def _seed(self, learning: Learning) -> int:
+        """No label enters it. Answered rows do, or a fit that was given an audit would draw it again."""
+        known = sorted(self.drawn) or np.flatnonzero(learning.is_answered).tolist()
+        return int(digest(learning.start.digests_of(np.array([0, self.size - 1])), self.size, known), 16)
+
+    def as_of(self, edition: int) -> "Answers":
+        earlier = Answers(self.size)
+        for number, entry in self.entries:
+            if number <= edition:
+                earlier._take(number, entry)
+        return earlier
+
+    def origins_of(self, rows: Collection[int]) -> dict[int, Origin]:
+        """For a batch that does not say how it came."""
+        if self._strays(rows) > STRAY_SHARE * len(rows):
+            return dict.fromkeys(rows, Origin.PICKED)
+        if self.suggested.issuperset(rows) and not self.drawn.issuperset(rows):
+            return dict.fromkeys(rows, Origin.SUGGESTED)
+        return {
+            row: Origin.AUDIT
+            if row in self.drawn
+            else (Origin.SUGGESTED if row in self.suggested else Origin.PICKED)
+            for row in rows
+        }
+
+    def against_audit(self, labels: Mapping[int, str | None]) -> set[int]:
+        """The audit's answers that this batch may not replace: it would then measure the batch's maker."""
+        if self._strays(labels) <= MOST_CORRECTIONS:
+            return set()
+        return {
+            row
+            for row, label in labels.items()
+            if self.origins.get(row) == Origin.AUDIT and label not in (None, self.labels[row])
+        }
+
+    def _strays(self, rows: Collection[int]) -> int:
+        return sum(row not in self.drawn and row not in self.suggested for row in rows)
+
+    @property
+    def conflicts(self) -> dict[int, list[Answer]]:
+        """By row, the answers that do not count until a further one settles it."""
+        return {
+            row: held
+            for (row, count), held in self._disputes.items()
+            if count == len(self.history.get(row, ()))
+        }
+
+    def _take(self, number: int, entry: Entry) -> None:
+        if not all(isinstance(label, str | None) for _, label in entry.answers):
             raise ValueError("a label is not text")
-        if not all(0 <= row < self.size for row in [*dict(labels), *entry.drawn]):
+        if not all(0 <= row < self.size for row in [*dict(entry.answers), *entry.drawn, *entry.suggested]):
             raise ValueError("a row is not in the target")
-        for row, label in labels:
-            if label is None or self.labels.get(row) != label:
-                self.revisited.discard(row)
-                self.labels.pop(row, None)
-                self.labels |= {} if label is None else {row: label}
-            elif entry.origin in ("", SECOND_LOOKS):  # any other file only repeats it
-                self.revisited.add(row)
-            self.by_origin.setdefault(entry.origin, {})[row] = label
-            is_audit = row in self.sample.drawn and entry.origin != SUGGESTIONS
-            how = Origin(entry.how or (Origin.AUDIT if is_audit else Origin.PICKED))
-            self.origins[row] = how
-            self.sample.note(row, label, Origin.SUGGESTED if entry.origin == SUGGESTIONS else how)
-        if entry.is_emptied:
-            self.by_origin.pop(entry.origin, None)
+        for (row, label), own in zip(entry.answers, entry.digests or [""] * len(entry.answers), strict=True):
+            how = Origin(entry.how or (Origin.AUDIT if row in self.drawn else Origin.PICKED))
+            answer, past = Answer(label, how, entry.origin, own, entry.person), self.history.get(row, [])
+            if entry.is_disputed:
+                self._disputes.setdefault((row, len(past)), []).append(answer)
+            elif entry.is_undo:
+                alike = [at for at, earlier in enumerate(past[:-1]) if earlier.label == label]
+                self._settle(row, past[: alike[-1] + 1] if alike else [answer] * (label is not None))
+            else:
+                self._settle(row, [*past, self._following(row, answer, entry)])
+                if label is None and entry.origin:
+                    self.withdrawn.add(row)
         self.sample.extend(entry.drawn, entry.is_planned)
+        # Version 2 did not ask again for a drawn row that had its answer, but counted that one.
+        for row in self.labels.keys() & entry.drawn if entry.how is None else ():
+            if (answer := self.history[row][-1]).file in ASKED_FOR:
+                self._settle(row, [replace(answer, how=Origin.AUDIT)])
+        self.drawn.update(entry.drawn)
+        self.suggested.update(entry.suggested)
         self.precision = entry.precision or self.precision
         self.out_format = entry.out_format or self.out_format
+        self.entries.append((number, entry))
+        self.edition = max(self.edition, number)
+
+    def _following(self, row: int, answer: Answer, entry: Entry) -> Answer:
+        if row not in self.labels:
+            return answer
+        # Any other file only repeats it.
+        looks_again = not entry.origin or (entry.sheet or entry.origin).startswith(SECOND_LOOKS)
+        return replace(
+            answer,
+            how=answer.how if answer.how == Origin.AUDIT else self.origins[row],
+            is_confirmed=answer.label == self.labels[row] and (looks_again or row in self.revisited),
+        )
+
+    def _settle(self, row: int, history: list[Answer]) -> None:
+        now = history[-1] if history else Answer(None, self.origins.get(row, Origin.PICKED))
+        self.history[row] = history
+        if now.label != self.labels.get(row):
+            self.labels.pop(row, None)
+        if now.label is None:
+            self.origins.pop(row, None)
+        else:
+            self.labels[row], self.origins[row] = now.label, now.how
+        (self.revisited.add if now.is_confirmed else self.revisited.discard)(row)
+        self.sample.note(row, now.label, now.how)

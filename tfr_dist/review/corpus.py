@@ -33,6 +33,7 @@ class Shelf:
         if self.folder is None:
             self._held[name] = record
             return
+        self.folder.make_private()
         with (self.folder / f"{name}.npz").writing() as stream:
             np.savez(stream, **record)  # type: ignore[arg-type]
 

@@ -46,6 +46,7 @@ def start_after(result: FitResult, data: Dataset, shelf: Shelf) -> Start:
         result.unadapted.guesses.values,
         data.truth(data.target),
         result.findings.scatters,
+        data.target.document_digests,
     )
 
 
@@ -89,6 +90,7 @@ def start_again(
         unadapted,
         data.truth(data.target),
         tuple(scatters),
+        data.target.document_digests,
     )
 
 

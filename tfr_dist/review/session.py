@@ -1,5 +1,6 @@
 """The public face of a review."""
 
+import warnings
 from collections.abc import Callable, Collection, Mapping
 from copy import copy
 from typing import Any
@@ -8,16 +9,17 @@ import numpy as np
 import pandas as pd
 
 from tfr_dist.data.checked import add_answers, find_row
-from tfr_dist.errors import InputError
+from tfr_dist.errors import InputError, TFRWarning
 from tfr_dist.evaluation.routing import require_precision
 from tfr_dist.methods.predictor import target_attributes
 from tfr_dist.methods.tables import guess_columns, prediction_table
 from tfr_dist.numerics.arrays import UNKNOWN, Array
 from tfr_dist.review.answers import Answers
 from tfr_dist.review.corpus import Shelf
+from tfr_dist.review.origins import Origin
 from tfr_dist.review.standing import Standing
 from tfr_dist.review.start import Start
-from tfr_dist.settings import require_count, require_whole
+from tfr_dist.settings import require_choice, require_count, require_whole
 
 
 class Review:
@@ -72,6 +74,7 @@ class Review:
         self._begin(start, Answers(len(start.ids)))
 
     def _begin(self, start: Start, answers: Answers) -> None:
+        answers.digests_of = start.digests_of
         self._start, self._answers, self._latest = start, answers, Standing.of(start, answers)
 
     @property
@@ -82,9 +85,15 @@ class Review:
         return self._latest
 
     def answer(
-        self, answers: "Mapping[Any, Any] | pd.Series", *, new_classes: Collection[object] = ()
+        self,
+        answers: "Mapping[Any, Any] | pd.Series",
+        *,
+        new_classes: Collection[object] = (),
+        origin: str | None = None,
     ) -> None:
         """Give target rows their labels. A later answer replaces an earlier one.
+
+        Only an audit's answers are safe from a large batch of other rows' labels. Correct them apart.
 
         Parameters
         ----------
@@ -93,6 +102,10 @@ class Review:
             A class or a tag may be one that the source lacks.
         new_classes : collection of labels, default=()
             New classes or tags that are meant, though they look like slips for known ones.
+        origin : {"audit", "suggested", "picked"}, default=None
+            Whether the rows came from `audit`, from `to_check`, or from your own choice. By default they
+            count as whichever of the first two handed them out, unless over a tenth came from neither.
+            Then all count as picked, and measure nothing.
 
         Raises
         ------
@@ -116,7 +129,22 @@ class Review:
         if not hasattr(answers, "items") or hasattr(answers, "columns"):
             raise InputError("answers must map target rows to labels, as a dictionary or a Series does.")
         ids, targets = self._start.ids, self._standing.targets
-        self._answers.give(add_answers({}, ids, targets, answers.items(), "answers", new_classes))
+        log, given = self._answers, add_answers({}, ids, targets, answers.items(), "answers", new_classes)
+        if origin is not None:
+            require_choice("`origin`", origin, [own.value for own in Origin])
+        if origin == Origin.AUDIT and (others := given.keys() - log.drawn):
+            raise InputError(f"The id {ids.tolist()[min(others)]!r} is none that audit() has drawn.")
+        origins = dict.fromkeys(given, Origin(origin)) if origin else log.origins_of(given)
+        if disputed := log.against_audit(given):
+            log.give({row: given.pop(row) for row in sorted(disputed)}, is_disputed=True)
+            warnings.warn(
+                f"Audited rows that keep their answers, though this batch has others: {len(disputed):,}. "
+                "To correct one, answer it apart.",
+                TFRWarning,
+                stacklevel=2,
+            )
+        for how in Origin:
+            log.give({row: label for row, label in given.items() if origins[row] == how}, how=how)
 
     def answers(self) -> pd.DataFrame:
         """The answers that count now, with those that the fit was given.
@@ -160,6 +188,7 @@ class Review:
         2
         """
         standing = self._standing
+        self._answers.suggest(standing.to_check)
         return self._frame(standing.to_check, **guess_columns(standing.guesses[standing.to_check]))
 
     def to_recheck(self) -> pd.DataFrame:
@@ -197,7 +226,7 @@ class Review:
         rows : int, default=100
             How many unanswered rows to return.
         seed : int, default=None
-            For a draw that can be repeated.
+            For another draw. By default it follows from the documents, and can be repeated.
 
         Returns
         -------

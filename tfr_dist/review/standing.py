@@ -2,17 +2,17 @@
 
 from collections.abc import Iterable
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from tfr_dist.data.targets import NO_TAGS, Tags
+from tfr_dist.data.targets import NO_TAGS, Tags, labels_by_row
 from tfr_dist.evaluation.estimates import Audit
 from tfr_dist.evaluation.guesses import TINY
 from tfr_dist.evaluation.routing import Routing
-from tfr_dist.numerics.arrays import Array
+from tfr_dist.numerics.arrays import UNKNOWN, Array
 from tfr_dist.review.answers import Answers
 from tfr_dist.review.learning import Learning
 from tfr_dist.review.sample import Sample
@@ -29,15 +29,27 @@ class Standing(Learning):
 
     @classmethod
     def of(cls, start: Start, answers: Answers) -> "Standing":
-        origins = {row: answers.origins[row] for row in answers.labels}
+        if np.any(start.checked[withdrawn := list(answers.withdrawn)] != UNKNOWN):
+            start = replace(start, checked=start.checked.copy())
+            start.checked[withdrawn] = UNKNOWN
         return cls(
-            start, dict(answers.labels), origins, deepcopy(answers.sample), frozenset(answers.revisited)
+            start,
+            dict(answers.labels),
+            dict(answers.origins),
+            sample=deepcopy(answers.sample),
+            revisited=frozenset(answers.revisited),
         )
 
     def is_of(self, answers: Answers) -> bool:
         same = list(self.given.items()) == list(answers.labels.items())
-        same = same and self.origins.items() <= answers.origins.items()
+        same = same and self.origins == answers.origins
+        same = same and bool(np.all(self.start.checked[list(answers.withdrawn)] == UNKNOWN))
         return same and self.sample == answers.sample and self.revisited == answers.revisited
+
+    @cached_property
+    def listed(self) -> dict[int, str]:
+        """By row, the answers that count, with those that the fit was given."""
+        return labels_by_row(self.targets.written, self.own_answers)
 
     @cached_property
     def audit(self) -> Audit:

@@ -12,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from tfr_dist.data.digests import Digests
 from tfr_dist.data.targets import Classes, Tags, Targets
 from tfr_dist.evaluation.report import Scatter
 from tfr_dist.methods.predictor import Predictor
@@ -38,6 +39,12 @@ class Start:
     unadapted: Array  # its prediction with no adaptation
     truth: Array | None  # the target's own labels, which serve only for the reported scores
     scatters: tuple[Scatter, ...]
+    digests: Digests | None = None  # a folder of version 2 has none
+
+    def digests_of(self, rows: Array) -> list[str]:
+        if self.digests is None:
+            return Digests.of_texts(self.documents(rows)).written(np.arange(len(rows)))
+        return self.digests.written(rows)
 
     @cached_property
     def is_first_copy(self) -> Array:
@@ -69,7 +76,9 @@ class Start:
             "labels": self.targets.labels,
             "names": names.astype(str) if names.dtype == object else names,
         }
-        corpus.shelf.put("start", {name: getattr(self, name) for name in ARRAYS} | labels | drawn)
+        assert self.digests
+        digests = {"digests": self.digests.values, "n_columns": np.array(self.digests.n_columns)}
+        corpus.shelf.put("start", {name: getattr(self, name) for name in ARRAYS} | labels | drawn | digests)
         columns = {"id": pa.array(self.ids)}
         if self.truth is not None:
             columns["label"] = pa.array(self.truth, from_pandas=True)
@@ -100,6 +109,7 @@ class Start:
             ids=pd.Series(pd.arrays.ArrowExtensionArray(table["id"])),
             truth=table["label"].to_numpy() if "label" in table.column_names else None,
             scatters=scatters,
+            digests=Digests(record["digests"], int(record["n_columns"])) if "digests" in record else None,
             **{name: record[name] for name in ARRAYS},
         ), facts
 

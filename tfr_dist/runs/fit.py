@@ -37,7 +37,7 @@ from tfr_dist.runs.folder import (
 from tfr_dist.runs.inputs import TaskFiles
 from tfr_dist.runs.jobs import OUT_FORMATS, FitJob
 from tfr_dist.runs.keeping import inputs_digest, keep
-from tfr_dist.runs.sheets import read_answers
+from tfr_dist.runs.sheets import Sheet
 from tfr_dist.runs.status import from_stored
 from tfr_dist.runtime.paths import Location
 from tfr_dist.runtime.progress import Progress
@@ -59,7 +59,7 @@ class FitRun:
             self.model.set_params(embed=reading.embed_setting)
             reading = replace(reading, embed=None)
         self.files = TaskFiles.open([job.source, *job.more_sources], job.target, reading)
-        self.answers = {location: read_answers(location, reading) for location in job.checked}
+        self.answers = [Sheet.read(location, reading) for location in job.checked]
         if not (chooses_views and all(view.reads_text for view in self.files.views.values())):
             self.model.set_params(views=self.files.views)
 
@@ -70,8 +70,9 @@ class FitRun:
 
     def _read(self, workspace: Workspace) -> Dataset:
         data = self.files.read(workspace)
-        for name, answers in self.answers.items():
-            data = data.with_answers(answers, name, self.job.new_classes)
+        for sheet in self.answers:
+            cells = sheet.cells(data.target.ids, data.target.document_digests.written)
+            data = data.with_answers([cell[:2] for cell in cells], sheet.name, self.job.new_classes)
         if self.job.dry_run:
             return self._with_views(data)
         return self.model._with_own_sources(data, workspace, self._with_views)

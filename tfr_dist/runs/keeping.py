@@ -78,6 +78,7 @@ def keep_again(folder: RunFolder, sources: Sequence[str], target: str, columns: 
             data = data.with_outputs(predictor.classes)
             start = start_again(predictor, data, workspace, Shelf(staging), report=True)
         told = _checked_rows(folder, summary, start)
+        home.make_private()
         if summary.get("keep_columns"):
             keep_columns(folder, data.target.table, files.target_id is not None)
         for name in staging.names():

@@ -1,33 +1,33 @@
 """The review of a run folder: sheets of answers in, and every output written anew."""
 
 import os
+import posixpath
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
-from tfr_dist.data.checked import add_answers
 from tfr_dist.data.files.output import check_room
-from tfr_dist.data.targets import Targets, labels_by_row
+from tfr_dist.data.targets import NO_TAGS
 from tfr_dist.errors import InputError
 from tfr_dist.evaluation.report import Examples, Summary, one_line
 from tfr_dist.evaluation.routing import require_precision
 from tfr_dist.methods.findings import EXCERPT_LETTERS, Findings, compared
 from tfr_dist.methods.model_file import STORED_TYPES, read_model_file, write_model_file
 from tfr_dist.methods.tables import guess_columns
-from tfr_dist.numerics.arrays import UNKNOWN, Array
-from tfr_dist.review.answers import Answers, Entry
+from tfr_dist.numerics.arrays import Array
+from tfr_dist.review.answers import Answer, Answers, Entry
 from tfr_dist.review.session import Review
 from tfr_dist.review.standing import Standing
 from tfr_dist.review.start import INDEX, Start
-from tfr_dist.runs.delivery import Delivery, forms_of, in_format
+from tfr_dist.runs.delivery import Delivery, Written, in_format
+from tfr_dist.runs.edits import notes_on_edits
 from tfr_dist.runs.folder import (
     ANSWERS,
     AUDIT,
+    CONFLICTS,
     DERIVED,
     FOLDER_VERSION,
     LOG,
@@ -40,48 +40,12 @@ from tfr_dist.runs.folder import (
     TO_RECHECK,
     RunFolder,
 )
+from tfr_dist.runs.intake import SHEETS, Intake
 from tfr_dist.runs.jobs import OUT_FORMATS, ReadOptions
-from tfr_dist.runs.sheets import has_distinct_ids, read_answers, read_by_row, with_rows
-from tfr_dist.runtime.paths import Location
-from tfr_dist.runtime.records import Record
 from tfr_dist.settings import require_choice
 
-SHEETS = (ANSWERS, TO_CHECK, TO_RECHECK, AUDIT)
 WRITTEN = "written"
 BEFORE = "Before your answers: "
-
-
-@dataclass(frozen=True)
-class Written:
-    """What the last update wrote, to count what the next one changes."""
-
-    values: Array
-    outputs: Array
-    answers: dict[int, str]
-
-    @classmethod
-    def of(cls, standing: Standing) -> "Written":
-        return cls(standing.guesses.values, standing.targets.outputs, _by_row(standing))
-
-    @classmethod
-    def read(cls, record: Record, targets: Targets) -> "Written":
-        """A record without names has the fit's."""
-        answers = labels_by_row(record.get("names", np.array(targets.written)).tolist(), record["answers"])
-        return cls(record["labels"], record.get("outputs", targets.outputs), answers)
-
-    def record(self) -> Record:
-        codes = np.full(len(self.values), UNKNOWN)
-        codes[list(self.answers)], names = pd.factorize(np.array([*self.answers.values()], object))
-        return {
-            "labels": self.values,
-            "outputs": self.outputs.astype(str),
-            "answers": codes,
-            "names": names.astype(str),
-        }
-
-
-def _by_row(standing: Standing) -> dict[int, str]:
-    return labels_by_row(standing.targets.written, standing.own_answers)
 
 
 class RunReview(Review):
@@ -113,7 +77,7 @@ class RunReview(Review):
         Parameters
         ----------
         *files : str or path-like
-            Tables with an `id` and a `label` column. A later file's answer replaces an earlier one's.
+            Tables with an `id` and a `label` column. Rows on which they disagree go to conflicts.csv.
         precision : float, default=None
             Adds `route` to predictions.csv, in this update and in later ones.
         new_classes : collection of labels, default=()
@@ -129,7 +93,8 @@ class RunReview(Review):
         Raises
         ------
         InputError
-            If a file has an unknown id, or a label that looks like a slip. Then nothing is changed.
+            If a file has an unknown id, has a label that looks like a slip, or was written for other
+            documents. Then nothing is changed.
 
         See Also
         --------
@@ -150,71 +115,14 @@ class RunReview(Review):
         self._use_format(out_format)
         drawn, delivery = self._draw(rows, seed), self._delivery()
         delivery.sheet(AUDIT, drawn, self._standing.guesses)
-        self._emptied(AUDIT)
         return len(drawn), delivery.name_of(AUDIT)
 
     def _take_in(
         self, files: Sequence[str], sheets: Sequence[str] = SHEETS, new_classes: Collection[object] = ()
     ) -> int:
-        """All are read before any is taken. Returns how many answers in `files` have been replaced since.
-
-        A cell counts once, or it would undo every later correction.
-        """
-        own, standing = (
-            ReadOptions(encoding=self._reading.target_encoding or self._reading.encoding),
-            self._standing,
-        )
-        places = [
-            (name, sheet.url, own)
-            for name in sheets
-            for form in forms_of(name)
-            if (sheet := self._folder.location / form).exists()
-        ]
-        places += [(str(Location.of(file)), file, self._reading) for file in files]
-        batches: list[tuple[str, dict[int, str]]] = []
-        targets, listed = standing.targets, self._last_written().answers
-        for origin, file, reading in places:
-            # What a sheet has said before was queried then.
-            said = [*self._answers.by_origin.get(origin, {}).values(), *listed.values()]
-            known_here = targets.including(label for label in said if label is not None)
-            given = self._read(file, reading, known_here, new_classes, may_be_blank=origin in SHEETS)
-            if batches and batches[-1][0] == origin:  # one sheet, saved in two formats
-                other = batches.pop()[1]
-                if clash := [row for row in given if other.get(row, given[row]) != given[row]]:
-                    raise InputError(
-                        f"{Location.of(file)} and another copy of that sheet give the id "
-                        f"{self._start.ids.iloc[clash[0]]!r} different labels. Remove the older file."
-                    )
-                given = other | given
-            batches.append((origin, given))
-            targets = targets.including(given.values())
-        known, superseded = _by_row(standing), 0
-        for origin, given in batches:
-            read = (listed if origin == ANSWERS else {}) | self._answers.by_origin.get(origin, {})
-            news = {row: own for row, own in given.items() if own != read.get(row) or row not in known}
-            self._answers.give(news, origin)
-            known |= news
-            if origin not in SHEETS:
-                superseded += sum(known[row] != label for row, label in given.items())
-        return superseded
-
-    def _read(
-        self,
-        file: str,
-        reading: ReadOptions,
-        targets: Targets,
-        new_classes: Collection[object],
-        may_be_blank: bool,
-    ) -> dict[int, str]:
-        ids, name = self._start.ids, str(Location.of(file))
-        answers = (
-            None if has_distinct_ids(ids) else read_by_row(file, reading, ids, may_be_blank=may_be_blank)
-        )
-        if answers is None:
-            answers = read_answers(file, reading, may_be_blank=may_be_blank)
-        else:
-            ids = pd.Series(range(len(ids)))
-        return add_answers({}, ids, targets, answers, name, new_classes)
+        self._answers.refresh()
+        intake = Intake(self._start, self._answers, self._last_written(), new_classes)
+        return intake.take(self._folder.location, sheets, files, self._reading)
 
     def _last_written(self) -> "Written":
         with suppress(InputError):
@@ -223,37 +131,27 @@ class RunReview(Review):
 
     def _write(self, superseded: int) -> Summary:
         """Each file is replaced whole, and follows from the log. So the next update mends a killed one."""
-        folder, start, standing, precision = (
-            self._folder,
-            self._start,
-            self._standing,
-            self._answers.precision,
-        )
+        folder, start, standing = self._folder, self._start, self._standing
+        delivery, last, conflicts = self._delivery(), self._last_written(), self._answers.conflicts
+        precision, guesses = self._answers.precision, standing.guesses
         routing = None if precision is None else standing.routing(precision)
         findings = self._findings(standing)
-        summary = findings.summary(start.truth) | {
-            "update": self._changes(standing) | {"superseded": superseded}
-        }
+        gone = {row: label for row, label in last.answers.items() if row not in standing.listed}
+        counts = {"superseded": superseded, "withdrawn": len(gone), "conflicts": len(conflicts)}
+        summary = findings.summary(start.truth) | {"update": _changes(standing, last) | counts}
         summary |= {"routing": routing.summary()} if routing else {}
 
         state = self._stored | {"fitted": self._stored["fitted"] | standing.fitted}
         write_model_file(folder.location / MODEL, state, STORED_TYPES)
-        delivery, guesses = self._delivery(), standing.guesses
         files = delivery.predictions(guesses, routing.is_auto if routing else None)
-        listed = pa.Table.from_pandas(self._listed(standing, standing.brief), preserve_index=False)
-        folder.write_table(
-            ANSWERS, with_rows(listed, start.ids, np.flatnonzero(standing.own_answers != UNKNOWN))
-        )
-        self._emptied(ANSWERS)
-        start.corpus.shelf.put(WRITTEN, Written.of(standing).record())
-        delivery.sheet(TO_CHECK, standing.to_check, guesses, **guess_columns(guesses[standing.to_check]))
-        self._emptied(TO_CHECK)
-        if len(standing.doubtful):
-            delivery.sheet(TO_RECHECK, standing.doubtful, guesses, **self._doubts(standing))
-        else:
-            delivery.withdraw(TO_RECHECK)
-        self._emptied(TO_RECHECK)
-        sheets = map(delivery.name_of, [TO_CHECK, *[TO_RECHECK] * bool(len(standing.doubtful))])
+        delivery.notes.extend(notes_on_edits(delivery, last, guesses, self._reading))
+        if gone:
+            kept = delivery.keep("withdrawn.csv", gone)
+            delivery.notes.append(f"Answers withdrawn: {len(gone):,}. They are kept in {kept}.")
+        listed = np.array([*standing.listed], int)
+        delivery.listing(ANSWERS, ANSWERS, listed, standing.brief(standing.own_answers[listed]))
+        start.corpus.shelf.put(WRITTEN, Written.of(standing, delivery.edition).record())
+        sheets = self._write_sheets(delivery, standing, conflicts)
         summary["warnings"] = list(dict.fromkeys([*summary["warnings"], *delivery.notes]))
         summary["update"]["warnings"] = delivery.notes
         summary |= {"files": [*files, REPORT, *sheets, MODEL, SUMMARY], "out_format": delivery.out_format}
@@ -261,19 +159,41 @@ class RunReview(Review):
         folder.write_json(SUMMARY, summary)
         return summary
 
+    def _write_sheets(
+        self, delivery: Delivery, standing: Standing, conflicts: dict[int, list[Answer]]
+    ) -> list[str]:
+        """Returns their names."""
+        rows, guesses = standing.to_check, standing.guesses
+        disputed = [_in_words(standing.listed.get(row), held) for row, held in conflicts.items()]
+        sheets: dict[str, tuple[Array, dict[str, Any]]] = {
+            TO_CHECK: (rows, guess_columns(guesses[rows])),
+            TO_RECHECK: (standing.doubtful, self._doubts(standing)),
+            CONFLICTS: (np.array([*conflicts], int), {"answers": disputed}),
+        }
+        names = []
+        for name, (rows, columns) in sheets.items():
+            if len(rows) or name == TO_CHECK:
+                delivery.sheet(name, rows, guesses, **columns)
+                names.append(delivery.name_of(name))
+            else:
+                delivery.withdraw(name)
+        if conflicts:
+            delivery.notes.append(
+                f"Rows with conflicting answers: {len(conflicts):,}. Those answers do not count until you "
+                f"give each row its label in {delivery.name_of(CONFLICTS)}, and update."
+            )
+        return names
+
     def _delivery(self) -> Delivery:
         out_format = self._answers.out_format or self._fitted.get("out_format", "csv")
-        return Delivery(self._folder, self._start, out_format, self._fitted.get("keep_columns", False))
+        keeps_columns = self._fitted.get("keep_columns", False)
+        return Delivery(self._folder, self._start, out_format, keeps_columns, self._answers.edition)
 
     def _use_format(self, out_format: str | None) -> None:
         if out_format is not None and out_format != self._delivery().out_format:
             require_choice("`out_format`", out_format, OUT_FORMATS)
             check_room(in_format(PREDICTIONS, out_format), len(self._start.ids))
             self._answers.add(Entry(out_format=out_format))
-
-    def _emptied(self, sheet: str) -> None:
-        if sheet in self._answers.by_origin:
-            self._answers.add(Entry(sheet, is_emptied=True))
 
     def _findings(self, standing: Standing) -> Findings:
         start, fitted, guesses = self._start, self._fitted, standing.guesses
@@ -307,24 +227,31 @@ class RunReview(Review):
         examples = Examples.of(guesses, unadapted, standing.to_check, read)
         return Findings(facts, guesses, unadapted, standing.is_answered, examples, start.scatters)
 
-    def _changes(self, standing: Standing) -> dict[str, Any]:
-        """Since the files were last written."""
-        last, answers, guesses = self._last_written(), _by_row(standing), standing.guesses
-        known = set(map(str, last.outputs))
-        return {
-            "answers": len(answers),
-            "new_answers": sum(answers.get(row) != last.answers.get(row) for row in answers | last.answers),
-            "new_classes": [name for name in map(str, guesses.outputs) if name not in known],
-            "changed": int(np.sum(guesses.differs(guesses.translated(last.values, last.outputs)))),
-            "doubtful": len(standing.doubtful),
-            "learns": standing.learns,
-            "last_round": standing.last_round,
-        }
-
     def _first_model(self) -> Any:
         from tfr_dist.models import load
 
         return load((self._folder.location / REVIEW / MODEL).url)
+
+
+def _changes(standing: Standing, last: Written) -> dict[str, Any]:
+    """Since the files were last written."""
+    answers, guesses = standing.listed, standing.guesses
+    known = set(map(str, last.outputs))
+    return {
+        "answers": len(answers),
+        "new_answers": sum(label != last.answers.get(row) for row, label in answers.items()),
+        "new_classes": [name for name in map(str, guesses.outputs) if name not in known],
+        "changed": int(np.sum(guesses.differs(guesses.translated(last.values, last.outputs)))),
+        "doubtful": len(standing.doubtful),
+        "learns": standing.learns,
+        "last_round": standing.last_round,
+    }
+
+
+def _in_words(counting: str | None, held: Sequence[Answer]) -> str:
+    said = [(own.label, posixpath.basename(own.file) or "Python") for own in held]
+    said += [(counting, "counts for now")] * (counting is not None)
+    return " / ".join(f"{label or NO_TAGS} ({source})" for label, source in said)
 
 
 def open_run(

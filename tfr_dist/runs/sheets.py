@@ -1,25 +1,36 @@
-"""Sheets of answers."""
+"""Files of answers, and the columns by which our own sheets find their rows again."""
 
 import re
-from collections.abc import Callable
-from dataclasses import replace
-from typing import TypeVar
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from tfr_dist.data.checked import as_written, is_same_id, plain_id
+from tfr_dist.data.checked import Located, as_written, is_given, is_same_id, locate, plain_id
 from tfr_dist.data.files import open_table
 from tfr_dist.data.files.file import WrongEncodingError
 from tfr_dist.data.files.parsing import Parsing
 from tfr_dist.data.table import Request, Table, row_ids
 from tfr_dist.errors import InputError
 from tfr_dist.numerics.arrays import Array
+from tfr_dist.review.start import Start
 from tfr_dist.runs.jobs import ReadOptions
+from tfr_dist.runtime.paths import Location
 
-ROW = "row"
+ROW, DIGEST = "row", "digest"
+# It starts with a word, so that no spreadsheet takes it for a number or a date.
+STAMP = re.compile(r"([a-z_]+)-(\d+)-(\d+x[0-9a-f]{16})")
 
-Found = TypeVar("Found")
+
+class Stamp(NamedTuple):
+    """A cell of the column `digest`. It goes with its row into any copy of the sheet."""
+
+    kind: str  # of sheet, such as "audit"
+    edition: int  # of the log, when the sheet was written
+    digest: str
 
 
 def has_distinct_ids(ids: pd.Series) -> bool:
@@ -34,41 +45,103 @@ def has_distinct_ids(ids: pd.Series) -> bool:
     )
 
 
-def with_rows(sheet: pa.Table, ids: pd.Series, rows: Array) -> pa.Table:
+def stamped(table: pa.Table, start: Start, rows: Array, kind: str, edition: int) -> pa.Table:
     """Where ids cannot tell the target's rows apart, their positions do."""
-    return sheet if has_distinct_ids(ids) else sheet.append_column(ROW, [rows])
+    table = table if has_distinct_ids(start.ids) else table.append_column(ROW, [rows])
+    stamps = [f"{kind}-{edition}-{own}" for own in start.digests_of(rows)]
+    return table.append_column(DIGEST, pa.array(stamps, pa.string()))
 
 
-def read_answers(
-    location: str, reading: ReadOptions, *, may_be_blank: bool = False
-) -> list[tuple[object, object]]:
-    """Pairs of an id and a label."""
-    return _in_its_encoding(location, reading, lambda table: _pairs(table, reading, may_be_blank))
+class Cell(NamedTuple):
+    place: Located
+    label: str
+    stamp: Stamp | None
+    has_guess: bool  # as a row that we suggested has
 
 
-def read_by_row(
-    location: str, reading: ReadOptions, ids: pd.Series, *, may_be_blank: bool
-) -> list[tuple[object, object]] | None:
-    """Pairs of a position and a label, if the file has a column of positions that agrees with its ids."""
+@dataclass(frozen=True)
+class Sheet:
+    """Its columns. One that it lacks is empty."""
 
-    def read(table: Table) -> list[tuple[object, object]] | None:
-        if table.find(ROW) is None:
-            return None
-        pairs, written = (
-            _pairs(table, replace(reading, id=ROW, target_id=None), may_be_blank),
-            as_written(ids).fillna(""),
-        )
-        if table.find(reading.target_id or reading.id or "id") or table.find("id"):
-            for (row, _), (key, _) in zip(pairs, _pairs(table, reading, True), strict=True):
-                at = int(str(row)) if str(row).isdecimal() else len(ids)
-                if at >= len(ids) or not is_same_id(str(key), written.iloc[at]):
-                    return None
-        return pairs
+    name: str
+    keys: list[str]
+    labels: list[str | None]
+    positions: list[str | None]
+    stamps: list[Stamp | None]
+    guesses: list[str | None]
 
-    return _in_its_encoding(location, reading, read)
+    @classmethod
+    def read(
+        cls, location: str, reading: ReadOptions, *, may_be_blank: bool = False, label: Sequence[str] = ()
+    ) -> "Sheet":
+        """`label` has other names for the column of labels, the likeliest first."""
+        sheet = _in_its_encoding(location, reading, lambda table: cls._of(table, reading, label))
+        if not (may_be_blank or any(sheet.labels)):
+            raise InputError(f"No row of {sheet.name} has a label. Fill in its label column first.")
+        return sheet
+
+    @classmethod
+    def _of(cls, table: Table, reading: ReadOptions, label: Sequence[str]) -> "Sheet":
+        def cells(column: str | None) -> list[str | None]:
+            batches = table.batches(Request(label=column)) if column else ()
+            return [cell for batch in batches for cell in batch.labels.to_pylist()]  # type: ignore[union-attr]
+
+        positions, names = cells(table.find(ROW)), _names(reading.target_id or reading.id, "id")
+        ids = _column(table, names) if not positions or any(map(table.find, names)) else None
+        labels = cells(_column(table, label or _names(reading.target_label or reading.label, "label")))
+        batches = table.batches(Request(id=ids)) if ids else ()
+        keys = [key for batch in batches for key in as_written(row_ids(batch.ids, 0, batch.size))]
+        found = (STAMP.fullmatch((cell or "").strip()) for cell in cells(table.find(DIGEST)))
+        stamps = [Stamp(own[1], int(own[2]), own[3]) if own else None for own in found]
+        return cls(table.name, keys, labels, positions, stamps, cells(table.find("prediction")))
+
+    def cells(self, ids: pd.Series, digests_of: Callable[[Array], list[str]]) -> list[Cell]:
+        """Those that have a label. A sheet that was written for other documents is refused."""
+        lines = [at for at, label in enumerate(self.labels) if is_given(label)]
+        cells = [
+            Cell(
+                place,
+                str(self.labels[at]),
+                self.stamps[at] if self.stamps else None,
+                bool(self.guesses and self.guesses[at]),
+            )
+            for at, place in zip(lines, self._places(ids, lines), strict=True)
+        ]
+        ours = [(cell.place, cell.stamp.digest) for cell in cells if cell.stamp]
+        digests = digests_of(np.array([place.row for place, _ in ours], int))
+        if others := [own[0] for own, digest in zip(ours, digests, strict=True) if _differs(*own, digest)]:
+            raise InputError(
+                f"{self.name} was written for other documents: by its column {DIGEST!r}, {len(others):,} of "
+                f"its {len(cells):,} answers are not to the target's rows of those ids, such as the id "
+                f"{others[0].key!r}. Give it to the run that wrote it. If the rows are right, as when you "
+                f"have added them or edited their text, empty their {DIGEST!r}."
+            )
+        return cells
+
+    def _places(self, ids: pd.Series, lines: list[int]) -> list[Located]:
+        """By position where ids do not suffice, if the file's positions agree with its ids."""
+        if self.positions and not has_distinct_ids(ids):
+            written, cells = as_written(ids).fillna("").tolist(), [str(self.positions[at]) for at in lines]
+            rows = [int(cell) for cell in cells if cell.isdecimal() and int(cell) < len(ids)]
+            if len(rows) == len(lines) and not (
+                self.keys
+                and any(
+                    not is_same_id(self.keys[at], written[row]) for at, row in zip(lines, rows, strict=True)
+                )
+            ):
+                return [Located(row, written[row]) for row in rows]
+        if lines and not self.keys:
+            raise _lacking(self.name, "id")
+        return locate(ids, [self.keys[at] for at in lines], self.name)
 
 
-def _in_its_encoding(location: str, reading: ReadOptions, read: Callable[[Table], Found]) -> Found:
+def _differs(place: Located, theirs: str, ours: str) -> bool:
+    """Digests of different columns cannot be compared. Then an id decides, but a mere position does not."""
+    counts = {own.partition("x")[0] for own in (theirs, ours)}
+    return theirs != ours and "0" not in counts and (len(counts) == 1 or str(place.key) == str(place.row))
+
+
+def _in_its_encoding(location: str, reading: ReadOptions, read: Callable[[Table], Sheet]) -> Sheet:
     parsing = Parsing(named=tuple(filter(None, ("label", reading.target_label or reading.label))))
     # to_check.csv is written in UTF-8, whatever the encoding of the run's inputs.
     for encoding in dict.fromkeys(["utf-8", reading.target_encoding or reading.encoding]):
@@ -84,28 +157,23 @@ def _in_its_encoding(location: str, reading: ReadOptions, read: Callable[[Table]
             raise InputError(
                 f"{cause} Save the answers alone, as a CSV file or a workbook of one sheet."
             ) from error
-    raise InputError(f"{location} is not UTF-8 text. Save it as CSV UTF-8.")
+    raise InputError(f"{Location.of(location)} is not UTF-8 text. Save it as CSV UTF-8.")
 
 
-def _pairs(table: Table, reading: ReadOptions, may_be_blank: bool) -> list[tuple[object, object]]:
-    ids, labels = reading.target_id or reading.id, reading.target_label or reading.label
-    request = Request(id=_column(table, ids, "id"), label=_column(table, labels, "label"))
-    answers: list[tuple[object, object]] = []
-    for batch in table.batches(request):
-        assert batch.labels is not None
-        answers += zip(as_written(row_ids(batch.ids, 0, batch.size)), batch.labels.to_pylist(), strict=True)
-    if not may_be_blank and all(label is None for _, label in answers):
-        raise InputError(f"No row of {table.name} has a label. Fill in its {request.label!r} column first.")
-    return answers
+def _names(own: str | None, usual: str) -> list[str]:
+    """The run's own name comes first, unless our sheets use that name for something else."""
+    is_taken = (own or "").lower() in ("prediction", "confidence", "text", "answers", DIGEST)
+    return list(filter(None, (usual, own) if is_taken else (own, usual)))
 
 
-def _column(table: Table, own: str | None, usual: str) -> str:
-    """The run's own name comes first, unless to_check.csv uses that name for something else."""
-    names = (usual, own) if (own or "").lower() in ("prediction", "confidence", "text") else (own, usual)
-    found = next(filter(None, map(table.find, filter(None, names))), None)
-    if found is None:
-        raise InputError(
-            f"{table.name} has no column {own or usual!r}. A file of checked rows needs an id and a "
-            "label for each, as in to_check.csv."
-        )
+def _column(table: Table, names: Sequence[str]) -> str:
+    if (found := next(filter(None, map(table.find, names)), None)) is None:
+        raise _lacking(table.name, names[0])
     return found
+
+
+def _lacking(file: str, column: str) -> InputError:
+    return InputError(
+        f"{file} has no column {column!r}. A file of checked rows needs an id and a label for each, as in "
+        "to_check.csv."
+    )

@@ -127,6 +127,8 @@ class Location:
             self._make_folder()
             stream = filesystem.open(partial, "wb")
         try:
+            if self.is_local:
+                Location(partial).copy_mode(self)
             yield stream
             with self.refusals():
                 stream.close()
@@ -141,6 +143,18 @@ class Location:
                 stream.close()
             with suppress(Exception):  # usually it has gone, which each client says in its own way
                 filesystem.rm_file(partial)
+
+    def copy_mode(self, other: "Location") -> None:
+        """Who may read and write it. Only local files have a mode, and some disks refuse to change one."""
+        if self.is_local:
+            with suppress(OSError):
+                shutil.copymode(other.path, self.path)
+
+    def make_private(self) -> None:
+        """Makes it a folder that only its owner can enter. One that is there keeps its mode."""
+        if self.is_local:
+            with self.refusals():
+                os.makedirs(self.path, 0o700, exist_ok=True)
 
     @contextmanager
     def refusals(self) -> Iterator[None]:

@@ -14,6 +14,7 @@ from tfr_dist.evaluation import wording
 from tfr_dist.evaluation.report import Summary
 from tfr_dist.numerics.arrays import UNKNOWN
 from tfr_dist.review.explanation import explain
+from tfr_dist.review.origins import Origin
 from tfr_dist.review.standing import Standing
 from tfr_dist.runs.reviewed import RunReview
 
@@ -68,7 +69,8 @@ class Desk:
                 raise InputError("That is no label.")
             else:
                 self._answers.give(
-                    {row: Speller(self._review._standing.targets, confirmed).spell(label, "You gave")}
+                    {row: Speller(self._review._standing.targets, confirmed).spell(label, "You gave")},
+                    how=Origin.AUDIT if self._shown[1] == AUDIT else Origin.SUGGESTED,
                 )
             self._done.append((*self._shown, label is None, before))
             self._shown, self._learning = None, self._learner.submit(self._learn)
