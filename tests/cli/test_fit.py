@@ -20,7 +20,8 @@ def test_a_run_holds_the_librarys_predictions_and_no_scratch(tfr, tickets):
     assert written.id.tolist() == target.id.tolist()
     np.testing.assert_allclose(written.iloc[:, 3:].astype(float), expected, atol=1e-3)
     assert not Path("run/blocks").exists()
-    assert all(word in printed for word in ("billing", "Kernel", "no adaptation", "predictions.csv"))
+    assert all(word in printed for word in ("billing", "no adaptation", "predictions.csv"))
+    assert "Kernel" not in printed
 
 
 def test_the_scores_are_those_of_the_predictions_and_of_a_linear_svm(tfr, tickets):

@@ -8,7 +8,7 @@ import click
 from tfr_dist.errors import redact
 from tfr_dist.evaluation import wording
 
-MOST_LINES = 12
+MOST_LINES, MOST_LETTERS = 12, 200
 
 
 def printable(text: str) -> str:
@@ -25,7 +25,7 @@ def say(line: str = "") -> None:
 def print_table(header: list[str], rows: list[list[str]]) -> None:
     shown = [
         header,
-        *([printable(cell).replace("\n", " ")[:60] for cell in row] for row in rows[:MOST_LINES]),
+        *([printable(cell).replace("\n", " ")[:MOST_LETTERS] for cell in row] for row in rows[:MOST_LINES]),
     ]
     widths = [max(map(len, column)) for column in zip(*shown, strict=True)]
     say()
@@ -52,16 +52,11 @@ def print_plan(plan: Mapping[str, Any], resources: Mapping[str, int | None]) -> 
 
 
 def print_findings(summary: Mapping[str, Any]) -> None:
-    """Whichever of class shares, kernel weights, scores and warnings the summary has."""
+    """Whichever of sources, shares, estimates, scores and warnings the summary has."""
     if sources := summary.get("sources"):
         print_table(wording.SOURCE_COLUMNS, list(map(wording.source_cells, sources)))
-    if predicted := summary.get("target_shares"):
-        sides = {"source": summary.get("source_shares"), "predicted": predicted}
-        sides = {side: shares for side, shares in sides.items() if shares}
-        rows = [[name, *(f"{shares.get(name, 0):.1%}" for shares in sides.values())] for name in predicted]
-        print_table(["Tag" if summary.get("task") == "tags" else "Class", *sides], rows)
-    if weights := summary.get("kernel_weights"):
-        ranked = sorted(weights.items(), key=lambda entry: -entry[1])
+    if "support_rows" in summary:  # the weights are what tfr mkl is run for
+        ranked = sorted(summary["kernel_weights"].items(), key=lambda entry: -entry[1])
         rows = [[name, f"{weight:.3f}"] for name, weight in ranked if weight >= 5e-4]
         print_table([f"Kernel ({len(rows)} of {len(ranked)} in use)", "weight"], rows)
     print_estimates(summary)
@@ -82,22 +77,33 @@ def print_scores(summary: Mapping[str, Any]) -> None:
     say(f"\n{wording.MEASURES[measure]} on {scores['rows']:,} labelled rows: {adapted}{beside}")
 
 
+def print_shares(summary: Mapping[str, Any]) -> None:
+    if not (predicted := summary.get("target_shares")):
+        return
+    estimated = summary.get("estimates", {}).get("shares", {})
+    columns = {
+        "source": {name: f"{share:.1%}" for name, share in summary.get("source_shares", {}).items()},
+        "predicted": {name: f"{share:.1%}" for name, share in predicted.items()},
+        "estimated true share": {name: wording.figure(share) for name, share in estimated.items()},
+    }
+    columns = {title: cells for title, cells in columns.items() if any(cells.values())}
+    names = wording.largest_first(predicted, estimated)
+    rows = [[name, *(cells.get(name, "") for cells in columns.values())] for name in names]
+    print_table(["Tag" if summary.get("task") == "tags" else "Class", *columns], rows)
+
+
 def print_estimates(summary: Mapping[str, Any]) -> None:
+    print_shares(summary)
     if estimates := summary.get("estimates"):
-        if shares := estimates.get("shares"):
-            measures = {"share": "shares", "precision": "precision", "recall": "recall"}
-            names = sorted(shares, key=lambda name: -shares[name]["value"])
-            rows = [
-                [name, *(wording.figure(estimates[own][name]) for own in measures.values())] for name in names
-            ]
-            print_table(["Estimated", *measures], rows)
-        say(f"\nEstimated accuracy: {wording.figure(estimates['accuracy'])}")
-        if meaning := wording.right(summary.get("task", ""), summary.get("tolerance")):
-            say(meaning)
+        say()
+        if accuracy := wording.figure(estimates["accuracy"]):
+            say(f"Estimated accuracy: {accuracy}")
+            if meaning := wording.right(summary.get("task", ""), summary.get("tolerance")):
+                say(meaning)
         for measure, figure in wording.measures(estimates):
             say(f"Estimated {measure[0].lower()}{measure[1:]}: {figure}")
         if audit := summary.get("audit"):
-            say(wording.basis(audit, "tfr audit or tfr review"))
+            say(wording.basis(audit, estimates["accuracy"], "tfr audit or tfr review"))
     if routing := summary.get("routing"):
         say(f"\n{wording.routing(routing)}")
 
@@ -106,7 +112,8 @@ def print_update(summary: Mapping[str, Any]) -> None:
     update = summary["update"]
     say(
         f"Answers used: {update['answers']:,}, of which {update['new_answers']:,} are new. "
-        f"Labels changed: {update['changed']:,} of {summary['rows']['target']:,}."
+        f"Labels changed: {update['changed']:,} of {summary['rows']['target']:,}, "
+        "compared with the previous predictions."
     )
     if update["new_classes"]:
         noun = "tags" if summary["task"] == "tags" else "classes"

@@ -73,14 +73,13 @@ def one_line(text: object, letters: int) -> str:
 
 def fit_page(summary: Summary, examples: Examples, projections: Sequence[Scatter], in_folder: bool) -> bytes:
     """Outside a run folder, its advice is for Python."""
-    source, target = summary["source_shares"], summary["target_shares"]
     return _render(
         "fit.html",
         summary=summary,
         examples=examples,
         in_folder=in_folder,
         projections=projections,
-        classes=sorted(summary["classes"], key=lambda name: -max(source[name], target[name])),
+        classes=wording.largest_first(summary["target_shares"], summary["estimates"].get("shares", {})),
         curves=curves(summary["history"]),
         confusions=confusions(summary["scores"])
         if "confusion" in summary.get("scores", {}).get("adapted", {})
@@ -106,7 +105,9 @@ def _render(template: str, **content: object) -> bytes:
         lstrip_blocks=True,
     )
     environment.filters.update(percent="{:.1%}".format, commas="{:,}".format, one_line=one_line)
-    return environment.get_template(template).render(content, wording=wording).encode(errors="replace")
+    environment.tests["has_figures"] = lambda name, found: any(map(wording.figure, found[name].values()))
+    environment.globals["wording"] = wording
+    return environment.get_template(template).render(content).encode(errors="replace")
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,9 @@
-"""Estimates and routing in sentences, which the terminal and the report share."""
+"""Estimates and routing in sentences, which the terminal, the review page and the report share."""
 
 from collections.abc import Mapping
 from typing import Any
+
+Estimate = Mapping[str, float | None]
 
 MEASURES = {
     "accuracy": "Accuracy",
@@ -17,18 +19,32 @@ HEADLINES = ("mean_absolute_error", "micro_f1", "accuracy")
 SOURCE_COLUMNS = ["Source", "rows", "consistency", "agreement", "nearest", "used"]
 
 
-def figure(estimate: Mapping[str, float | None]) -> str:
-    """With its interval, if it has one."""
+def figure(estimate: Estimate) -> str:
+    """A share and its interval, as far as it has them."""
     value, low, high = estimate["value"], estimate["low"], estimate["high"]
+    if low is None or high is None:
+        return "" if value is None else f"{value:.1%}"
     if value is None:
-        return "none"
-    return f"{value:.1%}" + ("" if low is None or high is None else f" ({100 * low:.1f} to {100 * high:.1f})")
+        return f"{low:.1%} to {high:.1%}"
+    return f"{value:.1%} ({100 * low:.1f} to {100 * high:.1f})"
 
 
-def amount(estimate: Mapping[str, Any]) -> str:
-    """A number, with its interval if it has one."""
-    bounds = "" if estimate["low"] is None else f" ({number(estimate['low'])} to {number(estimate['high'])})"
-    return number(estimate["value"]) + bounds
+def amount(estimate: Estimate) -> str:
+    """A number and its interval, as far as it has them."""
+    value, low, high = estimate["value"], estimate["low"], estimate["high"]
+    bounds = "" if low is None or high is None else f"{number(low)} to {number(high)}"
+    return bounds if value is None else number(value) + (bounds and f" ({bounds})")
+
+
+def largest_first(predicted: Mapping[str, float], estimated: Mapping[str, Estimate]) -> list[str]:
+    """The classes or tags, by the best figure that there is for their share."""
+
+    def size(name: str) -> tuple[float, float]:
+        own = estimated.get(name, {})
+        known = (own.get("value"), own.get("low"), predicted[name])
+        return next(share for share in known if share is not None), predicted[name]
+
+    return sorted(predicted, key=size, reverse=True)
 
 
 def number(value: float) -> str:
@@ -40,11 +56,12 @@ def score(measure: str, value: float) -> str:
 
 
 def measures(estimates: Mapping[str, Any]) -> list[tuple[str, str]]:
-    """Those that tags and numbers have beside their accuracy."""
+    """Those that tags and numbers have beside their accuracy, where there is a figure."""
+    forms = {"micro_f1": figure, "mean_absolute_error": amount, "mean": amount}
     return [
-        (MEASURES[name], (figure if name == "micro_f1" else amount)(estimates[name]))
-        for name in ("micro_f1", "mean_absolute_error", "mean")
-        if name in estimates
+        (MEASURES[name], text)
+        for name, form in forms.items()
+        if name in estimates and (text := form(estimates[name]))
     ]
 
 
@@ -83,15 +100,17 @@ def source_cells(source: Mapping[str, Any]) -> list[str]:
     return [source["name"], f"{source['rows']:,}", *judged, nearest, "yes" if source["used"] else "no"]
 
 
-def basis(audit: Mapping[str, int], how: str) -> str:
-    """`how` is what starts an audit."""
-    said = (
-        f"With 95% intervals, from {audit['rows']:,} random rows that you answered."
-        if audit["rows"]
-        else f"These are the model's own guesses, and may be far off. To measure them, use {how}."
-    )
+def basis(audit: Mapping[str, int], accuracy: Estimate, how: str) -> str:
+    """What the estimates rest on, or why there are none. `how` is what starts an audit."""
+    if accuracy["low"] is not None:
+        said = f"With 95% intervals, from {audit['rows']:,} random rows that you answered."
+    elif accuracy["value"] is not None:
+        said = f"These are the model's own guesses, and may be far off. To measure them, use {how}."
+    else:
+        said = f"The model cannot tell how many of its labels are right. To measure that, use {how}."
     if audit["blank"]:
-        said += f" Left blank among them: {audit['blank']:,}. Answer those to narrow the intervals."
+        gain = "get a single figure" if accuracy["value"] is None else "narrow the intervals"
+        said += f" Left blank in the audit: {audit['blank']:,}. Answer those to {gain}."
     if audit["not_counted"]:
         said += (
             f" Audit answers that do not count yet: {audit['not_counted']:,}. An audit counts from its tenth "
