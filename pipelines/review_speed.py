@@ -51,8 +51,8 @@ def page_seconds(run: Path, task: Task) -> tuple[list[float], list[float]]:
             state, shown, learned = ask("GET", "/state"), [], []
             for _ in range(PAGE_ANSWERS):
                 row, start = state["row"]["row"], perf_counter()
-                name = str(task.target_labels[row])
-                label = name if name in state["classes"] else state["classes"][0]
+                name, classes = str(task.target_labels[row]), [own for own, _ in state["classes"]]
+                label = name if name in classes else classes[0]
                 state = ask("POST", f"/answer/{row}", {"label": label})
                 shown.append(perf_counter() - start)
                 ask("GET", "/progress")

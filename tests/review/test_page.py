@@ -1,33 +1,25 @@
-"""The review page: its server, and the page itself in a browser."""
+"""The review page's server. test_browser.py has the page itself."""
 
-import os
-import shutil
-import signal
-import subprocess
-import sys
-from contextlib import contextmanager
+from functools import partial
 
-import psutil
+import numpy as np
 import pytest
-from selenium import webdriver
-from selenium.webdriver.common.keys import Keys
-from selenium.webdriver.support.wait import WebDriverWait
 
-from tests.support.reviews import CLASSES, labels_in, other_than, tickets
-from tests.support.tables import read_summary
-from tests.support.wider import rated, tagged, topics
+from tests.support.reviews import CLASSES, other_than
 from tfr_dist import open_run
+from tfr_dist.data.targets import Classes, Numbers
+from tfr_dist.review.origins import Origin
+from tfr_dist.runs.page.choices import Keys, Scale
 from tfr_dist.runs.page.desk import Desk
 from tfr_dist.runs.page.server import make_app
 
 HOME = "http://127.0.0.1:8000"
-MARKUP = '<img src=x onerror="document.title=1"><script>document.title=2</script> {{ 7 * 7 }}'
 
 
 @pytest.fixture
 def client(run):
     desk = Desk(open_run(run))
-    own = make_app(desk, 8000, "secret").test_client()
+    own = make_app(desk, "secret").test_client()
     yield lambda method, path, json=None, **headers: own.open(
         path, method=method, json=json, base_url=HOME, headers={"X-Token": "secret"} | headers
     )
@@ -46,6 +38,8 @@ def answer(client, state, truth):
         {"X-Token": "sécret"},
         {"Host": "site.example:8000"},
         {"Origin": "http://site.example"},
+        {"Host": "localhost.site.example"},
+        {"Origin": "http://127.0.0.1:9000"},
         {"Origin": "null"},
     ],
 )
@@ -54,6 +48,11 @@ def test_a_request_without_the_token_or_from_elsewhere_is_refused(client, run, h
     assert client("GET", "/state", **headers).status_code == 403
     assert client("POST", f"/answer/{row}", {"label": CLASSES[0]}, **headers).status_code == 403
     assert open_run(run).answers().empty
+
+
+@pytest.mark.parametrize("host", ["localhost:9000", "127.0.0.1:9000", "[::1]:9000", "localhost"])
+def test_a_forwarded_port_is_admitted(client, host):
+    assert client("POST", "/undo", Host=host, Origin=f"http://{host}").status_code == 200
 
 
 def test_the_page_needs_its_token_and_may_load_nothing(client):
@@ -105,130 +104,84 @@ def test_an_answer_for_a_row_that_is_no_longer_shown_is_refused(client, truth):
     assert "another tab" in answer(client, first, truth)["error"]
 
 
-@contextmanager
-def reviewing(run):
-    with subprocess.Popen(
-        [sys.executable, "-m", "tfr_dist", "review", run], stdout=subprocess.PIPE, text=True
-    ) as process:
-        try:
-            yield process, next(line.strip() for line in process.stdout if "http://" in line)
-        finally:
-            process.kill()
+def test_undo_takes_back_only_the_tabs_own_answer(client, truth, run):
+    other = partial(client, **{"X-Tab": "other"})
+    mine = client("GET", "/state").json
+    assert other("GET", "/state").json["row"] == mine["row"]
+    answer(client, mine, truth)
+    assert "another tab" in answer(other, mine, truth)["error"]
+    theirs = other("GET", "/state").json
+    assert theirs["last"] is None
+    answer(other, theirs, truth)
+    assert client("POST", "/undo").json["row"] == mine["row"]
+    assert client("POST", "/undo").json["last"] is None
+    assert open_run(run).answers().id.tolist() == [theirs["row"]["id"]]
 
 
-@pytest.fixture(scope="module")
-def browser():
-    programs = [shutil.which(name) for name in ("chromium", "chromedriver")]
-    if not all(programs):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium and ChromeDriver are not installed")
-    options = webdriver.ChromeOptions()
-    options.binary_location = programs[0]
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    # Chromium refuses to start its sandbox as root.
-    for flag in ("--headless", "--disable-background-networking", *["--no-sandbox"] * (os.geteuid() == 0)):
-        options.add_argument(flag)
-    with webdriver.Chrome(options, webdriver.ChromeService(programs[1])) as driver:
-        yield driver
+def test_undo_spares_an_answer_that_was_changed_elsewhere(client, truth, run):
+    state = client("GET", "/state").json
+    answer(client, state, truth)
+    corrected = {state["row"]["id"]: other_than(truth[state["row"]["id"]])}
+    open_run(run).answer(corrected)
+    assert "not undone" in client("POST", "/undo").json["error"]
+    assert dict(open_run(run).answers().to_numpy()) == corrected
 
 
-def shown(browser, name):
-    return browser.find_element("id", name).text
+def test_each_answer_has_the_origin_of_its_row(client, truth, run):
+    audited = client("GET", "/state").json
+    useful = answer(client, audited, truth)
+    # An audit draws the row while the tab shows it with the model's guess.
+    open_run(run).audit(400, seed=0)
+    answer(client, useful, truth)
+    origins = {audited["row"]["row"]: Origin.AUDIT, useful["row"]["row"]: Origin.SUGGESTED}
+    assert open_run(run)._answers.origins == origins
 
 
-def wait(browser, condition):
-    return WebDriverWait(browser, 20, poll_frequency=0.02).until(lambda _: condition())
+def test_a_skipped_audit_row_returns_ever_later_or_on_request(client, truth):
+    state, shown = client("POST", "/mix/audit").json, []
+    hard = state["row"]["row"]
+    for _ in range(34):
+        shown.append(row := state["row"]["row"])
+        state = client("POST", f"/skip/{row}").json if row == hard else answer(client, state, truth)
+    assert [at for at, row in enumerate(shown) if row == hard] == [0, 11, 32]
+    state = client("POST", "/mix/skipped").json
+    assert (state["row"]["row"], state["row"]["kind"], state["row"]["was_skipped"]) == (hard, "audit", True)
+    assert answer(client, state, truth)["row"] is None
+    assert client("GET", "/progress").json["audited"] == 32
 
 
-def press(browser, *keys):
-    """And waits for another document."""
-    before = shown(browser, "id")
-    webdriver.ActionChains(browser).send_keys(*keys).perform()
-    wait(browser, lambda: shown(browser, "id") != before)
-
-
-@pytest.mark.slow
-def test_a_user_answers_by_keys_and_ends_with_ctrl_c(browser, run, truth, job):
-    with reviewing(run) as (process, address):
-        assert {own.laddr.ip for own in psutil.Process(process.pid).net_connections()} == {"127.0.0.1"}
-        browser.get(address)
-        first = wait(browser, lambda: shown(browser, "id"))
-        assert shown(browser, "document") == job[1].set_index("id").text[first]
-        assert (shown(browser, "kind"), shown(browser, "guess")) == ("Audit", "")
-        press(browser, "s")
-        assert "The model says" in shown(browser, "guess")
-        browser.find_element("id", "why").click()
-        wait(browser, lambda: "Nearest labelled" in shown(browser, "reasons"))
-        press(browser, "u")
-        assert shown(browser, "id") == first
-        for _ in range(30):
-            press(browser, str(CLASSES.index(truth[shown(browser, "id")]) + 1))
-            # The band has a point for each size of audit that the page has been told of.
-            browser.execute_async_script("ask('GET', '/progress').then(arguments[0])")
-        wait(
-            browser, lambda: " to " in shown(browser, "accuracy") and "of 400 rows" in shown(browser, "tally")
-        )
-        assert browser.find_element("id", "narrowing").is_displayed()
-        assert not browser.get_log("browser")
-        loaded = browser.execute_script(
-            "return performance.getEntriesByType('resource').map(own => own.name)"
-        )
-        assert all(name.startswith(address.partition("?")[0]) for name in loaded)
-        process.send_signal(signal.SIGINT)
-        assert "Answers used:" in process.communicate(timeout=60)[0]
-    answers = open_run(run).answers().set_index("id").label
-    assert read_summary(run)["rows"]["checked"] == len(answers) >= 28
-    assert (labels_in(run)[answers.index] == truth[answers.index]).all()
-
-
-@pytest.mark.slow
-def test_many_classes_are_searched_markup_stays_text_and_a_kill_loses_nothing(browser, tfr):
-    classes = [*(f"topic{letter}" for letter in "abcdefghijklmn"), "<b>odd</b>"]
-    tickets(300, "mail", 0, classes).to_csv("source.csv", index=False)
-    target = tickets(60, "chat", 1, classes)
-    target.assign(text=MARKUP + "\n" + target.text).to_csv("target.csv", index=False)
-    tfr("fit", "source.csv", "target.csv", "--out", "run", "--no-embed")
-    with reviewing("run") as (process, address):
-        browser.get(address)
-        first = wait(browser, lambda: shown(browser, "id"))
-        assert shown(browser, "document").startswith(MARKUP)
-        assert "<b>odd</b>" in shown(browser, "classes")
-        press(browser, "/", "PICN", Keys.ENTER)
-        assert browser.title == "Review labels"
-        process.kill()
-        process.wait()
-        webdriver.ActionChains(browser).send_keys("1").perform()
-        wait(browser, lambda: "has stopped" in shown(browser, "message"))
-    assert open_run("run").answers().to_numpy().tolist() == [[first, "topicn"]]
-
-
-@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("task", "make", "keys", "label"),
+    ("names", "keys"),
     [
-        (
-            "tags",
-            tagged,
-            ["1", "3", "2", "2", "/", "refund", Keys.ENTER, Keys.ENTER, Keys.ENTER],
-            ["billing", "fault", "refund"],
-        ),
-        ("number", rated, ["3.5", Keys.ENTER], 3.5),
-        ("classes", topics, ["/", "politics", Keys.ENTER, Keys.ENTER], "politics"),
+        (["0", "1"], ["0", "1"]),
+        ([0.0, 1.0, 2.0], ["0", "1", "2"]),
+        (["-1", "0", "1"], ["2", "0", "1"]),
+        (["2 stars", "4 stars", "other"], ["2", "4", "1"]),
+        (["1", "12", "2"], [None] * 3),
+        (["0.5", "1"], [None] * 2),
+        (list("abcdefghijk"), [None, *"1234567890"]),
     ],
 )
-def test_tags_a_number_and_a_new_class_are_given_by_keys(browser, tfr, task, make, keys, label):
-    make(100, "mail", 0).to_csv("source.csv", index=False)
-    make(60, "chat", 1).to_csv("target.csv", index=False)
-    tfr("fit", "source.csv", "target.csv", "--out", "run", "--no-embed", "--task", task)
-    with reviewing("run") as (_, address):
-        browser.get(address)
-        first = wait(browser, lambda: shown(browser, "id"))
-        press(browser, *keys)
-        assert open_run("run").answers().to_numpy().tolist() == [[first, label]]
-        assert "The model says" in shown(browser, "guess")
-        if task == "classes":
-            webdriver.ActionChains(browser).send_keys("/", "biling", Keys.ENTER, Keys.ENTER).perform()
-            wait(browser, lambda: "Did you mean 'billing'?" in shown(browser, "query"))
-            browser.find_element("id", "confirm").click()
-        else:
-            press(browser, Keys.ENTER)
-        wait(browser, lambda: shown(browser, "tally").startswith("2 of 60"))
+def test_a_digit_takes_its_own_key_and_the_commonest_classes_the_rest(names, keys):
+    targets = Classes(np.array(names), np.repeat(np.arange(len(names)), np.arange(len(names)) + 1))
+    assert [key for _, key in Keys(targets).of(list(map(str, names)))] == keys
+
+
+def test_a_new_class_moves_no_key():
+    keys = Keys(Classes(np.array(["m", "n"]), np.arange(2)))
+    keys.of(["m", "n", "z"])
+    assert dict(keys.of(["a", "m", "n", "z"])) == {"m": "1", "n": "2", "z": "3", "a": "4"}
+
+
+@pytest.mark.parametrize(
+    ("numbers", "guess", "answer"),
+    [
+        ([1, 2, 5], "3.02", "3"),
+        ([0.5, 1, 4], "3.3", "3.5"),
+        ([0.1, 0.2, 0.7], "0.31", "0.3"),
+        ([0, 20, 100], "47.0", "40"),
+        ([1.234, 7.5, 1 / 3], "3.02", "3.02"),
+    ],
+)
+def test_agreeing_gives_a_number_of_the_sources_scale(numbers, guess, answer):
+    assert Scale.of(Numbers.of(np.array(numbers), "")).nearest(guess) == answer

@@ -124,16 +124,14 @@ def test_a_sheet_and_the_page_may_name_one(tfr):
     )
 
     desk = Desk(open_run("run"))
-    client = make_app(desk, 80, "secret").test_client()
+    client = make_app(desk, "secret").test_client()
     options = {"headers": {"X-Token": "secret", "Host": "localhost:80"}}
-    path = f"/answer/{desk.state()['row']['row']}"
+    path = f"/answer/{client.get('/state', **options).json['row']['row']}"
     assert (
         client.post(path, json={"label": "delivry"}, **options).json["query"]["doubt"]
         == "Did you mean 'delivery'?"
     )
-    assert (
-        "delivry"
-        in client.post(path, json={"label": "delivry", "confirmed": ["delivry"]}, **options).json["classes"]
-    )
-    assert "delivry" not in client.post("/undo", **options).json["classes"]
+    confirmed = client.post(path, json={"label": "delivry", "confirmed": ["delivry"]}, **options)
+    assert "delivry" in dict(confirmed.json["classes"])
+    assert "delivry" not in dict(client.post("/undo", **options).json["classes"])
     desk.close()

@@ -17,6 +17,7 @@ from tfr_dist import TFR, InputError, Review, TFRRegressor, TFRTagger, TFRWarnin
 from tfr_dist.evaluation.estimates import Audit
 from tfr_dist.evaluation.guesses import NumberGuesses
 from tfr_dist.runs.page.desk import Desk
+from tfr_dist.runs.page.tab import Tab
 
 JOBS = {
     "tags": (tagged(200, "mail", 0), tagged(150, "chat", 1)),
@@ -141,10 +142,11 @@ def test_a_run_is_fitted_answered_audited_explained_and_applied(tfr, task):
     )
 
     desk = Desk(open_run("run"))
-    desk.choose("useful")
-    row = desk.state()["row"]
-    assert desk.why(row["row"])["nearest"]
-    desk.answer(row["row"], {"tags": [], "number": "2.5"}[task])
+    tab = Tab(desk)
+    tab.choose("useful")
+    row = tab.state()["row"]
+    assert tab.why(row["row"])["nearest"]
+    tab.answer(row["row"], {"tags": [], "number": "2.5"}[task])
     assert desk.progress()["measures"]
     desk.close()
     assert open_run("run").answers().set_index("id").label[row["id"]] == {"tags": [], "number": 2.5}[task]

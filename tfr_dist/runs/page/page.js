@@ -1,30 +1,51 @@
 "use strict";
-const KEYS = "1234567890";
-const MOST_SHARES = 12;
+// Nobody reacts to something new this fast, so a key that comes sooner was meant for what was there before.
+const REACTION_MS = 250;
+const TYPING_MS = 400; // between the letters of a word, at most
+const MANY_CLASSES = 10;
 const KINDS = {
   audit: ["Audit", "A random row, shown without the model's guess."],
   useful: ["Useful", "One of the rows that should teach the model most."],
   recheck: ["Second look", "The other answers speak against yours."],
 };
+const SKIPPED = "You skipped this one. The audit needs your best answer.";
 const PROMPTS = {
   classes: "Search the classes, or name a new one: press /",
   tags: "Search the tags, or name a new one: press /",
   number: "Type the number, and press Enter",
 };
+const GONE = "tfr review has stopped, or cannot be reached.";
 const token = new URLSearchParams(location.search).get("token");
+// A tab keeps its name when it is reloaded. Its copy must not.
+if (performance.getEntriesByType("navigation")[0]?.type !== "reload") sessionStorage.removeItem("tab");
+const tab = (sessionStorage.tab ??= crypto.randomUUID());
 const byId = (id) => document.getElementById(id);
+const search = byId("search");
 const percent = (share) => `${Math.round(100 * share)}%`;
-const range = (estimate) => (estimate.low === null ? "" : `${Math.round(100 * estimate.low)} to ${percent(estimate.high)}`);
+const range = ({ low, high }) => (low === null ? "" : `${Math.floor(100 * low + 1e-9)} to ${Math.ceil(100 * high - 1e-9)}%`);
 const intervals = new Map(); // by the audit's size
 let state = null;
-let offered = []; // names, by key
+let options = []; // what the search or a query offers: a text, and an action
+let chosen = -1; // the option that Enter takes
 let ticked = new Set(); // tags
 let busy = false;
+let shownAt = 0;
+let progressAsked = 0;
+let pending = null; // a letter that is a command, unless it turns out to begin a word
 
 // Strings become text nodes, so nothing in a document is ever read as markup.
 function element(tag, ...children) {
   const made = document.createElement(tag);
   made.append(...children);
+  return made;
+}
+
+const bold = (label) => element("b", element("bdi", label || "(none)"));
+const isReady = () => !busy && performance.now() - shownAt >= REACTION_MS;
+
+function button(key, text, action) {
+  const made = element("button", ...(key ? [element("kbd", key)] : []), element("bdi", text));
+  made.onclick = action;
   return made;
 }
 
@@ -34,14 +55,18 @@ function tell(message) {
 }
 
 async function ask(method, path, content) {
-  let response;
+  const headers = { "X-Token": token, "X-Tab": tab, "Content-Type": "application/json" };
+  let response, reply;
   try {
-    response = await fetch(path, { method, headers: { "X-Token": token, "Content-Type": "application/json" }, body: JSON.stringify(content) });
+    response = await fetch(path, { method, headers, body: JSON.stringify(content) });
+    reply = await response.text();
   } catch {
-    throw new Error("tfr review has stopped, so that was not taken. Your earlier answers are saved.");
+    // The server may have written an answer whose reply was lost.
+    const saved = content ? "It did not confirm that answer. All those before it are saved." : "Your answers are saved.";
+    throw new Error(`${GONE} ${saved}`);
   }
-  if (response.ok) return response.json();
-  throw new Error(response.status === 409 ? (await response.json()).error : "That failed. Open the address that tfr review printed.");
+  if (response.ok) return JSON.parse(reply);
+  throw new Error(response.status === 409 ? JSON.parse(reply).error : "That failed. Open the address that tfr review printed.");
 }
 
 async function act(method, path, content) {
@@ -54,11 +79,20 @@ async function act(method, path, content) {
     tell("");
   } catch (error) {
     tell(error.message);
-    await ask("GET", "/state").then(show, () => {});
+    if (error.message.startsWith(GONE)) return;
+    await ask("GET", "/state").then(refresh, () => {});
   } finally {
     busy = false;
   }
-  ask("GET", "/progress").then(showProgress, (error) => tell(error.message));
+  const asked = ++progressAsked;
+  ask("GET", "/progress").then((now) => asked === progressAsked && showProgress(now), (error) => tell(error.message));
+}
+
+// What has been ticked or typed stays, as long as the row does.
+function refresh(next) {
+  if (JSON.stringify(next.row) !== JSON.stringify(state?.row)) return show(next);
+  state = next;
+  showLast();
 }
 
 function show(next) {
@@ -68,7 +102,7 @@ function show(next) {
   byId("mix").value = state.mix;
   byId("kind").textContent = kind;
   byId("kind").className = row ? row.kind : "";
-  byId("purpose").textContent = purpose;
+  byId("purpose").textContent = row?.was_skipped ? SKIPPED : purpose;
   byId("id").textContent = row ? row.id : "";
   byId("document").replaceChildren(...(row ? paragraphs(row.columns) : []));
   byId("document").scrollTop = 0;
@@ -76,14 +110,22 @@ function show(next) {
   byId("guess").replaceChildren(...(row?.guess ? guess(row) : []));
   byId("reasons").replaceChildren();
   byId("skip").disabled = !row;
-  byId("undo").disabled = !state.can_undo;
   byId("why").disabled = !row?.guess;
-  byId("query").replaceChildren();
-  byId("search").placeholder = byId("search").ariaLabel = PROMPTS[state.task];
-  byId("search").value = "";
-  document.activeElement.blur();
+  byId("accept").hidden = !row || state.task !== "tags";
+  search.placeholder = search.ariaLabel = PROMPTS[state.task];
   ticked = new Set(row?.tags);
-  if (row) offer();
+  showLast();
+  endSearch();
+  byId("document").scrollIntoView({ block: "nearest" });
+  shownAt = performance.now();
+}
+
+function showLast() {
+  const last = state.last;
+  const what = last && (last.answer === null ? ["Skipped "] : [bold(last.answer), " for "]);
+  const start = last?.columns.map(([, text]) => text.slice(0, 200)).join(" ");
+  byId("last").replaceChildren(...(last ? [...what, element("bdi", last.id), start && ": ", element("bdi", start)] : []));
+  byId("undo").disabled = !last;
 }
 
 function paragraphs(columns) {
@@ -96,103 +138,147 @@ function paragraphs(columns) {
 }
 
 function guess(row) {
-  const name = (label) => element("b", element("bdi", label || "(none)"));
-  const yours = row.answer === null ? [] : ["You answered ", name(row.answer), ". "];
-  return [...yours, "The model says ", name(row.guess), `, at ${percent(row.confidence)}. `, ...(state.task === "tags" ? [] : [element("kbd", "Enter"), "agrees."])];
+  const yours = row.answer === null ? [] : ["You answered ", bold(row.answer), ". "];
+  const sureness = row.confidence === null ? ". " : `, at ${percent(row.confidence)}. `;
+  const agree = state.task === "tags" ? [] : [element("kbd", "Enter"), "agrees. "];
+  const keys = new Map(state.classes);
+  const rivals = keys.size > MANY_CLASSES ? ["Next likeliest:", ...row.rivals.map((name) => button(keys.get(name), name, () => pick(name)))] : [];
+  return [...yours, "The model says ", bold(row.guess), sureness, ...agree, ...rivals];
 }
 
-function button(key, text, action) {
-  const made = element("button", ...(key ? [element("kbd", key)] : []), element("bdi", text));
-  made.onclick = action;
-  return made;
+// Case, accents, the order of the words and whatever parts them do not count.
+function matches(typed) {
+  const words = (text) => text.normalize("NFKD").toLowerCase().replace(/[\u0300-\u036f]/g, "").match(/[\p{L}\p{M}\p{N}]+/gu) ?? [text];
+  const wanted = words(typed);
+  const rank = (name) => {
+    const own = words(name);
+    return [
+      name === typed,
+      name.toLowerCase() === typed.toLowerCase(),
+      own.join("") === wanted.join(""),
+      own.join("").startsWith(wanted.join("")),
+      wanted.every((word) => own.some((each) => each.startsWith(word))),
+      wanted.every((word) => own.join("").includes(word)) || name.includes(typed),
+    ].indexOf(true);
+  };
+  return state.classes.map(([name]) => [name, rank(name)]).filter(([, own]) => own >= 0).sort((a, b) => a[1] - b[1]).map(([name]) => name);
 }
 
-// A few classes keep their keys. Of many, the likeliest are offered until something is typed.
 function offer() {
-  if (state.task === "number") return;
-  const typed = byId("search").value.trim();
-  const wanted = typed.toLowerCase();
-  const rank = (name) => (name.toLowerCase() === wanted ? 0 : name.toLowerCase().startsWith(wanted) ? 1 : 2);
-  const found = state.classes.filter((name) => name.toLowerCase().includes(wanted)).sort((a, b) => rank(a) - rank(b));
-  const likeliest = state.row.likeliest?.filter((name) => state.classes.includes(name));
-  offered = (!typed && likeliest && state.classes.length > KEYS.length ? likeliest : found).slice(0, KEYS.length);
-  // An audit row has no likeliest tags, and every one must be in sight.
-  const others = state.task === "tags" && !typed ? [...ticked, ...(likeliest ? [] : found)] : [];
-  const buttons = [...new Set([...offered, ...others])].map((name, at) => {
-    const made = button(typed ? (at ? "" : "Enter") : at < offered.length && KEYS[at], name, () => pick(name));
-    made.classList.toggle("guess", typed ? at === 0 : name === state.row.guess);
-    if (state.task === "tags") made.ariaPressed = ticked.has(name);
-    return made;
-  });
-  if (typed && !found.some((name) => rank(name) === 0)) {
-    buttons.push(button("", `New ${state.task === "tags" ? "tag" : "class"}: ${typed}`, () => pick(typed)));
-    buttons.at(-1).id = "new";
+  const typed = state.task === "number" ? "" : search.value.trim();
+  const found = typed ? matches(typed) : [];
+  options = found.map((name) => [name, () => pick(name)]);
+  // Enter takes a known name at once. A new one must be chosen first.
+  chosen = found.length ? 0 : -1;
+  if (typed && !found.some((name) => name.toLowerCase() === typed.toLowerCase())) {
+    options.push([`New ${state.task === "tags" ? "tag" : "class"}: ${typed}`, () => pick(typed)]);
   }
-  if (state.task === "tags" && !typed) buttons.push(button("Enter", ticked.size ? "These are all" : "No tag applies", () => answer([...ticked])));
-  byId("classes").replaceChildren(...buttons);
+  byId("query").replaceChildren();
+  drawChoices();
 }
 
-function pick(name) {
-  if (name === undefined || !state.row) return;
-  if (state.task !== "tags") return answer(name);
-  if (!ticked.delete(name)) ticked.add(name);
-  byId("search").value = "";
-  document.activeElement.blur();
+// The options, or else every class, each always in the same place.
+function drawChoices() {
+  const known = new Map(state.classes);
+  const buttons = options.length
+    ? options.map(([text, action], at) => button(at === chosen && "Enter", text, action))
+    : [...new Set([...known.keys(), ...ticked])].map((name) => button(known.get(name), name, () => pick(name)));
+  for (const [at, made] of buttons.entries()) {
+    const name = made.lastChild.textContent;
+    made.classList.toggle("guess", options.length ? at === chosen : name === state.row?.guess);
+    if (state.task === "tags") made.ariaPressed = ticked.has(name);
+  }
+  byId("classes").replaceChildren(...buttons);
+  byId("classes").className = known.size > MANY_CLASSES ? "many" : "";
+  buttons[chosen]?.scrollIntoView({ block: "nearest" });
+  byId("accept").replaceChildren(element("kbd", "Enter"), ticked.size ? `These are all: ${[...ticked].join(", ")}` : "No tag applies");
+}
+
+function endSearch() {
+  search.value = "";
+  byId("document").focus({ preventScroll: true });
   offer();
 }
 
-function answer(label, confirmed = []) {
-  if (state.row && label !== undefined) act("POST", `/answer/${state.row.row}`, { label, confirmed });
+function pick(name) {
+  if (state.task !== "tags") return answer(name);
+  if (!isReady()) return;
+  if (!ticked.delete(name)) ticked.add(name);
+  endSearch();
 }
 
-function query({ label, doubt }, given) {
-  const yes = button("", `I mean ${label}`, () => answer(given.label, [...given.confirmed, label]));
-  yes.id = "confirm";
-  byId("query").replaceChildren(element("b", element("bdi", label)), ` is new. ${doubt} `, yes);
+function answer(label, confirmed = []) {
+  if (state.row && label !== undefined && isReady()) act("POST", `/answer/${state.row.row}`, { label, confirmed });
+}
+
+// The label goes back to the box, selected, so that typing replaces it.
+function query({ label, doubt, meant }, given) {
+  const instead = state.task === "tags" ? [...given.label].map((tag) => (tag === label ? meant : tag)) : meant;
+  options = meant === null ? [] : [[meant, () => answer(instead, given.confirmed)]];
+  chosen = options.length - 1;
+  options.push([`I mean ${label}`, () => answer(given.label, [...given.confirmed, label])]);
+  ticked.delete(label);
+  byId("query").replaceChildren(bold(label), ` is new. ${doubt}`);
+  search.value = label;
+  search.focus();
+  search.select();
+  drawChoices();
+  shownAt = performance.now();
+}
+
+function choose(step) {
+  chosen = (Math.max(chosen + step, -1) + options.length) % options.length;
+  drawChoices();
 }
 
 function enter() {
-  const typed = byId("search").value.trim();
-  if (state.task === "number") answer(typed || state.row?.guess);
-  // Enter takes a known name. A new one needs its button, which Enter only moves to.
-  else if (typed) offered.length ? pick(offered[0]) : byId("new").focus();
-  else answer(state.task === "tags" ? [...ticked] : state.row?.guess);
+  if (options.length) chosen < 0 ? isReady() && choose(1) : options[chosen][1]();
+  else if (state.task === "tags") answer([...ticked]);
+  else answer(search.value.trim() || state.row?.guess);
+}
+
+function runCommand(letter, name) {
+  const run = () => {
+    pending = null;
+    byId(name).click();
+  };
+  if (!state.classes.some(([own]) => own.toLowerCase().startsWith(letter.toLowerCase()))) run();
+  else if (isReady()) pending = { letter, timer: setTimeout(run, TYPING_MS) };
 }
 
 async function showReasons() {
   const row = state.row;
-  byId("reasons").replaceChildren("Working it out…");
+  const put = (...parts) => {
+    byId("reasons").replaceChildren(element("h2", "Why this label?"), ...parts);
+    byId("reasons").scrollIntoView({ block: "nearest" });
+  };
+  put("Working it out…");
   try {
     const why = await ask("GET", `/why/${row.row}`);
-    if (state.row !== row) return;
-    byId("reasons").replaceChildren(
-      ...why.sides.map(([name, words]) => element("p", "Words for ", element("b", name), `: ${words.join(", ")}`)),
+    if (state.row?.row !== row.row) return;
+    put(
+      ...why.sides.map(([name, words]) => element("p", "Words for ", bold(name), `: ${words.join(", ")}`)),
       element("h2", "Nearest labelled documents"),
-      ...why.nearest.map((near) => element("p", element("b", near.label), ` (${near.from}) `, element("bdi", near.text ?? ""))),
+      ...why.nearest.map((near) => element("p", bold(near.label), ` (${near.from}) `, element("bdi", near.text ?? ""))),
     );
   } catch (error) {
-    if (state.row === row) tell(error.message);
+    if (state.row?.row !== row.row) return;
+    byId("reasons").replaceChildren();
+    tell(error.message);
   }
 }
 
 function showProgress(now) {
-  const { accuracy, audit, routing, last_round: round } = now;
-  byId("accuracy").replaceChildren(element("b", percent(accuracy.value)), range(accuracy) || "the model's own guess");
-  const blank = audit.blank ? ` ${audit.blank} skipped, which widens them.` : "";
-  byId("basis").textContent = audit.rows
-    ? `95% intervals, from ${audit.rows} audited rows.${blank}`
-    : "These may be far off. Intervals appear after ten audit rows.";
-  const line = (cells) => element("tr", ...cells.map((text) => element("td", text)));
-  const largest = new Set([...now.shares].sort(([, a], [, b]) => b.value - a.value).slice(0, MOST_SHARES));
-  byId("shares").replaceChildren(...now.shares.filter((own) => largest.has(own)).map(([name, share]) => line([name, percent(share.value), range(share)])));
+  const { accuracy, audited } = now;
+  const figure = accuracy.value === null ? [range(accuracy) || "Not known yet", ""] : [percent(accuracy.value), range(accuracy)];
+  byId("accuracy").replaceChildren(element("b", figure[0]), figure[1]);
+  const line = (cells) => element("tr", ...cells.map((text) => element("td", element("bdi", text))));
+  for (const table of ["measures", "shares"]) byId(table).replaceChildren(...now[table].map(line));
+  for (const note of ["right", "basis", "routing"]) byId(note).textContent = now[note];
   byId("shares-title").hidden = !now.shares.length;
-  byId("measures").replaceChildren(...now.measures.map(line));
-  byId("right").textContent = now.right;
-  byId("routing").textContent = routing ? `${routing.unread} rows can go through unread at ${(100 * routing.precision).toPrecision(3)}% precision.` : "";
-  const pays = round ? ` The last ${round.answers} changed ${round.changed} labels: ${round.pays ? "more still pay" : "more add little"}.` : "";
-  byId("tally").textContent = `${now.answers} of ${now.rows} rows answered, and saved.${pays}`;
-  for (const size of intervals.keys()) if (size > audit.rows) intervals.delete(size);
-  if (audit.rows) intervals.set(audit.rows, accuracy);
+  byId("tally").textContent = `${now.answers} of ${now.rows} rows answered, and saved. ${now.payoff}`;
+  for (const size of intervals.keys()) if (size >= audited) intervals.delete(size);
+  if (accuracy.low !== null) intervals.set(audited, accuracy);
   drawIntervals([...intervals.values()]);
 }
 
@@ -201,42 +287,60 @@ function drawIntervals(steps) {
   if (steps.length < 2) return;
   const low = Math.min(...steps.map((step) => step.low));
   const high = Math.max(...steps.map((step) => step.high), low + 0.01);
-  const points = (side) => steps.map((step, at) => `${32 + (268 * at) / (steps.length - 1)},${86 - (82 * (step[side] - low)) / (high - low)}`);
+  const point = (share, at) => (share === null ? [] : `${32 + (268 * at) / (steps.length - 1)},${86 - (82 * (share - low)) / (high - low)}`);
+  const points = (side) => steps.flatMap((step, at) => point(step[side], at));
   byId("band").setAttribute("points", [...points("high"), ...points("low").reverse()].join(" "));
   byId("middle").setAttribute("points", points("value").join(" "));
   byId("top").textContent = percent(high);
   byId("bottom").textContent = percent(low);
 }
 
-byId("skip").onclick = () => act("POST", `/skip/${state.row.row}`);
-byId("undo").onclick = () => act("POST", "/undo");
+byId("accept").onclick = () => answer([...ticked]);
+byId("skip").onclick = () => isReady() && act("POST", `/skip/${state.row.row}`);
+byId("undo").onclick = () => isReady() && act("POST", "/undo");
 byId("why").onclick = showReasons;
 byId("mix").onchange = (event) => act("POST", `/mix/${event.target.value}`);
-byId("search").oninput = offer;
-byId("save").onclick = (event) => {
-  event.target.blur();
-  ask("POST", "/save").then((saved) => tell(`Wrote ${saved.files.join(", ")}.`), (error) => tell(error.message));
+byId("save").onclick = () => ask("POST", "/save").then((saved) => tell(`Wrote ${saved.files.join(", ")}.`), (error) => tell(error.message));
+search.oninput = offer;
+
+// A button that kept the focus would take the next Enter.
+document.onclick = () => {
+  if (document.activeElement.tagName === "BUTTON") (search.value ? search : byId("document")).focus({ preventScroll: true });
+};
+
+// Another tab may have answered the row meanwhile.
+document.onvisibilitychange = () => {
+  const before = state;
+  if (!document.hidden) ask("GET", "/state").then((next) => busy || state !== before || refresh(next), () => {});
 };
 
 document.onkeydown = (event) => {
-  // A key that is held down would answer documents unseen.
-  if (!state || event.repeat || event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
-  if (event.target === byId("search")) {
-    if (event.key === "Enter" && event.target.value.trim()) {
-      event.preventDefault();
-      enter();
-    }
-    if (event.key === "Escape") show(state);
-    return;
+  const { key, target } = event;
+  if (!state || event.ctrlKey || event.metaKey || event.altKey || event.isComposing || target === byId("mix")) return;
+  if (target.tagName === "BUTTON" && (key === "Enter" || key === " ")) return;
+  if (pending) {
+    if (key === pending.letter || !/^[\p{L} _-]$/u.test(key)) return;
+    clearTimeout(pending.timer);
+    search.value = pending.letter;
+    pending = null;
   }
-  if (event.target === byId("mix") || (event.key === "Enter" && event.target.tagName === "BUTTON")) return;
-  const action = { s: "skip", u: "undo", w: "why" }[event.key.toLowerCase()];
-  if (action) byId(action).click();
-  else if (state.task === "number" && /^[-\d.]$/.test(event.key)) return byId("search").focus();
-  else if (event.key === "/") byId("search").focus();
-  else if (event.key === "Enter") enter();
-  else if (event.key.length === 1 && KEYS.includes(event.key)) pick(offered[KEYS.indexOf(event.key)]);
-  else return;
+  const pages = { PageDown: 1, PageUp: -1 }[key];
+  const step = options.length && { ArrowDown: 1, ArrowUp: -1 }[key];
+  const command = { s: "skip", u: "undo", w: "why" }[key.toLowerCase()];
+  const keyed = state.row && state.classes.find(([, own]) => own === key);
+  // A key that is held down would answer documents unseen.
+  const once = (action) => event.repeat || action();
+  if (pages) byId("document").scrollBy(0, 0.9 * pages * byId("document").clientHeight);
+  else if (step) choose(step);
+  else if (key === "Escape") endSearch();
+  else if (key === "Enter") once(enter);
+  else if (key.length > 1 || target === search || (key === " " && !search.value)) return;
+  // While the box holds anything, no letter is a command.
+  else if (search.value) return search.focus();
+  else if (command) once(() => runCommand(key, command));
+  else if (keyed) once(() => pick(keyed[0]));
+  else if (key === "/") search.focus();
+  else return search.focus();
   event.preventDefault();
 };
 

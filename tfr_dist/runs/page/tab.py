@@ -1,0 +1,143 @@
+"""One tab of the page: the row that it shows, what it has skipped, and what it can undo."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from itertools import cycle
+from typing import Any
+
+from tfr_dist.data.checked import Speller
+from tfr_dist.data.targets import NO_TAGS
+from tfr_dist.errors import InputError
+from tfr_dist.review.origins import Origin
+from tfr_dist.runs.page.desk import AUDIT, RECHECK, USEFUL, Desk
+
+SKIPPED = "skipped"
+# The kinds of row that take turns.
+MIXES = {
+    "both": (AUDIT, USEFUL) * 4 + (RECHECK,),
+    AUDIT: (AUDIT,),
+    SKIPPED: (SKIPPED,),
+    USEFUL: (USEFUL,) * 8 + (RECHECK,),
+    RECHECK: (RECHECK,),
+}
+# A second look keeps the origin of the first.
+ORIGINS = {AUDIT: Origin.AUDIT, USEFUL: Origin.SUGGESTED, RECHECK: None}
+# A skipped audit row returns after so many others, and twice as many for each further skip.
+FIRST_WAIT = 10
+
+Held = tuple[str, Origin] | None  # a row's answer
+
+
+@dataclass(frozen=True)
+class Turn:
+    row: int
+    kind: str
+    before: Held
+    after: Held = None  # None if it was skipped
+
+
+class Tab:
+    def __init__(self, desk: Desk) -> None:
+        self._desk, self._mix, self._kinds = desk, "both", cycle(MIXES["both"])
+        self._shown: Turn | None = None
+        self._done: list[Turn] = []
+
+    def state(self) -> dict[str, Any]:
+        desk = self._desk
+        with desk.lock:
+            classes = desk.classes()
+            if self._shown is None or self._held(self._shown.row) != self._shown.before:
+                self._shown = self._next()
+            return {
+                "task": desk.start.targets.task,
+                "classes": classes,
+                "mix": self._mix,
+                "row": self._shown and self._row(self._shown),
+                "last": self._last(self._done[-1]) if self._done else None,
+            }
+
+    def answer(self, row: int, label: object, confirmed: Collection[object] = ()) -> None:
+        """A label of None skips the row. A new one that may be a slip is queried, unless `confirmed`."""
+        desk = self._desk
+        with desk.lock:
+            targets, turn = desk.standing.targets, self._shown
+            if turn is None or turn.row != row or self._held(row) != turn.before:
+                raise InputError("That document was dealt with in another tab. Here is the next one.")
+            if label is not None:
+                if not isinstance(label, str | list) or not str(label).strip():
+                    raise InputError("That is no label.")
+                spelled = Speller(targets, confirmed).spell(label, "You gave")
+                desk.answers.give({row: spelled}, how=ORIGINS[turn.kind])
+                turn = replace(turn, after=self._held(row))
+                desk.learn()
+            self._done.append(turn)
+            self._shown = None
+
+    def undo(self) -> None:
+        desk = self._desk
+        with desk.lock:
+            if not self._done:
+                return
+            desk.answers.refresh()
+            turn = self._done[-1]
+            if turn.after and self._held(turn.row) != turn.after:
+                self._done.pop()
+                raise InputError("That answer has since been changed elsewhere, so it was not undone.")
+            if turn.after:
+                desk.answers.restore(turn.row, turn.before and turn.before[0])
+                desk.learn()
+            self._shown = replace(self._done.pop(), before=self._held(turn.row), after=None)
+
+    def choose(self, mix: str) -> None:
+        if mix not in MIXES:
+            raise InputError(f"The mix must be one of {', '.join(MIXES)}.")
+        with self._desk.lock:
+            self._mix, self._kinds, self._shown = mix, cycle(MIXES[mix]), None
+
+    def why(self, row: int) -> dict[str, Any]:
+        if (turn := self._shown) is None or turn.row != row or turn.kind == AUDIT:
+            raise InputError("An audit row is answered without sight of the model's reasons.")
+        return self._desk.reasons(row)
+
+    def _held(self, row: int) -> Held:
+        answers = self._desk.answers
+        return (answers.labels[row], answers.origins[row]) if row in answers.labels else None
+
+    def _skips(self, kind: str) -> dict[int, list[int]]:
+        """By row, how many turns ago each skip was. The row skipped last comes last."""
+        ages: dict[int, list[int]] = {}
+        for at, turn in enumerate(self._done, 1):
+            if turn.kind == kind and turn.after is None:
+                ages[turn.row] = [*ages.pop(turn.row, ()), len(self._done) - at]
+        return ages
+
+    def _candidates(self, kind: str) -> list[int]:
+        if kind == SKIPPED:
+            now = self._desk.standing
+            waiting = set(now.sample.waiting(now))
+            return [row for row in self._skips(AUDIT) if row in waiting]
+        aside = {
+            row
+            for row, ages in self._skips(kind).items()
+            if kind != AUDIT or ages[-1] < FIRST_WAIT * 2 ** (len(ages) - 1)
+        }
+        return self._desk.candidates(kind, aside)
+
+    def _next(self) -> Turn | None:
+        """When nothing else is left, skipped audit rows need not wait."""
+        mix = MIXES[self._mix]
+        for at in range(len(mix) + (AUDIT in mix)):
+            kind = next(self._kinds) if at < len(mix) else SKIPPED
+            if rows := self._candidates(kind):
+                return Turn(rows[0], AUDIT if kind == SKIPPED else kind, self._held(rows[0]))
+        return None
+
+    def _row(self, turn: Turn) -> dict[str, Any]:
+        """An audit row shows neither the model's guess nor an answer that came in a file."""
+        shown = self._desk.document(turn.row) | {"kind": turn.kind}
+        if turn.kind == AUDIT:
+            return shown | {"was_skipped": turn.row in self._skips(AUDIT)}
+        return shown | self._desk.guess(turn.row)
+
+    def _last(self, turn: Turn) -> dict[str, Any]:
+        return self._desk.document(turn.row) | {"answer": turn.after and (turn.after[0] or NO_TAGS)}
