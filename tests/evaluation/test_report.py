@@ -49,7 +49,7 @@ def test_the_page_and_the_rows_to_check_match_the_run(tfr, tickets):
     assert rows.prediction.tolist() == adapted.prediction[rows.id].tolist()
     assert summary["agreement"] == (adapted.prediction == plain.prediction).mean() < 1
     differing = (adapted.prediction != plain.prediction).sum()
-    assert f"{differing}of them would have another label" in page.text
+    assert f"{differing}rows would have another label" in page.text
     assert f"It differs on {differing} of 150 rows" in page.text
     assert rows.text[0][:100] in page.text
     assert f"{summary['scores']['unadapted']['macro_f1']:.1%}" in page.text

@@ -171,7 +171,7 @@ def test_a_key_pressed_twice_answers_once_and_the_answer_stays_in_view(page, run
     page.press("2")
     webdriver.ActionChains(page.browser).send_keys("2", Keys.ENTER, "s", "u").perform()
     page.script("delete performance.now; shownAt = 0")
-    assert page["last"].startswith(f"delivery for {first}: ")
+    assert page["last"].startswith(f"You gave delivery to {first}: ")
     second = page.press("3")
     assert answers(run) == {first: "delivery", second: "fault"}
 

@@ -122,8 +122,8 @@ function show(next) {
 
 function showLast() {
   const last = state.last;
-  const what = last && (last.answer === null ? ["Skipped "] : [bold(last.answer), " for "]);
-  const start = last?.columns.map(([, text]) => text.slice(0, 200)).join(" ");
+  const what = last && (last.answer === null ? ["You skipped "] : ["You gave ", bold(last.answer), " to "]);
+  const start = last?.columns.map(([, text]) => text.slice(0, 80)).join(" ");
   byId("last").replaceChildren(...(last ? [...what, element("bdi", last.id), start && ": ", element("bdi", start)] : []));
   byId("undo").disabled = !last;
 }
@@ -218,7 +218,7 @@ function query({ label, doubt, meant }, given) {
   chosen = options.length - 1;
   options.push([`I mean ${label}`, () => answer(given.label, [...given.confirmed, label])]);
   ticked.delete(label);
-  byId("query").replaceChildren(bold(label), ` is new. ${doubt}`);
+  byId("query").replaceChildren(bold(label), ` is new. ${doubt.replace("leave it blank", "skip the row")}`);
   search.value = label;
   search.focus();
   search.select();
@@ -270,7 +270,7 @@ async function showReasons() {
 
 function showProgress(now) {
   const { accuracy, audited } = now;
-  const figure = accuracy.value === null ? [range(accuracy) || "Not known yet", ""] : [percent(accuracy.value), range(accuracy)];
+  const figure = accuracy.value === null ? [range(accuracy) || "Not known yet", ""] : [percent(accuracy.value), range(accuracy) || "the model's own guess"];
   byId("accuracy").replaceChildren(element("b", figure[0]), figure[1]);
   const line = (cells) => element("tr", ...cells.map((text) => element("td", element("bdi", text))));
   for (const table of ["measures", "shares"]) byId(table).replaceChildren(...now[table].map(line));
