@@ -3,28 +3,24 @@
 import argparse
 import ast
 import sys
-import warnings
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 from unittest.mock import patch
 
-import numpy as np
-from sklearn.metrics import f1_score
-from sklearn.svm import LinearSVC
-
-from pipelines import encoder_script
+from pipelines import encoder_script, markdown
 from pipelines.datasets import MissingDataError
-from pipelines.faces import print_faces_table
-from pipelines.markdown import print_header, print_row
-from pipelines.tasks import SUITES, Task
-from tfr_dist import TFR, TFRWarning
+from pipelines.measurements import WITH_UNADAPTED, EncoderScript, Fits, Measurement, Plain
+from pipelines.records import Record
+from pipelines.scores import SURE
+from pipelines.tasks import SUITES
+from tfr_dist import TFR
 from tfr_dist.views import Embedding
 
-SUITE_NAMES = (*SUITES, "faces")
-HARM_POINTS = 2
-SURE = 0.95
+# A task is named if it ends this many points under plain, or under the better of plain and no adaptation.
+UNDER_PLAIN, UNDER_EITHER = 2, 1
 COLUMNS = (
     "plain (macro-F1)",
     "TFR (macro-F1)",
@@ -37,118 +33,109 @@ COLUMNS = (
 
 
 @dataclass(frozen=True)
-class Score:
-    """Percentages. Macro-F1 is over the classes that the target has."""
-
-    accuracy: float
-    macro_f1: float
-
-    @classmethod
-    def of(cls, labels: np.ndarray, predictions: np.ndarray) -> "Score":
-        f1 = f1_score(labels, predictions, labels=np.unique(labels), average="macro")
-        return cls(100 * np.mean(labels == predictions), 100 * f1)
-
-
-@dataclass(frozen=True)
 class Result:
-    plain: Score
-    adapted: Score
-    confidence: np.ndarray  # of each scored row
-    correct: np.ndarray
-    strong: bool = False
-    warned: bool = False
-    rivals: tuple[Score, ...] = ()
+    name: str
+    plain: Record
+    tfr: Record
 
     @property
     def gain(self) -> float:
-        return self.adapted.accuracy - self.plain.accuracy
+        return self.tfr["accuracy"] - self.plain["accuracy"]
+
+    def harm(self) -> str | None:
+        """In words, if the task ends under its yardstick."""
+        unadapted = self.tfr.get("unadapted_accuracy")
+        if unadapted is None or unadapted <= self.plain["accuracy"]:
+            yardstick, gain = "plain", self.gain
+        else:
+            yardstick, gain = "no adaptation", self.tfr["accuracy"] - unadapted
+        if round(gain, 3) >= -(UNDER_PLAIN if unadapted is None else UNDER_EITHER):
+            return None
+        return f"{gain:+.1f} against {yardstick}, {'with' if self.tfr['warned'] else 'without'} a warning"
 
 
-def evaluate(task: Task, settings: Mapping[str, Any]) -> Result:
-    source_features, target_features = task.matrices()
-    plain = LinearSVC(random_state=0).fit(source_features, task.source_labels).predict(target_features)
-    model = fitted(task, settings)
-    labels, own = (
-        task.scored(task.target_labels),
-        task.scored(model.transduction_),
+def _mean_cell(scores: Sequence[Record], prefix: str = "") -> str:
+    if f"{prefix}accuracy" not in scores[0]:
+        return ""
+    accuracy, f1 = (fmean(own[prefix + name] for own in scores) for name in ("accuracy", "macro_f1"))
+    return f"{accuracy:.1f} ({f1:.1f})"
+
+
+def summarise(results: Sequence[Result]) -> tuple[str, ...]:
+    """The cells under `COLUMNS`. Scores are means over tasks, and the sure rows are pooled."""
+    fits = [result.tfr for result in results]
+    strong, warned, rows, sure, right = (
+        sum(own[name] for own in fits) for name in ("strong", "warned", "rows", "sure", "sure_and_right")
     )
-    return Result(
-        Score.of(labels, task.scored(plain)),
-        Score.of(labels, own),
-        task.scored(model.target_proba_.max(axis=1)),
-        own == labels,
-        model.adaptation_ == "strong",
-        any("empty" not in note for note in model.warnings_),
+    return (
+        _mean_cell([result.plain for result in results]),
+        _mean_cell(fits),
+        f"{min(result.gain for result in results):+.1f}",
+        f"{strong} of {len(fits)}",
+        f"{warned}",
+        f"{fmean(abs(own['confidence'] - own['accuracy']) for own in fits):.1f}",
+        f"{100 * right / sure:.1f} ({sure / rows:.0%})" if sure else "none",
     )
 
 
-def fitted(task: Task, settings: Mapping[str, Any]) -> TFR:
-    with warnings.catch_warnings(action="ignore", category=TFRWarning):
-        return TFR(**settings).fit(task.source, task.source_labels, task.target, report=False)
+@dataclass(frozen=True)
+class Table:
+    suites: Sequence[str]
+    settings: dict[str, Any]
+    rivals: Sequence[str] = ()  # the suites on which the encoder script is shown
+    each: bool = False
+
+    @classmethod
+    def of(cls, options: argparse.Namespace) -> "Table":
+        chosen = SUITES if "all" in options.suites else options.suites or ["newsgroups"]
+        suites = [name for name in chosen if name not in options.skip]
+        rivals = [] if options.rivals is None else options.rivals or suites
+        return cls(suites, dict(options.settings), [name for name in suites if name in rivals], options.each)
+
+    def measurements(self) -> list[Measurement]:
+        pairs = [own for suite in self.suites for own in (Plain(suite), Fits(suite, self.settings))]
+        return [*pairs, *map(EncoderScript, self.rivals)]
+
+    def results(self, suite: str, *, stored: bool) -> Iterator[Result]:
+        plain, fits = Plain(suite), Fits(suite, self.settings)
+        if stored:
+            yardsticks = plain.stored()["tasks"]
+            # While a changed suite is being measured, one record may have a task that the other lacks.
+            tasks = ((name, own) for name, own in fits.stored()["tasks"].items() if name in yardsticks)
+            return (Result(name, yardsticks[name], own) for name, own in tasks)
+        return (Result(task.name, plain.of_task(task), fits.of_task(task)) for task in SUITES[suite]())
+
+    def lines(self, *, stored: bool) -> Iterator[str]:
+        """As they come, from the stored results or from new fits."""
+        extras = {"no adaptation": set(self.suites) & set(WITH_UNADAPTED), "encoder script": self.rivals}
+        yield markdown.header("suite", *COLUMNS, *(title for title, suites in extras.items() if suites))
+
+        def row(title: str, results: Sequence[Result], rival: Record) -> str:
+            cells = _mean_cell([result.tfr for result in results], "unadapted_"), _mean_cell([rival])
+            shown = (cell for cell, suites in zip(cells, extras.values(), strict=True) if suites)
+            return markdown.row(title, *summarise(results), *shown)
+
+        lowest, harmed = [], []
+        for suite in self.suites:
+            results, rival = [], {}
+            for result in self.results(suite, stored=stored):
+                results.append(result)
+                if harm := result.harm():
+                    harmed.append(f"- `{suite}`, {result.name}: {harm}")
+                if self.each:
+                    yield row(f"{suite}: {result.name}", [result], {})
+            if suite in self.rivals:
+                rival = EncoderScript(suite).stored()["mean"] if stored else EncoderScript(suite).mean()
+                worst = min(results, key=lambda result: result.tfr["accuracy"])
+                scores = f"{worst.tfr['accuracy']:.1f} (plain: {worst.plain['accuracy']:.1f})"
+                lowest.append(f"- `{suite}`, {worst.name}: {scores}")
+            yield row(f"`{suite}`", results, rival)
+        for title, items in (("The lowest scores:", lowest), ("Tasks that lose:", harmed)):
+            yield from ["", title, "", *items] if items else []
 
 
 def _in_the_library(model: str, column: str, backend: str) -> Embedding:
     return Embedding(model, column, backend="sentence-transformers", max_tokens=encoder_script.TOKENS)
-
-
-def rivals(task: Task, settings: Mapping[str, Any]) -> tuple[Score, Score]:
-    """The encoder script, and TFR's own views and kernels with no adaptation."""
-    # The script's library and model, through the cache.
-    view = Embedding(encoder_script.MODEL, backend="sentence-transformers", max_tokens=encoder_script.TOKENS)
-    script = encoder_script.classify(view.identity().embed([*task.source, *task.target]), task.source_labels)
-    unadapted = fitted(
-        task, {**settings, "mmd_weight": 0, "graph_weight": 0, "adaptation": "cautious"}
-    ).transduction_
-    labels = task.scored(task.target_labels)
-    return Score.of(labels, task.scored(script)), Score.of(labels, task.scored(unadapted))
-
-
-def summarise(results: Sequence[Result]) -> tuple[str, ...]:
-    """The table's cells. Scores are means over tasks, and the sure rows are pooled."""
-
-    def mean_cell(scores: Sequence[Score]) -> str:
-        return f"{fmean(own.accuracy for own in scores):.1f} ({fmean(own.macro_f1 for own in scores):.1f})"
-
-    sure = np.concatenate([result.correct[result.confidence >= SURE] for result in results])
-    share = len(sure) / sum(len(result.correct) for result in results)
-    return (
-        mean_cell([result.plain for result in results]),
-        mean_cell([result.adapted for result in results]),
-        f"{min(result.gain for result in results):+.1f}",
-        f"{sum(result.strong for result in results)} of {len(results)}",
-        f"{sum(result.warned for result in results)}",
-        f"{100 * fmean(abs(result.confidence.mean() - result.correct.mean()) for result in results):.1f}",
-        f"{100 * sure.mean():.1f} ({share:.0%})" if len(sure) else "none",
-        *map(mean_cell, zip(*(result.rivals for result in results), strict=True)),
-    )
-
-
-def print_suites_table(
-    suites: Sequence[str], settings: Mapping[str, Any], *, each: bool, with_rivals: bool
-) -> None:
-    print_header("suite", *COLUMNS, *(("encoder script", "TFR's views, unadapted") if with_rivals else ()))
-    harmed, lowest = [], []
-    for suite in suites:
-        results, names = [], []
-        for task in SUITES[suite]():
-            result = evaluate(task, settings)
-            names.append(task.name)
-            results.append(replace(result, rivals=rivals(task, settings)) if with_rivals else result)
-            if result.gain < -HARM_POINTS:
-                warning = "with a warning" if result.warned else "without a warning"
-                harmed.append(f"{suite}, {task.name}: {result.gain:+.1f}, {warning}")
-            if each:
-                print_row(f"{suite}: {task.name}", *summarise(results[-1:]))
-        print_row(f"`{suite}`", *summarise(results))
-        if with_rivals:
-            name, worst = min(zip(names, results, strict=True), key=lambda pair: pair[1].adapted.accuracy)
-            lowest.append(
-                f"{suite}, {name}: {worst.adapted.accuracy:.1f} (plain: {worst.plain.accuracy:.1f})"
-            )
-    for line in lowest:
-        print(f"\nLowest score: {line}")
-    for line in harmed:
-        print(f"\nUnder plain: {line}")
 
 
 def parse_setting(text: str) -> tuple[str, Any]:
@@ -165,22 +152,19 @@ def parse_setting(text: str) -> tuple[str, Any]:
         return name, value
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
+def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m pipelines.accuracy", description=__doc__)
     parser.add_argument(
-        "suites",
-        nargs="*",
-        metavar="SUITE",
-        help=f"all, or any of {', '.join(SUITE_NAMES)} (default: newsgroups)",
+        "suites", nargs="*", metavar="SUITE", help=f"all, or any of {', '.join(SUITES)} (default: newsgroups)"
     )
-    parser.add_argument(
-        "--skip", nargs="+", choices=SUITE_NAMES, default=[], metavar="SUITE", help="not these"
-    )
+    parser.add_argument("--skip", nargs="+", choices=SUITES, default=[], metavar="SUITE", help="not these")
     parser.add_argument("--each", action="store_true", help="add a row for every task")
     parser.add_argument(
-        "--rivals", action="store_true", help="for text, add the encoder script and TFR with no adaptation"
+        "--rivals", nargs="*", choices=SUITES, metavar="SUITE", help="add the encoder script, on these or all"
     )
-    parser.add_argument(
+    origin = parser.add_mutually_exclusive_group()
+    origin.add_argument("--stored", action="store_true", help="print the stored results, and fit nothing")
+    origin.add_argument(
         "--exact-encoder", action="store_true", help="run the encoder in sentence-transformers, unquantised"
     )
     parser.add_argument(
@@ -194,19 +178,21 @@ def main(arguments: Sequence[str] | None = None) -> None:
         help="settings of TFR as Python literals, for example embed=False",
     )
     options = parser.parse_args(arguments)
-    if unknown := [name for name in options.suites if name not in ("all", *SUITE_NAMES)]:
-        parser.error(f"no suite named {', '.join(unknown)}; choose from all, {', '.join(SUITE_NAMES)}")
-    chosen = SUITE_NAMES if "all" in options.suites else options.suites or ["newsgroups"]
-    chosen, settings = [name for name in chosen if name not in options.skip], dict(options.settings)
+    if unknown := [name for name in options.suites if name not in ("all", *SUITES)]:
+        parser.error(f"no suite named {', '.join(unknown)}; choose from all, {', '.join(SUITES)}")
+    return options
 
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    options = parse(arguments)
+    table = Table.of(options)
+    if options.stored and (missing := [own.name for own in table.measurements() if not own.stored()]):
+        sys.exit(f"Nothing is stored for {', '.join(missing)}. Leave out --stored to fit.")
+    exactly = patch("tfr_dist.views.defaults.Embedding", _in_the_library)
     try:
-        if suites := [name for name in chosen if name in SUITES]:
-            encoder = _in_the_library if options.exact_encoder else Embedding
-            with patch("tfr_dist.views.defaults.Embedding", encoder):
-                print_suites_table(suites, settings, each=options.each, with_rivals=options.rivals)
-            print()
-        if "faces" in chosen:
-            print_faces_table(settings)
+        with exactly if options.exact_encoder else nullcontext():
+            for line in table.lines(stored=options.stored):
+                print(line, flush=True)
     except MissingDataError as error:
         sys.exit(str(error))
 

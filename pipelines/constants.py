@@ -7,9 +7,9 @@ from contextlib import ExitStack, contextmanager
 from statistics import fmean
 from unittest.mock import patch
 
-from pipelines.accuracy import Score, fitted
 from pipelines.datasets import MissingDataError
 from pipelines.markdown import print_header, print_row
+from pipelines.scores import fitted, score
 from pipelines.tasks import SUITES, Task
 from tfr_dist.methods.tfr import constants
 
@@ -36,7 +36,7 @@ def changed(name: str, value: float) -> Iterator[None]:
 
 
 def accuracy(task: Task) -> float:
-    return Score.of(task.scored(task.target_labels), task.scored(fitted(task, {}).transduction_)).accuracy
+    return score(task, fitted(task, {}).transduction_)["accuracy"]
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -13,6 +13,8 @@ from sklearn.datasets import fetch_20newsgroups
 Matrix: TypeAlias = np.ndarray | sparse.csr_matrix
 
 JOB_SIDE_ROWS = 1000
+# The variable that names a file in which to list the data that a script reads.
+READ_LOG = "TFR_DATA_READ_LOG"
 
 EMAIL_ADDRESS = re.compile(r"[\w.%+-]+@[\w-]+(?:\.[\w-]+)+")
 SUBJECT_HEADER = re.compile(r"^Subject:[ \t]*(.*)$", re.MULTILINE)
@@ -33,6 +35,9 @@ def data_file(name: str) -> Path:
         raise MissingDataError(
             f"{path} does not exist. Check TFR_DATA; docs/data.md says where the data comes from."
         )
+    if log := os.environ.get(READ_LOG):
+        with open(log, "a", encoding="utf-8") as stream:
+            print(name, file=stream)
     return path
 
 

@@ -1,5 +1,6 @@
 """Face recognition across data sets that share no person, through the metric embedding."""
 
+import sys
 from collections.abc import Iterator, Mapping
 from itertools import permutations
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import normalize
 
-from pipelines.datasets import load_matrix
+from pipelines.datasets import MissingDataError, load_matrix
 from pipelines.markdown import print_header, print_row
 from pipelines.splits import Split
 from pipelines.tasks import Task
@@ -65,3 +66,10 @@ def print_faces_table(settings: Mapping[str, Any]) -> None:
         means = np.mean([accuracies(split, settings) for split in splits], axis=0)
         name = f"{splits[0].task.name}, {splits[0].size} images a person"
         print_row(name, *(f"{mean:.1f}" for mean in means))
+
+
+if __name__ == "__main__":
+    try:
+        print_faces_table({})
+    except MissingDataError as error:
+        sys.exit(str(error))

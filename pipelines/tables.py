@@ -1,4 +1,4 @@
-"""Measure the docs' figures again, and write them into the pages.
+"""Measure the docs' stale figures, store them in pipelines/results, and write them into the pages.
 
 A page marks each place with the command that prints it:
 
@@ -7,64 +7,148 @@ A page marks each place with the command that prints it:
 """
 
 import argparse
-import os
-import platform
 import re
 import shlex
-import subprocess
 import sys
-from collections.abc import Sequence
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from fnmatch import fnmatchcase
+from functools import cache, partial
+from multiprocessing import get_context
 from pathlib import Path
 
-import psutil
+from pipelines import accuracy, markdown, records
+from pipelines.datasets import MissingDataError
+from pipelines.measurements import Fits, Measurement, Present, Printed
+from pipelines.records import Record
 
-ROOT = Path(__file__).parent.parent
 PLACE = re.compile(
     r"^<!-- (?P<command>python -m pipelines\..+?) -->\n(?P<body>(?s:.*?))^<!-- end -->$", re.MULTILINE
 )
-STAMP = re.compile(r" at commit (\w+),")
-PRODUCT = "tfr_dist"
 
 
-def git(*arguments: str) -> subprocess.CompletedProcess[str]:
-    return subprocess.run(["git", "-C", ROOT, *arguments], capture_output=True, text=True, check=False)
+class Place:
+    """What a page shows under one command."""
 
+    def __init__(self, command: str) -> None:
+        self.command, name = command, command.removeprefix("python -m pipelines.")
+        script, *arguments = shlex.split(name)
+        self.table = accuracy.Table.of(accuracy.parse(arguments)) if script == "accuracy" else None
+        self.measurements = self.table.measurements() if self.table else [Printed(name)]
 
-def is_current(body: str) -> bool:
-    """Whether the package is as it was when these figures were measured."""
-    stamp = STAMP.search(body)
-    return stamp is not None and git("diff", "--quiet", stamp[1], "--", PRODUCT).returncode == 0
-
-
-def machine() -> str:
-    described = Path("/proc/cpuinfo")
-    named = re.search(r"model name\s*: (.+)", described.read_text()) if described.exists() else None
-    return (
-        f"{os.cpu_count()} cores of {named[1] if named else platform.machine()} with "
-        f"{psutil.virtual_memory().total / 2**30:.0f} GiB and Python {platform.python_version()}"
-    )
-
-
-def measured(command: str) -> str:
-    """What the command prints, with its stamp."""
-    if git("status", "--porcelain", "--", PRODUCT, "pipelines").stdout:
-        sys.exit(
-            f"Commit your changes to {PRODUCT} and pipelines first: the figures are stamped with the commit."
+    def body(self) -> str | None:
+        """From the stored results, unless one of them is missing."""
+        stored = {own: own.stored() for own in self.measurements}
+        if not all(stored.values()):
+            return None
+        stamped = [record for own, record in stored.items() if isinstance(own, Fits | Printed)]
+        text = (
+            "\n".join(self.table.lines(stored=True)) if self.table else markdown.spell(stamped[0]["printed"])
         )
-    commit = git("rev-parse", "--short", "HEAD").stdout.strip()
-    words = [sys.executable, *shlex.split(command)[1:]]
-    printed = subprocess.run(words, cwd=ROOT, stdout=subprocess.PIPE, text=True, check=True).stdout
-    body = re.sub(r"\n{3,}", "\n\n", printed.strip())
-    return f"{body}\n\n<sub>`{command}` at commit {commit}, on {machine()}.</sub>\n"
+
+        def listed(key: str) -> str:
+            return " and ".join(dict.fromkeys(record.get(key, record["commit"]) for record in stamped))
+
+        when = (
+            f"on {listed('date')}"
+            if self.measurements[0].is_dated
+            else f"spot-checked at {listed('checked')}"
+        )
+        stamp = f"`{self.command}`, measured at {listed('commit')}, {when}, on {listed('machine')}."
+        return f"{text}\n\n<sub>{stamp}</sub>\n"
 
 
-def write(page: Path, command: str, body: str) -> None:
-    """The page is read afresh, since it may have been edited during a long measurement."""
-    place = f"<!-- {command} -->\n{body}<!-- end -->"
-    text = PLACE.sub(
-        lambda found: place if found["command"] == command else found[0], page.read_text("utf-8")
-    )
-    page.write_text(text, "utf-8")
+def pages() -> list[Path]:
+    return sorted((records.ROOT / "docs").glob("*.md"))
+
+
+def rendered(text: str, place: Callable[[str], Place] = Place) -> str:
+    def filled(found: re.Match[str]) -> str:
+        return f"<!-- {found['command']} -->\n{place(found['command']).body() or found['body']}<!-- end -->"
+
+    return PLACE.sub(filled, text)
+
+
+def render(place: Callable[[str], Place] = Place) -> None:
+    """Each page is read afresh, since it may have been edited during a long measurement."""
+    with records.exclusively():
+        for page in pages():
+            text = page.read_text("utf-8")
+            if (filled := rendered(text, place)) != text:
+                records.replace_text(page, filled)
+
+
+def measurements() -> list[Measurement]:
+    """All that the pages need, once each, and those of the accuracy tables first."""
+    commands = [found["command"] for page in pages() for found in PLACE.finditer(page.read_text("utf-8"))]
+    named = {own.name: own for command in commands for own in Place(command).measurements}
+    return sorted(named.values(), key=lambda own: isinstance(own, Printed))
+
+
+def _remove_others(known: Sequence[Measurement]) -> None:
+    """The results that no page shows any longer."""
+    for path in set(records.ROOT.glob("pipelines/results/*/*.json")) - {own.path for own in known}:
+        path.unlink()
+
+
+def _attempt(own: Measurement, head: Record) -> tuple[str, bool]:
+    try:
+        own.measure(head)
+    except Exception:
+        traceback.print_exc()
+        return own.name, False
+    return own.name, True
+
+
+def _attempts(work: dict[Measurement, Record], jobs: int) -> Iterator[tuple[str, bool]]:
+    if jobs == 1:
+        yield from map(_attempt, work, work.values())
+        return
+    pool = ProcessPoolExecutor(jobs, get_context("spawn"))
+    try:
+        # A timing has the machine to itself.
+        shared = [pool.submit(_attempt, own, head) for own, head in work.items() if not own.is_dated]
+        yield from (done.result() for done in as_completed(shared))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    yield from (_attempt(own, head) for own, head in work.items() if own.is_dated)
+
+
+def measure(chosen: Sequence[Measurement], jobs: int, *, again: bool, timings: bool) -> None:
+    if not records.is_committed():
+        sys.exit(
+            "Commit your changes to tfr_dist and pipelines first: the figures are stamped with the commit."
+        )
+    present, now, work, failed = Present(), records.provenance(), {}, []
+    for own in chosen:
+        is_due = timings if own.is_dated else again and own.checks and _is_older(own, now)
+        if reason := own.why_stale(present) or (is_due and "it was asked for"):
+            print(f"{own.name}: {reason}", flush=True)
+            work[own] = now | own.basis(present)
+        elif own.checks and _is_older(own, now):
+            with records.exclusively():
+                records.write(own.path, own.stored() | {"checked": now["commit"]})
+    # A stopped round leaves the pages agreeing with the results.
+    render_pages = partial(render, cache(Place))
+    render_pages()
+    for at, (name, has_worked) in enumerate(_attempts(work, jobs), 1):
+        print(f"{at} of {len(work)} {'measured' if has_worked else 'failed'}: {name}", flush=True)
+        failed += [] if has_worked else [name]
+        render_pages()
+    if failed:
+        sys.exit("These failed, and their figures are unchanged:\n" + "\n".join(failed))
+
+
+def _is_older(own: Measurement, now: Record) -> bool:
+    return own.stored().get("package") != now["package"]
+
+
+def stale(chosen: Sequence[Measurement], present: Present) -> Iterator[str]:
+    for own in chosen:
+        if reason := own.why_stale(present):
+            seconds = own.stored().get("seconds")
+            yield f"{own.name}: {reason}" + (f" (it last took {seconds} s)" if seconds else "")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -73,23 +157,30 @@ def main(arguments: Sequence[str] | None = None) -> None:
         description=__doc__,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("pages", nargs="*", type=Path, metavar="PAGE", help="default: all of docs/")
-    parser.add_argument("--only", default="", metavar="TEXT", help="only commands that contain this")
-    parser.add_argument("--again", action="store_true", help="also those measured on the package as it is")
-    parser.add_argument("--list", action="store_true", help="only name the commands that would run")
-    options, failed = parser.parse_args(arguments), []
-    for page in options.pages or sorted((ROOT / "docs").glob("*.md")):
-        for command, body in PLACE.findall(page.read_text("utf-8")):
-            if options.only not in command or (is_current(body) and not options.again):
-                continue
-            print(f"{page.name}: {command}", flush=True)
-            try:
-                if not options.list:
-                    write(page, command, measured(command))
-            except subprocess.CalledProcessError:
-                failed.append(command)
-    if failed:
-        sys.exit("These failed, and their figures are unchanged:\n" + "\n".join(failed))
+    parser.add_argument("names", nargs="*", metavar="NAME", help="such as 'accuracy work' or 'paper *'")
+    parser.add_argument("--list", action="store_true", help="only name what is stale, and why")
+    parser.add_argument("--render", action="store_true", help="only write the stored results into the pages")
+    parser.add_argument("--again", action="store_true", help="also what was measured on an older package")
+    parser.add_argument("--timings", action="store_true", help="also the timings, which are never stale")
+    parser.add_argument("--jobs", type=int, default=1, metavar="N", help="processes that measure at once")
+    options, known = parser.parse_args(arguments), measurements()
+    for name in options.names:
+        if not any(fnmatchcase(own.name, name) for own in known):
+            parser.error(f"nothing is named {name!r}; choose from:\n" + "\n".join(own.name for own in known))
+    if options.jobs < 1:
+        parser.error("--jobs must be 1 or more")
+    chosen = [own for own in known if any(fnmatchcase(own.name, name) for name in options.names or ["*"])]
+    try:
+        if options.render:
+            render()
+        elif options.list:
+            for line in stale(chosen, Present()):
+                print(line, flush=True)
+        else:
+            _remove_others(known)
+            measure(chosen, options.jobs, again=options.again, timings=options.timings)
+    except MissingDataError as error:
+        sys.exit(str(error))
 
 
 if __name__ == "__main__":

@@ -4,25 +4,32 @@ from statistics import fmean
 
 import pytest
 
-from pipelines.accuracy import evaluate
+from pipelines.scores import plain_score, tfr_figures
 from pipelines.tasks import SUITES
+
+
+def accuracies(tasks, **settings):
+    """TFR's mean, and its least gain over plain."""
+    pairs = [(tfr_figures(task, settings)["accuracy"], plain_score(task)["accuracy"]) for task in tasks]
+    return fmean(own for own, _ in pairs), min(own - plain for own, plain in pairs)
 
 
 @pytest.mark.slow
 def test_adaptation_gains_on_newsgroups(data_dir):
-    result = evaluate(next(SUITES["newsgroups"]()), {"embed": False})
-    assert result.adapted.accuracy >= max(98, result.plain.accuracy + 10)
+    accuracy, gain = accuracies([next(SUITES["newsgroups"]())], embed=False)
+    assert accuracy >= 98
+    assert gain >= 10
 
 
 @pytest.mark.slow
 def test_adaptation_gains_on_digits(data_dir):
-    results = [evaluate(task, {}) for task in SUITES["digits"]()]
-    assert fmean(result.adapted.accuracy for result in results) >= 75
-    assert all(result.adapted.accuracy >= result.plain.accuracy + 25 for result in results)
+    accuracy, gain = accuracies(SUITES["digits"]())
+    assert accuracy >= 75
+    assert gain >= 25
 
 
 @pytest.mark.slow
 def test_adaptation_gains_on_every_reuters_task(data_dir):
-    results = [evaluate(task, {}) for task in SUITES["reuters"]()]
-    assert fmean(result.adapted.accuracy for result in results) >= 74
-    assert all(result.gain > 0 for result in results)
+    accuracy, gain = accuracies(SUITES["reuters"]())
+    assert accuracy >= 74
+    assert gain > 0

@@ -1,23 +1,45 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from pipelines import accuracy
-from pipelines.accuracy import Result, Score
+from pipelines import accuracy, scores
+from pipelines.accuracy import Result
 from pipelines.speed import shifted_domains
+from pipelines.tasks import Task
+
+SCORE = {"accuracy": 80, "macro_f1": 70}
+FIT = SCORE | {"confidence": 80, "rows": 4, "sure": 3, "sure_and_right": 2, "strong": True, "warned": False}
 
 
 def test_macro_f1_counts_only_the_classes_of_the_target():
-    assert Score.of(np.array(list("aaab")), np.array(list("aaac"))) == Score(75, 50)
+    task = Task("letters", [], np.array([]), [], np.array(list("aaab")))
+    assert scores.score(task, np.array(list("aaac"))) == {"accuracy": 75, "macro_f1": 50}
 
 
 def test_a_suite_shows_means_its_worst_task_and_pooled_confidence():
+    other = {"accuracy": 76, "rows": 2, "sure": 1, "sure_and_right": 1, "strong": False, "warned": True}
     results = [
-        Result(Score(60, 50), Score(90, 80), np.array([1, 1, 1, 0.6]), np.array([1, 1, 0, 0]), strong=True),
-        Result(Score(80, 70), Score(76, 74), np.array([1, 0.6]), np.array([1, 1]), warned=True),
+        Result("a", {"accuracy": 60, "macro_f1": 50}, FIT | {"accuracy": 90, "macro_f1": 80}),
+        Result("b", SCORE, FIT | other),
     ]
     assert accuracy.summarise(results) == (
-        *("70.0 (60.0)", "83.0 (77.0)", "-4.0", "1 of 2", "1", "30.0", "75.0 (67%)"),
+        *("70.0 (60.0)", "83.0 (75.0)", "-4.0", "1 of 2", "1", "7.0", "75.0 (67%)"),
     )
+
+
+@pytest.mark.parametrize(
+    ("figures", "expected"),
+    [
+        ({"accuracy": 78}, None),
+        ({"accuracy": 77.5}, "-2.5 against plain, without a warning"),
+        ({"accuracy": 78.5, "unadapted_accuracy": 70}, "-1.5 against plain, without a warning"),
+        ({"accuracy": 85, "unadapted_accuracy": 86}, None),
+        ({"unadapted_accuracy": 90, "warned": True}, "-10.0 against no adaptation, with a warning"),
+    ],
+)
+def test_a_task_is_held_against_the_better_yardstick(figures, expected):
+    assert Result("a", SCORE, FIT | figures).harm() == expected
 
 
 @pytest.mark.parametrize(
@@ -33,22 +55,25 @@ def test_settings_are_literals_or_bare_words(text, expected):
     assert accuracy.parse_setting(text) == (text.partition("=")[0], expected)
 
 
-def test_the_table_has_a_row_for_each_task_and_settings_reach_the_model(monkeypatch, capsys):
-    alphas = []
+def test_the_table_has_a_row_for_each_task_from_one_fit_with_the_settings(monkeypatch, capsys):
+    alphas, task = [], shifted_domains(40)
 
-    class RecordingTFR(accuracy.TFR):
+    class RecordingTFR(scores.TFR):
         def fit(self, *data, **options):
             alphas.append(self.alpha)
             return super().fit(*data, **options)
 
-    monkeypatch.setattr(accuracy, "TFR", RecordingTFR)
-    monkeypatch.setitem(accuracy.SUITES, "digits", lambda: iter([shifted_domains(40)]))
+    monkeypatch.setattr(scores, "TFR", RecordingTFR)
+    for suite in ("digits", "harms"):
+        monkeypatch.setitem(accuracy.SUITES, suite, [replace(task, name="a")].__iter__)
 
-    accuracy.main(["digits", "--each", "--set", "alpha=2"])
+    accuracy.main(["digits", "harms", "--each", "--set", "alpha=2"])
 
-    names = [line.split("|")[1].strip() for line in capsys.readouterr().out.strip().splitlines()]
-    assert names == ["suite", "---", "digits: shifted Gaussians", "`digits`"]
-    assert alphas == [2]
+    rows = [line[2:-2].split(" | ") for line in capsys.readouterr().out.splitlines() if line.startswith("| ")]
+    assert [row[0] for row in rows] == ["suite", "digits: a", "`digits`", "harms: a", "`harms`"]
+    assert rows[0][-1] == "no adaptation"
+    assert [bool(row[-1]) for row in rows[1:]] == [False, False, True, True]
+    assert alphas == [2, 2]
 
 
 @pytest.mark.parametrize(
@@ -64,3 +89,8 @@ def test_missing_data_ends_with_a_message(monkeypatch):
     monkeypatch.delenv("TFR_DATA", raising=False)
     with pytest.raises(SystemExit, match=r"docs/data\.md"):
         accuracy.main(["office"])
+
+
+def test_stored_results_are_never_made_up_by_fitting():
+    with pytest.raises(SystemExit, match=r"Nothing is stored for .*accuracy office alpha=7"):
+        accuracy.main(["office", "--stored", "--set", "alpha=7"])
