@@ -98,7 +98,9 @@ def _walk(node: Any) -> Iterator[ast.AST]:
 def _defined(statement: ast.stmt) -> set[str]:
     if isinstance(statement, ast.FunctionDef | ast.ClassDef):
         return {statement.name}
-    names = (node for node in ast.walk(statement) if isinstance(node, ast.Name))
+    # Not within the value, where a comprehension has names of its own.
+    parts = [own for name, own in _fields(statement) if name != "value"]
+    names = (node for node in _walk(parts) if isinstance(node, ast.Name))
     return {node.id for node in names if isinstance(node.ctx, ast.Store)}
 
 

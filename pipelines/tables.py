@@ -51,7 +51,7 @@ class Place:
             return " and ".join(dict.fromkeys(record.get(key, record["commit"]) for record in stamped))
 
         when = (
-            f"on {listed('date')}"
+            f"dated {listed('date')}"
             if self.measurements[0].is_dated
             else f"spot-checked at {listed('checked')}"
         )

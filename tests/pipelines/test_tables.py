@@ -18,7 +18,7 @@ from pipelines.helper import six
 data_file("given.txt")
 print("| a | b |\\n|---|---|\\n| \\\\1 |", six() // int(sys.argv[1]), "|")
 '''
-HELPER = "SIX = 6\ndef six():\n    return SIX\ndef unused():\n    return 1\n"
+HELPER = "SIX = 6\ndef six():\n    own = SIX\n    return own\nUNUSED = [own for own in range(1)]\n"
 ACCURACY = ("accuracy reuters office", "accuracy reuters --each")
 
 
@@ -113,7 +113,7 @@ def test_only_labels_code_and_data_make_a_table_stale_and_nothing_a_timing(proje
     project.show("figure 2", "figure 3")
     tables.main([])
     project.edit("pipelines/figure.py", '"""Words."""', '"""Others."""\n\n# A comment.')
-    project.edit("pipelines/helper.py", "return 1", "return 2")
+    project.edit("pipelines/helper.py", "range(1)", "range(2)")
     project.edit("pipelines/helper.py", "six():", "six() -> int:\n    'Six.'")
     project.labels[:5] = 1
     assert project.stale() == []
