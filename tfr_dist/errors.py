@@ -113,15 +113,19 @@ class TFRWarning(UserWarning):
     """
 
 
-def explain(error: BaseException) -> str | None:
-    """The message for a failure that the user can act on, or None for a bug."""
+def explain(error: BaseException, *, has_settings: bool = False) -> str | None:
+    """The message for a failure that the user can act on, or None for a bug.
+
+    A job that `has_settings` can be resumed, or run in another form. A review has neither choice.
+    """
     if isinstance(error, TFRError):
         return str(error)
     if isinstance(error, MemoryError):
-        return f"Out of memory ({str(error) or 'no size given'}). Free some, or pass `form='landmarks'`."
+        advice = "or pass `form='landmarks'`" if has_settings else "and try again"
+        return f"Out of memory ({str(error) or 'no size given'}). Free some, {advice}."
     if isinstance(error, OSError) and not isinstance(error, BrokenPipeError):
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            advice = "Make room and add `resume=True`, or use another `store`."
-            return f"The disk is full ({error.strerror}). {advice}"
+            advice = "add `resume=True`, or use another `store`" if has_settings else "try again"
+            return f"The disk is full ({error.strerror}). Make room and {advice}."
         return redact(str(error)) or type(error).__name__
     return None

@@ -9,13 +9,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 from tests.fixtures.commands import contents
-from tests.support.reviews import fill, labels_in, other_than
+from tests.support.reviews import fill, labels_in, other_than, write_answers
 from tests.support.tables import read_csv, read_summary
 from tfr_dist import load, open_run
-
-
-def write_answers(name, answers):
-    pd.Series(answers, name="label").rename_axis("id").to_csv(name)
 
 
 def test_a_fit_says_that_its_figures_are_guesses(run, tfr):

@@ -44,6 +44,10 @@ def fill(sheet, truth, rows=None):
     return table.id[:rows].tolist()
 
 
+def write_answers(name, answers):
+    pd.Series(answers, name="label").rename_axis("id").to_csv(name)
+
+
 def labels_in(run):
     return read_csv(Path(run, "predictions.csv")).set_index("id").prediction
 

@@ -27,7 +27,7 @@ def _open(run: str, **inputs: Any) -> "RunReview":
 @click.command()
 @click.argument("run")
 @click.option("--rows", type=COUNT, default=100, show_default=True, metavar="N", help="How many to draw.")
-@click.option("--seed", type=click.IntRange(min=0), metavar="N", help="For a draw that can be repeated.")
+@click.option("--seed", type=click.IntRange(min=0), metavar="N", help="For another draw than the run's own.")
 @format_option
 @click.help_option("-h", "--help")
 def audit(run: str, rows: int, seed: int | None, out_format: str | None) -> None:
@@ -67,8 +67,9 @@ def update(
 ) -> None:
     """Learn from your answers, and rewrite the results in RUN.
 
-    It takes the labels in RUN's to_check.csv, to_recheck.csv and audit.csv, and in each FILE of ids and
-    labels. Earlier answers are kept, unless a new one replaces them.
+    It takes the labels in RUN's sheets, such as to_check.csv and audit.csv, and in each FILE of ids and
+    labels. Earlier answers are kept, unless a new one replaces them. To withdraw one, remove it from
+    RUN/review/answers.csv.
     """
     summary = _open(run, **inputs).update(
         *files, precision=precision, new_classes=new_classes, out_format=out_format

@@ -1,9 +1,11 @@
 """Target rows whose label the user has checked."""
 
 import re
+import warnings
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +26,7 @@ from tfr_dist.data.targets import (
     split_tags,
     to_numbers,
 )
-from tfr_dist.errors import InputError
+from tfr_dist.errors import InputError, TFRWarning
 from tfr_dist.numerics.arrays import Array
 
 # A checked target row counts for this many source rows.
@@ -67,6 +69,29 @@ class Located(NamedTuple):
 
 def is_given(label: object) -> bool:
     return pd.isna(label) is not True and bool(str(label).strip())  # type: ignore[call-overload]
+
+
+def pairs_of(answers: Any, index: pd.Index | None, name: str) -> list[tuple[object, object]]:
+    """From a mapping in Python. `index` is the target's, if that is neither its positions nor beside ids."""
+    if not hasattr(answers, "items") or hasattr(answers, "columns"):
+        raise InputError(f"{name} must map target rows to labels, as a dictionary or a Series does.")
+    pairs, is_series = list(answers.items()), isinstance(answers, pd.Series)
+    if index is None or not pairs:
+        return pairs
+    if is_series and not index.is_unique:
+        raise InputError(
+            f"The target's index repeats, so a Series as {name} cannot name its rows. Fit on the target "
+            "after reset_index(drop=True), or give a dictionary by position."
+        )
+    could_be_positions = all(isinstance(key, Integral) and 0 <= int(key) < len(index) for key, _ in pairs)
+    if not is_series and index.is_unique and could_be_positions:
+        warnings.warn(
+            f"The keys of {name} are read as labels of the target's index, and not as positions. A Series "
+            "says so without this warning.",
+            TFRWarning,
+            stacklevel=3,
+        )
+    return pairs
 
 
 def add_answers(

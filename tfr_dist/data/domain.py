@@ -174,8 +174,15 @@ class Domain:
     def bounds(self) -> Array:
         return np.cumsum([0, *(batch.size for batch in self.batches)])
 
+    @property
+    def index(self) -> pd.Index | None:
+        """That of pandas data which has no column of ids."""
+        return self.table.index if self.batches[0].ids is None else None
+
     @cached_property
     def ids(self) -> pd.Series:
+        if self.index is not None and self.index.is_unique:
+            return pd.Series(self.index.to_flat_index().take(self.kept)).rename(None)
         parts = [row_ids(b.ids, start, b.size) for b, start in zip(self.batches, self.bounds, strict=False)]
         if len({part.dtype for part in parts}) > 1 and self.table.files:  # files of one folder may differ
             parts = [part.astype(pd.ArrowDtype(pa.large_string())) for part in parts]

@@ -116,6 +116,13 @@ def _as_document(value: Any) -> Any:
 
 
 def as_table(data: Any, name: str) -> Table:
+    table = _as_table(data, name)
+    if isinstance(data, pd.Series | pd.DataFrame) and not data.index.equals(pd.RangeIndex(len(data))):
+        return replace(table, index=data.index)
+    return table
+
+
+def _as_table(data: Any, name: str) -> Table:
     data = _from_arrow(data, name)
     if isinstance(data, pd.DataFrame):
         columns = frame_columns(data)

@@ -78,11 +78,12 @@ class Table:
     prefix: str = ""  # before each argument that a message names, such as "target_"
     aliases: Mapping[str, str] = field(default_factory=dict)  # for another table's columns, this one's names
     remarks: tuple[str, ...] = ()  # for the user, on columns that were chosen for them
+    index: pd.Index | None = None  # that of pandas data, unless it just counts the rows
 
     @property
     def header(self) -> "Table":
         """What a task needs of it. With its pieces, it would carry the whole input along."""
-        return replace(self, pieces=(), files=(), lazy_heights=())
+        return replace(self, pieces=(), files=(), lazy_heights=(), index=None)
 
     def find(self, name: str) -> str | None:
         """The column's real name: an exact match, or else one that ignores case and outer spaces."""

@@ -93,7 +93,8 @@ class Adapter(TransformerMixin, BaseEstimator):
             that differ. Copies of a document count once, with their mean weight.
         checked : mapping or pandas.Series, default=None
             Maps target rows to labels that you have checked. A row is named by its `id` in a data frame
-            that has that column, and otherwise by its position. `to_check_` suggests rows, named likewise.
+            that has that column; else by its label in a pandas index that does not repeat; else by its
+            position. `to_check_` suggests rows, named likewise.
             Only `NoAdaptation`, and `TFR` with embedding="scores", take it. A label may be a class that the
             source lacks.
         new_classes : collection of labels, default=()

@@ -9,7 +9,7 @@ import pandas as pd
 from dask import is_dask_collection
 from scipy import sparse
 
-from tfr_dist.data.checked import add_answers
+from tfr_dist.data.checked import add_answers, pairs_of
 from tfr_dist.data.domain import Domain, RawColumn
 from tfr_dist.data.memory import as_table
 from tfr_dist.data.spelling import without
@@ -263,8 +263,6 @@ def read_arguments(
             "Call fit(Xs, ys, Xt) with the target rows apart, or fit(X, y, sample_domain=domain) with a "
             "negative domain on the target rows, but not both."
         )
-    if checked is not None and (not hasattr(checked, "items") or hasattr(checked, "columns")):
-        raise InputError("checked must map target rows to labels, as a dictionary or a Series does.")
     table = as_table(X, "X")
     resolved = resolve_views(views, table)
     if views is None and text_columns(resolved):
@@ -291,7 +289,9 @@ def read_arguments(
     data = Dataset.of(resolved, rows.keep(taken), labels, target, kind, (origins, names))
     weights = weights[taken][kind.is_labelled(labels)]
     data = replace(data, notes=notes, weights=weights / weights.mean() if np.ptp(weights) else None)
-    return data if checked is None else data.with_answers(checked.items(), "checked", new_classes)
+    if checked is None:
+        return data
+    return data.with_answers(pairs_of(checked, target.index, "checked"), "checked", new_classes)
 
 
 def _weights(sample_weight: Any, in_source: Array) -> Array:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tfr_dist.data.checked import add_answers, find_row
+from tfr_dist.data.checked import add_answers, find_row, pairs_of
 from tfr_dist.errors import InputError, TFRWarning
 from tfr_dist.evaluation.routing import require_precision
 from tfr_dist.methods.predictor import target_attributes
@@ -33,7 +33,7 @@ class Review:
         A fitted `TFR`, or another method that labels a target. It is not changed.
     X, y, Xt, sample_domain
         What the model was fitted on, as `fit` took it. A target row is named by its `id` in a data frame
-        that has that column, and otherwise by its position.
+        that has that column; else by its label in a pandas index that does not repeat; else by its position.
 
     Raises
     ------
@@ -54,6 +54,8 @@ class Review:
     ['a', 'a', 'b', 'b', 'b']
     """
 
+    _index: pd.Index | None = None
+
     def __init__(self, model: Any, X: Any, y: Any, Xt: Any = None, *, sample_domain: Any = None) -> None:
         # Reviewing a run folder needs none of these, and they are slow to import.
         from tfr_dist.methods.dataset import read_arguments
@@ -70,7 +72,7 @@ class Review:
             checked = getattr(model, "checked_", {})
             data = data.with_answers(checked.items(), "checked", list(checked.values()))
             start = start_again(predictor, data, workspace, Shelf(), report=False)
-        self._model = model
+        self._model, self._index = model, data.target.index
         self._begin(start, Answers(len(start.ids)))
 
     def _begin(self, start: Start, answers: Answers) -> None:
@@ -126,10 +128,9 @@ class Review:
         >>> review.answers().label.tolist()
         ['a', 'b']
         """
-        if not hasattr(answers, "items") or hasattr(answers, "columns"):
-            raise InputError("answers must map target rows to labels, as a dictionary or a Series does.")
+        pairs = pairs_of(answers, self._index, "answers")
         ids, targets = self._start.ids, self._standing.targets
-        log, given = self._answers, add_answers({}, ids, targets, answers.items(), "answers", new_classes)
+        log, given = self._answers, add_answers({}, ids, targets, pairs, "answers", new_classes)
         if origin is not None:
             require_choice("`origin`", origin, [own.value for own in Origin])
         if origin == Origin.AUDIT and (others := given.keys() - log.drawn):

@@ -196,6 +196,6 @@ class ApplyJob(Job):
 class ReviewJob(Job):
     """A command on a finished run. It needs no cluster, so only its wording is used."""
 
-    flags = _flags("out", "source", "target", "id", "precision", "rows", "seed", "port") | {
+    flags = _flags("out", "source", "target", "id", "precision", "rows", "seed", "port", "out_format") | {
         "new_classes": "--new-class"
     }

@@ -59,7 +59,7 @@ def how_to_go_on(job: Job) -> str:
 
 def message_for(job: Job, error: BaseException) -> str | None:
     """In the job's own terms. None for a bug."""
-    if (message := explain(error)) is None:
+    if (message := explain(error, has_settings="resume" in job.flags)) is None:
         return None
     return (
         f"{job.worded(message)}\n{how_to_go_on(job)}"

@@ -94,7 +94,7 @@ class TrialResult:
 
     @classmethod
     def failed(cls, error: BaseException) -> "TrialResult":
-        return cls(error=explain(error) or redact(f"{type(error).__name__}: {error}"))
+        return cls(error=explain(error, has_settings=True) or redact(f"{type(error).__name__}: {error}"))
 
     @classmethod
     def of_folds(cls, folds: Array, results: Sequence["TrialResult"]) -> "TrialResult":
