@@ -28,7 +28,7 @@ def test_the_scores_are_those_of_the_predictions_and_of_a_linear_svm(tfr, ticket
     tfr("fit", *tickets, "--out", "run", "--ngrams", 1)
     source, target = map(read_csv, tickets)
     source_features, target_features = tfidf(source.text.tolist(), target.text.tolist())
-    plain = LinearSVC().fit(source_features, source.label).score(target_features, target.label)
+    plain = LinearSVC(random_state=0).fit(source_features, source.label).score(target_features, target.label)
     scores = read_summary("run")["scores"]
     assert (
         scores["adapted"]["accuracy"] == (read_csv("run/predictions.csv").prediction == target.label).mean()

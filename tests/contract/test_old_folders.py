@@ -10,7 +10,7 @@ from pandas.testing import assert_frame_equal
 
 from tests.fixtures.commands import attempt, contents, tfr
 from tests.fixtures.make import FIXTURES
-from tfr_dist import load, sweep
+from tfr_dist import load, open_run, sweep
 
 # With the first named, its loss is a failure and not an empty list of tests.
 VERSIONS = sorted({"folder-1", *(path.name for path in FIXTURES.glob("folder-*"))})
@@ -125,6 +125,17 @@ def test_answers_and_their_audit_are_read_back():
     assert "from 12 random rows" in tfr("update answered")
     assert_same_table("answered/review/answers.csv", "before/review/answers.csv")
     assert_same_table("answered/predictions.csv", "before/predictions.csv")
+    assert set(open_run("answered")._answers.origins.values()) == {"audit"}
+    assert json.loads(Path("answered/summary.json").read_bytes())["update"]["warnings"] == []
+
+
+def test_the_sheets_of_an_old_run_fit_a_new_run_of_the_same_documents(cluster):
+    if not Path("answered").exists():
+        pytest.skip("This version kept no answers")
+    assert "of which 0 are new" in tfr("update answered")
+    tfr(f"fit source.csv target.csv --no-embed --out new --checked answered/review/answers.csv {cluster}")
+    assert pd.read_csv("answered/review/answers.csv").digest.is_unique
+    assert len(open_run("new").answers()) == 12
 
 
 def test_status_and_cancel_read_an_unfinished_run():

@@ -83,7 +83,7 @@ def test_a_programs_labels_are_measured_and_measure_nothing(is_first, run, tfr, 
     assert origins(review) == all_as("picked", truth.index) | all_as("audit", audited)
     assert labels[audited].tolist() == truth[audited].tolist()
     assert len(audited) == 60
-    assert found["low"] < (labels == truth).mean() < found["high"] < 0.95
+    assert found["low"] < (labels.to_numpy() == truth.to_numpy()).mean() < found["high"] < 0.95
 
 
 def test_a_sorted_audit_gives_the_same_estimates(run, tfr, truth):

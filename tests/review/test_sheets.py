@@ -50,7 +50,10 @@ def month(tfr, job):
 
 @pytest.mark.parametrize("form", ["csv", pytest.param("xlsx", marks=pytest.mark.slow)])
 def test_another_months_sheets_are_refused(form, month, tfr):
-    read, write = {"csv": (pd.read_csv, "to_csv"), "xlsx": (partial(pd.read_excel, engine="openpyxl"), "to_excel")}[form]
+    read, write = {
+        "csv": (pd.read_csv, "to_csv"),
+        "xlsx": (partial(pd.read_excel, engine="openpyxl"), "to_excel"),
+    }[form]
     month("january", 0, "--out-format", form)
     january = open_run("january")
     for name, label in ("one.csv", "fault"), ("other.csv", "billing"):
@@ -195,10 +198,27 @@ def test_edited_predictions_are_kept_and_can_become_answers(run, tfr):
     printed = tfr("update", run)
     (kept,), (edits,) = ((run / "review/replaced").glob(f"*-{own}.csv") for own in ("predictions", "edits"))
     assert kept.read_bytes() == edited
-    assert f"The 3 changed labels are in {edits}" in printed
+    assert f"that you changed (3) are in {edits}" in printed
     assert update(edits)["warnings"] == []
     assert answers_in(run) == table[:3].set_index("id").prediction.to_dict()
     assert labels_in(run)[:3].tolist() == table.prediction[:3].tolist()
+
+
+@pytest.mark.parametrize(
+    ("task", "labels", "edit"), [("number", [1.5, 2.25, 4], "3.125"), ("tags", ["a", "a;b", "b"], "(none)")]
+)
+def test_edited_numbers_and_tags_are_found_beside_the_users_own_columns(task, labels, edit, tfr, job):
+    job[0][:30].assign(label=labels * 10).to_csv("source.csv", index=False)
+    job[1][:20].rename(columns={"id": "key", "label": "prediction"}).to_csv("target.csv", index=False)
+    flags = "--task", task, "--id", "key", "--text", "text", "--keep-columns", "--no-embed"
+    tfr("fit", "source.csv", "target.csv", "--out", "run", *flags)
+    table = pd.read_csv("run/predictions.csv").round(4).astype({"tfr_prediction": object})
+    row = table.tfr_prediction.first_valid_index()
+    table.loc[row, "tfr_prediction"] = edit
+    table.to_csv("run/predictions.csv", index=False)
+    update()
+    (edits,) = Path("run/review/replaced").glob("*-edits.csv")
+    assert read_csv(edits)[["id", "label"]].to_numpy().tolist() == [[table.key[row], edit]]
 
 
 def test_a_sheet_with_positions_but_no_ids_is_refused(run):

@@ -31,7 +31,7 @@ def test_the_target_is_hard_without_adaptation_but_its_neighbours_agree(tmp_path
     source_features, target_features = tfidf(source["text"], target["text"])
     labels = target["label"].to_numpy()
 
-    unadapted = LinearSVC().fit(source_features, source["label"]).score(target_features, labels)
+    unadapted = LinearSVC(random_state=0).fit(source_features, source["label"]).score(target_features, labels)
     neighbours = NearestNeighbors(n_neighbors=5).fit(target_features).kneighbors(return_distance=False)
 
     assert 0.68 < unadapted < 0.82

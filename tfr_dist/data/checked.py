@@ -68,7 +68,7 @@ class Located(NamedTuple):
 
 
 def is_given(label: object) -> bool:
-    return pd.isna(label) is not True and bool(str(label).strip())  # type: ignore[call-overload]
+    return pd.isna(label) is not True and bool(str(label).strip())
 
 
 def pairs_of(answers: Any, index: pd.Index | None, name: str) -> list[tuple[object, object]]:

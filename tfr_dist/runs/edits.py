@@ -9,7 +9,7 @@ from tfr_dist.data.checked import plain_id, unguarded
 from tfr_dist.data.spelling import meaning
 from tfr_dist.data.targets import to_numbers
 from tfr_dist.errors import InputError
-from tfr_dist.evaluation.guesses import Guesses
+from tfr_dist.evaluation.guesses import ClassGuesses, Guesses, TagGuesses
 from tfr_dist.runs.delivery import Delivery, Written
 from tfr_dist.runs.jobs import ReadOptions
 from tfr_dist.runs.sheets import Sheet
@@ -23,8 +23,13 @@ def notes_on_edits(delivery: Delivery, last: Written, guesses: Guesses, reading:
     notes, start = [], delivery.start
     reading = ReadOptions(id=(reading.target_id or reading.id) if delivery.keeps_columns else None)
     for name, (kept, is_certain) in delivery.edited.items():
+        then = (
+            replace(guesses, outputs=last.outputs)
+            if isinstance(guesses, ClassGuesses | TagGuesses)
+            else guesses
+        )
         # An update that was killed has left the newer labels.
-        ours = replace(guesses, outputs=last.outputs).cells(last.values), guesses.cells(guesses.values)
+        ours = then.cells(last.values), guesses.cells(guesses.values)
         changed = {}
         with suppress(InputError):
             sheet = Sheet.read(kept.url, reading, label=("tfr_prediction", "prediction"))
@@ -34,9 +39,10 @@ def notes_on_edits(delivery: Delivery, last: Written, guesses: Guesses, reading:
                 if not any(_is_same(cell.label, own[cell.place.row]) for own in ours)
             }
         if changed:
+            file = delivery.keep("edits.csv", changed)
             advice = (
-                f"The {len(changed):,} changed labels are in {delivery.keep('edits.csv', changed)}. To make "
-                "answers of them, give that file to an update."
+                f"The labels that you changed ({len(changed):,}) are in {file}. To make answers of them, "
+                "give that file to an update."
             )
         else:
             advice = "To make answers of labels in it, give an update a file of their id and label."
