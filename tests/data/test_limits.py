@@ -5,12 +5,17 @@ import io
 import random
 import subprocess
 import sys
+import tracemalloc
 import zipfile
 
+import numpy as np
 import openpyxl
 import pytest
+from scipy import sparse
 
 from tests.data.saved import archive, read, saved, workbook
+from tfr_dist.data.files import open_table
+from tfr_dist.data.table import MATRIX_COLUMN, Request
 from tfr_dist.errors import InputError
 
 CAPPED_READ = """
@@ -92,3 +97,44 @@ def test_refused_under_a_memory_cap(tmp_path, name):
     make, message = HUGE[name]
     command = [sys.executable, "-c", CAPPED_READ, saved(tmp_path / name, make())]
     assert message in subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+MATRIX = Request(vectors=((MATRIX_COLUMN,),))
+
+
+@pytest.mark.parametrize("key", ["X", "y"])
+def test_an_npz_that_unpacks_to_far_more_is_refused_unread(key, tmp_path, monkeypatch):
+    monkeypatch.setattr("tfr_dist.data.files.packed.UNPACKED_BYTES", 2**20)
+    arrays = {"X": np.eye(2), "y": [0, 1]} | {
+        key: np.zeros((2, 2**17)) if key == "X" else np.zeros(2, "U200000")
+    }
+    np.savez_compressed(tmp_path / "a.npz", **arrays)
+    with pytest.raises(InputError, match=r"unpacks to over .* without compression"):
+        open_table(str(tmp_path / "a.npz"))
+    np.savez(tmp_path / "a.npz", **arrays)
+    assert sum(batch.size for batch in open_table(str(tmp_path / "a.npz")).batches(MATRIX)) == 2
+
+
+def test_so_is_a_sparse_matrix_of_countless_empty_rows(tmp_path):
+    sparse.save_npz(tmp_path / "a.npz", sparse.coo_array(([1.0], ([0], [0])), shape=(10**12, 5)))
+    with pytest.raises(InputError, match="unpacks to over"):
+        next(open_table(str(tmp_path / "a.npz")).batches(MATRIX))
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_a_dense_npz_is_streamed_unless_it_is_stored_by_columns(order, tmp_path, monkeypatch):
+    monkeypatch.setattr("tfr_dist.data.files.matrices.CHUNK_BYTES", 2**16)
+    monkeypatch.setattr("tfr_dist.data.files.pieces.BATCH_BYTES", 2**16)
+    matrix = np.arange(2**20, dtype=">f8").reshape(-1, 256).copy(order)
+    np.savez(tmp_path / "a.npz", X=matrix)
+    table, done = open_table(str(tmp_path / "a.npz")), 0
+    tracemalloc.start()
+    try:
+        for batch in table.batches(MATRIX):
+            assert (batch.column((MATRIX_COLUMN,)) == matrix[done : done + batch.size]).all()
+            done += batch.size
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert done == len(matrix)
+    assert order == "F" or peak < matrix.nbytes / 4

@@ -1,20 +1,23 @@
 """The formats that hold one matrix and perhaps labels: NumPy archives and svmlight."""
 
 import io
+import math
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
 from tokenize import TokenError
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numpy.lib import format as npy
 from numpy.lib.npyio import NpzFile
 from scipy import sparse
 
 from tfr_dist.data.files.cells import LABEL_COLUMN, Place, require_finite_cells, to_batch
 from tfr_dist.data.files.file import File
+from tfr_dist.data.files.packed import require_modest
 from tfr_dist.data.files.reader import CHUNK_BYTES, Kind, Preview, chunked, first_rows
 from tfr_dist.data.table import BATCH_ROWS, MATRIX_COLUMN, Batch, ColumnNames, Request, listed
 from tfr_dist.errors import InputError
@@ -25,19 +28,14 @@ _FIRST_PAIR = re.compile(r"(qid:\d+\s+)?\d+:[-+.\deE]+(\s|$)")
 
 
 def preview_npz(file: File) -> Preview:
-    """From the keys alone, since an array can only be loaded whole."""
     with _archive(file) as (_, keys):
         return _preview(labelled=keys.find("y") is not None)
 
 
 def npz_batches(file: File, request: Request) -> Iterator[Batch]:
-    matrix, labels = _load_npz(file)
-    rows = matrix.shape[0]
-    step = max(1, min(BATCH_ROWS, CHUNK_BYTES * rows // max(1, 8 * matrix.size)))
-    for start in range(0, rows, step):
-        part = matrix[start : start + step].astype(np.float32 if matrix.dtype.char == "f" else np.float64)
-        part_labels = None if labels is None else pa.array(labels[start : start + step])
-        yield _to_batch(part, part_labels, request, Place(file.name, start))
+    for start, part, labels in _npz_parts(file):
+        part = part.astype(np.float32 if part.dtype.char == "f" else np.float64)
+        yield _to_batch(part, None if labels is None else pa.array(labels), request, Place(file.name, start))
 
 
 @contextmanager
@@ -51,6 +49,7 @@ def _archive(file: File) -> Iterator[tuple[NpzFile, ColumnNames]]:
                     f"{file.name} has the keys {listed(keys.names)}. Save it with "
                     "numpy.savez(path, X=..., y=...) or scipy.sparse.save_npz."
                 )
+            _require_modest(archive, file)
             yield archive, keys
         except InputError:
             raise
@@ -63,29 +62,72 @@ def _archive(file: File) -> Iterator[tuple[NpzFile, ColumnNames]]:
             raise file.damaged(error) from error
 
 
-def _load_npz(file: File) -> tuple[Matrix, Array | None]:
-    with _archive(file) as (archive, keys):
-        matrix, labels = (
-            None if position is None else np.asarray(archive[keys.names[position]])
-            for position in map(keys.find, ("X", "y"))
+def _require_modest(archive: NpzFile, file: File, more: int = 0) -> None:
+    assert archive.zip
+    members = archive.zip.infolist()
+    unpacked, packed = sum(own.file_size for own in members), sum(own.compress_size for own in members)
+    require_modest(
+        unpacked + more, packed, file.name, "save it without compression, and a sparse matrix as CSR"
+    )
+
+
+def _npz_parts(file: File) -> Iterator[tuple[int, Matrix, Array | None]]:
+    with _archive(file) as (archive, keys), ExitStack() as stack:
+        assert archive.zip
+        x, y = (None if at is None else archive.zip.namelist()[at] for at in map(keys.find, ("X", "y")))
+        matrix = _sparse(archive, file) if x is None else _dense(stack.enter_context(archive.zip.open(x)))
+        if len(matrix.shape) != 2 or matrix.shape[1] <= 0 or matrix.dtype.kind not in "biuf":
+            raise InputError(
+                f"{file.name}: X is {matrix.dtype} of shape {matrix.shape}. "
+                "It must be a matrix of real numbers, with one row for each sample."
+            )
+        rows, labels = matrix.shape[0], None if y is None else np.asarray(archive[y])
+        if labels is not None:
+            if labels.shape not in ((rows,), (rows, 1), (1, rows)):
+                raise InputError(f"{file.name}: y has shape {labels.shape}, but X needs {rows} labels.")
+            labels = labels.ravel().astype(labels.dtype.newbyteorder("="), copy=False)
+        step = max(1, min(BATCH_ROWS, CHUNK_BYTES * rows // max(1, 8 * matrix.size)))
+        for start in range(0, rows, step):
+            span = slice(start, min(start + step, rows))
+            yield start, matrix[span], None if labels is None else labels[span]
+
+
+def _sparse(archive: NpzFile, file: File) -> Matrix:
+    # As CSR, even an empty row takes room.
+    _require_modest(archive, file, 8 * int(archive["shape"][0]))
+    with file.open_seekable() as stream:
+        loaded = sparse.load_npz(stream)
+    if hasattr(loaded, "check_format"):  # converting trusts the indices
+        loaded.check_format()
+    return sparse.csr_array(loaded)
+
+
+@dataclass(frozen=True)
+class _Streamed:
+    """An array whose rows are taken in order, so that it is never in memory whole."""
+
+    stream: IO[bytes]
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def __getitem__(self, rows: slice) -> Array:
+        shape = rows.stop - rows.start, self.shape[1]
+        return np.frombuffer(self.stream.read(math.prod(shape) * self.dtype.itemsize), self.dtype).reshape(
+            shape
         )
-        if matrix is None:
-            with file.open_seekable() as stream:
-                loaded = sparse.load_npz(stream)
-            if hasattr(loaded, "check_format"):  # converting trusts the indices
-                loaded.check_format()
-            matrix = sparse.csr_array(loaded)
-    if matrix.ndim != 2 or matrix.shape[1] == 0 or matrix.dtype.kind not in "biuf":
-        raise InputError(
-            f"{file.name}: X is {matrix.dtype} of shape {matrix.shape}. "
-            "It must be a matrix of real numbers, with one row for each sample."
-        )
-    if labels is None:
-        return matrix, None
-    rows = matrix.shape[0]
-    if labels.shape not in ((rows,), (rows, 1), (1, rows)):
-        raise InputError(f"{file.name}: y has shape {labels.shape}, but X needs {rows} labels.")
-    return matrix, labels.ravel().astype(labels.dtype.newbyteorder("="))
+
+
+def _dense(stream: IO[bytes]) -> _Streamed | Array:
+    read_header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
+    shape, by_columns, dtype = read_header(stream)
+    if by_columns or dtype.hasobject:
+        stream.seek(0)
+        return npy.read_array(stream)
+    return _Streamed(stream, shape, dtype)
 
 
 class _Row(NamedTuple):

@@ -17,11 +17,11 @@ UNPACKED_RATIO = 100
 _BLOCK_BYTES = 2**20
 
 
-def require_modest(unpacked: int, packed: int, name: str) -> None:
+def require_modest(unpacked: int, packed: int, name: str, remedy: str = "unpack it first") -> None:
     if unpacked > max(UNPACKED_BYTES, UNPACKED_RATIO * packed):
         raise InputError(
             f"{name} unpacks to over {UNPACKED_BYTES >> 30} GiB, and to over {UNPACKED_RATIO} times its "
-            "size. If you trust it, unpack it first."
+            f"size. If you trust it, {remedy}."
         )
 
 

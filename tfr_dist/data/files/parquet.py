@@ -1,7 +1,8 @@
 """Parquet, read page by page so that the size of a row group does not matter."""
 
+import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 
 import pyarrow as pa
@@ -22,7 +23,7 @@ def preview(file: File) -> Preview:
     with _opened(file) as parquet:
         fields = [
             field
-            for field in _flat(parquet.schema_arrow.empty_table()).schema
+            for field in _schema(parquet)
             if not field.name.startswith("__index_level_")  # the unnamed index of a pandas frame
         ]
         columns = {field.name: kind_of_type(field.type) for field in fields}
@@ -36,7 +37,7 @@ def preview(file: File) -> Preview:
 
 def batches(file: File, request: Request) -> Iterator[Batch]:
     with _opened(file) as parquet:
-        names = _flat(parquet.schema_arrow.empty_table()).column_names
+        names = _schema(parquet).names
         if not names:
             return
         positions = ColumnNames(names, file.name).positions(request)
@@ -78,8 +79,38 @@ def _opened(file: File) -> Iterator[pq.ParquetFile]:
 
 def _tables(parquet: pq.ParquetFile, file: File, columns: list[str] | None) -> Iterator[pa.Table]:
     groups = range(parquet.num_row_groups)[file.start : file.stop]
-    for rows in parquet.iter_batches(_rows_per_read(parquet.metadata), groups, columns, use_threads=False):
-        yield pa.Table.from_batches([rows])
+    ranges = {name: own for name, own in _ranges(parquet).items() if columns is None or name in columns}
+    stored = columns and [name for name in columns if name not in ranges]
+    done = sum(parquet.metadata.row_group(group).num_rows for group in range(groups.start))
+    for batch in parquet.iter_batches(_rows_per_read(parquet.metadata), groups, stored, use_threads=False):
+        rows = pa.Table.from_batches([batch])
+        for name, values in ranges.items():
+            rows = rows.append_column(name, pa.array(values[done : done + batch.num_rows], pa.int64()))
+        done += batch.num_rows
+        yield rows
+
+
+def _schema(parquet: pq.ParquetFile) -> pa.Schema:
+    stored = _flat(parquet.schema_arrow.empty_table()).schema
+    return pa.schema([*stored, *((name, pa.int64()) for name in _ranges(parquet))])
+
+
+def _ranges(parquet: pq.ParquetFile) -> dict[str, range]:
+    """pandas stores a named index of evenly spaced numbers, such as ids, in the metadata alone."""
+    schema = parquet.schema_arrow
+    with suppress(ValueError, LookupError, TypeError, OverflowError):
+        ranges = {
+            str(index["name"]): range(index["start"], index["stop"], index["step"])
+            for index in json.loads(schema.metadata[b"pandas"])["index_columns"]
+            if isinstance(index, dict) and index["name"] is not None
+        }
+        # Other programs filter the rows and pass the metadata on.
+        return {
+            name: own
+            for name, own in ranges.items()
+            if len(own) == parquet.metadata.num_rows and name not in schema.names
+        }
+    return {}
 
 
 def _flat(table: pa.Table) -> pa.Table:
