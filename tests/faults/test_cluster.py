@@ -5,11 +5,13 @@ import logging
 import os
 import re
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from threading import Timer
 
 import dask
 import pytest
-from distributed import Client, LocalCluster, versions
+from distributed import Client, Event, LocalCluster, Status, versions
 
 from tests.faults.dask_processes import started_cluster
 from tests.faults.pausing import paused_at
@@ -101,19 +103,75 @@ def test_every_kind_of_wait_names_a_lost_scheduler(local, call, monkeypatch):
 def test_a_scheduler_that_is_silent_is_given_up(local, monkeypatch):
     monkeypatch.setenv("TFR_CLUSTER_WAIT", "0")
     monkeypatch.setattr(watch, "SILENT_LOOKS", 2)
-    monkeypatch.setitem(local.scheduler.handlers, "ncores", lambda workers: local.scheduler.finished())
-    with Client(local) as client, pytest.raises(ClusterError, match="The scheduler does not answer"):
-        CALLS["compute"](Cluster(client))
+    with Client(local) as client, pytest.MonkeyPatch.context() as patch:
+        patch.setitem(local.scheduler.handlers, "identity", lambda **_: local.scheduler.finished())
+        with pytest.raises(ClusterError, match="The scheduler does not answer"):
+            CALLS["compute"](Cluster(client))
 
 
 def test_a_scheduler_that_is_only_busy_is_waited_for(local, monkeypatch):
-    async def no_connection():
+    async def no_connection(self):
         raise OSError("Timed out trying to connect")
 
     with Client(local) as client, listening(Told(partial(local.scale, 1))) as told:
-        monkeypatch.setattr(client, "nthreads", no_connection)
+        monkeypatch.setattr(watch.Watch, "_look", no_connection)
         assert CALLS["compute"](Cluster(client)) == [0]
     assert told.notices == ["The scheduler does not answer. The run ends if that lasts 10 minutes.", None]
+
+
+def test_held_values_are_made_again_when_every_worker_is_replaced(local):
+    resize(local, 1)
+    with Client(local) as client, ThreadPoolExecutor(1) as pool:
+        executor = Cluster(client)
+        homes = executor.homes(2)
+        held = executor.hold([(int, "1"), (int, "2")], homes)
+        assert executor.fetch(held) == [1, 2]
+        resize(local, 0)
+        later = executor.hold([(abs, own) for own in held], homes)
+        wait_for(lambda: local.scheduler.unrunnable)
+        resize(local, 1)
+        assert executor.homes(1)[0] not in homes
+        try:
+            assert pool.submit(executor.fetch, later).result(PATIENCE_SECONDS) == [1, 2]
+        finally:
+            client.cancel(later)
+
+
+def set_status(cluster, status):
+    (worker,) = cluster.workers.values()
+    worker.loop.add_callback(setattr, worker, "status", status)
+    wait_for(lambda: cluster.scheduler.workers[worker.address].status == status)
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_every_kind_of_wait_ends_while_the_workers_are_paused(local, call, monkeypatch):
+    monkeypatch.setenv("TFR_CLUSTER_WAIT", "0.1s")
+    resize(local, 1)
+    set_status(local, Status.paused)
+    with Client(local) as client, pytest.raises(ClusterError, match="paused for lack of memory"):
+        CALLS[call](Cluster(client))
+
+
+def test_a_pause_that_ends_is_waited_for(local):
+    resize(local, 1)
+    set_status(local, Status.paused)
+    with Client(local) as client, listening(Told(partial(set_status, local, Status.running))) as told:
+        assert CALLS["compute"](Cluster(client)) == [0]
+    assert "memory" in told.notices[0]
+    assert told.notices[-1] is None
+
+
+def test_a_paused_worker_may_finish_a_long_task(local, monkeypatch):
+    monkeypatch.setenv("TFR_CLUSTER_WAIT", "0")
+    resize(local, 1)
+    with Client(local) as client:
+        executor, event = Cluster(client), Event()
+        held = executor.hold([(event.wait,)])
+        (worker,) = local.scheduler.workers.values()
+        wait_for(lambda: worker.metrics.get("task_counts", {}).get("executing"))
+        set_status(local, Status.paused)
+        Timer(0.3, event.set).start()
+        assert executor.fetch(held) == [True]
 
 
 def test_the_first_worker_may_take_any_time(local, monkeypatch):

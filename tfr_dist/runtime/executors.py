@@ -221,7 +221,7 @@ class Cluster:
             ]
 
     def fetch(self, handles: Sequence[Any]) -> list[Any]:
-        return list(self._watch.ask("gather", list(handles)))
+        return list(Watch(self.client, has_homes=True).ask("gather", list(handles)))
 
     def is_apart(self) -> bool:
         from distributed import LocalCluster

@@ -28,6 +28,8 @@ DEFAULT_SECONDS = 600
 LOOK_SECONDS = 1.0
 # A scheduler that takes in a large graph is silent for a while too.
 SILENT_LOOKS = 15
+SILENT, NO_WORKER = "The scheduler does not answer", "No worker is left"
+PAUSED = "No task runs, as workers have paused for lack of memory"
 
 
 def patience(default: float = DEFAULT_SECONDS) -> float:
@@ -45,6 +47,7 @@ def patience(default: float = DEFAULT_SECONDS) -> float:
 @dataclass(frozen=True)
 class Watch:
     client: "Client"
+    has_homes: bool = False  # whether the tasks that it waits for prefer certain workers
 
     def wait(self, call: Callable[[], Awaitable[T]], *, for_first_worker: bool = False) -> T:
         """The answer to `call`, which runs on the client's loop, where its methods return awaitables."""
@@ -99,10 +102,9 @@ class Watch:
     def _look_until(self, answer: "futures.Future[Any]", for_first_worker: bool) -> None:
         # A batch queue may take hours to start the first one.
         limit = patience(math.inf if for_first_worker else DEFAULT_SECONDS)
-        no_worker = "No worker has joined yet" if for_first_worker else "No worker is left"
         trouble, since = None, 0.0
-        for has_workers in self._looks(answer):
-            now = {True: None, False: no_worker, None: "The scheduler does not answer"}[has_workers]
+        for seen in self._looks(answer):
+            now = "No worker has joined yet" if for_first_worker and seen == NO_WORKER else seen
             if now != trouble:
                 trouble, since = now, time.monotonic()
                 announce(trouble and f"{trouble}. {_waiting(limit)}")
@@ -111,21 +113,37 @@ class Watch:
         if trouble and self.client.status == "running":
             announce(None)
 
-    def _looks(self, answer: "futures.Future[Any]") -> Iterator[bool | None]:
-        """Until the answer comes: whether there are workers, or None while the scheduler does not say."""
-        look, missed = self._start(self.client.nthreads), 0
+    def _looks(self, answer: "futures.Future[Any]") -> Iterator[str | None]:
+        """Until the answer comes: what holds it up, if anything does."""
+        look, missed = self._start(self._look), 0
         try:
             while futures.wait([answer], LOOK_SECONDS).not_done:
                 if self.client.status != "running":
                     raise _lost_scheduler()
                 if look.done():
                     # A busy scheduler may fail a new connection, and still keep the one that counts.
-                    yield None if look.exception() else bool(look.result())
-                    look, missed = self._start(self.client.nthreads), 0
+                    yield SILENT if look.exception() else look.result()
+                    look, missed = self._start(self._look), 0
                 elif (missed := missed + 1) >= SILENT_LOOKS:
-                    yield None
+                    yield SILENT
         finally:
             look.cancel()
+
+    async def _look(self) -> str | None:
+        if not (workers := (await self.client.scheduler.identity())["workers"].values()):
+            return NO_WORKER
+        if self.has_homes:
+            await self.client.run_on_scheduler(_place_homeless_tasks)
+        # Memory that Dask does not manage is never spilled, so a pause may last for ever.
+        is_paused = any(worker["status"] == "paused" for worker in workers)
+        is_busy = any(worker["metrics"].get("task_counts", {}).get("executing") for worker in workers)
+        return PAUSED if is_paused and not is_busy else None
+
+
+def _place_homeless_tasks(dask_scheduler: Any) -> None:
+    """A task that finds no worker at all waits for the one that it prefers, whoever else joins."""
+    homeless = {task.key: "processing" for task in dask_scheduler.unrunnable if task.loose_restrictions}
+    dask_scheduler.transitions(homeless, f"homeless-{time.time()}")
 
 
 def _is_news(record: logging.LogRecord) -> bool:
