@@ -14,6 +14,7 @@ from tfr_dist.methods.tfr.estimator import TFR
 from tfr_dist.methods.tfr.wider import UNADAPTED_SETTINGS, TFRRegressor, TFRTagger
 from tfr_dist.runtime.paths import Location
 from tfr_dist.settings import require_choice
+from tfr_dist.views.embedding import EmbeddingEncoder
 
 METHODS: dict[str, tuple[type[DomainAdapter], dict[str, Any]]] = {
     "tfr": (TFR, {}),
@@ -58,13 +59,16 @@ def make_model(method: str, settings: dict[str, Any], task: str | None = None) -
     return model
 
 
-def load(path: "str | os.PathLike[str]") -> Any:
+def load(path: "str | os.PathLike[str]", *, embed: str | None = None) -> Any:
     """Open a model that `save` or `tfr fit` wrote. The file holds no code, so opening it runs none.
 
     Parameters
     ----------
     path : str or path-like
         The model's file or URL, such as "run/model.tfr".
+    embed : str, optional
+        The name of the model's sentence encoder on Hugging Face, to have it fetched now. One that is neither
+        a default nor on this machine yet is never fetched otherwise.
 
     Returns
     -------
@@ -115,4 +119,17 @@ def load(path: "str | os.PathLike[str]") -> Any:
     lacking: dict[str, Any] = {"sources_": []} if isinstance(model, Adapter) else {}
     for name, value in (lacking | state["fitted"]).items():
         setattr(model, name, value)
+    if embed is not None:
+        _fetch_encoder(model, embed)
     return model
+
+
+def _fetch_encoder(model: Any, name: str) -> None:
+    encoders = model.predictor_.encoders.values() if getattr(model, "predictor_", None) else ()
+    networks = [own for own in encoders if isinstance(own, EmbeddingEncoder)]
+    if name not in (origins := [own.origin for own in networks]):
+        own = " and ".join(origins) or "no sentence encoder"
+        raise InputError(f"`embed` names {name}, but this model reads with {own}.")
+    for encoder in networks:
+        if encoder.origin == name:
+            encoder.network(is_named=True)

@@ -94,12 +94,60 @@ def test_empty_rows_and_an_empty_column_do_not_sway_the_choice(tfr, tickets, mon
     assert views_of("run") == ["text words", "text characters", "text embedding"]
 
 
-def test_a_run_that_began_without_the_hub_is_resumed_with_it(tfr, tickets, tmp_path):
+def test_without_the_hub_a_fit_stops_with_advice_that_works(tfr, tickets, tmp_path):
     with using_cache(tmp_path / "no models", offline=True):
-        tfr("fit", *tickets, "--out", "run")
-    Path("run/summary.json").unlink()
-    assert "encoder was left out" in tfr("fit", *tickets, "--out", "run", "--resume")
+        tfr("fit", *tickets, "--out", "run", refused="use --no-embed")
+        assert not Path("run/predictions.csv").exists()
+        tfr("fit", *tickets, "--out", "run", "--no-embed")
     assert views_of("run") == ["words", "characters"]
+
+
+@pytest.mark.slow
+def test_without_the_hub_the_demo_shows_that_flag(tfr, tmp_path):
+    with using_cache(tmp_path / "no models", offline=True):
+        assert tfr("demo").endswith("run-again --no-embed\n")
+    assert "embedding" not in views_of("tfr-demo/run")
+
+
+@pytest.mark.parametrize(
+    ("text", "numbers", "flags", "views"),
+    [
+        ("text", "amount", [], ["words", "characters", "embedding", "amount"]),
+        ("body", "amount", ["--no-embed"], ["words", "characters", "amount"]),
+        (
+            "body",
+            "embedding",
+            ["--text", "body", "--embed"],
+            ["words", "characters", "embedding", "embedding vectors"],
+        ),
+        ("body", "amount", ["--no-text"], ["amount"]),
+    ],
+    ids=str,
+)
+def test_a_column_of_numbers_takes_no_view_away(tfr, tickets, text, numbers, flags, views):
+    for name, path in zip(("source.csv", "target.csv"), tickets, strict=True):
+        table = pd.read_csv(path).rename(columns={"text": text})
+        table.assign(**{numbers: np.random.default_rng(0).lognormal(5, 1, len(table))}).to_csv(
+            name, index=False
+        )
+    tfr("fit", "source.csv", "target.csv", "--out", "run", "--vectors", numbers, *flags)
+    assert views_of("run") == views
+    tfr("predict", "run/model.tfr", "target.csv", "--out", "again.csv")
+    assert pd.read_csv("again.csv").prediction.equals(pd.read_csv("run/predictions.csv").prediction)
+
+
+def test_nor_in_a_sweep_on_a_large_corpus(tickets, tmp_path, monkeypatch):
+    monkeypatch.setattr(defaults, "MOST_EMBEDDED_DOCUMENTS", 200)
+    task = {
+        "source": str(tmp_path / "source.csv"),
+        "target": str(tmp_path / "target.csv"),
+        "vectors": "embedding",
+    }
+    for role, path in zip(("source", "target"), tickets, strict=True):
+        pd.read_csv(path).assign(embedding=lambda table: table.index % 7).to_csv(task[role], index=False)
+    sweep({"tasks": [task], "methods": {"tfr": {}}}, tmp_path / "run")
+    views = load(tmp_path / "run/chosen/task-1/model.tfr").views_
+    assert list(views) == ["words", "characters", "embedding vectors"]
 
 
 def test_a_dry_run_says_what_would_be_read(tfr, tickets):

@@ -3,7 +3,7 @@ from huggingface_hub import constants, file_download
 from huggingface_hub.utils import _http
 
 from tests.fixtures.hub import serving
-from tfr_dist.views import network
+from tfr_dist.views import cache, network
 
 
 @pytest.fixture
@@ -24,4 +24,5 @@ def cache_folder(tmp_path_factory, monkeypatch):
     """Empty for each test, so that none passes on another's vectors."""
     monkeypatch.setenv("TFR_CACHE", str(folder := tmp_path_factory.mktemp("cache")))
     network._load.cache_clear()
+    cache._held.clear()
     return folder

@@ -1,15 +1,22 @@
 """A document is embedded once, and no state of the cache changes an answer."""
 
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing, nullcontext
+from functools import partial
+from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
 from tests.fixtures.networks import write_network
 from tests.fixtures.problems import documents
-from tfr_dist import TFR, InputError
-from tfr_dist.views import cache
+from tfr_dist import TFR, InputError, Review, TFRWarning, sweep
+from tfr_dist.runtime.cluster import connect
+from tfr_dist.views import cache, embedded_rows
 from tfr_dist.views.embedding import Embedding, EmbeddingEncoder
 from tfr_dist.views.network import OnnxNetwork
 
@@ -94,15 +101,74 @@ def test_damage_is_noticed_and_mended(damage, encoder, embedded, cache_folder):
     assert embedded == []
 
 
-def test_a_home_that_cannot_be_written_costs_only_time(encoder, tmp_path, monkeypatch):
+def test_a_folder_that_cannot_be_written_costs_only_time(encoder, tmp_path, monkeypatch):
     expected = encoder.embed(TEXT.Xt)
+    monkeypatch.setenv("TFR_CACHE", str(tmp_path / "net/model.onnx/cache"))  # not even root can write there
+    assert_array_equal(encoder.embed(TEXT.Xt), expected)
+
+
+def test_a_locked_cache_is_waited_for_once(encoder, embedded, cache_folder, monkeypatch):
+    monkeypatch.setattr(cache, "WAIT_SECONDS", 0.01)
+    expected = encoder.embed(TEXT.Xt)
+    with closing(sqlite3.connect(cache_folder / cache.FILE)) as other:
+        other.execute("BEGIN EXCLUSIVE")
+        with pytest.warns(TFRWarning, match="stayed locked"):
+            assert_array_equal(encoder.embed(TEXT.Xt), expected)
+        monkeypatch.delattr(sqlite3, "connect")
+        embedded.clear()
+        encoder.embed([*TEXT.Xt, "café1"])
+    assert embedded == ["café1"]
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    """Of a user who has named no cache."""
     monkeypatch.delenv("TFR_CACHE")
     monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
-    monkeypatch.setenv("HOME", str(tmp_path / "net/model.onnx"))  # not even root can write under a file
-    assert_array_equal(encoder.embed(TEXT.Xt), expected)
-    monkeypatch.setenv("HOME", str(tmp_path))
-    encoder.embed(TEXT.Xt)
-    assert (tmp_path / ".cache/tfr_dist" / cache.FILE).exists()
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
+def test_unasked_it_writes_a_built_network_and_no_vector(home):
+    TFR().fit(*TEXT.training, report=False).predict(["garden1 diary2"])
+    (file,) = filter(Path.is_file, home.rglob("*"))
+    with closing(sqlite3.connect(file)) as database:
+        ((graph,),) = database.execute("SELECT value FROM entries")
+    assert b"input_ids" in graph
+
+
+@pytest.mark.parametrize("has_workers", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_review_and_a_prediction_find_the_fits_vectors(has_workers, home, encoder, embedded):
+    with connect(None, 1) if has_workers else nullcontext():
+        model = TFR(views={"e": encoder.view}).fit(*TEXT.training, report=False)
+    embedded.clear()
+    Review(model, *TEXT.training)
+    assert_array_equal(model.predict(TEXT.Xt), model.transduction_)
+    assert embedded == []
+
+
+def test_the_process_holds_only_the_latest_vectors(home, encoder, embedded, monkeypatch):
+    monkeypatch.setattr(cache, "MOST_HELD_VECTORS", 2)
+    for _ in range(2):
+        encoder.embed(["café1", "café2", "café3"])
+    assert embedded == ["café1", "café2", "café3", "café1"]
+
+
+def test_folds_and_later_fits_find_their_rows_in_the_store(encoder, embedded, tmp_path, monkeypatch):
+    monkeypatch.setenv("TFR_CACHE_SIZE", "0")  # as if each task ran on another worker
+    monkeypatch.setattr(embedded_rows, "DOCUMENTS_PER_TASK", 7)
+    source, labels = [f"{text} {at}" for at, text in enumerate(TEXT.Xs)], TEXT.ys
+    pd.DataFrame({"text": source, "label": labels}).to_csv(tmp_path / "source.csv", index=False)
+    task = {"source": str(tmp_path / "source.csv"), "folds": 3, "embed": encoder.origin}
+    sweep({"tasks": [task], "methods": {"none": {}}}, tmp_path / "run")
+    assert sorted(embedded) == sorted(source)
+
+    fit = partial(TFR(views={"e": encoder.view}, store=tmp_path / "store").fit, source, labels, TEXT.Xt)
+    fit(sample_weight=np.arange(len(source)) % 5 > 0, report=False)
+    embedded.clear()
+    pieced = fit(report=False).target_proba_
+    assert embedded == source[::5]
+    assert_array_equal(pieced, TFR(views={"e": encoder.view}).fit(source, labels, TEXT.Xt).target_proba_)
 
 
 def test_a_wrong_size_is_refused(encoder, monkeypatch):

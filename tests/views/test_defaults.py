@@ -86,14 +86,15 @@ def test_an_encoder_cannot_be_insisted_on_beside_named_views():
         fit(views={"words": Words()}, embed=True)
 
 
-def test_with_no_hub_the_default_goes_on_and_says_so_but_an_insisting_fit_fails(tmp_path):
-    with using_cache(tmp_path, offline=True):
-        model = fit()
-        with pytest.raises(InputError, match=ENGLISH):
-            fit(embed=True)
-    assert list(model.views_) == ["words", "characters"]
-    assert len(model.warnings_) == 1
-    assert "encoder was left out" in model.warnings_[0]
+@pytest.mark.parametrize(("n_foreign", "model"), [(1, ENGLISH), (5, ENGLISH), (40, MULTILINGUAL)])
+def test_a_few_foreign_rows_among_unclear_ones_do_not_choose_the_encoder(n_foreign, model):
+    codes = [f"POS {4000 + at} TX-{at}" for at in range(200 - n_foreign)]
+    rows = codes + [f"{IN_GERMAN[0]} {at}" for at in range(n_foreign)]
+    assert defaults._embedding("text", [codes, rows]).model == model
+
+
+def test_a_handful_of_documents_all_foreign_do():
+    assert defaults._embedding("text", [list(IN_ENGLISH), [*IN_GERMAN, *[""] * 50]]).model == MULTILINGUAL
 
 
 @pytest.mark.slow

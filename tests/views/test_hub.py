@@ -1,9 +1,14 @@
 """Models by name, from a hub that moves on, refuses and fails."""
 
+import builtins
+import os
 import shutil
 from dataclasses import replace
 
+import huggingface_hub
+import pandas as pd
 import pytest
+from click.testing import CliRunner
 from huggingface_hub import constants
 from numpy.testing import assert_array_equal
 
@@ -11,8 +16,8 @@ from tests.fixtures.hub import new_process
 from tests.fixtures.networks import MAX_TOKENS, move_weights_out, write_bert, write_network, write_settings
 from tests.fixtures.problems import documents
 from tfr_dist import TFR, InputError, ResourceError, TFRWarning, load
-from tfr_dist.views import hub as client
-from tfr_dist.views import pretrained
+from tfr_dist.cli import main
+from tfr_dist.views import network, pretrained
 from tfr_dist.views.embedding import Embedding, EmbeddingEncoder
 from tfr_dist.views.hub import HubError, HubUnreachableError
 from tfr_dist.views.pretrained import Recipe
@@ -53,11 +58,61 @@ def test_an_outage_is_not_taken_for_a_missing_file(failing, hub, net):
 
 
 def test_a_hub_that_never_answers_is_given_up(hub, monkeypatch):
-    monkeypatch.setattr(client, "PATIENCE_SECONDS", 0.2)
+    monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", 0.2)
     hub.faults["/"] = None
     with pytest.raises(HubUnreachableError, match="cannot be reached"):
         encoder_of("net")
-    assert len(hub.requests) <= 1
+    assert len(hub.requests) <= 2
+
+
+@pytest.mark.parametrize("hiccups", [[(429,)], [(503,), (500,), (429,)], [None]], ids=str)
+def test_a_fault_that_passes_costs_a_default_fit_nothing(hiccups, hub, tmp_path, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", 1 if None in hiccups else 60)
+    write_bert(tmp_path / "bert", max_position_embeddings=128)
+    hub.publish(pretrained.ENGLISH, tmp_path / "bert")
+    hub.hiccups += hiccups
+    assert "embedding" in TFR().fit(*TEXT.training, report=False).views_
+    assert hub.pauses == [1, 2, 4][: len(hiccups)]
+
+
+@pytest.mark.parametrize(("asked", "pause"), [("30", 30), ("86400", 60), ("Fri, 1 Jan 2027 00:00:00 GMT", 1)])
+def test_a_rate_limit_sets_the_pause(asked, pause, hub, net):
+    hub.publish("acme/net", net)
+    hub.hiccups, hub.retry_after = [(429,)], asked
+    assert encoder_of("acme/net").recipe == FIRST_TOKEN
+    assert hub.pauses == [pause]
+
+
+@pytest.mark.parametrize("fault", [(429,), (403,)], ids=str)
+def test_a_fault_that_lasts_stops_a_default_fit(fault, hub):
+    hub.faults["/"] = fault
+    with pytest.raises(HubError, match=rf"HTTP {fault[0]}.*`embed=False`"):
+        TFR().fit(*TEXT.training)
+    assert len(hub.requests) == (4 if fault == (429,) else 1)
+
+
+def test_offline_the_advice_names_the_missing_file_and_no_folder_with_a_token(hub, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    with pytest.raises(
+        HubUnreachableError, match=r"lacks tokenizer.json .*/huggingface/hub/models--acme--net "
+    ):
+        encoder_of("acme/net")
+    assert not hub.pauses
+
+
+@pytest.mark.parametrize("name", [pretrained.ENGLISH, "acme/bert"])
+def test_a_whole_download_serves_offline(name, hub, tmp_path, monkeypatch):
+    write_bert(tmp_path / "bert")
+    if name == pretrained.ENGLISH:  # with every file that the real one has, it needs no list of them
+        write_settings(tmp_path / "bert", {"modules.json": []})
+    elif not hasattr(huggingface_hub, "get_cached_repo_tree"):
+        pytest.skip("this client keeps no list of a download's files")
+    commit = hub.publish(name, tmp_path / "bert")
+    huggingface_hub.snapshot_download(name, endpoint=hub.url)
+    if name == pretrained.ENGLISH:
+        monkeypatch.setattr("tfr_dist.views.hub.Source._tree", lambda _: [])
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert encoder_of(name, backend="bert").revision == commit
 
 
 @pytest.mark.parametrize("name", ["acme/net", "sentence-transformers/net"])
@@ -121,7 +176,7 @@ def test_a_saved_model_fetches_its_own_commit_on_another_machine(hub, net, tmp_p
     write_network(net, seed=1)
     second = hub.publish("acme/net", net)
     new_machine()
-    assert_array_equal(load(tmp_path / "model.tfr").predict_proba(TEXT.Xt), expected)
+    assert_array_equal(load(tmp_path / "model.tfr", embed="acme/net").predict_proba(TEXT.Xt), expected)
     assert encoder_of("acme/net").revision == second
     named = encoder_of("acme/net", revision=first)
     assert (named.revision, named.fingerprint) == (first, model.predictor_.encoders["e"].fingerprint)
@@ -129,6 +184,57 @@ def test_a_saved_model_fetches_its_own_commit_on_another_machine(hub, net, tmp_p
         encoder_of("acme/net", revision="v9")
     with pytest.raises(InputError, match="is a folder"):
         encoder_of(net, revision=first)
+
+
+def test_a_model_file_alone_has_no_strange_network_fetched(hub, net, tmp_path, monkeypatch):
+    def predict(out, *flags):
+        return CliRunner().invoke(main, ["predict", "model.tfr", "new.csv", "--out", out, *flags])
+
+    monkeypatch.chdir(tmp_path)
+    hub.publish("acme/net", net)
+    TFR(views={"e": Embedding("acme/net")}).fit(*TEXT.training).save("model.tfr")
+    pd.DataFrame({"text": TEXT.Xt}).to_csv("new.csv", index=False)
+    new_machine()
+    write_network(net, seed=1)
+    hub.publish("acme/net", net)
+    encoder_of("acme/net")  # another commit of it does not count
+    hub.requests.clear()
+    with pytest.raises(InputError, match="embed='acme/net'"):
+        load("model.tfr").predict(TEXT.Xt)
+    assert "--embed acme/net" in predict("out.csv").stderr
+    assert "reads with acme/net" in predict("out.csv", "--embed", "acme/other").stderr
+    assert not hub.requests
+    assert predict("out.csv", "--embed", "acme/net").exit_code == 0
+    new_process()
+    assert predict("again.csv").exit_code == 0
+    assert pd.read_csv("again.csv").prediction.tolist() == TEXT.yt.tolist()
+
+
+def test_a_default_encoder_is_fetched_unasked_but_no_graph_under_its_name(hub, net, tmp_path):
+    write_bert(tmp_path / "bert", max_position_embeddings=128)
+    shutil.copy(net / "model.onnx", tmp_path / "bert")
+    hub.publish(pretrained.ENGLISH, tmp_path / "bert")
+    default, graph = (encoder_of(pretrained.ENGLISH, backend=own) for own in ("bert", "onnx"))
+    new_machine()
+    with pytest.raises(InputError, match="name it once"):
+        graph.verify()
+    assert default.embed(TEXT.Xt).any()
+
+
+def test_the_runtime_starts_without_telemetry(net, monkeypatch):
+    seen, real = [], builtins.__import__
+
+    def spy(name, *arguments, **options):
+        if name == "onnxruntime":
+            seen.append(os.environ.get("ORT_DISABLE_TELEMETRY"))
+        return real(name, *arguments, **options)
+
+    encoder_of(net)  # so that the library is not first imported without the variable
+    network._load.cache_clear()
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
+    monkeypatch.setattr(builtins, "__import__", spy)
+    encoder_of(net)
+    assert set(seen) == {"1"}
 
 
 @pytest.mark.parametrize("name", ["model.onnx_data", "weights.bin"])

@@ -1,6 +1,7 @@
 """The commands that compute: fit, mkl, demo, predict, transform and sweep."""
 
 import shlex
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -28,7 +29,7 @@ from tfr_dist.cli.options import (
 from tfr_dist.cli.output import print_files, print_findings, print_plan, say
 from tfr_dist.errors import InputError, redact
 from tfr_dist.evaluation import wording
-from tfr_dist.runs.jobs import ApplyJob, FitJob
+from tfr_dist.runs.jobs import ApplyJob, FitJob, ReadOptions
 from tfr_dist.runs.sweep.grid import SweepJob, read_grid
 
 SETTING_FLAGS = (
@@ -56,6 +57,11 @@ _apply_options = together(
     ),
     keep_columns_option,
     column_options,
+    click.option(
+        "--embed",
+        metavar="NAME",
+        help="Allow the download of the model's sentence encoder, if it is no default.",
+    ),
     cluster_options,
     click.help_option("-h", "--help"),
 )
@@ -165,15 +171,22 @@ def mkl(workers: int | None, scheduler: str | None, **flags: Any) -> None:
 def demo(out: Path | None, workers: int | None, scheduler: str | None) -> None:
     """Generate a small corpus of two domains, and run a fit on it."""
     from tfr_dist.runs.demo import write_demo_corpus
+    from tfr_dist.views.hub import HubError
 
     folder = out or _unused_folder()
     if folder.is_file() or any(folder.glob("*")):
         raise InputError(f"{folder} already exists. Choose another --out, or remove it first.")
     source, target = write_demo_corpus(folder)
     say(f"Wrote a generated corpus to {folder}: tickets about printers (source) and bicycles (target).\n")
-    job = FitJob(str(source), str(target), out=str(folder / "run"))
-    print_fit(job, run_job(job, workers, scheduler))
-    same = shlex.join(["tfr", "fit", str(source), str(target), "--out", str(folder / "run-again")])
+    job, flags = FitJob(str(source), str(target), out=str(folder / "run")), []
+    try:
+        summary = run_job(job, workers, scheduler)
+    except HubError:
+        say("The sentence encoder cannot be fetched, which stops a fit. So this demo adds --no-embed.\n")
+        job, flags = replace(job, reading=ReadOptions(no_embed=True)), ["--no-embed"]
+        summary = run_job(job, workers, scheduler)
+    print_fit(job, summary)
+    same = shlex.join(["tfr", "fit", str(source), str(target), "--out", str(folder / "run-again"), *flags])
     say(f"\nThis does the same, and works on your own files:\n\n  {same}")
 
 

@@ -31,7 +31,7 @@ from tfr_dist.numerics.arrays import UNKNOWN, Array
 from tfr_dist.runtime.records import digest, fingerprint
 from tfr_dist.runtime.shards import Layout, ShardedMatrix
 from tfr_dist.runtime.workspace import Workspace
-from tfr_dist.views.base import Encoder, View, bind_columns, suited, text_columns
+from tfr_dist.views.base import Encoder, View, bind_columns, named_apart, suited, text_columns
 from tfr_dist.views.defaults import Choice, choose_views, resolve_views
 from tfr_dist.views.terms import NoTermsError
 
@@ -163,9 +163,15 @@ class Dataset:
         return replace(self, targets=targets, checked=np.where(self.checked < count, self.checked, UNKNOWN))
 
     def with_chosen_views(self, embed: bool | str) -> "Dataset":
-        """In place of the words of each text column."""
-        columns = {view.column: RawColumn(self.domains, name) for name, view in self.views.items()}
-        return self.with_choice(choose_views(columns, self.labels, embed))
+        """In place of the words of each text column. The views of other columns stay."""
+        texts = {
+            view.column: RawColumn(self.domains, name) for name, view in self.views.items() if view.reads_text
+        }
+        others = {name: view for name, view in self.views.items() if not view.reads_text}
+        choice = choose_views(texts, self.labels, embed)
+        return self.with_choice(
+            replace(choice, views=choice.views | named_apart(others, choice.views | choice.sampled))
+        )
 
     def with_choice(self, choice: Choice) -> "Dataset":
         return replace(self.with_views(choice.views), choice=choice)

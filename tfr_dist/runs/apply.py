@@ -30,7 +30,7 @@ from tfr_dist.views.base import bind_columns, suited, text_columns
 class ApplyRun:
     def __init__(self, job: ApplyJob) -> None:
         check_output(job.out)
-        model = load(job.model)
+        model = load(job.model, embed=job.reading.embed)
         if (predictor := getattr(model, "predictor_", None)) is None:
             raise InputError(
                 f"{job.model} is a regressor, or was fitted on Gram matrices. Apply it from Python, with "

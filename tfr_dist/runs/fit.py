@@ -28,7 +28,6 @@ from tfr_dist.runs.folder import (
     PREDICTIONS,
     REPORT,
     REVIEW,
-    STARTED,
     SUMMARY,
     TO_CHECK,
     WEIGHTS,
@@ -43,7 +42,7 @@ from tfr_dist.runtime.paths import Location
 from tfr_dist.runtime.progress import Progress
 from tfr_dist.runtime.store import BlockStore
 from tfr_dist.runtime.workspace import Resources, Workspace
-from tfr_dist.views.defaults import Choice
+from tfr_dist.views.base import text_columns
 
 
 class FitRun:
@@ -60,7 +59,7 @@ class FitRun:
             reading = replace(reading, embed=None)
         self.files = TaskFiles.open([job.source, *job.more_sources], job.target, reading)
         self.answers = [Sheet.read(location, reading) for location in job.checked]
-        if not (chooses_views and all(view.reads_text for view in self.files.views.values())):
+        if not (chooses_views and text_columns(self.files.views)):
             self.model.set_params(views=self.files.views)
 
     def execute(self, progress: Progress) -> Summary:
@@ -74,19 +73,8 @@ class FitRun:
             cells = sheet.cells(data.target.ids, data.target.document_digests.written)
             data = data.with_answers([cell[:2] for cell in cells], sheet.name, self.job.new_classes)
         if self.job.dry_run:
-            return self._with_views(data)
-        return self.model._with_own_sources(data, workspace, self._with_views)
-
-    def _with_views(self, data: Dataset) -> Dataset:
-        # A run that began without the encoder goes on so, though the hub may be in reach by now.
-        if (
-            self.folder.has_started
-            and not self.job.dry_run
-            and (notes := self.folder.read_json(STARTED).get("without_encoder"))
-        ):
-            data = data.with_chosen_views(False)
-            return data.with_choice(Choice(dict(data.views), notes=notes))
-        return self.model._with_own_views(data)
+            return self.model._with_own_views(data)
+        return self.model._with_own_sources(data, workspace, self.model._with_own_views)
 
     def _plan(self, data: Dataset, resources: Resources) -> dict[str, Any]:
         return asdict(plan_fit(self.model, data, resources, report=self.job.target is not None))
@@ -97,8 +85,6 @@ class FitRun:
         details: dict[str, Any] = (
             {} if folder.has_started else {"plan": self._plan(data, Resources.of(workspace))}
         )
-        if data.choice and data.choice.lacks_encoder:
-            details["without_encoder"] = data.choice.notes
         plan = from_stored(Plan, folder.confirm(fit_fingerprint(self.model, data), details)["plan"])
         if folder.is_finished:
             return None

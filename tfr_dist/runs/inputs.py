@@ -19,7 +19,7 @@ from tfr_dist.numerics.arrays import Array
 from tfr_dist.runs.jobs import CHOSEN_ENCODER, ReadOptions
 from tfr_dist.runtime.workspace import Workspace
 from tfr_dist.views import Characters, Embedding, Vectors, Words
-from tfr_dist.views.base import View, bind_columns, suited, text_columns
+from tfr_dist.views.base import View, bind_columns, named_apart, suited, text_columns
 from tfr_dist.views.defaults import holds_text, resolve_views, usual_text_column
 
 PARSING = ("separator", "quoting", "header", "header_row", "sheet")
@@ -217,7 +217,8 @@ def views_for(source: Table, reading: ReadOptions, label: str) -> dict[str, View
             "Only the default method chooses an encoder, and only if nothing else says how to read the "
             "documents. Give `embed` a model's name, such as intfloat/e5-small-v2."
         )
-    reserved = (*RESERVED, label, reading.id or "id")
+    numbers = [column for name in reading.vectors for column in (name, *name.split(","))]
+    reserved = (*RESERVED, label, reading.id or "id", *numbers)
     texts = _text_columns(source, reading, reserved)
     if (reading.ngrams or reading.max_features) and not texts:
         raise InputError(f"`ngrams` and `max_features` apply to text, and {source.name} is read as numbers.")
@@ -228,10 +229,7 @@ def views_for(source: Table, reading: ReadOptions, label: str) -> dict[str, View
         for text in texts
         for kind, view in _text_views(text, reading).items()
     }
-    # A column may be called "embedding" too.
-    views |= {
-        f"{name} vectors" if name in views else name: vectors_named(source, name) for name in reading.vectors
-    }
+    views |= named_apart({name: vectors_named(source, name) for name in reading.vectors}, views)
     views = resolve_views(views or None, source, reserved)
     for view in views.values():
         columns = (view.column,) if isinstance(view.column, str) else view.column or ()
@@ -251,7 +249,9 @@ def _text_columns(source: Table, reading: ReadOptions, reserved: Sequence[str]) 
         raise InputError("`no_text` leaves nothing to read. Name the numbers with `vectors`.")
     if reading.text is not None:
         return reading.text
-    has_text = source.find(TEXT_COLUMN) if reading.vectors else holds_text(source, reserved)
+    has_text = holds_text(source, reserved)
+    if reading.vectors:  # beside numbers, a column of names or codes is not taken for the documents
+        has_text = bool(source.find(TEXT_COLUMN) or source.only_text_column(reserved))
     return (usual_text_column(source, reserved),) if added or has_text else ()
 
 

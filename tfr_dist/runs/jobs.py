@@ -62,8 +62,8 @@ class ReadOptions:
 
     @property
     def names_views(self) -> bool:
-        """If not, the default method chooses them."""
-        named = self.vectors, self.ngrams, self.max_features, self.chars, self.no_words
+        """If not, the default method chooses how to read the documents. Other columns add to that."""
+        named = self.ngrams, self.max_features, self.chars, self.no_words
         return any(named) or self.embed not in (None, CHOSEN_ENCODER)
 
     @property

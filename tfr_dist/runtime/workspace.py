@@ -19,7 +19,7 @@ from tfr_dist.errors import InputError
 from tfr_dist.runtime.executors import Executor, Threads, current_executor
 from tfr_dist.runtime.paths import Location
 from tfr_dist.runtime.progress import Progress
-from tfr_dist.runtime.records import Record
+from tfr_dist.runtime.records import Record, digest
 from tfr_dist.runtime.store import BlockCache, BlockStore, DamagedBlockError
 
 T = TypeVar("T")
@@ -86,7 +86,9 @@ class Workspace:
         """Makes the blocks that the store lacks, and gives back the arrays `returns` of each."""
         results = self._repairing(partial(self._ensure, stage, jobs, returns, verify=False))
         if jobs:
-            self.built.setdefault(jobs[0].name, (replace(self, store=replace(self.store, cache=None)), jobs))
+            self.built.setdefault(
+                _name_of(jobs), (replace(self, store=replace(self.store, cache=None)), jobs)
+            )
         return results
 
     @contextmanager
@@ -96,7 +98,7 @@ class Workspace:
         try:
             yield
         finally:
-            del self.built[jobs[0].name]
+            del self.built[_name_of(jobs)]
             (self.store.location / folder).remove()
 
     def map(self, stage: str | None, tasks: Sequence[Callable[..., T]], *shared: Any) -> list[T]:
@@ -164,6 +166,10 @@ class Workspace:
                 for workspace, jobs in list(self.built.values()):
                     workspace._ensure("Repairing damaged blocks", jobs, (), verify=True)
         return attempt()
+
+
+def _name_of(jobs: Sequence[BlockSpec]) -> str:
+    return digest([job.name for job in jobs])
 
 
 def as_delayed(value: Any) -> Delayed:

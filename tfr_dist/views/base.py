@@ -87,6 +87,14 @@ def text_columns(views: Mapping[str, View]) -> list[str]:
     return list(dict.fromkeys(view.column for view in views.values() if view.reads_text))
 
 
+def named_apart(views: Mapping[str, View], taken: Collection[str]) -> dict[str, View]:
+    """A view goes by the name of its column, which may be "embedding" too."""
+    return {
+        f"{name} {type(view).__name__.lower()}" if name in taken else name: view
+        for name, view in views.items()
+    }
+
+
 def suited(views: Mapping[str, View], table: Table, reserved: Collection[str] = RESERVED) -> Table:
     """Views that read one column of documents find it under any name, if the table has only one."""
     columns = text_columns(views)

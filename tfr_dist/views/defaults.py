@@ -22,7 +22,7 @@ from tfr_dist.views.terms import Characters, Words
 from tfr_dist.views.vectors import Vectors
 
 # docs/views.md gives the reason for each of these.
-FOREIGN_SHARE = 0.2
+FOREIGN_SHARE, FEWEST_FOREIGN = 0.2, 10
 MOST_EMBEDDED_DOCUMENTS = 20_000
 SHORT_LETTERS = EXCERPT_LETTERS
 MOST_LETTERS = 1000
@@ -31,7 +31,6 @@ LEAST_FAMILIARITY = 0.4
 FEWEST_WORDS_TO_JUDGE = 500
 NEIGHBOURS, TOPICAL_HOMOPHILY = 5, 0.35
 
-LEFT_OUT = "The sentence encoder was left out"
 SCRIPTS_WITHOUT_SPACES = ("Han", "Hiragana", "Katakana", "Thai", "Lao", "Khmer", "Myanmar", "Tibetan")
 UNSPACED = regex.compile("|".join(rf"\p{{{script}}}" for script in SCRIPTS_WITHOUT_SPACES))
 LETTER = regex.compile(r"\p{L}")
@@ -68,11 +67,6 @@ class Choice:
     sampled: dict[str, View] = field(default_factory=dict)  # too slow for every row
     notes: list[str] = field(default_factory=list)
 
-    @property
-    def lacks_encoder(self) -> bool:
-        """Though one was wanted."""
-        return any(note.startswith(LEFT_OUT) for note in self.notes)
-
     def portable(self, workspace: Workspace) -> "Choice":
         """For a fit whose driver is a worker."""
         views, sampled = (
@@ -91,20 +85,8 @@ def choose_views(columns: Mapping[str, RawColumn], labels: Array, embed: bool | 
         for kind, view in _term_views(name, column, sides).items():
             choice.views[prefix + kind] = view
         if embed is not False and any(map(any, sides)):
-            try:
-                embedding = Embedding(_encoder_for(sides), name, backend="bert")
-                embedding.identity()
-            except HubError as error:
-                if embed is True:
-                    raise
-                embed = False
-                choice.notes.append(
-                    f"{LEFT_OUT}, which usually costs several points of accuracy. "
-                    f"{error} To go without it and without this warning, use `embed=False`."
-                )
-            else:
-                in_full = embed is True or _count_distinct(column) <= MOST_EMBEDDED_DOCUMENTS
-                (choice.views if in_full else choice.sampled)[f"{prefix}embedding"] = embedding
+            in_full = embed is True or _count_distinct(column) <= MOST_EMBEDDED_DOCUMENTS
+            (choice.views if in_full else choice.sampled)[f"{prefix}embedding"] = _embedding(name, sides)
         if embed is False:
             if f"{prefix}characters" not in choice.views and _are_topics(column, labels):
                 choice.views[f"{prefix}words"] = Words(name)
@@ -160,13 +142,24 @@ def _lacks_spaces(document: str) -> bool:
     return 2 * len(UNSPACED.findall(document)) > len(LETTER.findall(document))
 
 
-def _encoder_for(sides: Sequence[list[str]]) -> str:
+def _embedding(column: str, sides: Sequence[list[str]]) -> Embedding:
+    view = Embedding(MULTILINGUAL if any(map(_is_foreign, sides)) else ENGLISH, column, backend="bert")
+    try:
+        view.identity()
+    except HubError as error:
+        raise type(error)(
+            f"The sentence encoder could not be fetched. {error} To fit without it, which usually costs "
+            "several points of accuracy, use `embed=False`."
+        ) from error
+    return view
+
+
+def _is_foreign(documents: list[str]) -> bool:
     """Many short documents could be in any language, so only those whose language is clear count."""
-    for side in sides:
-        guesses = map(_language_identifier().classify, side)
-        if _share([language != "en" for language, chance in guesses if chance > 0.5]) >= FOREIGN_SHARE:
-            return MULTILINGUAL
-    return ENGLISH
+    guesses = list(map(_language_identifier().classify, filter(None, documents)))
+    foreign = [language != "en" for language, chance in guesses if chance > 0.5]
+    is_enough = sum(foreign) >= min(FEWEST_FOREIGN, FOREIGN_SHARE * len(guesses))
+    return is_enough and _share(foreign) >= FOREIGN_SHARE
 
 
 @cache

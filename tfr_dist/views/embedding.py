@@ -1,4 +1,4 @@
-"""Sentence embeddings, a few documents a task, so that all workers share even one shard's work."""
+"""Sentence embeddings as a view."""
 
 import os
 from collections.abc import Sequence
@@ -12,20 +12,22 @@ import pyarrow as pa
 from tfr_dist.data.domain import RawColumn, Segment
 from tfr_dist.data.typography import normalised
 from tfr_dist.errors import InputError
-from tfr_dist.numerics.arrays import Array, stack_rows
+from tfr_dist.numerics.arrays import Array
 from tfr_dist.runtime.executors import Threads
-from tfr_dist.runtime.records import Record, fingerprint, pack_matrix, unpack_matrix
+from tfr_dist.runtime.records import Record, fingerprint
 from tfr_dist.runtime.shards import ShardedMatrix
 from tfr_dist.runtime.store import BlockStore
 from tfr_dist.runtime.workspace import BlockSpec, Workspace
 from tfr_dist.settings import Rule, one_of, require_count, require_flag
 from tfr_dist.views.base import Encoder, Size, View, stored
+from tfr_dist.views.cache import MOST_HELD_VECTORS
+from tfr_dist.views.embedded_rows import DOCUMENTS_PER_TASK, embed_rows
+from tfr_dist.views.hub import Source, is_repository
 from tfr_dist.views.network import Network
-from tfr_dist.views.pretrained import BACKENDS, Recipe, find_files, find_recipe, warn_of_layers
+from tfr_dist.views.pretrained import BACKENDS, KNOWN, Recipe, find_files, find_recipe, warn_of_layers
 
 T = TypeVar("T", "Embedding", "EmbeddingEncoder")
 
-DOCUMENTS_PER_TASK = 128
 # Four in the task's part, and four in the shard.
 EMBEDDING_BYTES_PER_NUMBER = 8
 
@@ -108,6 +110,9 @@ class Embedding(View):
     def describe(self) -> str:
         return f"the sentence encoder {self.model}"
 
+    def read(self, documents: Sequence[str]) -> Sequence[str]:
+        return list(map(normalised, documents)) if self.normalise else documents
+
     def identity(self) -> "EmbeddingEncoder":
         # One name may stand for other weights next time.
         return self._carried or EmbeddingEncoder.of(self)
@@ -128,15 +133,14 @@ class Embedding(View):
 
     def fit(self, workspace: Workspace, column: RawColumn, matrix: ShardedMatrix) -> "EmbeddingEncoder":
         encoder = self.portable(workspace).identity()
-        specs = [
-            [
-                BlockSpec(f"{matrix.name}/part-{shard}-{number}", partial(_embed_part, encoder, part))
-                for number, part in enumerate(_parts(segments))
-            ]
-            for shard, segments in enumerate(column.shards(matrix.layout))
-        ]
-        workspace.build("Embedding documents", [spec for own in specs for spec in own])
-        matrix.build(workspace, None, [partial(_join, [spec.name for spec in own]) for own in specs])
+        shards = column.shards(matrix.layout)
+        folder = f"embeddings/{fingerprint(encoder.fingerprint, encoder.recipe, self.normalise)}"
+        embed_rows(workspace, folder, encoder.embed, shards, matrix)
+        if not isinstance(workspace.executor, Threads) and len(column) <= MOST_HELD_VECTORS:
+            # A review or a prediction of the same rows runs here, and not on the workers.
+            workspace.on_driver().map(
+                None, [partial(_remember, encoder, matrix, *own) for own in enumerate(shards)]
+            )
         # The fitted model outlives the store. Only a sweep's trial, which has no other way, still reads it.
         return encoder if self._carried else replace(encoder)
 
@@ -181,7 +185,7 @@ class EmbeddingEncoder(Encoder):
 
     def embed(self, documents: Sequence[str]) -> Array:
         """An empty document is a row of zeros, as in the other views."""
-        documents = list(map(normalised, documents)) if self.view.normalise else documents
+        documents = self.view.read(documents)
         rows = np.zeros((len(documents), self.width), np.float32)
         written = [row for row, document in enumerate(documents) if document.strip()]
         # In parts, so that the cache keeps most of the work of a process that is stopped.
@@ -190,9 +194,19 @@ class EmbeddingEncoder(Encoder):
             rows[part] = self.network().embed([documents[row] for row in part])
         return rows
 
-    def network(self) -> Network:
+    def network(self, *, is_named: bool = False) -> Network:
+        """A model file may come from anyone, so it alone cannot have a strange network fetched and run."""
         if self._carried:
             return self._carried
+        # Of our own encoders only the weights are fetched, and the graph is built here.
+        is_trusted = is_named or (self.origin in KNOWN and self.recipe.backend == "bert")
+        is_remote = is_repository(self.origin) and not os.path.isdir(self.origin)
+        if is_remote and not (is_trusted or Source(self.origin, self.revision).is_fetched()):
+            raise InputError(
+                f"This model reads documents with the network {self.origin}, which is not on this machine. "
+                "It would be downloaded and run. If you trust it, name it once: with "
+                f"--embed {self.origin} in tfr predict, or embed={self.origin!r} in tfr_dist.load."
+            )
         moved = (
             os.path.isabs(self.origin) and not os.path.isdir(self.origin) and os.path.isdir(self.view.model)
         )
@@ -220,17 +234,12 @@ def _read_parcel(name: str, store: BlockStore) -> bytes:
     return store.read(name)["parcel"].tobytes()
 
 
-def _parts(segments: Sequence[Segment]) -> list[Segment]:
-    return [
-        replace(segment, rows=segment.rows[start : start + DOCUMENTS_PER_TASK])
-        for segment in segments
-        for start in range(0, len(segment.rows), DOCUMENTS_PER_TASK)
-    ]
-
-
-def _embed_part(encoder: EmbeddingEncoder, part: Segment, store: BlockStore) -> Record:
-    return pack_matrix(encoder.embed(part.read_texts(store)))
-
-
-def _join(parts: Sequence[str], store: BlockStore) -> Record:
-    return pack_matrix(stack_rows([unpack_matrix(store.read(part)) for part in parts]))
+def _remember(
+    encoder: EmbeddingEncoder,
+    matrix: ShardedMatrix,
+    shard: int,
+    segments: Sequence[Segment],
+    store: BlockStore,
+) -> None:
+    documents = [text for segment in segments for text in segment.read_texts(store)]
+    encoder.network().remember(encoder.view.read(documents), matrix.read(store, shard))

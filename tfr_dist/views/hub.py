@@ -2,20 +2,25 @@
 
 import json
 import os
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from threading import Thread
-from typing import Any
+from typing import Any, TypeVar
 
 from tfr_dist.errors import InputError
 from tfr_dist.views.cache import remembered
 
+T = TypeVar("T")
+
 TOKENIZER = "tokenizer.json"
-PATIENCE_SECONDS = 8
+SIGNS = (TOKENIZER, "config.json", "modules.json")  # every model has one of these
+# Between tries, in seconds. A rate limit may ask for more.
+PAUSES, LONGEST_PAUSE = (1, 2, 4), 60
 
 
 class HubError(InputError):
@@ -39,7 +44,8 @@ class Source:
             return sorted(path.relative_to(self.origin).as_posix() for path in paths)
 
         def ask() -> bytes:
-            return json.dumps(sorted(listing(self.origin, self.revision)[1])).encode()
+            with _explained(self.origin, "the list of files"):
+                return json.dumps(sorted(self._tree() or listing(self.origin, self.revision)[1])).encode()
 
         return json.loads(remembered(f"files of {self.origin} at {self.revision}", ask))
 
@@ -53,19 +59,40 @@ class Source:
             return None
         if known := try_to_load_from_cache(self.origin, name, revision=self.revision):
             return Path(known) if isinstance(known, str) else None
+        if (tree := self._tree()) and name not in tree:
+            return None
         if self.cached_only:
             raise HubUnreachableError(f"{name} of {self.origin} is not on this machine.")
-        commit, names = listing(self.origin, self.revision)
-        if name in names:
-            with _explained(self.origin):
-                return Path(hf_hub_download(self.origin, name, revision=self.revision))
+        with _explained(self.origin, name):
+            commit, names = listing(self.origin, self.revision)
+            if name in names:
+                return Path(_retried(partial(hf_hub_download, self.origin, name, revision=self.revision)))
         # The client's own mark for a missing file. It makes none behind a mirror, whose 404 names no commit.
-        folder = Path(constants.HF_HUB_CACHE, f"models--{self.origin.replace('/', '--')}")
+        folder = Path(constants.HF_HUB_CACHE, _folder_name(self.origin))
         if commit and folder.is_dir():
             with suppress(OSError):
                 (mark := folder / ".no_exist" / commit / name).parent.mkdir(parents=True, exist_ok=True)
                 mark.touch()
         return None
+
+    def is_fetched(self) -> bool:
+        """Whether this machine has fetched this commit before."""
+        from huggingface_hub import try_to_load_from_cache
+
+        return any(
+            isinstance(try_to_load_from_cache(self.origin, name, revision=self.revision), str)
+            for name in SIGNS
+        )
+
+    def _tree(self) -> list[str]:
+        """The list of files that `hf download` leaves. It marks no file as missing."""
+        # Older clients keep no such list.
+        with suppress(ImportError):
+            from huggingface_hub import errors, get_cached_repo_tree
+
+            with suppress(errors.CachedRepoTreeNotFoundError):
+                return [file.path for file in get_cached_repo_tree(self.origin, revision=self.revision)]
+        return []
 
     def settings(self, name: str, kind: type = dict) -> Any:
         """A JSON file's content, which is empty if there is no such file."""
@@ -90,47 +117,80 @@ def is_repository(name: str) -> bool:
 @cache
 def listing(repository: str, revision: str | None) -> tuple[str | None, frozenset[str]]:
     """The commit and its files; none if there is no such repository or revision."""
-    from huggingface_hub import HfApi, errors
+    from huggingface_hub import errors
+
+    try:
+        info = _retried(partial(_model_info, repository, revision))
+    except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError) as error:
+        if isinstance(error, errors.GatedRepoError):
+            raise
+        return None, frozenset()
+    return info.sha, frozenset(file.rfilename for file in info.siblings)
+
+
+def _model_info(repository: str, revision: str | None) -> Any:
+    from huggingface_hub import HfApi, constants
 
     answer: Future[Any] = Future()
+    patience = constants.HF_HUB_ETAG_TIMEOUT
 
     def ask() -> None:
         try:
-            answer.set_result(HfApi().model_info(repository, revision=revision, timeout=PATIENCE_SECONDS))
+            answer.set_result(HfApi().model_info(repository, revision=revision, timeout=patience))
         except Exception as error:
             answer.set_exception(error)
 
     # The client's timeout leaves out the name lookup, and starts anew for each of the hub's addresses.
     Thread(target=ask, daemon=True).start()
-    with _explained(repository):
+    return answer.result(patience)
+
+
+def _retried(request: Callable[[], T]) -> T:
+    """Again after a fault that may pass, unless the tries have already taken as long as two timeouts."""
+    from huggingface_hub import constants
+
+    deadline = time.monotonic() + 2 * constants.HF_HUB_ETAG_TIMEOUT
+    for pause in () if constants.HF_HUB_OFFLINE else PAUSES:
         try:
-            info = answer.result(PATIENCE_SECONDS)
-        except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError) as error:
-            if isinstance(error, errors.GatedRepoError):
+            return request()
+        except Exception as error:  # the client's HTTP library differs between its versions
+            response = _response(error)
+            is_final = response is not None and response.status_code not in (408, 429, *range(500, 600))
+            if is_final or getattr(error, "filename", None) or time.monotonic() >= deadline:
                 raise
-            return None, frozenset()
-    return info.sha, frozenset(file.rfilename for file in info.siblings)
+            asked = "" if response is None else response.headers.get("Retry-After", "")
+            time.sleep(min(int(asked), LONGEST_PAUSE) if asked.isdecimal() else pause)
+    return request()
+
+
+def _response(error: Exception) -> Any:
+    # An older client's own errors have the attribute, and leave it empty.
+    own = getattr(error, "response", None)
+    return getattr(error.__cause__, "response", None) if own is None else own
 
 
 @contextmanager
-def _explained(repository: str) -> Iterator[None]:
+def _explained(repository: str, wanted: str) -> Iterator[None]:
     try:
         yield
-    except Exception as error:  # the client's HTTP library differs between its versions
+    except Exception as error:
         if isinstance(error, OSError) and error.filename:
             raise HubError(
                 f"{repository} cannot be stored ({error}). Set HF_HOME to another folder."
             ) from error
-        # An older client's own errors have the attribute, and leave it empty.
-        cause = error if getattr(error, "response", None) is not None else error.__cause__ or error
-        status = getattr(getattr(cause, "response", None), "status_code", None)
+        status = getattr(_response(error), "status_code", None)
         if status in (401, 403, 404):
             raise HubError(
                 f"Hugging Face refuses access to {repository} (HTTP {status}). Check the name. If the model "
                 "is gated or private, ask for access on its page and set HF_TOKEN."
             ) from error
+        cause = f"HTTP {status}" if status else type(error.__cause__ or error).__name__
         raise HubUnreachableError(
-            f"Hugging Face cannot be reached ({f'HTTP {status}' if status else type(cause).__name__}), and "
-            f"this machine lacks some files of {repository}. Check the connection and HF_HUB_OFFLINE, or "
-            "copy ~/.cache/huggingface from a machine that has fetched it."
+            f"Hugging Face cannot be reached ({cause}), and this machine lacks {wanted} of {repository}. "
+            "Check the connection and HF_HUB_OFFLINE, or copy the folder "
+            f"~/.cache/huggingface/hub/{_folder_name(repository)} from a machine that has fetched it."
         ) from error
+
+
+def _folder_name(repository: str) -> str:
+    return f"models--{repository.replace('/', '--')}"

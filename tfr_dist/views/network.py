@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import tempfile
 import zipfile
 from collections.abc import Callable, Sequence
@@ -32,8 +33,11 @@ class OnnxNetwork:
     """A call uses one thread."""
 
     def __init__(self, files: ModelFiles, recipe: Recipe) -> None:
+        # Official builds report to Microsoft. Only the variable stops all of it, and only before the import.
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime
 
+        onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         graph = _built(files, recipe) if files.names[0] == WEIGHTS else str(files.folder / files.names[0])
@@ -114,16 +118,23 @@ class Network:
 
     def embed(self, documents: Sequence[str]) -> Array:
         """Unit rows, for one document or more."""
-        own = digest(self.fingerprint, self.recipe)
-        keys = [digest(own, document) for document in documents]
+        keys = self._keys(documents)
         distinct = dict(zip(keys, documents, strict=True))
-        found = cache.recall(distinct)
+        found = cache.recall_vectors(distinct)
         if new := {key: document for key, document in distinct.items() if key not in found}:
             rows = self.loaded().embed(list(new.values())).astype(np.float32)
             rows /= np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), np.finfo(np.float32).tiny)
             found |= (made := dict(zip(new, map(np.ndarray.tobytes, rows), strict=True)))
-            cache.keep(made)
+            cache.keep_vectors(made)
         return np.array([np.frombuffer(found[key], np.float32) for key in keys])
+
+    def remember(self, documents: Sequence[str], rows: Array) -> None:
+        """What another process has made of them."""
+        cache.keep_vectors(dict(zip(self._keys(documents), map(np.ndarray.tobytes, rows), strict=True)))
+
+    def _keys(self, documents: Sequence[str]) -> list[str]:
+        own = digest(self.fingerprint, self.recipe)
+        return [digest(own, document) for document in documents]
 
     def loaded(self) -> OnnxNetwork | LibraryNetwork:
         if self.recipe.backend == LIBRARY and not has_library():

@@ -13,7 +13,7 @@ from typing import Any
 from tfr_dist.errors import InputError, ResourceError, TFRWarning
 from tfr_dist.views.base import stored
 from tfr_dist.views.bert import WEIGHTS, first_position, is_bert
-from tfr_dist.views.hub import TOKENIZER, HubError, HubUnreachableError, Source, is_repository
+from tfr_dist.views.hub import SIGNS, TOKENIZER, HubError, HubUnreachableError, Source, is_repository
 
 NETWORKS = ("onnx/model.onnx", "model.onnx")
 DEFAULT_OWNER, ONNX_OWNER = "sentence-transformers", "Xenova"
@@ -112,7 +112,7 @@ def _files_on_hub(model: str, revision: str | None, backend: str | None) -> Mode
 
 
 def _files_at(place: Source, backend: str | None) -> ModelFiles | None:
-    signs = [TOKENIZER] if backend == "onnx" else [TOKENIZER, "config.json", "modules.json"]
+    signs = (TOKENIZER,) if backend == "onnx" else SIGNS
     if not (sign := next(filter(None, map(place.find, signs)), None)):
         return None
     # All the other files come from the same commit.
@@ -189,11 +189,10 @@ def find_recipe(
         raise InputError(f"`max_tokens` is {max_tokens}, but {source.origin} reads at most {positions}.")
     if pooling and backend == LIBRARY:
         raise InputError(f"{source.origin} runs in sentence-transformers, which takes no `pooling`.")
-    usual_prompt, usual_limit = "", None
-    if backend != "onnx":  # those networks keep the vectors that they have always had
-        named = source.settings("config_sentence_transformers.json")
-        usual_prompt = (named.get("prompts") or {}).get(named.get("default_prompt_name"), "")
-        usual_prompt, usual_limit = KNOWN.get(source.origin, (usual_prompt, None))
+    # Networks that come as ONNX keep the vectors that they have always had.
+    usual_prompt, usual_limit = (
+        ("", None) if backend == "onnx" else KNOWN.get(source.origin) or (_own_prompt(source), None)
+    )
     prompt = usual_prompt if prompt is None else prompt
     return Recipe(
         pooling or ("own" if backend == LIBRARY else _pooling(source, bool(prompt))),
@@ -218,6 +217,11 @@ def original_of(source: Source) -> Source:
     if not source.find("1_Pooling/config.json"):
         _warn(f"{source.origin} does not say how it pools, nor name a model that does. The mean is taken.")
     return source
+
+
+def _own_prompt(source: Source) -> str:
+    named = source.settings("config_sentence_transformers.json")
+    return (named.get("prompts") or {}).get(named.get("default_prompt_name"), "")
 
 
 def _pooling(source: Source, has_prompt: bool) -> str:

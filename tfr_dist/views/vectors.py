@@ -8,7 +8,7 @@ from typing import Self
 from scipy import sparse
 
 from tfr_dist.data.domain import RawColumn, Segment
-from tfr_dist.data.table import MATRIX_COLUMN, RESERVED, TEXT_COLUMN, Key, Table
+from tfr_dist.data.table import MATRIX_COLUMN, RESERVED, TEXT_COLUMN, Key, Table, listed
 from tfr_dist.errors import InputError
 from tfr_dist.numerics.arrays import Matrix, stack_rows, to_dense
 from tfr_dist.runtime.records import Record, pack_matrix
@@ -63,6 +63,10 @@ class Vectors(View):
             return (MATRIX_COLUMN,)
         columns = (self.column,) if isinstance(self.column, str) else self.column
         return tuple(table.require(name, "vectors") for name in columns or _numeric_columns(table, RESERVED))
+
+    def describe(self) -> str:
+        columns = (self.column,) if isinstance(self.column, str) else self.column
+        return f"the numbers in {listed(list(columns))}" if columns else "numbers"
 
     def estimate(self, column: RawColumn) -> Size:
         return Size(column.n_bytes, max(block.width for _, block in column.blocks))

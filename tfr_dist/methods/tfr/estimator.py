@@ -161,9 +161,9 @@ class TFR(KernelAdapter, DomainAdapter):
     random_state : int or None, default=0
         Seeds the samples that the fit draws. None takes a new seed each time.
     embed : "auto" or bool, default="auto"
-        Whether chosen views include a sentence encoder, which is fetched once from Hugging Face. "auto" warns
-        and goes on if it cannot be had, and past 20,000 documents lets it read only a sample. True insists on
-        it, for every document. False leaves it out.
+        Whether chosen views include a sentence encoder, which is fetched once from Hugging Face. The fit
+        stops if it cannot be had. Past 20,000 documents "auto" lets it read only a sample, and True every
+        document. False leaves it out.
     adaptation : {"auto", "cautious", "strong"}, default="auto"
         "cautious" stays near the labels that the source alone gives. "strong" follows the target's own
         groups, which wins much on topics and can lose much elsewhere. "auto" weighs the target's evidence.
