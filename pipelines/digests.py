@@ -2,7 +2,6 @@
 
 import ast
 import hashlib
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -76,32 +75,21 @@ def _parsed(source: bytes) -> tuple[list[_Statement], dict[str, tuple[str, str]]
         if isinstance(top, ast.ImportFrom) and str(top.module).startswith("pipelines"):
             imports |= {alias.asname or alias.name: (str(top.module), alias.name) for alias in top.names}
         elif not isinstance(top, ast.Import | ast.ImportFrom) and not _is_docstring(top):
-            nodes = [*_walk(top)]
+            # Annotations are followed, since they name the classes whose methods are called.
+            nodes = [*ast.walk(top)]
             uses = frozenset(node.id for node in nodes if isinstance(node, ast.Name))
             strings = frozenset(str(node.value) for node in nodes if isinstance(node, ast.Constant))
             statements.append(_Statement(repr(_essence(top)), frozenset(_defined(top)), uses, strings))
     return statements, imports
 
 
-def _fields(node: ast.AST) -> list[tuple[str, Any]]:
-    return [(name, own) for name, own in ast.iter_fields(node) if name not in WITHOUT_EFFECT]
-
-
-def _walk(node: Any) -> Iterator[ast.AST]:
-    if isinstance(node, list):
-        yield from (inner for item in node for inner in _walk(item))
-    elif isinstance(node, ast.AST):
-        yield node
-        yield from _walk([own for _, own in _fields(node)])
-
-
 def _defined(statement: ast.stmt) -> set[str]:
     if isinstance(statement, ast.FunctionDef | ast.ClassDef):
         return {statement.name}
     # Not within the value, where a comprehension has names of its own.
-    parts = [own for name, own in _fields(statement) if name != "value"]
-    names = (node for node in _walk(parts) if isinstance(node, ast.Name))
-    return {node.id for node in names if isinstance(node.ctx, ast.Store)}
+    value = getattr(statement, "value", None)
+    nodes = (node for part in ast.iter_child_nodes(statement) if part is not value for node in ast.walk(part))
+    return {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
 
 
 def _is_docstring(node: object) -> bool:
@@ -114,5 +102,5 @@ def _essence(node: Any) -> Any:
         return [_essence(item) for item in node if not _is_docstring(item)]
     if not isinstance(node, ast.AST):
         return node
-    fields = ((name, _essence(own)) for name, own in _fields(node))
+    fields = ((name, _essence(own)) for name, own in ast.iter_fields(node) if name not in WITHOUT_EFFECT)
     return type(node).__name__, [(name, own) for name, own in fields if own not in (None, [])]

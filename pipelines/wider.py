@@ -61,7 +61,6 @@ def print_tags(settings: Settings) -> None:
         "logistic regression",
         "unadapted",
         "TFR",
-        "its own guess",
         "after 100 answers",
         "audit: holds, width",
     )
@@ -85,7 +84,6 @@ def print_tags(settings: Settings) -> None:
             f1_score(flags(truth), plain, average="micro"),
             score(model.unadapted_.transduction_),
             score(model.transduction_),
-            review.estimates()["micro_f1"]["value"],
             score(answered(review, truth)._standing.guesses.labels),
         )
         print_row(
@@ -99,7 +97,6 @@ def print_ratings(settings: Settings) -> None:
         "ridge on words",
         "unadapted",
         "TFR",
-        "its own guess",
         "after 100 answers",
         "audit: holds, width",
     )
@@ -117,7 +114,6 @@ def print_ratings(settings: Settings) -> None:
             score(Ridge().fit(rows, given).predict(others)),
             score(model.unadapted_.transduction_),
             score(model.transduction_),
-            review.estimates()["mean_absolute_error"]["value"],
             score(answered(review, truth)._standing.guesses.labels),
         )
         print_row(

@@ -192,3 +192,15 @@ def test_near_ties_may_swap_but_confidence_and_the_route_may_not():
     assert spots.difference(found(), found("abb")) == "changed 33.3% of its labels"
     assert spots.difference(found(), found(confidence=0.7)) == "changed its confidence from 0.8 to 0.7"
     assert "strong to cautious" in spots.difference(found(), found(adaptation="cautious"))
+
+
+def test_plain_is_stale_when_its_features_change_and_the_fits_are_not_repeated(project):
+    project.show("accuracy office")
+    tables.main([])
+    project.edit("pipelines/scores.py", "LinearSVC(random_state=0)", "LinearSVC(random_state=1)")
+    assert project.stale() == ["plain office: its script changed"]
+    project.commit()
+    tables.main([])
+    assert project.fits == ["office 1", "office 2"]
+    project.edit("pipelines/plain.py", "min_df=2", "min_df=3")
+    assert "plain office: its script changed" in project.stale()
