@@ -117,7 +117,8 @@ class Table:
 
         lowest, harmed = [], []
         for suite in self.suites:
-            results, rival = [], {}
+            results = []
+            rival: Record = {}
             for result in self.results(suite, stored=stored):
                 results.append(result)
                 if harm := result.harm():

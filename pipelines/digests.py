@@ -70,7 +70,8 @@ class Script:
 @cache
 def _parsed(source: bytes) -> tuple[list[_Statement], dict[str, tuple[str, str]]]:
     """A module's statements, and where each name that it imports from pipelines/ comes from."""
-    statements, imports = [], {}
+    statements = []
+    imports: dict[str, tuple[str, str]] = {}
     for top in ast.parse(source).body:
         if isinstance(top, ast.ImportFrom) and str(top.module).startswith("pipelines"):
             imports |= {alias.asname or alias.name: (str(top.module), alias.name) for alias in top.names}

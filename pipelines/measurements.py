@@ -99,7 +99,8 @@ class _ByTask(Measurement):
         self.path.with_suffix(".partial").unlink(missing_ok=True)
 
     def _figures(self, head: Record) -> Record:
-        partial, tasks = self.path.with_suffix(".partial"), {}
+        partial = self.path.with_suffix(".partial")
+        tasks: dict[str, Record] = {}
         for record in (self.stored(), records.read(partial)):
             tasks |= record["tasks"] if self._still_holds(record, head) else {}
         names = []

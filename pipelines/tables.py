@@ -48,7 +48,7 @@ class Place:
         )
 
         def listed(key: str) -> str:
-            return " and ".join(dict.fromkeys(record.get(key, record["commit"]) for record in stamped))
+            return " and ".join(dict.fromkeys(record.get(key) or record["commit"] for record in stamped))
 
         when = (
             f"dated {listed('date')}"
