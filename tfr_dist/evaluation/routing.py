@@ -1,4 +1,4 @@
-"""Which rows can go through unread. docs/method.md, "Routing", has the reasoning."""
+"""Which rows can go through unread. docs/audits.md, "Method", has the reasoning."""
 
 from dataclasses import dataclass
 from numbers import Real
@@ -8,12 +8,14 @@ import numpy as np
 from scipy.special import pdtr
 
 from tfr_dist.errors import InputError
-from tfr_dist.evaluation.estimates import Audit
+from tfr_dist.evaluation.bounds import RISK, are_too_few, checkpoints
+from tfr_dist.evaluation.evidence import Evidence
 from tfr_dist.numerics.arrays import Array
 
-RISK = 0.05  # that an audit misleads
 LEAST_MORE_ROWS, MOST_MORE_ROWS = 20, 5000
 LIKELY = 0.7
+# In errors at the rate allowed: a plan with too few can hardly prove that rate, and so many usually do.
+FEW_ERRORS, ENOUGH_ERRORS = 10, 15
 
 
 def require_precision(precision: object) -> None:
@@ -30,15 +32,18 @@ class Routing:
     blank: int  # rows of the audit
 
     @classmethod
-    def of(cls, audit: Audit, is_empty: Array, precision: float) -> "Routing":
+    def of(cls, audit: Evidence, is_empty: Array, precision: float) -> "Routing":
         require_precision(precision)
-        confidence = np.where(is_empty, -1, audit.guesses.confidence)
-        order = np.argsort(-confidence, kind="stable")[: np.sum(~is_empty)]
-        is_auto = audit.is_answered.copy()
-        is_auto[order[: _longest_proven(audit, order, 1 - precision)]] = True
+        tolerance, ranked = 1 - precision, np.argsort(-audit.guesses.confidence, kind="stable")
+        order = ranked[(audit.is_eligible & ~is_empty)[ranked]]
+        risks = _risks(audit.plan or len(audit.rows), len(audit.rows), tolerance) if len(audit.filled) else {}
+        proven = [_longest_proven(audit, order, tolerance, size, risk) for size, risk in risks.items()]
+        is_auto = np.zeros(len(ranked), bool)
+        is_auto[order[: max(proven, default=0)]] = True
+        is_auto = audit.is_answered | (is_auto & ~audit.is_replaced)
         unread = int(np.sum(is_auto & ~audit.is_answered))
-        more = 0 if unread or is_auto.all() else _more_rows(audit, order, 1 - precision)
-        return cls(precision, is_auto, unread, more, len(audit.blank))
+        more = 0 if unread or is_auto.all() else _more_rows(audit, order, tolerance)
+        return cls(precision, is_auto, unread, more, len(audit.reached) - len(audit.filled))
 
     def summary(self) -> dict[str, Any]:
         return {
@@ -52,23 +57,43 @@ class Routing:
         }
 
 
-def _longest_proven(audit: Audit, order: Array, tolerance: float) -> int:
-    """How many of the surest rows pass. Ever longer runs are tested, until one fails.
+def _risks(plan: int, most: int, tolerance: float) -> dict[int, float]:
+    """By checkpoint. A plan that is small for the precision shares its risk with one that suits it."""
+    plans = [plan] if plan * tolerance > FEW_ERRORS - 1e-9 else [plan, round(ENOUGH_ERRORS / tolerance)]
+    risks: dict[int, float] = {}
+    for own in plans:
+        for size, risk in checkpoints(own, most).items():
+            risks[size] = risks.get(size, 0) + risk / len(plans)
+    return dict(sorted(risks.items()))
+
+
+def _longest_proven(audit: Evidence, order: Array, tolerance: float, size: int, risk: float) -> int:
+    """How many of the surest rows pass at a checkpoint. Ever longer runs are tested, until one fails.
 
     Stopping there keeps the risk of all the tests at that of one.
     """
-    if not len(at := np.flatnonzero(np.isin(order, audit.rows))):
+    is_sampled, is_filled = (
+        _among(order, rows, len(audit.answers)) for rows in (audit.rows[:size], audit.filled)
+    )
+    if not len(at := np.flatnonzero(is_sampled)):
         return 0
     # Each run reaches up to the next audited row.
     sizes, sampled = np.r_[at[1:], len(order)], np.arange(1, len(at) + 1)
-    is_answered, is_wrong = audit.is_answered[order], (audit.is_wrong | ~audit.is_answered)[order]
-    is_audited = np.isin(order, audit.rows)
-    others, mended = (
-        np.cumsum(own & ~is_audited)[sizes - 1] for own in (~is_answered, is_wrong & is_answered)
+    is_answered, is_wrong = audit.is_answered[order], audit.is_wrong[order]
+    unread, mended, seen, errors = (
+        np.cumsum(own)[sizes - 1]
+        for own in (
+            ~(is_answered | is_sampled | audit.is_replaced[order]),
+            is_wrong & ~is_sampled,
+            is_filled,
+            is_filled & is_wrong,
+        )
     )
-    allowed = _errors_allowed(sampled, sizes, others, mended, tolerance)
+    allowed = _errors_allowed(sampled, sizes, unread, mended, tolerance, risk)
     # A blank row counts as an error in the sample, and again among the unread rows.
-    passes = np.cumsum(is_wrong[at] * (2 - is_answered[at])) <= allowed
+    passes = np.cumsum(is_wrong[at] + 2 * ~is_answered[at]) <= allowed
+    # An earlier checkpoint's promise is not kept up against what the answers since have shown.
+    passes &= errors <= tolerance * seen
 
     # Of runs that allow the same number of errors, the shortest is likeliest to pass.
     stops = np.union1d(np.flatnonzero(np.diff(np.maximum.accumulate(allowed), prepend=-1)), [len(at) - 1])
@@ -79,27 +104,29 @@ def _longest_proven(audit: Audit, order: Array, tolerance: float) -> int:
     return int(sizes[proven[-1]]) if len(proven) else 0
 
 
+def _among(order: Array, rows: Array, size: int) -> Array:
+    return np.bincount(rows, minlength=size)[order] > 0
+
+
 def _errors_allowed(
-    sampled: Array, sizes: Array, unread: Array, mended: Array | int, tolerance: float
+    sampled: Array, sizes: Array, unread: Array, mended: Array, tolerance: float, risk: float
 ) -> Array:
     """For each run, the most errors in its sample that still prove its unread rows good enough, or -1."""
-    from scipy.stats import hypergeom  # slow to import, and most runs have no audit
-
     too_many = np.floor(tolerance * unread + 1e-9).astype(int) + 1
     low, high = np.full(len(sampled), -1), sampled
     while (low < high).any():
         middle = (low + high + 1) // 2
-        proves = hypergeom.cdf(middle, sizes, np.minimum(middle + mended + too_many, sizes), sampled) <= RISK
+        proves = are_too_few(middle, sampled, np.minimum(middle + mended + too_many, sizes), sizes, risk)
         low, high = np.where(proves, middle, low), np.where(proves, high, np.maximum(low, middle - 1))
     return low
 
 
-def _more_rows(audit: Audit, order: Array, tolerance: float) -> int | None:
+def _more_rows(audit: Evidence, order: Array, tolerance: float) -> int | None:
     """Enough to make a pass likely, if the model's confidence is right about the new rows."""
     if not len(order):
         return None
     ends = np.unique(np.ceil(np.linspace(0.05, 1, 20) * len(order)).astype(int))
-    is_open, is_filled = ~audit.is_answered[order], np.isin(order, audit.filled)
+    is_open, is_filled = ~audit.is_answered[order], _among(order, audit.filled, len(audit.answers))
     doubts, is_wrong = 1 - audit.guesses.confidence[order], audit.is_wrong[order]
     unread, doubt, seen, errors, mended = (
         np.cumsum(own)[ends - 1]
@@ -111,12 +138,16 @@ def _more_rows(audit: Audit, order: Array, tolerance: float) -> int | None:
             ~is_open & ~is_filled & is_wrong,
         )
     )
-    left = int(np.sum(~audit.is_answered))
-    for more in np.unique(np.geomspace(LEAST_MORE_ROWS, MOST_MORE_ROWS, 30).round(-1).astype(int)):
-        if more >= left:
-            break
-        added = more * unread // left
-        allowed = _errors_allowed(seen + added, ends, unread - added, mended, tolerance)
-        if (pdtr(allowed - errors, doubt * more / left) >= LIKELY).any():
-            return int(more)
+    left, done = int(np.sum(~audit.is_answered)), len(audit.filled)
+    if done:
+        risks = _risks(audit.plan or len(audit.rows), done + MOST_MORE_ROWS, tolerance)
+    else:  # any size can still be the planned one
+        plans = np.geomspace(LEAST_MORE_ROWS, MOST_MORE_ROWS, 30).round(-1).astype(int).tolist()
+        risks = {plan: _risks(plan, plan, tolerance)[plan] for plan in plans}
+    for size, risk in risks.items():
+        if 0 < (more := size - done) < left:
+            added = more * unread // left
+            allowed = _errors_allowed(seen + added, ends, unread - added, mended, tolerance, risk)
+            if (pdtr(allowed - errors, doubt * more / left) >= LIKELY).any():
+                return more
     return None

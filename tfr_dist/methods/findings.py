@@ -49,7 +49,7 @@ class Findings:
     ) -> "Findings":
         features.workspace.progress.begin("Comparing with no adaptation")
         model, guesses, other = adapted.model, adapted.guesses, unadapted.guesses.values
-        audit = Audit(guesses, guesses.values, data.is_checked)
+        audit = Audit.of_fit(guesses, data.is_checked)
         facts = {
             "version": __version__,
             "method": model._method_name(),

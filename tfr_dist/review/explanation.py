@@ -25,7 +25,7 @@ WORD = regex.compile(rf"(?:{UNSPACED.pattern}){{1,2}}|(?:(?!{UNSPACED.pattern})[
 
 def explain(standing: Standing, row: int, *, held_out: bool = False) -> dict[str, Any]:
     """With `held_out`, it explains the model's guess, whatever the row's answer."""
-    start, guess = standing.start, (standing.audit if held_out else standing).guesses[[row]]
+    start, guess = standing.start, (standing.held_out if held_out else standing.guesses)[[row]]
     (document,), (direction, rival) = start.documents(np.array([row])), _contrast(standing, row, guess)
     words = {} if start.is_empty[row] else _word_weights(standing, row, document, direction)
     ranked = sorted(words.items(), key=lambda entry: -abs(entry[1]))

@@ -1,16 +1,21 @@
-"""The audit's random sample: which rows have been drawn, and which of them answered for it."""
+"""The audit's random sample: which rows have been drawn, and which labels they can measure."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from tfr_dist.evaluation.bounds import LEAST_ROWS
 from tfr_dist.evaluation.estimates import Audit
-from tfr_dist.numerics.arrays import Array
+from tfr_dist.evaluation.evidence import with_picked
+from tfr_dist.numerics.arrays import UNKNOWN, Array
 from tfr_dist.review.learning import Learning
 from tfr_dist.review.origins import Origin
+from tfr_dist.review.start import Start
 
-LEAST_AUDIT_ROWS = 10
+DEFAULT_PLAN = 100
+# Once picked answers have replaced more than this share of the labels, a new sample may measure better.
+STALE_SHARE = 0.02
 
 
 @dataclass
@@ -18,46 +23,110 @@ class Sample:
     """It follows from the log of answers, which tells it of each entry in turn."""
 
     drawn: dict[int, bool] = field(default_factory=dict)  # in order; whether it was answered for the audit
+    places: dict[int, int] = field(default_factory=dict)  # of those rows, from 1
+    reach: int = 0  # how far down those an answer has ever gone. It dates the plans and the picked answers
+    plans: list[tuple[int, int]] = field(default_factory=list)  # the reach, and the size then asked for
+    picked: dict[int, dict[int, str | None]] = field(default_factory=dict)  # by reach, and then by row
+    settled: set[int] = field(default_factory=set)  # rows that we suggested, answered before any draw
 
     def extend(self, rows: Sequence[int], is_planned: bool) -> None:
         """`is_planned` says that the user has set out to answer all the rows so far."""
-        self.drawn |= {row: False for row in rows if row not in self.drawn}
+        for row in rows:
+            self.drawn.setdefault(row, False)
+            self.places.setdefault(row, len(self.drawn))
+        if rows and is_planned:
+            self.plans.append((self.reach, len(self.drawn)))
 
     def note(self, row: int, label: str | None, origin: Origin) -> None:
         """Any row's answer from now on. None withdraws it."""
-        if row in self.drawn and origin != Origin.SUGGESTED:
-            self.drawn[row] = label is not None
+        if row in self.drawn:
+            self.drawn[row] = label is not None and origin == Origin.AUDIT
+            if self.drawn[row]:
+                self.reach = max(self.reach, self.places[row])
+        elif origin == Origin.SUGGESTED and not self.drawn:
+            self.settled.add(row)
+        if label is None:
+            self.settled.discard(row)
+        was_picked = label is None and any(row in own for own in self.picked.values())
+        if was_picked or (label is not None and origin == Origin.PICKED):
+            self.picked.setdefault(self.reach, {})[row] = label
 
     def waiting(self, learning: Learning) -> Array:
-        """The drawn rows that have yet to be answered, in order."""
+        """The drawn rows that have yet to be answered, in order. A picked answer does not count."""
         drawn = np.array([*self.drawn], int)
-        return drawn[~learning.is_answered[drawn]]
+        return drawn[~_is_read(learning)[drawn]]
 
     def further(self, count: int, learning: Learning, seed: int | None) -> list[int]:
         """The rows to draw, so that `count` are waiting."""
-        is_answered, lacking = learning.is_answered, count - len(self.waiting(learning))
+        is_read, lacking = _is_read(learning), count - len(self.waiting(learning))
         if lacking <= 0:
             return []
         # Answered rows are drawn too, or the sample would miss the hardest ones.
-        order = np.random.default_rng(seed).permutation(
-            np.setdiff1d(np.arange(len(is_answered)), [*self.drawn])
-        )
-        return order[: np.searchsorted(np.cumsum(~is_answered[order]), lacking) + 1].tolist()
+        order = np.random.default_rng(seed).permutation(np.setdiff1d(np.arange(len(is_read)), [*self.drawn]))
+        return order[: np.searchsorted(np.cumsum(~is_read[order]), lacking) + 1].tolist()
 
     def audit(self, learning: Learning) -> Audit:
-        answers, is_answered = learning.targets.values(learning.answers), learning.is_answered
-        return Audit(learning.held_out, answers, is_answered, audited_rows(self.drawn, is_answered))
+        """Rows measure only the labels that came before them: later ones may have been picked around them."""
+        is_read = _is_read(learning)
+        later = np.cumsum([len(own) for own in reversed(self.picked.values())])[::-1]
+        stale = [
+            at for at, count in zip(self.picked, later, strict=True) if count > STALE_SHARE * len(is_read)
+        ]
+        audits = [self._from(first, first, learning, is_read) for first in sorted({0, *stale[-1:]})]
+        if measured := [audit for audit in audits if len(audit.rows)]:
+            return min(measured, key=lambda audit: audit.checkpoint.width)
+        return self._from(0, self.reach, learning, is_read) if any(self.picked) else audits[0]
 
     def summary(self, audit: Audit) -> dict[str, int]:
-        stranded = sum(self.drawn.values()) - sum(self.drawn[row] for row in audit.rows)
-        return audit.summary() | {"not_counted": stranded}
+        left = self.drawn.keys() - set(audit.reached.tolist())
+        return audit.summary() | {
+            "not_counted": sum(self.drawn[row] and bool(audit.is_eligible[row]) for row in left)
+        }
+
+    def _from(self, first: int, until: int, learning: Learning, is_read: Array) -> Audit:
+        """The audit that starts so far down the drawn rows, of the labels as they were at a reach."""
+        start, drawn = learning.start, np.array([*self.drawn], int)
+        picked = {row: own for at, batch in self.picked.items() if at <= until for row, own in batch.items()}
+        labels = {row: own for row, own in picked.items() if own is not None}
+        targets = learning.targets.including(sorted(set(labels.values())))
+        is_told = start.checked != UNKNOWN
+        told = {int(row): int(start.checked[row]) for row in np.flatnonzero(is_told)}
+        codes = _shared(start, told | {row: targets.codes[own] for row, own in labels.items()})
+        guesses = learning.held_out.widened(targets.outputs)
+
+        before = _shared(start, dict.fromkeys([*self.settled, *drawn[:first]], 0)) != UNKNOWN
+        is_eligible, is_audited = ~(before & is_read), np.zeros_like(is_read)
+        is_audited[drawn] = [*self.drawn.values()]
+        rows = drawn[is_eligible[drawn]]
+        # A plan can be changed until the first interval is shown.
+        plans = [int(is_eligible[drawn[:size]].sum()) for at, size in self.plans if at < first + LEAST_ROWS]
+        plan = plans[-1] if plans and plans[-1] >= LEAST_ROWS else DEFAULT_PLAN
+        answered = int(is_audited[rows].sum())
+        return Audit(
+            with_picked(guesses, codes != UNKNOWN, targets.values(codes), is_told),
+            targets.values(learning.answers),
+            is_read,
+            rows if answered >= LEAST_ROWS or (answered and is_read.all()) else rows[:0],
+            min(plan, int(is_eligible.sum())),
+            is_audited,
+            before,
+            int(np.sum(learning.is_answered & ~is_read)),
+            learning.guesses,
+        )
 
 
-def audited_rows(drawn: Mapping[int, bool], is_answered: Array) -> Array:
-    """The sample, as far down as the user has worked: to where the audit's answers lead blanks by the most.
+def _is_read(learning: Learning) -> Array:
+    """Whether each row has the answer that the user gave its document when we asked."""
+    asked = [row for row in learning.given if learning.origins.get(row, Origin.PICKED) != Origin.PICKED]
+    codes = _shared(learning.start, dict(zip(asked, learning.answers[asked], strict=True)))
+    return np.asarray(learning.is_answered & (codes == learning.answers))
 
-    A row that has its answer from elsewhere is part of the sample, but no sign that the user has got there.
-    """
-    rows, is_worked = np.array([*drawn], int), np.array([*drawn.values()], int)
-    end = np.cumsum([0, *(is_worked - ~is_answered[rows])]).argmax()
-    return rows[: end if is_worked[:end].sum() >= min(LEAST_AUDIT_ROWS, len(is_answered)) else 0]
+
+def _shared(start: Start, codes: Mapping[int, int]) -> Array:
+    """For each row its own code, or else the newest of its copies', or else UNKNOWN."""
+    rows, by_position = np.array([*codes], int), np.full(start.corpus.bounds[-1] + 1, UNKNOWN)
+    by_position[start.positions[rows]] = [*codes.values()]
+    by_position[UNKNOWN] = UNKNOWN  # blank documents are not copies
+    shared = by_position[start.positions]
+    shared[rows] = [*codes.values()]
+    return np.asarray(shared)
