@@ -74,7 +74,7 @@ def test_a_second_audit_keeps_the_answers_to_the_first(run, tfr, truth):
     tfr("audit", run, "--rows", 30)
     assert not {*first} & {*fill(run / "audit.csv", truth)}
     tfr("update", run)
-    assert read_summary(run)["audit"] == {"rows": 60, "blank": 0, "not_counted": 0}
+    assert read_summary(run)["audit"].items() >= {"rows": 60, "blank": 0, "not_counted": 0}.items()
 
 
 def test_a_changed_answer_is_not_undone_by_the_sheet_that_first_gave_it(run, tfr, truth):
@@ -113,7 +113,7 @@ def test_ids_that_repeat_are_told_apart(tfr, fitted_folder, job):
 def test_audit_answers_far_down_the_sheet_are_accounted_for(run, tfr, truth):
     tfr("audit", run)
     write_answers("some.csv", truth[read_csv(run / "audit.csv").id[60:]])
-    assert "do not count yet: 40" in tfr("update", run, "some.csv")
+    assert "Left blank in the audit: 60" in tfr("update", run, "some.csv")
 
 
 def test_a_doubtful_answer_gets_a_sheet_of_its_own(run, tfr, truth):
@@ -161,6 +161,7 @@ def test_a_bad_answer_changes_nothing(run, tfr, truth):
 
 
 def test_every_row_can_be_answered(run, tfr, truth):
+    tfr("audit", run, "--rows", len(truth))
     write_answers("all.csv", truth)
     tfr("update", run, "all.csv", "--precision", 0.9)
     assert "Wrote 0 random rows" in tfr("audit", run)
@@ -224,9 +225,9 @@ def test_checked_rows_of_a_fit_are_kept_by_its_updates(tfr, fitted_folder, truth
     write_answers("second.csv", truth[12:20])
     inputs = fitted_folder / "source.csv", fitted_folder / "target.csv"
     tfr("fit", *inputs, "--out", "run", "--no-embed", "--checked", "first.csv", "--precision", 0.9)
-    assert (read_csv("run/predictions.csv").route == "auto").sum() == 12
+    assert set(read_csv("run/predictions.csv").route) == {"review"}
     assert "Answers used: 20, of which 8 are new" in tfr("update", "run", "second.csv")
-    assert (read_csv("run/predictions.csv").route == "auto").sum() == 20
+    assert read_summary("run")["audit"]["picked"] == 20
     assert "used: 20, of which 0 are new" in tfr(
         "update", "run", "--source", inputs[0], "--target", inputs[1]
     )

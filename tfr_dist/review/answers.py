@@ -202,7 +202,9 @@ class Answers:
                 self._settle(row, [*past, self._following(row, answer, entry)])
                 if label is None and entry.origin:
                     self.withdrawn.add(row)
-        self.sample.extend(entry.drawn, entry.is_planned)
+        # Version 2 does not say whether a draw was planned, but its page first drew ten rows to answer.
+        was_asked_for = entry.how is None and sum(row not in self.labels for row in entry.drawn) > 10
+        self.sample.extend(entry.drawn, entry.is_planned or was_asked_for)
         # Version 2 did not ask again for a drawn row that had its answer, but counted that one.
         for row in self.labels.keys() & entry.drawn if entry.how is None else ():
             if (answer := self.history[row][-1]).file in ASKED_FOR:
