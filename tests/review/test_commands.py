@@ -112,8 +112,10 @@ def test_ids_that_repeat_are_told_apart(tfr, fitted_folder, job):
 
 def test_audit_answers_far_down_the_sheet_are_accounted_for(run, tfr, truth):
     tfr("audit", run)
-    write_answers("some.csv", truth[read_csv(run / "audit.csv").id[60:]])
+    sheet = read_csv(run / "audit.csv")[60:]
+    sheet.assign(label=sheet.id.map(truth)).to_csv("some.csv", index=False)
     assert "Left blank in the audit: 60" in tfr("update", run, "some.csv")
+    assert read_summary(run)["estimates"]["accuracy"]["value"] is None
 
 
 def test_a_doubtful_answer_gets_a_sheet_of_its_own(run, tfr, truth):
@@ -162,8 +164,8 @@ def test_a_bad_answer_changes_nothing(run, tfr, truth):
 
 def test_every_row_can_be_answered(run, tfr, truth):
     tfr("audit", run, "--rows", len(truth))
-    write_answers("all.csv", truth)
-    tfr("update", run, "all.csv", "--precision", 0.9)
+    fill(run / "audit.csv", truth)
+    tfr("update", run, "--precision", 0.9)
     assert "Wrote 0 random rows" in tfr("audit", run)
     assert "none needs review" in tfr("update", run)
     assert labels_in(run).equals(truth.rename("prediction"))

@@ -23,33 +23,28 @@ class Sample:
     """It follows from the log of answers, which tells it of each entry in turn."""
 
     drawn: dict[int, bool] = field(default_factory=dict)  # in order; whether it was answered for the audit
-    places: dict[int, int] = field(default_factory=dict)  # of those rows, from 1
-    reach: int = 0  # how far down those an answer has ever gone. It dates the plans and the picked answers
-    plans: list[tuple[int, int]] = field(default_factory=list)  # the reach, and the size then asked for
-    picked: dict[int, dict[int, str | None]] = field(default_factory=dict)  # by reach, and then by row
+    plans: list[tuple[int, int]] = field(default_factory=list)  # how far down answers went, and the new size
+    picked: dict[int, dict[int, str | None]] = field(default_factory=dict)  # by its size then, and by row
     settled: set[int] = field(default_factory=set)  # rows that we suggested, answered before any draw
 
     def extend(self, rows: Sequence[int], is_planned: bool) -> None:
         """`is_planned` says that the user has set out to answer all the rows so far."""
-        for row in rows:
-            self.drawn.setdefault(row, False)
-            self.places.setdefault(row, len(self.drawn))
+        self.drawn |= {row: False for row in rows if row not in self.drawn}
         if rows and is_planned:
-            self.plans.append((self.reach, len(self.drawn)))
+            reach = max((at for at, is_done in enumerate(self.drawn.values(), 1) if is_done), default=0)
+            self.plans.append((reach, len(self.drawn)))
 
     def note(self, row: int, label: str | None, origin: Origin) -> None:
         """Any row's answer from now on. None withdraws it."""
         if row in self.drawn:
             self.drawn[row] = label is not None and origin == Origin.AUDIT
-            if self.drawn[row]:
-                self.reach = max(self.reach, self.places[row])
-        elif origin == Origin.SUGGESTED and not self.drawn:
-            self.settled.add(row)
         if label is None:
             self.settled.discard(row)
+        elif origin == Origin.SUGGESTED and not self.drawn:
+            self.settled.add(row)
         was_picked = label is None and any(row in own for own in self.picked.values())
         if was_picked or (label is not None and origin == Origin.PICKED):
-            self.picked.setdefault(self.reach, {})[row] = label
+            self.picked.setdefault(len(self.drawn), {})[row] = label
 
     def waiting(self, learning: Learning) -> Array:
         """The drawn rows that have yet to be answered, in order. A picked answer does not count."""
@@ -66,7 +61,7 @@ class Sample:
         return order[: np.searchsorted(np.cumsum(~is_read[order]), lacking) + 1].tolist()
 
     def audit(self, learning: Learning) -> Audit:
-        """Rows measure only the labels that came before them: later ones may have been picked around them."""
+        """Rows measure only the labels that came before their draw, since later ones may depend on it."""
         is_read = _is_read(learning)
         later = np.cumsum([len(own) for own in reversed(self.picked.values())])[::-1]
         stale = [
@@ -75,7 +70,7 @@ class Sample:
         audits = [self._from(first, first, learning, is_read) for first in sorted({0, *stale[-1:]})]
         if measured := [audit for audit in audits if len(audit.rows)]:
             return min(measured, key=lambda audit: audit.checkpoint.width)
-        return self._from(0, self.reach, learning, is_read) if any(self.picked) else audits[0]
+        return self._from(0, len(self.drawn), learning, is_read) if any(self.picked) else audits[0]
 
     def summary(self, audit: Audit) -> dict[str, int]:
         left = self.drawn.keys() - set(audit.reached.tolist())
@@ -84,7 +79,7 @@ class Sample:
         }
 
     def _from(self, first: int, until: int, learning: Learning, is_read: Array) -> Audit:
-        """The audit that starts so far down the drawn rows, of the labels as they were at a reach."""
+        """The audit that starts so far down the drawn rows, of the labels that came by the `until`th."""
         start, drawn = learning.start, np.array([*self.drawn], int)
         picked = {row: own for at, batch in self.picked.items() if at <= until for row, own in batch.items()}
         labels = {row: own for row, own in picked.items() if own is not None}
@@ -99,7 +94,9 @@ class Sample:
         is_audited[drawn] = [*self.drawn.values()]
         rows = drawn[is_eligible[drawn]]
         # A plan can be changed until the first interval is shown.
-        plans = [int(is_eligible[drawn[:size]].sum()) for at, size in self.plans if at < first + LEAST_ROWS]
+        plans = [
+            int(is_eligible[drawn[:size]].sum()) for at, size in self.plans if at < first + LEAST_ROWS <= size
+        ]
         plan = plans[-1] if plans and plans[-1] >= LEAST_ROWS else DEFAULT_PLAN
         answered = int(is_audited[rows].sum())
         return Audit(
