@@ -11,6 +11,7 @@ from tests.support.reviews import tickets
 from tests.support.wider import rated, tagged
 from tfr_dist import TFR, TFRRegressor, TFRTagger
 from tfr_dist.cli.output import print_findings
+from tfr_dist.evaluation.wording import basis
 
 QUEUE = "Customer service > Complaints about an order that was placed on the web site > Queue "
 CLASSES = [QUEUE + letter for letter in "abcdefghijklmnopqrstuvwxy"]
@@ -80,3 +81,15 @@ def test_where_nothing_supports_a_figure_none_is_shown(shown, task):
         assert ("0.4 to 0.9" in text) == (task == "number")
         assert "Answer those" in text
         assert not re.search(r"None|\bnan\b|(>|: )none", text)
+
+
+@pytest.mark.parametrize(
+    ("audit", "low", "said"),
+    [
+        ({"rows": 30, "narrows_at": 38}, 0.4, "narrow next at 38 rows"),
+        ({"rows": 30, "replaced": 900}, 0.4, "audit began: 900. Audit more rows to get a single figure"),
+        ({"rows": 0, "picked": 450}, None, "and of those that you supplied, are right"),
+    ],
+)
+def test_the_user_is_told_how_to_get_a_better_figure(audit, low, said):
+    assert said in basis(audit, {"value": None, "low": low, "high": low}, "audit")

@@ -94,6 +94,7 @@ def test_undoing_a_second_look_leaves_the_answer_in_doubt(client, truth, run):
     row = client("POST", "/mix/recheck").json["row"]
     client("POST", f"/answer/{row['row']}", {"label": row["answer"]})
     assert review.to_recheck().empty
+    assert review._answers.origins[row["row"]] == Origin.PICKED
     client("POST", "/undo")
     assert review.to_recheck().id.tolist() == [slip]
 
@@ -135,6 +136,22 @@ def test_each_answer_has_the_origin_of_its_row(client, truth, run):
     answer(client, useful, truth)
     origins = {audited["row"]["row"]: Origin.AUDIT, useful["row"]["row"]: Origin.SUGGESTED}
     assert open_run(run)._answers.origins == origins
+
+
+def test_a_drawn_row_with_an_answer_from_a_file_is_asked_again_blind(client, truth, run):
+    row, review = client("GET", "/state").json["row"], open_run(run)
+    picked = other_than(truth[row["id"]])
+    review._answers.give({row["row"]: picked}, "mine.csv", Origin.PICKED)
+    state = client("POST", "/mix/audit").json
+    assert state["row"] == row
+    for step, expected in (
+        (lambda: answer(client, state, truth), (truth[row["id"]], Origin.AUDIT)),
+        (lambda: client("POST", "/undo"), (picked, Origin.PICKED)),
+    ):
+        step()
+        now = open_run(run)._answers
+        assert (now.labels[row["row"]], now.origins[row["row"]]) == expected
+    assert client("GET", "/state").json["row"] == row
 
 
 def test_a_skipped_audit_row_returns_ever_later_or_on_request(client, truth):

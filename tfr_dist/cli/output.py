@@ -103,7 +103,7 @@ def print_estimates(summary: Mapping[str, Any]) -> None:
         for measure, figure in wording.measures(estimates):
             say(f"Estimated {measure[0].lower()}{measure[1:]}: {figure}")
         if audit := summary.get("audit"):
-            say(wording.basis(audit, estimates["accuracy"], "tfr audit or tfr review"))
+            say(wording.basis(audit, estimates["accuracy"], "use tfr audit or tfr review"))
     if routing := summary.get("routing"):
         say(f"\n{wording.routing(routing)}")
 

@@ -101,30 +101,32 @@ def source_cells(source: Mapping[str, Any]) -> list[str]:
 
 
 def basis(audit: Mapping[str, int], accuracy: Estimate, how: str) -> str:
-    """What the estimates rest on, or why there are none. `how` is what starts an audit."""
+    """What the estimates rest on, or why there are none. `how` says how to start an audit."""
     if accuracy["low"] is not None:
-        said = f"With 95% intervals, from {audit['rows']:,} random rows that you answered."
+        said = [f"With 95% intervals, from {audit['rows']:,} random rows that you answered."]
+        if size := audit.get("narrows_at"):
+            said.append(f"They narrow next at {size:,} rows.")
     elif accuracy["value"] is not None:
-        said = f"These are the model's own guesses, and may be far off. To measure them, use {how}."
+        said = [f"These are the model's own guesses, and may be far off. To measure them, {how}."]
     else:
-        said = f"The model cannot tell how many of its labels are right. To measure that, use {how}."
-    if audit["blank"]:
-        gain = "get a single figure" if accuracy["value"] is None else "narrow the intervals"
-        said += f" Left blank in the audit: {audit['blank']:,}. Answer those to {gain}."
-    if audit["not_counted"]:
-        said += (
-            f" Audit answers that do not count yet: {audit['not_counted']:,}. An audit counts from its tenth "
-            "row, in the order drawn, and only as far as most rows are answered."
-        )
-    return said
+        whose = "its labels, and of those that you supplied," if audit.get("picked") else "its labels"
+        said = [f"The model cannot tell how many of {whose} are right. To measure that, {how}."]
+    gain = "get a single figure" if accuracy["value"] is None else "narrow the intervals"
+    notes = {
+        "blank": f"Left blank in the audit: {{:,}}. Answer those to {gain}.",
+        "replaced": f"Labels that you supplied since the audit began: {{:,}}. Audit more rows to {gain}.",
+        "not_counted": "Audit answers that do not count yet: {:,}. An audit counts from its tenth answer, "
+        "and in the order drawn.",
+    }
+    return " ".join(said + [note.format(audit[name]) for name, note in notes.items() if audit.get(name)])
 
 
 def routing(found: Mapping[str, Any]) -> str:
     precision, more = f"{100 * found['precision']:g}%", found["more_audit_rows"]
     if found["unread"]:
         return (
-            f"{found['unread']:,} rows can go through unread, beside those that you answered, and "
-            f"{found['review']:,} need review. With {found['confidence']:.0%} confidence, at least "
+            f"{found['unread']:,} rows can go through unread, beside those that you answered when asked, "
+            f"and {found['review']:,} need review. With {found['confidence']:.0%} confidence, at least "
             f"{precision} of the unread ones are right."
         )
     if not found["review"]:
@@ -145,8 +147,9 @@ def payoff(update: Mapping[str, Any]) -> str:
             "With this method an answer corrects its own row alone. The default method learns from answers."
         )
     if (last := update["last_round"]) is None:
-        return "More answers should pay: the model learns little from fewer than twenty."
+        return "It takes twenty answers to tell whether more will pay."
     verdict = "More answers still pay" if last["pays"] else "More answers now add little"
-    # A summary that an earlier version wrote has no count of corrections.
-    found = f"corrected the model {last['corrected']:,} times, and " if "corrected" in last else ""
-    return f"{verdict}: the last {last['answers']} {found}changed {last['changed']:,} labels in all."
+    return (
+        f"{verdict}. Of the last {last['answers']}, the model had {last['corrected']:,} wrong. "
+        f"Labels that those {last['answers']} changed, their own included: {last['changed']:,}."
+    )

@@ -104,7 +104,7 @@ class Desk:
             "audited": audit["rows"],
             "accuracy": estimates["accuracy"],
             "right": wording.right(self.start.targets.task, getattr(guesses, "tolerance", None)),
-            "basis": wording.basis(audit, estimates["accuracy"], "the audit rows"),
+            "basis": wording.basis(audit, estimates["accuracy"], "answer ten audit rows"),
             "measures": wording.measures(estimates),
             "shares": [(name, figure) for name, figure in figures if figure],
             "routing": "" if precision is None else wording.routing(standing.routing(precision).summary()),

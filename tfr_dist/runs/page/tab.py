@@ -62,7 +62,7 @@ class Tab:
         with desk.lock:
             targets, turn = desk.standing.targets, self._shown
             if turn is None or turn.row != row or self._held(row) != turn.before:
-                raise InputError("That document was dealt with in another tab. Here is the next one.")
+                raise InputError("That document has been dealt with already, perhaps in another tab.")
             if label is not None:
                 if not isinstance(label, str | list) or not str(label).strip():
                     raise InputError("That is no label.")
