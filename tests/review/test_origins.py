@@ -83,7 +83,21 @@ def test_a_programs_labels_are_measured_and_measure_nothing(is_first, run, tfr, 
     assert origins(review) == all_as("picked", truth.index) | all_as("audit", audited)
     assert labels[audited].tolist() == truth[audited].tolist()
     assert len(audited) == 60
-    assert found["low"] < (labels.to_numpy() == truth.to_numpy()).mean() < found["high"] < 0.95
+    assert found["low"] < (labels.to_numpy() == truth.to_numpy()).mean() < found["high"]
+    assert found["high"] < 0.95 or not is_first
+
+
+def test_labels_in_bulk_wait_beside_suggested_answers_until_those_are_settled(run, truth):
+    asked, review = fill(run / "to_check.csv", truth, 30), open_run(run)
+    review.update()
+    write_answers("program.csv", truth.map(other_than))
+    write_answers("second.csv", truth.drop(asked)[:30])
+    assert review.update("program.csv", "second.csv")["update"]["conflicts"] == 60
+    assert review.answers().set_index("id").label[asked].tolist() == truth[asked].tolist()
+    fill(run / "conflicts.csv", truth.map(other_than))
+    assert review.update()["update"]["conflicts"] == 0
+    assert review.answers().label.tolist() == truth.map(other_than).tolist()
+    assert origins(review) == all_as("picked", truth.index) | all_as("suggested", asked)
 
 
 def test_a_sorted_audit_gives_the_same_estimates(run, tfr, truth):

@@ -163,18 +163,21 @@ class Answers:
             for row in rows
         }
 
-    def against_audit(self, labels: Mapping[int, str | None]) -> set[int]:
-        """The audit's answers that this batch may not replace: it would then measure the batch's maker."""
+    def protected_from(self, labels: Mapping[int, str | None]) -> set[int]:
+        """Answers that we asked for are taken as true, so labels in bulk must not inherit their origin."""
         if self._strays(labels) <= MOST_CORRECTIONS:
             return set()
         return {
             row
             for row, label in labels.items()
-            if self.origins.get(row) == Origin.AUDIT and label not in (None, self.labels[row])
+            if self._was_asked(row) and label not in (None, self.labels[row])
         }
 
+    def _was_asked(self, row: int) -> bool:
+        return self.origins.get(row, Origin.PICKED) != Origin.PICKED
+
     def _strays(self, rows: Collection[int]) -> int:
-        return sum(row not in self.drawn and row not in self.suggested for row in rows)
+        return sum(not (row in self.drawn or row in self.suggested or self._was_asked(row)) for row in rows)
 
     @property
     def conflicts(self) -> dict[int, list[Answer]]:

@@ -95,7 +95,7 @@ class Review:
     ) -> None:
         """Give target rows their labels. A later answer replaces an earlier one.
 
-        Only an audit's answers are safe from a large batch of other rows' labels. Correct them apart.
+        But a large batch of picked rows replaces no audited or suggested answer. Correct those apart.
 
         Parameters
         ----------
@@ -136,11 +136,11 @@ class Review:
         if origin == Origin.AUDIT and (others := given.keys() - log.drawn):
             raise InputError(f"The id {ids.tolist()[min(others)]!r} is none that audit() has drawn.")
         origins = dict.fromkeys(given, Origin(origin)) if origin else log.origins_of(given)
-        if disputed := log.against_audit(given):
+        if disputed := log.protected_from(given):
             log.give({row: given.pop(row) for row in sorted(disputed)}, is_disputed=True)
             warnings.warn(
-                f"Audited rows that keep their answers, though this batch has others: {len(disputed):,}. "
-                "To correct one, answer it apart.",
+                "Audited or suggested rows that keep their answers, though this batch has others: "
+                f"{len(disputed):,}. To correct one, answer it apart.",
                 TFRWarning,
                 stacklevel=2,
             )

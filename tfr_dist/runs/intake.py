@@ -19,6 +19,7 @@ from tfr_dist.runs.sheets import Cell, Sheet
 from tfr_dist.runtime.paths import Location
 
 SHEETS = (ANSWERS, TO_CHECK, TO_RECHECK, AUDIT, CONFLICTS)
+QUESTIONS = tuple(map(kind_of, SHEETS[1:]))
 
 
 class Said(NamedTuple):
@@ -105,17 +106,18 @@ class Intake:
             by_row[row] += [own] * (own.label is not None)
         batches = defaultdict[tuple[bool, str, str, Origin], dict[int, str | None]](dict)
         for file, cells in news.items():
+            # Of the list of answers, only the edits are the user's batch. Our other sheets asked for theirs.
             batch = {
                 row: own.label
                 for row, own in said[file].items()
-                if row in cells or not self._listed_in(own.sheet)
+                if not own.sheet.startswith(QUESTIONS) and (row in cells or not self._listed_in(own.sheet))
             }
-            against_audit = self.log.against_audit(batch)
+            protected = self.log.protected_from(batch)
             for row, own in cells.items():
                 # An audit must not lose just the rows on which another file disagrees.
                 rivals = [other for other in by_row[row] if other.how == Origin.AUDIT] or by_row[row]
                 differs = own.label is not None and any(other.label != own.label for other in rivals)
-                batches[differs or row in against_audit, file, own.sheet, own.how][row] = own.label
+                batches[differs or row in protected, file, own.sheet, own.how][row] = own.label
         # A conflict lasts until the row's next answer, so those that count go first.
         for (is_disputed, file, sheet, how), labels in sorted(batches.items(), key=lambda own: own[0][0]):
             self.log.give(labels, file, how, sheet=sheet, is_disputed=is_disputed)
