@@ -135,7 +135,7 @@ def print_intervals(title: str, found: Iterable[tuple[str, list[Look]]]) -> None
 
 def print_routes(title: str, found: Iterable[tuple[str, list[Look]]]) -> None:
     """A promise is false if it is at any look. The rows are those of the last."""
-    figures = []
+    figures: list[list[Any]] = []
     for _, looks in found:
         is_false = False
         for audit, truth in looks:

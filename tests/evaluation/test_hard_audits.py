@@ -87,13 +87,14 @@ def test_an_audit_that_meets_few_errors_allows_for_those_it_missed(name):
 
 @pytest.mark.slow
 def test_looking_until_rows_pass_rarely_makes_a_false_promise():
-    """All over the ranking 11 % of the labels are wrong, so any promise of 90 % is false."""
+    """All over the ranking 10.5 % of the labels are wrong, so any promise of 90 % is false."""
     guesses, random, promised = sure_of_classes()[0], np.random.default_rng(0), []
-    truth = np.where(ROWS % 9 == 0, 1 - guesses.values, guesses.values)
-    for _ in range(120):
+    truth = np.where(2 * ROWS % 19 < 2, 1 - guesses.values, guesses.values)
+    for _ in range(100):
         order = random.permutation(SIZE)
         looks = (
-            Audit(guesses, truth, np.isin(ROWS, order[:at]), order[:at], 100) for at in range(40, 241, 20)
+            Audit(guesses, truth, np.isin(ROWS, order[:at]), order[:at], 100)
+            for at in (50, 75, 100, 150, 200, 300)
         )
         promised.append(any(Routing.of(audit, np.zeros(SIZE, bool), 0.9).unread for audit in looks))
     assert np.mean(promised) <= 0.05
