@@ -28,10 +28,10 @@ def results(run):
     return {name: content for name, content in contents(run).items() if not name.startswith("status/")}
 
 
-def assert_same_table(actual, expected):
+def assert_same_table(actual, expected, atol=1e-4):
     """A later version may add columns, and ask more of an audit before it routes a row."""
     actual, expected = pd.read_csv(actual), pd.read_csv(expected).drop(columns="route", errors="ignore")
-    assert_frame_equal(actual[expected.columns], expected, atol=1e-4)
+    assert_frame_equal(actual[expected.columns], expected, atol=atol)
 
 
 @pytest.mark.parametrize("run", FINISHED)
@@ -124,7 +124,8 @@ def test_answers_and_their_audit_are_read_back():
     Path("answered/review/answers.csv").unlink()
     assert "from 12 random rows" in tfr("update answered")
     assert_same_table("answered/review/answers.csv", "before/review/answers.csv")
-    assert_same_table("answered/predictions.csv", "before/predictions.csv")
+    # An update learns from all the answers again, by this version's rule.
+    assert_same_table("answered/predictions.csv", "before/predictions.csv", atol=0.01)
     assert set(open_run("answered")._answers.origins.values()) == {"audit"}
     assert json.loads(Path("answered/summary.json").read_bytes())["update"]["warnings"] == []
 

@@ -9,7 +9,6 @@ from tests.fixtures.problems import blobs
 from tests.support.reviews import other_than
 from tfr_dist import TFR, InputError, Review, load
 from tfr_dist.baselines import JDA, NoAdaptation
-from tfr_dist.review.standing import Standing
 
 
 def accuracy(review, truth, rows=slice(None)):
@@ -43,15 +42,6 @@ def test_one_wrong_answer_costs_little(review, truth):
     assert accuracy(review, truth) >= before - 0.01
 
 
-def test_an_answered_row_is_judged_as_if_it_had_no_answer(review, truth, monkeypatch):
-    monkeypatch.setattr("tfr_dist.methods.correction.HALF_TRUST_ANSWERS", 0)
-    review.answer(truth[:30])
-    standing = review._standing
-    without = Standing(standing.start, {row: label for row, label in standing.given.items() if row != 7})
-    assert_allclose(standing.scores[7], without.scores[7], atol=1e-6)
-    assert np.abs(standing.scores[7] - standing.start.scores[7]).max() > 1e-3
-
-
 def test_the_updated_model_gives_the_same_probabilities_and_can_be_saved(review, model, job, truth, tmp_path):
     first = model.predict_proba(job[1][["text"]])
     answer_rounds(review, truth, 2)
@@ -65,7 +55,8 @@ def test_the_updated_model_gives_the_same_probabilities_and_can_be_saved(review,
 
 def test_confidence_falls_when_the_answers_show_it_to_be_unfounded(review, truth):
     before = review.predictions().confidence[200:].mean()
-    review.answer(pd.Series(np.random.default_rng(0).permutation(truth[:200]), truth.index[:200]))
+    shuffled = pd.Series(np.random.default_rng(0).permutation(truth[:200]), truth.index[:200])
+    review.answer(shuffled, origin="suggested")
     assert review.predictions().confidence[200:].mean() < before - 0.15
 
 

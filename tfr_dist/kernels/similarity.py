@@ -64,3 +64,7 @@ class Similarity:
             terms.append(LinearTerm(Linear(view=name), weights))
             offset = offset - self.means[name] @ weights
         return FeatureMap(tuple(terms), offset)
+
+
+def rows_of(views: Views, rows: Array) -> Views:
+    return {name: matrix[rows] for name, matrix in views.items()}

@@ -154,7 +154,7 @@ def _with_new_classes(
     sample = np.union1d(features.sample(target, GROWING_ROWS), features.sample(positions[told], GROWING_ROWS))
     views, scores = features.take(sample), predictor.readout.scores(embedding[sample])
     added = Correction.of_new_classes(
-        Similarity.within(views), views, scores, answers[sample], len(rows.data.classes)
+        predictor.readout, Similarity.within(views), views, scores, answers[sample], len(rows.data.classes)
     ).feature_map
     predictor = replace(predictor, feature_map=predictor.feature_map.plus(added))
     return predictor, replace(

@@ -7,20 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from tfr_dist.data.targets import Classes, Targets
+from tfr_dist.data.targets import Targets
 from tfr_dist.evaluation.guesses import Guesses
-from tfr_dist.methods.correction import GROWING_ROWS, MOST_TEACHING_ANSWERS, Correction, Widening
-from tfr_dist.methods.heads import Head, MedianCurve, ScoreHead
+from tfr_dist.methods.correction import GROWING_ROWS, MOST_TEACHING_ANSWERS, OVERLAP_ROWS, Update, Widening
+from tfr_dist.methods.heads import LargestScore, ScoreHead
 from tfr_dist.methods.predictor import Predictor, fitted_attributes
 from tfr_dist.numerics.arrays import UNKNOWN, Array
 from tfr_dist.review.origins import Origin
 from tfr_dist.review.start import Start
 
-# How far, in logarithms, the target's temperature is expected to lie from the source's.
-TEMPERATURE_SPREAD = 0.5
 ROUND = 20  # answers
-# A round pays if it is expected to have mended this many labels, and this share of all.
+# A round pays if this many of its suggested rows had a wrong label, and it changed this share of all.
 PAYING_ROWS, PAYING_SHARE = 3, 0.003
+LEAST_SHARE = 1e-9
 
 
 @dataclass(frozen=True)
@@ -71,75 +70,73 @@ class Learning:
         distinct = {start.positions[row]: row for row in news}
         return np.array([*distinct.values()][-MOST_TEACHING_ANSWERS:] if self.learns else [], int)
 
+    def _update(self, *, hold_out: bool) -> tuple[Predictor, Array]:
+        """The model, and the scores of every row."""
+        start, corpus, teachers, targets = self.start, self.start.corpus, self.teachers, self.targets
+        if not len(teachers):
+            if not self.learns:
+                return start.predictor, start.scores
+            widening = Widening.of(start.predictor, targets.width)
+            return widening.predictor(start.predictor, targets.outputs), widening.scores(start.scores)
+        is_picked = np.array([self.origins.get(row, Origin.PICKED) == Origin.PICKED for row in teachers])
+        is_other = (
+            start.is_first_copy & ~start.is_empty & ~np.isin(start.positions, start.positions[teachers])
+        )
+        # Only shares that must be kept, and classes that must grow, need many.
+        count = GROWING_ROWS if is_picked.any() or targets.width > start.scores.shape[1] else OVERLAP_ROWS
+        order = np.random.default_rng(0).permutation(len(is_other))
+        others = order[is_other[order]][:count]
+        rows = np.r_[teachers, others]
+        update = Update.of(
+            start.predictor,
+            targets,
+            corpus.similarity,
+            corpus.vectors(start.positions[rows]),
+            start.scores[rows],
+            np.pad(self.answers[teachers], (0, len(others)), constant_values=UNKNOWN),
+            np.pad(is_picked, (0, len(others))),
+            hold_out=hold_out,
+        )
+        scores, places = update.widening.scores(start.scores), start.positions - corpus.n_source
+        added = np.concatenate([update.added.apply(views) for views in corpus.shards(corpus.n_source)])
+        added[places[teachers]] = update.scores[: len(teachers)] - scores[teachers]
+        added = added[np.maximum(places, 0)]
+        added[start.is_empty] = update.added.offset if start.predictor.of_empty is None else 0
+        return self._with_shares(update.predictor, scores + added)
+
+    def _with_shares(self, predictor: Predictor, scores: Array) -> tuple[Predictor, Array]:
+        """Nothing is known of an empty document, so its probabilities are the other documents' shares."""
+        head, is_empty, is_answered = predictor.readout, self.start.is_empty, self.is_answered
+        if not (isinstance(head, LargestScore) and self.start.corpus.columns):
+            return predictor, scores
+        guesses = head.guess(scores, predictor.classes).answered(is_answered, self.answers[is_answered])
+        logs = np.log(guesses.probabilities[~is_empty].mean(axis=0) + LEAST_SHARE)
+        scores[is_empty] = of_empty = head.temperature * (logs - logs.mean())
+        return replace(predictor, of_empty=of_empty - head.bias), scores
+
     @cached_property
     def _taught(self) -> tuple[Predictor, Array]:
-        """The model, and the scores of every row by all the answers but its own."""
-        start, rows, targets = self.start, self.teachers, self.targets
-        predictor, scores = start.predictor, start.scores
-        if self.learns and len(targets.outputs) > len(predictor.classes):
-            widening = Widening.of(predictor, targets.width)
-            predictor, scores = widening.predictor(predictor, targets.outputs), widening.scores(scores)
-        if not len(rows):
-            return predictor, scores
-        similarity, n_old = start.corpus.similarity, int(targets.labels.max()) + 1
-        if isinstance(targets, Classes) and self.answers[rows].max() >= n_old:
-            sample = self._growing_sample()
-            views = start.corpus.vectors(start.positions[sample])
-            growth = Correction.of_new_classes(similarity, views, scores[sample], self.answers[sample], n_old)
-            predictor, scores = self._corrected(predictor, scores, growth, sample)
-        errors = targets.vectors(self.answers[rows]) - scores[rows]
-        if isinstance(head := predictor.readout, MedianCurve):  # one wild number must not move all the rest
-            errors = errors.clip(-np.ptp(head.span), np.ptp(head.span))
-        correction = Correction.of(similarity, start.corpus.vectors(start.positions[rows]), errors)
-        return self._corrected(predictor, scores, correction, rows)
+        return self._update(hold_out=True)
 
-    def _growing_sample(self) -> Array:
-        rows = np.random.default_rng(0).permutation(
-            np.flatnonzero(self.start.is_first_copy & ~self.start.is_empty)
-        )
-        return np.union1d(rows[:GROWING_ROWS], rows[self.is_answered[rows]][:GROWING_ROWS])
-
-    def _corrected(
-        self, predictor: Predictor, scores: Array, correction: Correction, rows: Array
-    ) -> tuple[Predictor, Array]:
-        """`rows` are those that taught it."""
-        start, corpus, held = self.start, self.start.corpus, self.is_answered[rows]
-        added = np.concatenate(
-            [correction.feature_map.apply(views) for views in corpus.shards(corpus.n_source)]
-        )
-        added[start.positions[rows[held]] - corpus.n_source] = correction.held_out[held]
-        added = added[np.maximum(start.positions - corpus.n_source, 0)]
-        added[start.is_empty] = correction.feature_map.offset if predictor.of_empty is None else 0
-        return replace(
-            predictor, feature_map=predictor.feature_map.plus(correction.feature_map)
-        ), scores + added
+    @property
+    def predictor(self) -> Predictor:
+        """It gives an unanswered row the probabilities that the row has here."""
+        return self._taught[0]
 
     @property
     def scores(self) -> Array:
+        """An answered row's have not seen its answer."""
         return self._taught[1]
 
-    @cached_property
-    def head(self) -> Head:
-        """Recalibrated on the answers, and the more so the more there are."""
-        head, rows = self._taught[0].readout, self.teachers
-        if not (isinstance(head, ScoreHead) and len(rows)):
-            return head
-        scores, truth, steps = (
-            self.scores[rows],
-            self.targets.values(self.answers[rows]),
-            np.linspace(-2, 2, 81),
-        )
-        heads = [head.softened(float(factor)) for factor in np.exp(steps)]
-        fits = [own.guess(scores, self.targets.outputs).log_likelihood(truth) for own in heads]
-        return heads[np.argmax(fits - (steps / TEMPERATURE_SPREAD) ** 2 / 2)]
+    def _guesses(self, predictor: Predictor, scores: Array, certain: Array) -> Guesses:
+        guesses = predictor.readout.guess(scores, predictor.classes).widened(self.targets.outputs)
+        return guesses.answered(certain, self.targets.values(self.answers[certain]))
 
     @cached_property
     def held_out(self) -> Guesses:
-        """At each row, by all the answers but its own."""
-        told = self.start.checked != UNKNOWN
-        guesses = self.head.guess(self.scores, self._taught[0].classes).widened(self.targets.outputs)
-        # The fit has seen these answers, so no guess at them is honest. They were settled before any draw.
-        return guesses.answered(told, self.targets.values(self.answers[told]))
+        """No row's guess has seen its answer."""
+        # But the fit has seen these, so no guess at them is honest. They were settled before any draw.
+        return self._guesses(*self._taught, self.start.checked != UNKNOWN)
 
     @cached_property
     def guesses(self) -> Guesses:
@@ -151,22 +148,20 @@ class Learning:
         """What the newest answers did. None if there are too few to tell."""
         if len(self.given) < ROUND:
             return None
-        before, now = (
-            Learning(self.start, dict([*self.given.items()][:-ROUND]), self.origins).guesses,
-            self.guesses,
-        )
-        earlier = now.translated(before.values, before.outputs)
-        mended = float(np.sum(now.confidence - now.chance_of(earlier)))
-        rows = np.array([*self.given][-ROUND:])
-        corrected = int(np.sum(now.differs(earlier)[rows]))
-        pays = mended >= max(PAYING_ROWS, PAYING_SHARE * len(earlier)) and not self.is_answered.all()
-        changed = int(np.sum(now.differs(earlier)))
-        return {"answers": ROUND, "changed": changed, "corrected": corrected, "pays": bool(pays)}
-
-    @cached_property
-    def predictor(self) -> Predictor:
-        """It gives an unanswered row the probabilities that the row has here."""
-        return replace(self._taught[0], readout=self.head)
+        rows, now = [*self.given][-ROUND:], self.guesses
+        then = Learning(self.start, dict([*self.given.items()][:-ROUND]), self.origins)
+        before = then._guesses(*then._update(hold_out=False), then.is_answered)
+        differs = now.differs(now.translated(before.values, before.outputs))
+        corrected, changed = int(differs[rows].sum()), int(differs.sum())
+        # Suggested rows are the likeliest errors, so more is asked of them.
+        suggested = np.mean([self.origins.get(row) == Origin.SUGGESTED for row in rows])
+        pays = corrected >= max(1, suggested * PAYING_ROWS) and changed >= PAYING_SHARE * len(now)
+        return {
+            "answers": ROUND,
+            "changed": changed,
+            "corrected": corrected,
+            "pays": bool(pays and not self.is_answered.all()),
+        }
 
     @property
     def fitted(self) -> dict[str, Any]:
