@@ -114,7 +114,7 @@ def basis(audit: Mapping[str, int], accuracy: Estimate, how: str) -> str:
     gain = "get a single figure" if accuracy["value"] is None else "narrow the intervals"
     notes = {
         "blank": f"Left blank in the audit: {{:,}}. Answer those to {gain}.",
-        "replaced": f"Labels that you supplied since the audit began: {{:,}}. Audit more rows to {gain}.",
+        "replaced": f"Labels that you replaced after the audit began: {{:,}}. Audit more rows to {gain}.",
         "not_counted": "Audit answers that do not count yet: {:,}. An audit counts from its tenth answer, "
         "and in the order drawn.",
     }
