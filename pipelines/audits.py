@@ -65,9 +65,9 @@ def _run_program(job: Job, review: Review, seed: int) -> None:
     job.answer(review, rows, np.flatnonzero(random.random(len(rows)) > PROGRAM_ACCURACY).tolist(), seed)
 
 
-def after_program(job: Job, review: Review, seed: int, rows: int = ROWS) -> Iterator[None]:
+def after_program(job: Job, review: Review, seed: int) -> Iterator[None]:
     _run_program(job, review, seed)
-    yield from planned(job, review, seed, rows)
+    yield from planned(job, review, seed, ROUTING_ROWS)
 
 
 def before_program(job: Job, review: Review, seed: int) -> Iterator[None]:
@@ -148,16 +148,17 @@ def print_routes(title: str, found: Iterable[tuple[str, list[Look]]]) -> None:
 def print_tables(jobs: Sequence[Job], draws: int) -> None:
     some = -(-draws // 4)
     looked, sure = list(runs(jobs, looking, some)), list(simulated(0.056))
+    programmed = list(runs(jobs, after_program, some))
     print_header("intervals that hold (width)", "audits", *MEASURES, "accuracy has a value", "off by")
     print_intervals(f"{ROWS} rows, as planned", runs(jobs, planned, draws))
     for title, case in {
         "the same, after 100 suggested rows": after_suggestions,
         "every mistake skipped": skipping,
         "sorted by class, and half answered": sorting,
-        "after a program's labels": after_program,
-        "before a program's labels": before_program,
+        "followed by a program's labels": before_program,
     }.items():
         print_intervals(title, runs(jobs, case, some))
+    print_intervals(f"{ROUTING_ROWS} rows, after a program's labels", programmed)
     print_intervals(f"looking, up to {LOOKS[-1]} rows", looked)
     print_intervals("looking, a sure model with 1.5 % errors", simulated(0.015))
     print_intervals("looking, a sure model with 5.6 % errors", sure)
@@ -168,9 +169,7 @@ def print_tables(jobs: Sequence[Job], draws: int) -> None:
     print_routes(
         f"{ROUTING_ROWS} rows, as planned", runs(jobs, partial(planned, rows=ROUTING_ROWS), 2 * some)
     )
-    print_routes(
-        "the same, after a program's labels", runs(jobs, partial(after_program, rows=ROUTING_ROWS), some)
-    )
+    print_routes("the same, after a program's labels", programmed)
     print_routes(f"looking, up to {LOOKS[-1]} rows", looked)
     print_routes("looking, a sure model with 5.6 % errors", sure)
 
@@ -178,7 +177,7 @@ def print_tables(jobs: Sequence[Job], draws: int) -> None:
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m pipelines.audits", description=__doc__)
     parser.add_argument("--suite", choices=SUITES, default="work")
-    parser.add_argument("--draws", type=int, default=20, metavar="N", help="of each task's planned audit")
+    parser.add_argument("--draws", type=int, default=16, metavar="N", help="of each task's planned audit")
     options = parser.parse_args(arguments)
     if options.draws < 1:
         parser.error("--draws must be 1 or more")

@@ -164,3 +164,11 @@ def test_a_promise_is_withdrawn_when_later_answers_speak_against_it():
         for own in (order[:100], order[:180])
     )
     assert (first, later) == (SIZE - 100, 0)
+
+
+def test_a_good_model_is_not_made_perfect_by_skipping_its_few_mistakes():
+    guesses, truth = sure_of_classes()
+    is_wrong = ROWS % 26 == 1
+    audit = Audit(guesses, truth(is_wrong), (ROWS < 100) & ~is_wrong, ROWS[:100])
+    assert audit.summary()["blank"] == 4
+    assert audit.estimates()["accuracy"]["value"] is None

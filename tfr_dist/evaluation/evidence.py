@@ -86,11 +86,14 @@ class Evidence:
 
     @cached_property
     def fair(self) -> Array:
-        """The answered rows that give the values. None does, if the unknown rows could bias them by more
-        than a share's largest standard error."""
-        sizes = np.arange(1, len(self.reached) + 1)
-        unknown = np.cumsum(~self.is_answered[self.reached]) / sizes + np.mean(self.is_replaced)
-        is_fair = (unknown <= 0.5 / np.sqrt(sizes)) & (sizes >= min(len(sizes), len(self.checkpoint.rows)))
+        """The answered rows that give the values, or none if what is unknown could bias them materially.
+
+        That is by more than one row and the standard error of the count of mistakes.
+        """
+        sizes, errors = np.arange(1, len(self.reached) + 1), np.cumsum(self.is_wrong[self.reached])
+        unknown = np.cumsum(~self.is_answered[self.reached]) + sizes * np.mean(self.is_replaced)
+        is_fair = unknown <= 1 + np.sqrt(errors * (1 - errors / sizes))
+        is_fair &= sizes >= min(len(sizes), len(self.checkpoint.rows))
         rows = self.reached[: sizes[is_fair].max(initial=0)]
         return rows[self.is_answered[rows]]
 

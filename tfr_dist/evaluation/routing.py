@@ -1,6 +1,7 @@
 """Which rows can go through unread. docs/audits.md, "Method", has the reasoning."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -25,25 +26,36 @@ def require_precision(precision: object) -> None:
 
 @dataclass(frozen=True)
 class Routing:
+    audit: Evidence
+    order: Array  # the rows that may pass, the surest first
     precision: float
-    is_auto: Array  # an answered row always is
-    unread: int  # of those
-    more_audit_rows: int | None  # if no unread row passes: about how many would do, if any would
-    blank: int  # rows of the audit
 
     @classmethod
     def of(cls, audit: Evidence, is_empty: Array, precision: float) -> "Routing":
         require_precision(precision)
-        tolerance, ranked = 1 - precision, np.argsort(-audit.guesses.confidence, kind="stable")
-        order = ranked[(audit.is_eligible & ~is_empty)[ranked]]
+        ranked = np.argsort(-audit.guesses.confidence, kind="stable")
+        return cls(audit, ranked[(audit.is_eligible & ~is_empty)[ranked]], precision)
+
+    @cached_property
+    def is_auto(self) -> Array:
+        """A row that the user answered when we asked always is."""
+        audit, tolerance = self.audit, 1 - self.precision
         risks = _risks(audit.plan or len(audit.rows), len(audit.rows), tolerance) if len(audit.filled) else {}
-        proven = [_longest_proven(audit, order, tolerance, size, risk) for size, risk in risks.items()]
-        is_auto = np.zeros(len(ranked), bool)
-        is_auto[order[: max(proven, default=0)]] = True
-        is_auto = audit.is_answered | (is_auto & ~audit.is_replaced)
-        unread = int(np.sum(is_auto & ~audit.is_answered))
-        more = 0 if unread or is_auto.all() else _more_rows(audit, order, tolerance)
-        return cls(precision, is_auto, unread, more, len(audit.reached) - len(audit.filled))
+        proven = [_longest_proven(audit, self.order, tolerance, size, risk) for size, risk in risks.items()]
+        passes = np.zeros_like(audit.is_answered)
+        passes[self.order[: max(proven, default=0)]] = True
+        return np.asarray(audit.is_answered | (passes & ~audit.is_replaced))
+
+    @property
+    def unread(self) -> int:
+        return int(np.sum(self.is_auto & ~self.audit.is_answered))
+
+    @cached_property
+    def more_audit_rows(self) -> int | None:
+        """If no unread row passes: about how many would do, if any would."""
+        return (
+            0 if self.unread or self.is_auto.all() else _more_rows(self.audit, self.order, 1 - self.precision)
+        )
 
     def summary(self) -> dict[str, Any]:
         return {
@@ -53,7 +65,7 @@ class Routing:
             "unread": self.unread,
             "review": int(np.sum(~self.is_auto)),
             "more_audit_rows": self.more_audit_rows,
-            "blank": self.blank,
+            "blank": len(self.audit.reached) - len(self.audit.filled),
         }
 
 
