@@ -12,7 +12,8 @@ from scipy.special import softmax
 from tfr_dist.methods.heads import LargestScore, MedianCurve, ScoreHead
 from tfr_dist.numerics.arrays import Array
 
-MOST_STEPS, LONGEST_STEP, TOLERANCE = 100, 3.0, 0.003
+# Thousands of answers reach the first, by when further steps change few labels.
+MOST_STEPS, LONGEST_STEP, TOLERANCE = 30, 3.0, 0.003
 # A number that is off by more typical errors than this counts as off by only so many.
 WILD_ERROR = 3.0
 TINY = 1e-30
