@@ -45,7 +45,7 @@ def test_empty_rows_are_marked_and_get_the_targets_shares(fit, clean):
     )
     assert_allclose(model.target_proba_[: len(TARGET)], clean.target_proba_, atol=1e-4)
     assert_array_equal(model.target_empty_, np.arange(len(TARGET) + 40) >= len(TARGET))
-    assert_allclose(model.target_proba_[empty], np.tile(clean.target_shares_, (40, 1)), atol=0.02)
+    assert_allclose(model.target_proba_[empty], np.tile(clean.target_proba_.mean(axis=0), (40, 1)), atol=1e-4)
     assert_allclose(model.predict_proba([""]), model.target_proba_[-1:])
     assert max(model.to_check_) < len(TARGET)
 

@@ -147,7 +147,7 @@ class Problem:
                 break
         return matching
 
-    def cautious_scores(self, weights, temperature):
+    def cautious_scores(self, weights, temperature, bias):
         """Of the target. Each row is told by a ridge regression that is truly fitted without it."""
         K = self.kernel(weights)
         start = (
@@ -155,15 +155,21 @@ class Problem:
         )[self.n1 :]
         centring = np.eye(self.n2) - 1 / self.n2
         own, scores = centring @ K[self.n1 :, self.n1 :] @ centring + 1, start
-        for _ in range(5):
-            soft, told = softmax(scores / temperature, axis=1) - 1 / self.c, []
+        for _ in range(3):
+            soft, told = softmax((scores + bias) / temperature, axis=1) - 1 / self.c, []
             for others in ~np.eye(self.n2, dtype=bool):
                 system = own[np.ix_(others, others)] + np.eye(self.n2 - 1)
                 told.append(own[~others, others] @ np.linalg.solve(system, soft[others]))
             told = centring @ np.array(told)
             told *= start.std(axis=0) / told.std(axis=0)
             told -= told.mean(axis=1, keepdims=True)
-            scores = (start + start.mean(axis=0) + told) / 2
+            if scores is start:
+                slopes = [
+                    np.cov(one, other)[0, 1] / other.var(ddof=1)
+                    for one, other in zip(told.T, start.T, strict=True)
+                ]
+            moved = np.clip(0.6 * np.array(slopes), 0, 0.5) * (told - centring @ start)
+            scores = start + moved - moved.mean(axis=1, keepdims=True)
         return scores
 
     def metric_embedding(self, weights, n_components, new):

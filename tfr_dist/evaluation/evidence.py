@@ -101,7 +101,8 @@ class Evidence:
     def has_values(self) -> bool:
         if len(self.filled):
             return bool(len(self.fair))
-        return self.picked <= min(MOST_PICKED_ROWS, MOST_PICKED_SHARE * len(self.answers))
+        has_few_picked = self.picked <= min(MOST_PICKED_ROWS, MOST_PICKED_SHARE * len(self.answers))
+        return has_few_picked and self.guesses.is_calibrated
 
     def summary(self) -> dict[str, int]:
         later = [size for size in self.checkpoints(int(self.is_eligible.sum())) if size > len(self.reached)]

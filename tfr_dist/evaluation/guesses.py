@@ -23,6 +23,7 @@ class Guesses(ABC):
 
     outputs: Array  # the classes or the tags
     values: Array
+    is_calibrated: bool = True  # whether their confidence supports an estimate
 
     def __len__(self) -> int:
         return len(self.values)
@@ -111,6 +112,7 @@ class ClassGuesses(Guesses):
     outputs: Array
     probabilities: Array
     unlike: Array | None = None  # from 0 to 1, how unlike every class each row is
+    is_calibrated: bool = True
 
     @cached_property
     def values(self) -> Array:  # type: ignore[override]

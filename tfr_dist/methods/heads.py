@@ -24,7 +24,7 @@ class ClassHead:
         raise NotImplementedError
 
     def guess(self, scores: Array, outputs: Array) -> ClassGuesses:
-        return ClassGuesses(outputs, self.probabilities(scores))
+        return ClassGuesses(outputs, self.probabilities(scores), is_calibrated=False)
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ class LargestScore(ClassHead):
     temperature: float
     # Scores sum to zero, which leaves their mean free to carry how unlike every class a row is.
     reads_mean: bool = False
+    is_calibrated: bool = True  # whether anything says that its probabilities hold on the target
 
     def scores(self, features: Array) -> Array:
         return features + self.bias
@@ -47,9 +48,8 @@ class LargestScore(ClassHead):
         return (1 - doubt) * probabilities + doubt / scores.shape[1]
 
     def guess(self, scores: Array, outputs: Array) -> ClassGuesses:
-        return ClassGuesses(
-            outputs, self.probabilities(scores), self._unlike(scores) if self.reads_mean else None
-        )
+        unlike = self._unlike(scores) if self.reads_mean else None
+        return ClassGuesses(outputs, self.probabilities(scores), unlike, is_calibrated=self.is_calibrated)
 
     def _unlike(self, scores: Array) -> Array:
         return np.interp(-scores.mean(axis=1), UNLIKE_RAMP, (0, 1))

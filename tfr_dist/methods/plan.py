@@ -49,7 +49,12 @@ class JobSize:
     @property
     def solver_bytes(self) -> int:
         """Scores for every row, and partial sums for every feature."""
-        return (8 * SOLVER_ARRAYS * self.size + 40 * self.width) * (self.n_classes - 1)
+        return 8 * SOLVER_ARRAYS * self.size * (self.n_classes - 1) + 40 * self.width * self.n_classes
+
+    @property
+    def stored_bytes(self) -> int:
+        """The input, its features before and after weighting, and a mean for each."""
+        return self.raw_bytes + 2 * self.feature_bytes + 8 * self.width
 
     def task_bytes(self, rows: int, columns: int) -> int:
         rows, columns = min(rows, self.size), min(columns, self.size)
@@ -127,7 +132,7 @@ def plan_tiles(
         rows,
         int(matrices * matrix_bytes) + shape.feature_bytes + shape.solver_bytes,
         shape.task_bytes(rows, rows),
-        shape.raw_bytes + 2 * shape.feature_bytes + int(0.6 * shape.n_bases * matrix_bytes),
+        shape.stored_bytes + int(0.6 * shape.n_bases * matrix_bytes),
     )
 
 
@@ -161,10 +166,7 @@ def plan_landmarks(
         rows,
         needed + max(resident, spread * weight_bytes * shape.width),
         max(task_bytes, search_bytes(shape.n_target) * (graph == "approximate")),
-        shape.raw_bytes
-        + 2 * shape.feature_bytes
-        + shape.n_bases * panel_bytes
-        + 8 * n_kernels * landmarks**2,
+        shape.stored_bytes + shape.n_bases * panel_bytes + 8 * n_kernels * landmarks**2,
         graph,
         landmarks,
         resident,
@@ -178,4 +180,4 @@ def plan_on_driver(
     """For a method whose workers only vectorise and score, and which needs `memory` on the driver."""
     rows = block_rows or shape.block_rows(SHARD_ROWS, 0, resources)
     task_bytes = shape.task_bytes(rows, 0) + 24 * shape.width * (shape.n_classes - 1)
-    return Plan(form, "", rows, memory, task_bytes, shape.raw_bytes + 2 * shape.feature_bytes, graph="")
+    return Plan(form, "", rows, memory, task_bytes, shape.stored_bytes, graph="")

@@ -77,4 +77,8 @@ class NoAdaptation(DomainAdapter):
     def _learn(self, features: Features, data: Dataset, plan: Plan) -> Learned:
         features.workspace.progress.begin("Training on the source")
         svm = train_svm(features, data, self.C, plan.driver_memory)
-        return Learned(svm, LargestScore(np.zeros(len(data.classes)), 1.0), class_scores(svm, features))
+        return Learned(
+            svm,
+            LargestScore(np.zeros(len(data.classes)), 1.0, is_calibrated=False),
+            class_scores(svm, features),
+        )

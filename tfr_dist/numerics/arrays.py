@@ -99,3 +99,10 @@ def centred(vectors: Array) -> Array:
 def unit_length(rows: Array) -> Array:
     lengths = np.linalg.norm(rows, axis=1, keepdims=True)
     return rows / np.where(lengths > 0, lengths, 1)
+
+
+def area_under_curve(scores: Array, is_positive: Array) -> float:
+    """The chance that a positive row scores above another row. Without both kinds it is 0."""
+    own, others = scores[is_positive], np.sort(scores[~is_positive])
+    wins = sum(np.searchsorted(others, own, side).sum() for side in ("left", "right")) / 2
+    return float(wins / max(len(own) * len(others), 1))

@@ -91,100 +91,114 @@ def test_groups_that_the_source_recognises_are_followed():
     assert model.score(target, labels) > 0.99
 
 
-def witness(unadapted, source_homophily=0.9):
+def witness(unadapted, source_homophily=0.9, cautious=None):
     """Of rows on a ring, each a neighbour of the next."""
     following = (np.arange(len(unadapted))[:, None] + 1) % len(unadapted)
-    return Witness({"view": Neighbours(following, np.ones(following.shape))}, unadapted, source_homophily)
+    lists = {"view": Neighbours(following, np.ones(following.shape))}
+    return Witness(
+        lists, unadapted, unadapted.argmax(axis=1) if cautious is None else cautious, source_homophily
+    )
 
 
 HALVES = np.repeat([0, 1], 500)
 
 
-@pytest.mark.parametrize(("gap", "is_taken"), [(1, True), (0.25, True), (0, False)])
-def test_smooth_labels_are_taken_only_if_the_source_recognises_them(gap, is_taken):
-    scores = two_class_scores((500, 500), gap)
-    evidence = witness(scores).compare(HALVES, scores.argmax(axis=1))
+@pytest.mark.parametrize(
+    ("gap", "offset", "is_taken"),
+    [(1, 0, True), (0.5, 0, True), (0, 0, False), (1.5, 1, False), (1.5, 0.75, False), (3, 2, True)],
+)
+def test_smooth_labels_are_taken_only_if_the_source_recognises_them(gap, offset, is_taken):
+    """With the offsets, the source has no clear name for the second group, or gives it that of the first."""
+    evidence = witness(two_class_scores((500, 500), gap, offset)).compare(HALVES)
     assert evidence.discord < 0.1
     assert evidence.is_for_strong == is_taken
-    assert not replace(evidence, rows=19).is_for_strong
 
 
 def test_groups_far_cleaner_than_the_sources_classes_are_not_taken_for_them():
-    scores = two_class_scores((500, 500), gap=1)
-    assert not witness(scores, 0.5).compare(HALVES, scores.argmax(axis=1)).is_for_strong
+    assert not witness(two_class_scores((500, 500), gap=1), 0.5).compare(HALVES).is_for_strong
+
+
+def test_labels_as_smooth_as_the_sources_own_are_left_alone():
+    scores = two_class_scores((500, 500), gap=3)
+    assert witness(scores, 0.9).leaves_room
+    assert not witness(scores, 0.7).leaves_room
+    assert not witness(scores[490:509], 1).leaves_room
 
 
 def test_a_handful_of_rows_is_no_evidence():
     cautious = HALVES.copy()
     cautious[10:100:10] = 1
-    evidence = witness(two_class_scores((500, 500), gap=1)).compare(HALVES, cautious)
+    evidence = witness(two_class_scores((500, 500), gap=1), cautious=cautious).compare(HALVES)
     assert evidence.discord < 0.2
     assert not evidence.is_for_strong
 
 
 def test_labels_that_are_no_smoother_are_not_taken():
     scores = two_class_scores((500, 500), gap=1)
-    labels = scores.argmax(axis=1)
-    assert not witness(scores).compare(np.roll(labels, 1), labels).is_for_strong
+    assert not witness(scores).compare(np.roll(scores.argmax(axis=1), 1)).is_for_strong
 
 
 def place(value, labels):
     return Settled(Labelling(labels, None, np.zeros(2)), None, None, [{"objective": value}])
 
 
-def best_of(*places, source_shares=(0.5, 0.5)):
-    return witness(two_class_scores((500, 500), gap=1)).best_of(places, np.array(source_shares))
-
-
-def test_a_later_start_needs_no_margin_if_it_is_both_smoother_and_lower_in_the_objective():
-    speckled = place(1, np.where(np.arange(1000) % 400 == 100, 1 - HALVES, HALVES))
-    lower, higher = place(0.999, HALVES), place(1.001, HALVES)
-    assert best_of(speckled, lower)[0] is lower
-    assert best_of(speckled, higher)[0] is speckled
-    assert best_of(speckled, lower, source_shares=speckled.shares)[0] is speckled
-
-
-def test_cleaner_groups_of_likelier_shares_rival_a_small_group_that_wins_on_the_objective():
-    small, halves = place(0.3, np.repeat([0, 1, 0, 1], [20, 100, 20, 860])), place(1, HALVES)
-    best, rivals = best_of(small, halves)
-    assert best is small
-    assert_array_equal(rivals, [HALVES])
-    assert not best_of(small, halves, source_shares=(0.05, 0.95))[1]
-    assert not best_of(small, place(1, np.where(np.arange(1000) % 20, HALVES, 1 - HALVES)))[1]
+def chosen(*places, source_shares=(0.5, 0.5), offset=0):
+    """The positions of the best and of any rival."""
+    best = witness(two_class_scores((500, 500), 1.5, offset)).best_of(places, np.array(source_shares))
+    return [[id(own) for own in places].index(id(own)) for own in best]
 
 
 def test_a_later_start_wins_only_clearly_and_with_smooth_labels_that_the_source_recognises():
-    first, shifted, rough = place(1, HALVES), np.roll(HALVES, 1), np.arange(1000) % 2
-    assert best_of(first, place(0.5, rough)) == (first, [])
-    assert best_of(first, place(0.9, np.roll(HALVES, 200))) == (first, [])
-    best, rivals = best_of(first, place(0.99, shifted))
-    assert best is first
-    assert_array_equal(rivals, [shifted])
-    assert best_of(first, place(0.9, shifted))[0].value == 0.9
-
-    uneven = place(1, np.repeat([0, 1], [250, 750]))
-    rough_halves = place(1.01, np.where(np.arange(1000) % 5, HALVES, 1 - HALVES))
-    assert len(best_of(uneven, rough_halves)[1]) == 1
-    assert not best_of(uneven, rough_halves, source_shares=(0.25, 0.75))[1]
-
-    lopsided = place(0.1, np.repeat([0, 1], [990, 10]))
-    best, rivals = best_of(lopsided, first)
-    assert best is first
-    assert len(rivals) == 1
-    assert best_of(lopsided, first, source_shares=(0.98, 0.02))[0] is lopsided
+    first, shifted = place(1, HALVES), np.roll(HALVES, 1)
+    assert chosen(first, place(0.5, np.arange(1000) % 2)) == [0]
+    assert chosen(first, place(0.1, 1 - HALVES)) == [0]
+    assert chosen(first, place(0.99, shifted)) == [0]
+    assert chosen(first, place(0.9, shifted)) == [1]
 
 
-def test_a_rival_is_named_only_if_its_shares_differ():
+def test_a_different_labelling_that_is_not_clearly_worse_is_a_rival():
+    uneven = np.repeat([0, 1], [440, 560])
+    assert chosen(place(1, HALVES), place(0.97, uneven)) == [0, 1]
+    assert chosen(place(1, HALVES), place(1.2, uneven)) == [0]
+
+
+def test_one_class_wins_only_where_the_source_does_not_recognise_a_second():
+    places = place(1, HALVES), place(0.1, np.repeat([0, 1], [990, 10]))
+    assert chosen(*places) == [0]
+    assert chosen(*places, offset=1.2) == [1]
+
+
+def test_rivals_are_named_only_if_their_shares_differ():
     labels, classes = np.repeat([0, 1], [90, 10]), np.array(["usual", "rare"])
-    assert not cautions.rival_labelling(labels, [labels[::-1]], classes)
-    (note,) = cautions.rival_labelling(labels, [labels, np.repeat([0, 1], [80, 20])], classes)
-    assert "'rare' gets 10% of it in this one, and 20% in the other" in note
+    assert not cautions.rival_labellings([labels, labels[::-1]], classes)
+    (note,) = cautions.rival_labellings([labels, np.repeat([0, 1], [80, 20])], classes)
+    assert "'rare' gets 10% of it in one, and 20% in the other" in note
 
 
-def test_a_small_target_is_mentioned_if_adaptation_changed_it():
+def test_rows_on_which_rivals_disagree_are_the_unsure_ones(monkeypatch):
     source, labels, target = two_groups(slant=0.3)
-    assert any("only 30 different rows" in note for note in TFR().fit(source, labels, target[:30]).warnings_)
-    assert not TFR().fit(source, labels, source[:30]).warnings_
+    target[:100:2, 5:8] += 3  # a third group, which the rival gives to the other class
+    settle = StrongRule.settle
+
+    def with_rival(rule, search, is_futile):
+        told = np.where(np.arange(400) < 100, 1, labels)
+        return [settle(rule, search, is_futile)[0], settle(replace(rule, checked=told), search, is_futile)[0]]
+
+    alone = TFR().fit(source, labels, target)
+    monkeypatch.setattr(StrongRule, "settle", with_rival)
+    monkeypatch.setattr(Witness, "best_of", lambda _, places, shares: places)
+    model = TFR().fit(source, labels, target)
+    assert model.target_confidence_[:100:2].mean() < alone.target_confidence_[:100:2].mean() - 0.1
+    assert np.mean(model.transduction_[100:] == labels[100:]) > 0.99
+    np.testing.assert_allclose(model.predict_proba(target), model.target_proba_, atol=1e-3)
+    assert any("Two labellings" in note for note in model.warnings_)
+
+
+def test_two_clusters_of_one_class_stay_one_class():
+    source, labels, target = two_groups(slant=0.2)
+    target[:, 0] += 0.5
+    assert np.mean(TFR(adaptation="cautious").fit(source, labels, target).transduction_ == 1) > 0.8
+    assert np.mean(TFR().fit(source, labels, target).transduction_ == 1) > 0.8
 
 
 def test_a_class_that_the_target_does_not_get_is_mentioned_unless_the_shares_were_given():

@@ -52,9 +52,12 @@ def test_the_strong_fit(default):
 def test_the_cautious_fit(settings):
     # With many columns the kernel has full rank, so the map can give the target any scores.
     source, labels, target, _ = shifted_classes(width=200, noise=0.5)
-    model = TFR([Linear(), Gaussian(1)], adaptation="cautious", **settings).fit(source, labels, target)
+    model = TFR([Linear(), Gaussian(1)], adaptation="cautious", alpha=1, **settings).fit(
+        source, labels, target
+    )
     plain = oracle.Problem(source, labels, target, model.kernels_)
-    expected = plain.cautious_scores(model.kernel_weights_, model.predictor_.readout.temperature)
+    head = model.predictor_.readout
+    expected = plain.cautious_scores(model.kernel_weights_, head.temperature, head.bias)
     assert_allclose(model.transform(target), expected, atol=0.02 * np.abs(expected).max())
 
 

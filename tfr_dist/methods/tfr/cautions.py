@@ -7,6 +7,11 @@ import numpy as np
 from tfr_dist.methods.tfr.constants import FEW_ANSWERS, FEW_ROWS, NOTABLE_CHANGE
 from tfr_dist.numerics.arrays import UNKNOWN, Array
 
+UNRELATED = (
+    "The target is unlike the source: little of what tells the source's classes apart appears in it. Its "
+    "labels are unsure, and may mean nothing. Are these the right files? An audit will show."
+)
+
 
 def few_answers(checked: Array) -> list[str]:
     if not 0 < (count := int((checked != UNKNOWN).sum())) < min(FEW_ANSWERS, len(checked)):
@@ -28,28 +33,18 @@ def near_copies(signatures: Array) -> list[str]:
     ]
 
 
-def small_target(changed: Array, n_classes: int) -> list[str]:
-    """`changed` says of each target row whether adaptation gave it another label."""
-    if len(changed) >= FEW_ROWS * n_classes or not changed.any():
+def rival_labellings(rivals: Sequence[Array], classes: Array) -> list[str]:
+    """Only rivals with other class shares are named, since those are what a user can judge."""
+    if len(rivals) < 2:
         return []
-    return [
-        f"The target has only {len(changed):,} different rows for {n_classes} classes, too few to adapt to "
-        f"reliably. Adaptation changed the labels of {changed.sum():,}. Add unlabelled rows from the same "
-        "domain, or check the changed ones."
-    ]
-
-
-def rival_labelling(labels: Array, rivals: Sequence[Array], classes: Array) -> list[str]:
-    """Only a rival with other class shares is named, since those are what a user can judge."""
-    own, *others = (np.bincount(each, minlength=len(classes)) / len(each) for each in (labels, *rivals))
-    other = max(others, key=lambda shares: np.abs(shares - own).max(), default=own)
-    gaps = np.abs(other - own)
+    one, other = (np.bincount(each, minlength=len(classes)) / len(each) for each in rivals)
+    gaps = np.abs(other - one)
     if gaps.max() < NOTABLE_CHANGE:
         return []
     # Two classes have the same gap, and the smaller one shows it better.
-    label = min(np.flatnonzero(np.isclose(gaps, gaps.max())), key=own.__getitem__)
+    label = min(np.flatnonzero(np.isclose(gaps, gaps.max())), key=one.__getitem__)
     return [
         f"Two labellings suit the target about equally. The class {classes.tolist()[label]!r} gets "
-        f"{own[label]:.0%} of it in this one, and {other[label]:.0%} in the other. To settle it, answer the "
+        f"{one[label]:.0%} of it in one, and {other[label]:.0%} in the other. To settle it, answer the "
         "rows suggested for checking, or give the shares with `target_prior`."
     ]

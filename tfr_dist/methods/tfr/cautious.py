@@ -14,11 +14,12 @@ from tfr_dist.methods.tfr.constants import (
     INTERPOLATION_RIDGE,
     MOST_INVERTED_ROWS,
     MOST_TARGET_SAY,
+    SAY_BY_CORRELATION,
     TARGET_RIDGE,
 )
 from tfr_dist.numerics.arrays import Array, centred
-from tfr_dist.numerics.operators import KernelOperator, LowRank
-from tfr_dist.numerics.solvers import IterativeSolver, Solution, shifted, solution_of
+from tfr_dist.numerics.operators import KernelOperator, LowRank, column_dots
+from tfr_dist.numerics.solvers import IterativeSolver, Solution, ratio, shifted, solution_of
 
 HALVED_TOLERANCE = 1e-2  # a share of the objective at zero
 
@@ -54,6 +55,15 @@ class HeldOutRidge:
     def predict(self, values: Array) -> Array:
         """Only the inverse's upper triangle is read."""
         return values - blas.dsymm(1, self._inverse, values) / self._inverse.diagonal()[:, None]
+
+    def predict_by_folds(self, values: Array, folds: Array) -> Array:
+        """No row sees the values of its fold."""
+        errors = blas.dsymm(1, self._inverse, values)
+        for fold in np.unique(folds):
+            rows = np.flatnonzero(folds == fold)
+            upper = np.triu(self._inverse[np.ix_(rows, rows)])
+            errors[rows] = np.linalg.solve(upper + np.triu(upper, 1).T, errors[rows])
+        return values - errors
 
     def coefficients_for(self, values: Array) -> Array:
         """Of the map that gives these rows these values, less their mean, as nearly as the kernel can."""
@@ -121,24 +131,28 @@ class CautiousRule:
     def adapt(
         self, unadapted: Solution, differ: Callable[[Array, Array], Array]
     ) -> tuple[Solution, list[float]]:
-        """Half what the source says of a row, and half what the rest of the target does.
+        """A blend of what the source says of a row, and what the rest of the target does.
 
         With the share of the labels that each round changed, as `differ` judges from their scores.
         """
         start = unadapted.scores[self.rows]
         scores, own, changed = start, centred(start), []
         told = self._told(start, own)
-        # Rows that cannot foretell one another, as in a tiny target, get less say.
-        say = np.clip(np.vdot(told, own) / (np.vdot(own, own) or 1), 0, MOST_TARGET_SAY)
+        # A class that the rows cannot predict for one another, such as a rare one, keeps the source's scores.
+        say = np.clip(
+            SAY_BY_CORRELATION * ratio(column_dots(told, own), column_dots(own, own)), 0, MOST_TARGET_SAY
+        )
+        # Class scores sum to zero, and must still when each has its own part of the blend.
+        blend = np.diag(say) @ self.basis.T @ self.basis
         for turn in range(HALVED_ROUNDS if isinstance(self.ridge, HalvedRidge) else CAUTIOUS_ROUNDS):
             if turn > 0:
                 told = self._told(scores, own)
-            previous, scores = scores, start + say * (told - own)
+            previous, scores = scores, start + (told - own) @ blend
             changed.append(float(np.mean(differ(previous, scores))))
         added = self._map_to(told, start.mean(axis=0))
         return Solution(
-            (1 - say) * unadapted.coefficients + say * added.coefficients,
-            (1 - say) * unadapted.scores + say * added.scores,
+            unadapted.coefficients + (added.coefficients - unadapted.coefficients) @ blend,
+            unadapted.scores + (added.scores - unadapted.scores) @ blend,
         ), changed
 
     def _map_to(self, values: Array, mean: Array) -> Solution:

@@ -9,11 +9,17 @@ SAMPLED_GAP = 0.05
 TEACHER_SOURCE_ROWS = 1000
 TEACHER_TARGET_ROWS = 2000
 
+# The shift between the domains.
+SHIFT_ROWS = 500  # of each
+ALIKE_AUC = (0.6, 0.9)  # up to which they are alike, and from which they are not
+DISJOINT_VARIANCE, FAINT_SPREAD = 0.9, 0.4
+
 # Cautious labels.
+LIGHT_PENALTY = 0.3
 MOST_INVERTED_ROWS = 3000  # of either domain
-CAUTIOUS_ROUNDS = 5
+CAUTIOUS_ROUNDS = 3
 HALVED_ROUNDS = 2  # for a target with more rows
-MOST_TARGET_SAY = 0.5
+SAY_BY_CORRELATION, MOST_TARGET_SAY = 0.6, 0.5
 TARGET_RIDGE = 1.0  # what each row's own kernel value is, on average
 INTERPOLATION_RIDGE = 0.01
 
@@ -32,10 +38,12 @@ SHARE_STRENGTH = 0.8
 MARGIN_RAMP = (0.1, 0.4)
 
 # Evidence.
-CLEARLY_BETTER = 0.05
+CLEARLY_BETTER = 0.03
 MOST_DISCORD = 0.8
-LEAST_RECOGNITION = 0.55
-MOST_UNRECOGNISED = 0.2
+CLEAR_LEAD = 0.1  # of a group's rows
+# The area under the ROC curve that a group needs with such a lead, and without.
+LEAST_RECOGNITION, RENAMING_RECOGNITION = 0.55, 0.95
+MOST_UNRECOGNISED = 0.5
 MOST_EXCESS_HOMOPHILY = 0.25
 FEW_ROWS = 20  # too few to tell anything from
 NOTABLE_CHANGE = 0.05  # of the target's labels
@@ -52,7 +60,9 @@ PILED_SHARE = 0.02  # of the source, on its least or its greatest value
 # Probabilities.
 HELD_OUT_EVERY = 5
 MOST_HELD_OUT = 2000
-DEFAULT_TEMPERATURE = 0.25  # for a source too small to spare any row
+MOST_FOLDS = 50
+MOST_SHARE_POWER = 1.2
+USUAL_SPREAD_ROWS = 2  # how many held-out rows the belief that logits have a spread of 1 is worth
 
 # Warnings.
 FEW_ANSWERS = 10

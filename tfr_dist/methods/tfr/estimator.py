@@ -121,8 +121,9 @@ class TFR(KernelAdapter, DomainAdapter):
     kernels : list of Kernel or callable, default=None
         Kernels, or functions `f(X, Z)`. By default linear and ten Gaussians, for each view. Views that the
         fit has chosen get a linear one each, and the encoder a Gaussian too.
-    alpha : float, default=1.0
-        The penalty on the size of the map. It must be positive.
+    alpha : float or "auto", default="auto"
+        The penalty on the size of the map. It must be positive. "auto" is 1, or for cautious labels 0.3 if
+        that predicts held-out source rows better.
     mmd_weight : float, default=10.0
         How strongly the domains' class means are drawn together. 0 turns off the rounds of either adaptation.
     graph_weight : float or "auto", default="auto"
@@ -257,6 +258,7 @@ class TFR(KernelAdapter, DomainAdapter):
 
     _fit_kind = ClassFit
     _rules = KernelAdapter._rules | {
+        "alpha": unless("auto", require_positive),
         "mmd_weight": require_number,
         "graph_weight": unless("auto", require_number),
         "n_neighbors": require_count,
@@ -271,7 +273,7 @@ class TFR(KernelAdapter, DomainAdapter):
         self,
         kernels: Sequence[Any] | None = None,
         *,
-        alpha: float = 1.0,
+        alpha: float | str = "auto",
         mmd_weight: float = 10.0,
         graph_weight: float | str = "auto",
         n_neighbors: int = 5,

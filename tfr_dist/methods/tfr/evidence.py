@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata
 
 from tfr_dist.methods.pipeline import has_collapsed
 from tfr_dist.methods.tfr.constants import (
+    CLEAR_LEAD,
     CLEARLY_BETTER,
     FEW_ROWS,
     LEAST_RECOGNITION,
@@ -17,32 +18,13 @@ from tfr_dist.methods.tfr.constants import (
     MOST_EXCESS_HOMOPHILY,
     MOST_UNRECOGNISED,
     NOTABLE_CHANGE,
+    RENAMING_RECOGNITION,
     SMOOTHING_STEPS,
     UNLIKE_SPREADS,
 )
 from tfr_dist.methods.tfr.strong import Settled
-from tfr_dist.numerics.arrays import Array
+from tfr_dist.numerics.arrays import Array, area_under_curve
 from tfr_dist.numerics.graphs import Neighbours, homophily
-
-
-@dataclass(frozen=True)
-class Evidence:
-    """For the strong labels, against the cautious ones."""
-
-    discord: float  # how often neighbours get different labels, as a multiple of how often they did
-    unrecognised: float  # the share of rows that lie in a group which the source does not know by that name
-    excess_homophily: float  # over that of the source's true classes
-    differing_rows: int
-    rows: int
-
-    @property
-    def is_for_strong(self) -> bool:
-        # Groups far cleaner than the source's classes are something else, such as templates.
-        are_classes = (
-            self.unrecognised <= MOST_UNRECOGNISED and self.excess_homophily <= MOST_EXCESS_HOMOPHILY
-        )
-        differ = self.differing_rows >= min(FEW_ROWS, NOTABLE_CHANGE * self.rows)
-        return self.rows >= FEW_ROWS and are_classes and differ and self.discord <= MOST_DISCORD
 
 
 def unlikeness(scores: Array, neighbours: Mapping[str, Neighbours]) -> Array:
@@ -65,37 +47,10 @@ def unlikeness(scores: Array, neighbours: Mapping[str, Neighbours]) -> Array:
 
 
 @dataclass(frozen=True)
-class _Merit:
-    place: Settled
-    log_objective: float
-    discord: float
-    recognition: float
-    share_gap: float  # from the source's shares
-
-    @property
-    def cost(self) -> float:
-        """The objective alone favours a collapse into one class, and discord any split into clean groups."""
-        return self.log_objective + self.discord - self.recognition
-
-    def displaces(self, earlier: "_Merit") -> bool:
-        """An earlier start is right more often, so it keeps a close call in which anything trades off."""
-        fits_better = self.log_objective < earlier.log_objective and self.discord < earlier.discord
-        # Leaning further to one class lowers both, and proves nothing.
-        needs_margin = not fits_better or self.share_gap > earlier.share_gap
-        return self.cost < earlier.cost - (CLEARLY_BETTER if needs_margin else 0)
-
-    def rivals(self, best: "_Merit") -> bool:
-        """A small group against the rest can beat the true classes on cost, but not on their shares."""
-        fits_as_well = self.log_objective < best.log_objective + CLEARLY_BETTER
-        is_cleaner = self.discord <= MOST_DISCORD * best.discord
-        is_likelier = self.share_gap < best.share_gap and (fits_as_well or is_cleaner)
-        return is_likelier or self.cost < best.cost + CLEARLY_BETTER
-
-
-@dataclass(frozen=True)
 class Witness:
     neighbours: Mapping[str, Neighbours]  # within the target, by view
     unadapted: Array  # the target's scores by the source alone
+    cautious: Array  # its cautious labels
     source_homophily: float
 
     def discord(self, labels: Array) -> float:
@@ -103,40 +58,79 @@ class Witness:
         agreements = [homophily(labels, lists, labels) for lists in self.neighbours.values()]
         return 1.001 - max(agreements, default=0)
 
+    @cached_property
+    def cautious_discord(self) -> float:
+        return self.discord(self.cautious)
+
+    @property
+    def leaves_room(self) -> bool:
+        """Labels that are as smooth as the source's true ones gain nothing by becoming smoother."""
+        return len(self.cautious) >= FEW_ROWS and self.cautious_discord > 1 - self.source_homophily
+
     def recognition(self, labels: Array) -> Array:
         """For each class, the chance that the source scores it higher on a row given it than on another."""
-        counts = np.bincount(labels, minlength=self.unadapted.shape[1])
-        ranks = rankdata(self.unadapted, axis=0)[np.arange(len(labels)), labels]
-        wins = np.bincount(labels, ranks, len(counts)) - counts * (counts + 1) / 2
-        return wins / np.maximum(counts * (len(labels) - counts), 1)
+        return np.array([area_under_curve(own, labels == at) for at, own in enumerate(self.unadapted.T)])
 
-    def best_of(self, places: Sequence[Settled], source_shares: Array) -> tuple[Settled, list[Array]]:
-        """With the labels of its rivals, which are not clearly worse."""
-        merits = [self._merit(place, source_shares) for place in places]
-        best, *later = [own for own in merits if not has_collapsed(own.place.shares, source_shares)] or merits
-        for merit in later:
-            if merit.displaces(best):
-                best = merit
-        rivals = [own.place.labelling.labels for own in merits if own is not best and own.rivals(best)]
-        return best.place, rivals
+    def unrecognised(self, labels: Array) -> float:
+        """The share of the changed labels that lie in a group which the source does not know by that name.
 
-    def _merit(self, place: Settled, source_shares: Array) -> _Merit:
+        Two clusters need not be two classes. So a group in which the cautious labels do not clearly favour
+        its name must be one that the source tells, almost without error, from the class that they offer.
+        """
+        is_known = self.recognition(labels) >= LEAST_RECOGNITION
+        for label in np.unique(labels):
+            votes = np.bincount(self.cautious[labels == label], minlength=len(is_known))
+            other = np.where(np.arange(len(votes)) == label, -1, votes).argmax()
+            if votes[label] - votes[other] < CLEAR_LEAD * votes.sum():
+                rows = (labels == label) | (labels == other)
+                lead = self.unadapted[rows, label] - self.unadapted[rows, other]
+                is_known[label] = area_under_curve(lead, labels[rows] == label) >= RENAMING_RECOGNITION
+        changed = labels[labels != self.cautious]
+        return float(np.sum(~is_known[changed]) / max(len(changed), 1))
+
+    def cost(self, place: Settled) -> float:
+        """The objective alone favours a collapse into one class, and discord any split into clean groups."""
         labels = place.labelling.labels
-        return _Merit(
-            place,
-            float(np.log(place.value)),
-            self.discord(labels),
-            float(self.recognition(labels)[labels].mean()),
-            float(np.abs(place.shares - source_shares).sum()),
-        )
+        return float(np.log(place.value) + self.discord(labels) - self.recognition(labels)[labels].mean())
 
-    def compare(self, strong: Array, cautious: Array) -> Evidence:
-        unrecognised = float(np.mean(self.recognition(strong)[strong] < LEAST_RECOGNITION))
-        discord, differing = self.discord(strong), int(np.sum(strong != cautious))
+    def best_of(self, places: Sequence[Settled], source_shares: Array) -> list[Settled]:
+        """The best, and then its rival if it has one: the most different that is not clearly worse."""
+        places = [
+            own for own in places if self.unrecognised(own.labelling.labels) <= MOST_UNRECOGNISED
+        ] or places
+        places = [own for own in places if not has_collapsed(own.shares, source_shares)] or places
+        costs = np.array([*map(self.cost, places)])
+        # Of those that are close, the earliest start is right most often.
+        close = [places[at] for at in np.flatnonzero(costs < costs.min() + CLEARLY_BETTER)]
+        gaps = np.array([np.mean(own.labelling.labels != close[0].labelling.labels) for own in close])
+        return [close[0], close[gaps.argmax()]] if gaps.max() > NOTABLE_CHANGE else close[:1]
+
+    def compare(self, strong: Array) -> "Evidence":
+        discord = self.discord(strong)
         return Evidence(
-            discord / self.discord(cautious),
-            unrecognised,
+            discord / self.cautious_discord,
+            self.unrecognised(strong),
             1 - discord - self.source_homophily,
-            differing,
+            int(np.sum(strong != self.cautious)),
             len(strong),
         )
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """For the strong labels, against the cautious ones."""
+
+    discord: float  # how often neighbours get different labels, as a multiple of how often they did
+    unrecognised: float
+    excess_homophily: float  # over that of the source's true classes
+    differing_rows: int
+    rows: int
+
+    @property
+    def is_for_strong(self) -> bool:
+        # Groups far cleaner than the source's classes are something else, such as templates.
+        are_classes = (
+            self.unrecognised <= MOST_UNRECOGNISED and self.excess_homophily <= MOST_EXCESS_HOMOPHILY
+        )
+        differ = self.differing_rows >= min(FEW_ROWS, NOTABLE_CHANGE * self.rows)
+        return are_classes and differ and self.discord <= MOST_DISCORD

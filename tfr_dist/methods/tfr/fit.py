@@ -86,6 +86,10 @@ class Fit(ABC):
         return replace(learned, notes=notes, diagnostics=diagnostics), search.weights
 
     @property
+    def _alpha(self) -> float:
+        return 1.0 if self.settings.alpha == "auto" else self.settings.alpha
+
+    @property
     def _equal_part(self) -> float:
         """The source alone can favour a view that does not transfer, so no chosen view is dropped."""
         return EQUAL_PART if self.data.choice else 0
@@ -171,14 +175,12 @@ class ValueFit(Fit):
 
     def _objective(self, geometry: Geometry, lessons: Lessons | None) -> Objective:
         vectors = self.data.targets.vectors(np.r_[self.data.labels, self.data.checked])
-        return ValueObjective.of(
-            vectors, self.data.is_checked, self.settings.alpha / len(self.data.source), lessons
-        )
+        return ValueObjective.of(vectors, self.data.is_checked, self._alpha / len(self.data.source), lessons)
 
     def _sample_objective(self, bank: TileBank, labels: Array, geometry: Geometry) -> Objective:
         unknown = np.full(bank.tiles.features.layout.n_target, UNKNOWN)
         vectors = self.data.targets.vectors(np.r_[labels, unknown])
-        return ValueObjective.of(vectors, unknown != UNKNOWN, self.settings.alpha / len(labels))
+        return ValueObjective.of(vectors, unknown != UNKNOWN, self._alpha / len(labels))
 
     def _label(self, search: WeightSearch, bank: Bank, geometry: Geometry) -> Learned:
         self.features.workspace.progress.begin("Labelling the target")
@@ -220,7 +222,7 @@ class ClassFit(Fit):
         )
 
     def _of_labels(self, source: Array, target: Array, geometry: Geometry) -> ClassObjective:
-        penalties = self.settings.mmd_weight, self.settings.alpha / len(source)
+        penalties = self.settings.mmd_weight, self._alpha / len(source)
         return ClassObjective.of(
             np.r_[source, target], len(self.data.classes), len(source), geometry.smoothness, *penalties
         )
@@ -234,7 +236,7 @@ class ClassFit(Fit):
         rule = LabellingRule(
             self.settings, objective, search, geometry, self.features, self.data, self._readable
         )
-        labelled = rule.doubting(rule.choose())
+        labelled = rule.label()
         return Learned(
             bank.feature_map(search.weights, labelled.solution.coefficients),
             labelled.head,

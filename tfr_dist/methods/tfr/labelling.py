@@ -7,27 +7,31 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
-from scipy.special import softmax
+from scipy.optimize import brentq
 
 from tfr_dist.kernels.banks.features import Features
 from tfr_dist.kernels.formulas import Base
 from tfr_dist.methods.dataset import Dataset
 from tfr_dist.methods.heads import LargestScore
 from tfr_dist.methods.tfr import cautions
-from tfr_dist.methods.tfr.calibration import held_out_temperature, unadapted_temperature
+from tfr_dist.methods.tfr.calibration import HeldOut, spread
 from tfr_dist.methods.tfr.cautious import CautiousRule, HalvedRidge
-from tfr_dist.methods.tfr.constants import FEW_ROWS, TRIAL_DISCORD, WEAK_HOMOPHILY
+from tfr_dist.methods.tfr.constants import FEW_ROWS, LIGHT_PENALTY, TRIAL_DISCORD, WEAK_HOMOPHILY
 from tfr_dist.methods.tfr.evidence import Witness, unlikeness
 from tfr_dist.methods.tfr.graph import Geometry
 from tfr_dist.methods.tfr.objective import ClassObjective
 from tfr_dist.methods.tfr.shares import bias_for_shares, resolve_prior
-from tfr_dist.methods.tfr.strong import Settled, StrongRule
+from tfr_dist.methods.tfr.shift import Shift
+from tfr_dist.methods.tfr.strong import Labelling, Settled, StrongRule
 from tfr_dist.methods.tfr.weights import WeightSearch
 from tfr_dist.numerics.arrays import UNKNOWN, Array
 from tfr_dist.numerics.solvers import Solution
 
 if TYPE_CHECKING:
     from tfr_dist.methods.tfr.estimator import TFR
+
+
+MOST_SOFTENING = 5  # the logarithm of a factor on the temperature
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,7 @@ class Labelled:
     head: LargestScore
     history: list[dict[str, Any]]
     evidence: dict[str, float] = field(default_factory=dict)
-    rivals: Sequence[Array] = ()  # other labellings of the target, which suit it about as well
+    rivals: Sequence[Array] = ()  # labellings of the target that suit it about equally
 
 
 @dataclass(frozen=True)
@@ -52,25 +56,46 @@ class LabellingRule:
     data: Dataset
     readable: Array  # whether each target row has anything in it
 
-    def choose(self) -> Labelled:
+    def label(self) -> Labelled:
+        labelled = self._doubting_rows(self._doubting_target(self._choose()))
+        return replace(labelled, evidence=labelled.evidence | {"domain_auc": self._shift.auc})
+
+    def _choose(self) -> Labelled:
         adaptation, homophily = self.settings.adaptation, max(self.geometry.homophily.values())
-        if adaptation == "cautious" or (adaptation == "auto" and homophily < WEAK_HOMOPHILY):
-            return self._cautious()
+        cautious, insists = self._cautious(), adaptation == "strong"
+        unadapted = self._target_scores(self._unadapted)
+        witness = Witness(self.geometry.neighbours, unadapted, self.labels_of(cautious), homophily)
+        if adaptation == "cautious" or not (insists or (homophily >= WEAK_HOMOPHILY and witness.leaves_room)):
+            return cautious
         rule = StrongRule(
             self.objective, homophily, self.known_shares, self.data.checked, self.readable, self.data.copies
         )
-        witness = Witness(self.geometry.neighbours, self._target_scores(self._unadapted), homophily)
-        cautious = None if adaptation == "strong" else self._cautious()
-        to_beat = TRIAL_DISCORD * witness.discord(self.labels_of(cautious)) if cautious else np.inf
+        to_beat = np.inf if insists else TRIAL_DISCORD * witness.cautious_discord
         places = rule.settle(self.search, lambda labels: witness.discord(labels) >= to_beat)
-        settled, rivals = witness.best_of(places, np.bincount(self.data.labels) / len(self.data.labels))
-        if cautious is None:
-            return replace(self._strong(rule, settled), rivals=rivals)
-        evidence = witness.compare(settled.labelling.labels, self.labels_of(cautious))
-        chosen = replace(self._strong(rule, settled), rivals=rivals) if evidence.is_for_strong else cautious
+        best = witness.best_of(places, np.bincount(self.data.labels) / len(self.data.labels))
+        if insists:
+            return replace(self._strong(rule, best[0]), rivals=[own.labelling.labels for own in best])
+        evidence = witness.compare(best[0].labelling.labels)
+        if not evidence.is_for_strong:
+            return replace(cautious, evidence=asdict(evidence))
+        chosen = self._strong(rule, best[0]) if len(best) == 1 else self._compromise(best, cautious)
         return replace(chosen, evidence=asdict(evidence))
 
-    def doubting(self, labelled: Labelled) -> Labelled:
+    def _doubting_target(self, labelled: Labelled) -> Labelled:
+        """On an unrelated target, confidence keeps only as much of its lead over chance as the scores do."""
+        if not self._is_unrelated:
+            return labelled
+        head, chance = labelled.head, 1 / self.objective.n_classes
+        scores = head.scores(labelled.solution.scores[self._rows])
+
+        def lead(log_factor: float) -> float:
+            return float(head.softened(np.exp(log_factor)).probabilities(scores).max(axis=1).mean() - chance)
+
+        wanted = max(self._spread * lead(0), lead(MOST_SOFTENING))
+        factor = np.exp(brentq(lambda at: lead(at) - wanted, 0, MOST_SOFTENING))
+        return replace(labelled, head=replace(head.softened(float(factor)), is_calibrated=False))
+
+    def _doubting_rows(self, labelled: Labelled) -> Labelled:
         """With all the scores of rows that are unlike every class lowered alike. No label changes."""
         solution, rows, kernel = labelled.solution, self._rows, self.search.solver.kernel
         unlike = unlikeness(labelled.head.scores(self._target_scores(solution)), self.geometry.neighbours)
@@ -83,14 +108,11 @@ class LabellingRule:
         return replace(labelled, solution=lowered, head=replace(labelled.head, reads_mean=True))
 
     def notes_on(self, labelled: Labelled) -> list[str]:
-        labels, classes = self.labels_of(labelled), self.data.classes
-        unadapted = self._target_scores(self._unadapted) + self._given_bias(self._unadapted)
-        changed = (labels != unadapted.argmax(axis=1)) & self.readable & ~self.data.is_checked
         return [
             *cautions.near_copies(self._signatures if self.data.reads_text else np.zeros(0)),
             *cautions.few_answers(self.data.checked),
-            *cautions.small_target(changed, len(classes)),
-            *cautions.rival_labelling(labels, labelled.rivals, classes),
+            *[cautions.UNRELATED] * self._is_unrelated,
+            *cautions.rival_labellings(labelled.rivals, self.data.classes),
         ]
 
     def labels_of(self, labelled: Labelled) -> Array:
@@ -101,9 +123,11 @@ class LabellingRule:
         """Nothing is known of an empty document, so its probabilities are the target's shares."""
         if not self.data.reads_text:
             return None
-        counts = np.bincount(self.labels_of(labelled)[self.readable], minlength=self.objective.n_classes)
-        logs = np.log(counts + 1)
-        return labelled.head.temperature * (logs - logs.mean()) - labelled.head.bias
+        head = labelled.head
+        logs = np.log(
+            head.probabilities(head.scores(labelled.solution.scores[self._rows])).sum(axis=0) + 1e-9
+        )
+        return head.temperature * (logs - logs.mean()) - head.bias + head.bias.mean()
 
     @cached_property
     def known_shares(self) -> Array | None:
@@ -119,26 +143,44 @@ class LabellingRule:
         return first.signatures[target][first.norms[target] > 0]
 
     @cached_property
-    def _without_graph(self) -> ClassObjective:
-        return replace(self.objective, smoothness=sparse.csr_array(self.objective.smoothness.shape))
+    def _shift(self) -> Shift:
+        # A row's twin in the other domain would teach the regression the opposite of the truth.
+        is_twin = np.isin(self.data.target.digests, self.data.source.digests)[self.readable]
+        return Shift.of(self.search.solver.kernel, self.features, self._rows[~is_twin])
+
+    @cached_property
+    def _spread(self) -> float:
+        """Of the target's unadapted scores, as a share of the source's held-out ones."""
+        usual = spread(self._held_out.scores)
+        return spread(self._unadapted.scores[self._rows]) / usual if usual else 1
+
+    @cached_property
+    def _is_unrelated(self) -> bool:
+        return self._shift.is_unrelated(self._spread)
+
+    @cached_property
+    def _held_out(self) -> HeldOut:
+        alone = replace(self.objective, smoothness=sparse.csr_array(self.objective.smoothness.shape))
+        is_free = self.settings.alpha == "auto" and self.settings.graph_weight in ("auto", 0)
+        return HeldOut.unadapted(alone, self.search, self.features.ranks, (1, LIGHT_PENALTY)[: 1 + is_free])
 
     @cached_property
     def _unadapted(self) -> Solution:
-        alone = self._without_graph
-        if not self.objective.smoothness.count_nonzero():
+        alone = self._held_out.objective
+        if alone.mu == self.objective.mu and not self.objective.smoothness.count_nonzero():
             return self._by_class(self.search.solution)
         return self._by_class(self.search.iterative_solver(alone).solve(alone.rhs, alone.no_matching()))
 
     def _cautious(self) -> Labelled:
-        objective, search = self.objective, self.search
-        temperature = unadapted_temperature(self._without_graph, search, self.features.ranks)
+        objective, search, likeness = self.objective, self.search, self._shift.likeness
+        head = self._held_out.head(self._unadapted.scores[self._rows], likeness)
         # A graph that the user has asked for stays.
         solution = (
-            self._unadapted if self.settings.graph_weight == "auto" else self._by_class(search.solution)
+            self._unadapted if self.settings.graph_weight in ("auto", 0) else self._by_class(search.solution)
         )
         changed: list[float] = []
         if objective.mmd_weight:
-            beliefs = partial(self._beliefs, temperature)
+            beliefs = partial(self._beliefs, head)
             rule = CautiousRule(
                 search.solver.kernel,
                 self.features.ranks,
@@ -148,33 +190,55 @@ class LabellingRule:
                 search.shortfalls,
             )
             solution, changed = rule.adapt(
-                solution, lambda one, other: one.argmax(axis=1) != other.argmax(axis=1)
+                solution,
+                lambda one, other: head.scores(one).argmax(axis=1) != head.scores(other).argmax(axis=1),
             )
-        head = LargestScore(self._given_bias(solution), temperature)
+            # Between like domains, what changes is the classes' shares.
+            moved = likeness * self._held_out.share_bias(head, solution.scores[self._rows])
+            head = replace(head, bias=head.bias + moved)
+        head = self._with_known_shares(head, solution)
         return Labelled("cautious", solution, head, search.history_with(changed))
 
     @property
     def _rows(self) -> Array:
         return self.objective.n_source + np.flatnonzero(self.readable)
 
-    def _beliefs(self, temperature: float, scores: Array) -> Array:
+    def _beliefs(self, head: LargestScore, scores: Array) -> Array:
         if self.known_shares is not None:
             copies = np.broadcast_to(self.data.copies, len(self.readable))[self.readable]
-            scores = scores + bias_for_shares(np.repeat(scores, copies, axis=0), self.known_shares)
-        labels, checked = softmax(scores / temperature, axis=1), self.data.checked[self.readable]
+            head = replace(head, bias=bias_for_shares(np.repeat(scores, copies, axis=0), self.known_shares))
+        labels, checked = head.probabilities(head.scores(scores)), self.data.checked[self.readable]
         labels[checked != UNKNOWN] = np.eye(scores.shape[1])[checked[checked != UNKNOWN]]
         return labels - 1 / scores.shape[1]
 
     def _strong(self, rule: StrongRule, settled: Settled) -> Labelled:
-        objective, search = self.objective, self.search
+        search = self.search
         search.history += settled.history
         search.move_to(settled.matching, settled.solution)
         search.descend("final weights")
         solution = self._by_class(search.solution)
-        labelling = rule.label(self._target_scores(solution))
-        temperature = held_out_temperature(objective, search, self.features.ranks, labelling)
-        bias = labelling.bias if self.known_shares is None else self._given_bias(solution)
-        return Labelled("strong", solution, LargestScore(bias, temperature), search.history)
+        head = self._strong_head(rule.label(self._target_scores(solution)), solution)
+        return Labelled("strong", solution, self._with_known_shares(head, solution), search.history)
+
+    def _compromise(self, rivals: Sequence[Settled], cautious: Labelled) -> Labelled:
+        """Rows follow the rivals where those agree. Elsewhere they cancel, and the cautious labels stay."""
+        own = [self._by_class(place.solution) for place in rivals]
+        head, parts = self._strong_head(rivals[0].labelling, own[0]), [*own, cautious.solution]
+        solution = Solution(
+            np.mean([part.coefficients for part in parts], axis=0),
+            np.mean([part.scores for part in parts], axis=0),
+        )
+        bias = np.mean([*(place.labelling.bias for place in rivals), cautious.head.bias], axis=0)
+        history = self.search.history_with([step["changed"] for step in rivals[0].history])
+        head = self._with_known_shares(replace(head, bias=bias), solution)
+        return Labelled(
+            "strong", solution, head, history, rivals=[place.labelling.labels for place in rivals]
+        )
+
+    def _strong_head(self, labelling: Labelling, solution: Solution) -> LargestScore:
+        held_out = HeldOut.of_sample(self.objective, self.search, self.features.ranks, labelling)
+        head = held_out.head(solution.scores[self._rows], likeness=0)
+        return replace(head, bias=labelling.bias)
 
     def _by_class(self, solution: Solution) -> Solution:
         contrasts = self.objective.contrasts
@@ -183,9 +247,9 @@ class LabellingRule:
     def _target_scores(self, solution: Solution) -> Array:
         return solution.scores[self.objective.n_source :]
 
-    def _given_bias(self, solution: Solution) -> Array:
+    def _with_known_shares(self, head: LargestScore, solution: Solution) -> LargestScore:
         """Shares that the user gives describe the file, so copies count."""
         if self.known_shares is None:
-            return np.zeros(self.objective.n_classes)
+            return head
         scores = np.repeat(self._target_scores(solution), self.data.copies * self.readable, axis=0)
-        return bias_for_shares(scores, self.known_shares)
+        return replace(head, bias=bias_for_shares(scores, self.known_shares))
