@@ -150,6 +150,6 @@ def payoff(update: Mapping[str, Any]) -> str:
         return "It takes twenty answers to tell whether more will pay."
     verdict = "More answers still pay" if last["pays"] else "More answers now add little"
     return (
-        f"{verdict}. Of the last {last['answers']}, the model had {last['corrected']:,} wrong. "
-        f"Labels that those {last['answers']} changed, their own included: {last['changed']:,}."
+        f"{verdict}: the model had {last['corrected']:,} of the last {last['answers']} wrong, and those "
+        f"answers changed {last['changed']:,} labels in all."
     )

@@ -17,7 +17,6 @@ from tfr_dist.runs.page.choices import Keys, Scale
 from tfr_dist.runs.reviewed import RunReview
 
 AUDIT, USEFUL, RECHECK = "audit", "useful", "recheck"
-DRAWN_AT_ONCE = 10
 MOST_RIVALS = 3
 
 
@@ -57,7 +56,8 @@ class Desk:
         else:
             rows = [*now.sample.waiting(now)]
             if all(row in without for row in rows):
-                rows = [*self.answers.draw(len(rows) + DRAWN_AT_ONCE, now, is_planned=False)]
+                # One at a time, since the intervals assume the worst of a drawn row without an answer.
+                rows = [*self.answers.draw(len(rows) + 1, now, is_planned=False)]
         return [int(row) for row in rows if row not in without]
 
     def document(self, row: int) -> dict[str, Any]:

@@ -123,7 +123,7 @@ function show(next) {
 function showLast() {
   const last = state.last;
   const what = last && (last.answer === null ? ["You skipped "] : ["You gave ", bold(last.answer), " to "]);
-  const start = last?.columns.map(([, text]) => text.slice(0, 80)).join(" ");
+  const start = last?.columns.map(([, text]) => text).join(" ").replace(/^(.{60}).+/su, "$1…");
   byId("last").replaceChildren(...(last ? [...what, element("bdi", last.id), start && ": ", element("bdi", start)] : []));
   byId("undo").disabled = !last;
 }

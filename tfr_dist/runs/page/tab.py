@@ -48,6 +48,7 @@ class Tab:
             classes = desk.classes()
             if self._shown is None or self._held(self._shown.row) != self._shown.before:
                 self._shown = self._next()
+            desk.learn()
             return {
                 "task": desk.start.targets.task,
                 "classes": classes,
@@ -69,7 +70,6 @@ class Tab:
                 spelled = Speller(targets, confirmed).spell(label, "You gave")
                 desk.answers.give({row: spelled}, how=ORIGINS[turn.kind])
                 turn = replace(turn, after=self._held(row))
-                desk.learn()
             self._done.append(turn)
             self._shown = None
 
@@ -85,7 +85,6 @@ class Tab:
                 raise InputError("That answer has since been changed elsewhere, so it was not undone.")
             if turn.after:
                 desk.answers.restore(turn.row, turn.before and turn.before[0])
-                desk.learn()
             self._shown = replace(self._done.pop(), before=self._held(turn.row), after=None)
 
     def choose(self, mix: str) -> None:
