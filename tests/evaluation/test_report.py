@@ -43,7 +43,7 @@ def test_the_page_and_the_rows_to_check_match_the_run(tfr, tickets):
     tfr("fit", *tickets, "--out", "plain", "--method", "none")
     page, summary, rows = Page("run"), read_summary("run"), read_csv("run/to_check.csv")
     adapted, plain = (read_csv(f"{run}/predictions.csv").set_index("id") for run in ("run", "plain"))
-    assert list(rows) == ["id", "prediction", "confidence", "label", "text"]
+    assert list(rows) == ["id", "prediction", "confidence", "label", "text", "digest"]
     assert rows.id.nunique() == 100
     assert rows.text.tolist() == target.text[rows.id].tolist()
     assert rows.prediction.tolist() == adapted.prediction[rows.id].tolist()
