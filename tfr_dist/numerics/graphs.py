@@ -52,7 +52,7 @@ def nearest_in(distances: Array, count: int) -> Neighbours:
     """From the squared distances among all the rows. It overwrites their diagonal."""
     np.fill_diagonal(distances, np.inf)
     count = min(count, len(distances))
-    indices = np.argpartition(distances, range(count), axis=1)[:, :count]
+    indices = np.argpartition(distances, np.arange(count), axis=1)[:, :count]
     return Neighbours(indices, np.take_along_axis(distances, indices, axis=1))
 
 

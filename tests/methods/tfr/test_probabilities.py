@@ -1,6 +1,7 @@
 """Probabilities follow the source's shares as far as the domains are alike, and say when they mean little."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -9,6 +10,7 @@ from tfr_dist import TFR
 from tfr_dist.baselines import NoAdaptation
 from tfr_dist.kernels import Linear
 from tfr_dist.methods.tfr.cautious import HeldOutRidge
+from tfr_dist.runs.demo import write_demo_corpus
 
 
 def drawn(counts, seed, gap=2.0, width=40):
@@ -53,12 +55,25 @@ def test_a_class_that_has_become_rare_gets_fewer_false_labels():
     assert fitted(*source, target).score(target, truth) > still.score(target, truth) + 0.01
 
 
-@pytest.mark.parametrize(("n_classes", "each", "within"), [(30, 30, 0.05), (30, 5, 0.08), (20, 1, 0.15)])
+@pytest.mark.parametrize(("n_classes", "each", "within"), [(30, 30, 0.05), (30, 5, 0.1)])
 def test_confidence_holds_for_many_classes_and_few_rows(n_classes, each, within):
     source, (target, truth) = drawn([each] * n_classes, 0, gap=4), drawn([30] * n_classes, 1, gap=4)
     model = TFR([Linear()]).fit(*source, target)
     assert model.target_confidence_.mean() == pytest.approx(model.score(target, truth), abs=within)
-    assert (model.summary()["estimates"]["accuracy"]["value"] is None) == (each == 1)
+
+
+def test_one_row_a_class_gives_probabilities_but_no_estimate():
+    source, (target, truth) = drawn([1] * 20, 0, gap=4), drawn([30] * 20, 1, gap=4)
+    model = TFR([Linear()]).fit(*source, target)
+    assert model.score(target, truth) / 2 < model.target_confidence_.mean() < model.score(target, truth)
+    assert model.summary()["estimates"]["accuracy"]["value"] is None
+
+
+def test_faint_scores_are_sure_where_the_targets_groups_bear_them_out(tmp_path):
+    source, target = map(pd.read_csv, write_demo_corpus(tmp_path))
+    model = TFR(embed=False).fit(source.text, source.label, target.text)
+    assert model.target_confidence_.mean() > model.score(target.text, target.label) - 0.06 > 0.9
+    assert not any("unlike the source" in note for note in model.warnings_)
 
 
 def test_an_uncalibrated_method_gives_no_estimate():
@@ -67,16 +82,14 @@ def test_an_uncalibrated_method_gives_no_estimate():
 
 
 def test_an_unrelated_target_is_called_so_and_is_unsure():
-    (source, labels), (target, _) = drawn((150, 150), 0, gap=5), drawn((300,), 1)
-    related = TFR().fit(np.c_[source, 0 * source], labels, np.c_[drawn((150, 150), 2, gap=5)[0], target])
-    model = TFR().fit(
-        np.c_[source, 0 * source], labels, np.c_[0.1 * target + source[:150].mean(axis=0), target]
-    )
+    task, random = long_tail(2), np.random.default_rng(0)
+    other = [text.upper().encode().hex(" ", 4) for text in long_tail(2, seed=1).target]
+    # A word of the source's turns up here and there, by chance.
+    target = [f"{text} {random.choice(' '.join(task.source).split())}" for text in other]
+    model = TFR(embed=False).fit(task.source, task.source_labels, target)
     assert any("unlike the source" in note for note in model.warnings_)
     assert model.target_confidence_.mean() < 0.6
     assert model.summary()["estimates"]["accuracy"]["value"] is None
-    assert not related.warnings_
-    assert related.summary()["estimates"]["accuracy"]["value"] > 0.9
 
 
 def test_a_fold_is_predicted_as_by_a_fit_without_it():

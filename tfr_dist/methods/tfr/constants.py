@@ -13,6 +13,7 @@ TEACHER_TARGET_ROWS = 2000
 SHIFT_ROWS = 500  # of each
 ALIKE_AUC = (0.6, 0.9)  # up to which they are alike, and from which they are not
 DISJOINT_VARIANCE, FAINT_SPREAD = 0.9, 0.4
+SUPPORT_RAMP = (0.7, 1)  # of the labels' homophily in the target
 
 # Cautious labels.
 LIGHT_PENALTY = 0.3
@@ -38,7 +39,7 @@ SHARE_STRENGTH = 0.8
 MARGIN_RAMP = (0.1, 0.4)
 
 # Evidence.
-CLEARLY_BETTER = 0.03
+CLEARLY_BETTER = 0.05
 MOST_DISCORD = 0.8
 CLEAR_LEAD = 0.1  # of a group's rows
 # The area under the ROC curve that a group needs with such a lead, and without.

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from tfr_dist.methods.tfr.estimator import TFR
 
 
-MOST_SOFTENING = 5  # the logarithm of a factor on the temperature
+LEAST_SOFTENING, MOST_SOFTENING = 0.1, 100  # factors on the temperature
 
 
 @dataclass(frozen=True)
@@ -57,12 +57,14 @@ class LabellingRule:
     readable: Array  # whether each target row has anything in it
 
     def label(self) -> Labelled:
-        labelled = self._doubting_rows(self._doubting_target(self._choose()))
+        labelled = self._doubting_rows(self._choose())
         return replace(labelled, evidence=labelled.evidence | {"domain_auc": self._shift.auc})
 
     def _choose(self) -> Labelled:
         adaptation, homophily = self.settings.adaptation, max(self.geometry.homophily.values())
-        cautious, insists = self._cautious(), adaptation == "strong"
+        cautious, insists = self._cautious, adaptation == "strong"
+        if self._is_unrelated and not insists:
+            return self._doubting_target(cautious)
         unadapted = self._target_scores(self._unadapted)
         witness = Witness(self.geometry.neighbours, unadapted, self.labels_of(cautious), homophily)
         if adaptation == "cautious" or not (insists or (homophily >= WEAK_HOMOPHILY and witness.leaves_room)):
@@ -83,16 +85,14 @@ class LabellingRule:
 
     def _doubting_target(self, labelled: Labelled) -> Labelled:
         """On an unrelated target, confidence keeps only as much of its lead over chance as the scores do."""
-        if not self._is_unrelated:
-            return labelled
         head, chance = labelled.head, 1 / self.objective.n_classes
         scores = head.scores(labelled.solution.scores[self._rows])
 
-        def lead(log_factor: float) -> float:
-            return float(head.softened(np.exp(log_factor)).probabilities(scores).max(axis=1).mean() - chance)
+        def lead(factor: float) -> float:
+            return float(head.softened(factor).probabilities(scores).max(axis=1).mean() - chance)
 
-        wanted = max(self._spread * lead(0), lead(MOST_SOFTENING))
-        factor = np.exp(brentq(lambda at: lead(at) - wanted, 0, MOST_SOFTENING))
+        wanted = max(self._spread * lead(1), lead(MOST_SOFTENING))
+        factor = brentq(lambda at: lead(at) - wanted, 1, MOST_SOFTENING)
         return replace(labelled, head=replace(head.softened(float(factor)), is_calibrated=False))
 
     def _doubting_rows(self, labelled: Labelled) -> Labelled:
@@ -146,7 +146,9 @@ class LabellingRule:
     def _shift(self) -> Shift:
         # A row's twin in the other domain would teach the regression the opposite of the truth.
         is_twin = np.isin(self.data.target.digests, self.data.source.digests)[self.readable]
-        return Shift.of(self.search.solver.kernel, self.features, self._rows[~is_twin])
+        return Shift.of(
+            self.search.solver.kernel, self.features, self._rows[~is_twin], self.settings.n_neighbors
+        )
 
     @cached_property
     def _spread(self) -> float:
@@ -156,7 +158,8 @@ class LabellingRule:
 
     @cached_property
     def _is_unrelated(self) -> bool:
-        return self._shift.is_unrelated(self._spread)
+        """Numbers are left out, since another instrument may move them all and keep their meaning."""
+        return self.data.reads_text and self._shift.is_unrelated(self._spread, self.labels_of(self._cautious))
 
     @cached_property
     def _held_out(self) -> HeldOut:
@@ -171,6 +174,7 @@ class LabellingRule:
             return self._by_class(self.search.solution)
         return self._by_class(self.search.iterative_solver(alone).solve(alone.rhs, alone.no_matching()))
 
+    @cached_property
     def _cautious(self) -> Labelled:
         objective, search, likeness = self.objective, self.search, self._shift.likeness
         head = self._held_out.head(self._unadapted.scores[self._rows], likeness)
@@ -197,6 +201,9 @@ class LabellingRule:
             moved = likeness * self._held_out.share_bias(head, solution.scores[self._rows])
             head = replace(head, bias=head.bias + moved)
         head = self._with_known_shares(head, solution)
+        # A shift dims the scores. That is no cause for doubt where the labels are the target's own groups.
+        support = self._shift.support(head.scores(self._target_scores(solution)).argmax(axis=1))
+        head = head.softened(float(np.clip(self._spread, LEAST_SOFTENING, 1) ** support))
         return Labelled("cautious", solution, head, search.history_with(changed))
 
     @property

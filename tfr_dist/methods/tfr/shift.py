@@ -12,9 +12,12 @@ from tfr_dist.methods.tfr.constants import (
     FAINT_SPREAD,
     FEW_ROWS,
     SHIFT_ROWS,
+    SUPPORT_RAMP,
     TARGET_RIDGE,
+    WEAK_HOMOPHILY,
 )
 from tfr_dist.numerics.arrays import Array, area_under_curve, centred
+from tfr_dist.numerics.graphs import Neighbours, homophily, nearest_in
 from tfr_dist.numerics.operators import KernelOperator
 
 
@@ -22,15 +25,26 @@ from tfr_dist.numerics.operators import KernelOperator
 class Shift:
     scores: Array  # of a sample's rows, each left out in turn
     is_target: Array
+    rows: Array  # those of the target, by position in it
+    neighbours: Neighbours  # among these
 
     @classmethod
-    def of(cls, kernel: KernelOperator, features: Features, target: Array) -> "Shift":
+    def of(cls, kernel: KernelOperator, features: Features, target: Array, n_neighbors: int) -> "Shift":
         """`target` has those of its rows that count, by position among all rows."""
         sides = np.arange(features.layout.n_source), target
         rows = np.sort(np.concatenate([features.sample(side, SHIFT_ROWS) for side in sides]))
         is_target = rows >= features.layout.n_source
         ridge = HeldOutRidge.among(kernel, rows, TARGET_RIDGE)
-        return cls(ridge.predict(centred(is_target[:, None].astype(float)))[:, 0], is_target)
+        scores = ridge.predict(centred(is_target[:, None].astype(float)))[:, 0]
+        among = ridge.block[np.ix_(is_target, is_target)]
+        distances = among.diagonal() + among.diagonal()[:, None] - 2 * among
+        return cls(
+            scores, is_target, rows[is_target] - features.layout.n_source, nearest_in(distances, n_neighbors)
+        )
+
+    @property
+    def _is_telling(self) -> bool:
+        return bool(min(np.bincount(self.is_target, minlength=2)) >= FEW_ROWS and self.scores.std())
 
     @property
     def auc(self) -> float:
@@ -42,15 +56,21 @@ class Shift:
 
         Far under chance, their means have been made to coincide, as by scaling each alone, and prove nothing.
         """
-        is_telling = min(np.bincount(self.is_target, minlength=2)) >= FEW_ROWS
-        return float(np.interp(max(self.auc, is_telling * (1 - self.auc)), ALIKE_AUC, (1, 0)))
+        return float(np.interp(max(self.auc, self._is_telling * (1 - self.auc)), ALIKE_AUC, (1, 0)))
 
-    def is_unrelated(self, spread: float) -> bool:
-        """`spread` is that of the target's class scores, as a share of the source's.
+    def _homophily(self, labels: Array) -> float:
+        return homophily(labels[self.rows], self.neighbours, labels[self.rows])
 
-        Either sign alone is common: other templates part two domains, and other subtopics dim the scores.
+    def is_unrelated(self, spread: float, labels: Array) -> bool:
+        """`spread` is that of the target's scores, as a share of the source's, and `labels` follow from them.
+
+        Each sign alone is common: other templates part two domains, and other subtopics dim the scores.
         """
-        if min(np.bincount(self.is_target, minlength=2)) < FEW_ROWS or not self.scores.std():
+        if not (self._is_telling and spread < FAINT_SPREAD):
             return False
         explained = max(np.corrcoef(self.scores, self.is_target)[0, 1], 0) ** 2
-        return bool(explained >= DISJOINT_VARIANCE and spread < FAINT_SPREAD)
+        return bool(explained >= DISJOINT_VARIANCE and self._homophily(labels) < WEAK_HOMOPHILY)
+
+    def support(self, labels: Array) -> float:
+        """From 0 to 1: how fully the target's own groups bear these labels out."""
+        return float(np.interp(self._homophily(labels), SUPPORT_RAMP, (0, 1))) if self._is_telling else 0
