@@ -27,7 +27,7 @@ def test_checked_rows_correct_a_target_that_the_source_gets_backwards():
 
 def test_rows_are_named_by_position_or_by_id_in_both_conventions():
     expected = TFR().fit(XS, YS, XT, checked={3: 1 - YT[3]}).decision_function(XT)
-    assert not np.allclose(expected, TFR().fit(XS, YS, XT).decision_function(XT), atol=0.01)
+    assert not np.allclose(expected, TFR().fit(XS, YS, XT).decision_function(XT), atol=1e-3)
     frame = pd.DataFrame(XT).assign(id=[f"t{row}" for row in range(len(XT))])
     answers = pd.Series({"t3": 1 - YT[3], "t4": None}, dtype=float)
     by_id = TFR().fit(pd.DataFrame(XS), YS, frame, checked=answers)
@@ -58,10 +58,18 @@ def test_bad_answers_are_refused(model, checked, message):
         model.fit(XS, YS, XT, checked=checked)
 
 
-@pytest.mark.parametrize(("count", "warned"), [(0, False), (1, True), (10, False)])
-def test_very_few_answers_get_a_warning(count, warned):
-    model = TFR().fit(XS, YS, XT, checked={row: YT[row] for row in range(count)})
-    assert any("one wrong answer" in note for note in model.warnings_) == warned
+def test_one_wrong_answer_relabels_little():
+    assert TFR().fit(XS, YS, XT, checked={3: 1 - YT[3]}).score(XT, YT) > 0.97
+
+
+def test_rows_picked_for_their_class_leave_the_shares_and_suggested_rows_may_move_them():
+    source, labels, target, truth = shifted_classes((100, 100), (300, 300), width=30, noise=2)
+    first = TFR().fit(source, labels, target)
+    picked = TFR().fit(source, labels, target, checked=dict.fromkeys(np.flatnonzero(truth == 0)[:20], 0))
+    assert picked.target_shares_[0] == pytest.approx(first.target_shares_[0], abs=0.03)
+    assert np.mean(picked.transduction_ == truth) >= np.mean(first.transduction_ == truth)
+    suggested = TFR().fit(source, labels, target, checked=dict.fromkeys(first.to_check_[:20], 0))
+    assert suggested.target_shares_[0] > first.target_shares_[0] + 0.1
 
 
 @pytest.mark.parametrize("column", ["id", "ID", " Id "])
@@ -84,9 +92,9 @@ def test_ids_come_back_as_the_values_that_they_were():
 
 
 def test_the_unadapted_model_learns_from_the_same_answers():
-    answers = {row: 1 - YT[row] for row in range(20)}
+    answers = {row: 1 - YT[row] for row in NoAdaptation().fit(XS, YS, XT).to_check_[:20]}
     without, model = (TFR([Linear()]).fit(XS, YS, XT, checked=checked) for checked in (None, answers))
-    assert without.unadapted_.score(XT, 1 - YT) < 0.1 < 0.8 < model.unadapted_.score(XT, 1 - YT)
-    assert model.unadapted_.transduction_[:20].tolist() == list(answers.values())
+    assert without.unadapted_.score(XT, 1 - YT) < 0.1 < 0.5 < model.unadapted_.score(XT, 1 - YT)
+    assert model.unadapted_.transduction_[list(answers)].tolist() == list(answers.values())
     alone = NoAdaptation().fit(XS, YS, XT, checked=answers)
     assert_allclose(model.unadapted_.target_proba_, alone.target_proba_)

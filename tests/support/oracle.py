@@ -137,7 +137,7 @@ class Problem:
     def last_matching(self, weights):
         """The E at which the labelling rounds end. test_labelling.py checks the rule that labels."""
         homophily = (graph_weight(self.rows[: self.n1], self.labels) / 2) ** 0.25
-        rule = StrongRule(None, homophily, None, np.full(self.n2, -1), np.ones(self.n2, bool))
+        rule = StrongRule(None, homophily, None, np.ones(self.n2, bool))
         halfway = self.scores(weights, self.no_matching()) + self.scores(weights, self.domain_matching())
         now = rule.label(halfway[self.n1 :] / 2)
         for _ in range(10):

@@ -84,8 +84,7 @@ def test_the_large_scale_forms_are_as_good(fitted, settings, monkeypatch):
 def test_checked_rows_keep_their_labels_in_a_fit_and_its_review(fitted):
     task, _, target = fitted
     source, label = JOBS[task][0], {"tags": ["fault", "refund"], "number": 4.5}[task]
-    with pytest.warns(TFRWarning, match="Checked rows"):
-        model = KINDS[task](embed=False).fit(source.text, source.label, target.text, checked={3: label})
+    model = KINDS[task](embed=False).fit(source.text, source.label, target.text, checked={3: label})
     assert model.transduction_[3] == label
     assert Review(model, source.text, source.label, target.text).answers().label.tolist() == [label]
 

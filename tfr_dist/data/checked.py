@@ -29,8 +29,6 @@ from tfr_dist.data.targets import (
 from tfr_dist.errors import InputError, TFRWarning
 from tfr_dist.numerics.arrays import Array
 
-# A checked target row counts for this many source rows.
-CHECKED_WEIGHT = 10
 # Without an exponent: a spreadsheet's 1E+11 is rounded, and may equal another row's id.
 NUMBER = re.compile(r"\+?(-?)0*(\d+)(?:\.(\d*?)0*)?")
 ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d+")

@@ -75,20 +75,6 @@ class Update:
         return cls(predictor, widening, added, scores)
 
 
-@dataclass(frozen=True)
-class Correction:
-    """Only the growth of new classes."""
-
-    feature_map: FeatureMap
-
-    @classmethod
-    def of_new_classes(
-        cls, head: Head, similarity: Similarity, views: Views, scores: Array, answers: Array, n_old: int
-    ) -> "Correction":
-        flags = answers[:, None] == np.arange(scores.shape[1])
-        return cls(_growth(head, similarity, views, scores, answers, flags, n_old))
-
-
 def _growth(
     head: Head, similarity: Similarity, views: Views, scores: Array, answers: Array, flags: Array, n_old: int
 ) -> FeatureMap:

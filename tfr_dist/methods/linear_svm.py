@@ -10,7 +10,6 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import LinearSVC
 
-from tfr_dist.data.checked import CHECKED_WEIGHT
 from tfr_dist.errors import InputError
 from tfr_dist.kernels.banks.factors import ExactFeatures, expand
 from tfr_dist.kernels.banks.features import Features, TrainingRows
@@ -37,8 +36,8 @@ def svm_bytes(size: JobSize) -> int:
 
 
 def train_svm(features: Features, data: Dataset, penalty: float, memory: int) -> FeatureMap:
-    """The map from a row to a score for each class, from the checked rows and as much source as fits."""
-    n_source, labels = len(data.source), np.r_[data.labels, data.checked]
+    """The map from a row to a score for each class, from as much source as fits."""
+    n_source, labels = len(data.source), data.labels
     workspace = features.workspace
     if workspace.executor.is_apart():
         memory = min(memory, Resources.of(workspace).worker_memory // 2)
@@ -49,9 +48,7 @@ def train_svm(features: Features, data: Dataset, penalty: float, memory: int) ->
     rows = np.union1d(
         features.sample(np.arange(n_source), count), np.unique(data.labels, return_index=True)[1]
     )
-    rows = np.r_[rows, n_source + np.flatnonzero(data.is_checked)]
-    own = np.ones(n_source) if data.weights is None else data.weights
-    weights = np.r_[own, np.full(len(data.target), CHECKED_WEIGHT)][rows]
+    weights = np.ones(len(rows)) if data.weights is None else data.weights[rows]
     # The solver's path follows the order of the rows, which must not be the file's.
     train = partial(
         _train, features.views, rows, labels[rows], weights, np.argsort(features.ranks[rows]), penalty

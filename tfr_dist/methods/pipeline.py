@@ -14,9 +14,9 @@ from tfr_dist.data.table import request_for, requested_names
 from tfr_dist.data.targets import Classes
 from tfr_dist.errors import InputError
 from tfr_dist.kernels.banks.features import Features
-from tfr_dist.kernels.similarity import Similarity
-from tfr_dist.methods.copies import LEFT_OUT, FittedRows
-from tfr_dist.methods.correction import GROWING_ROWS, Correction, Widening
+from tfr_dist.kernels.similarity import Similarity, rows_of
+from tfr_dist.methods.copies import FittedRows
+from tfr_dist.methods.correction import GROWING_ROWS, MOST_TEACHING_ANSWERS, Update
 from tfr_dist.methods.dataset import Dataset
 from tfr_dist.methods.findings import Findings
 from tfr_dist.methods.linear_svm import class_scores, svm_bytes
@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 COLLAPSE_SHARE = 0.97
 # A share in the target, as a part of that in the source.
 LOPSIDED, VANISHED = 0.25, 0.05
+ANSWERS_A_GAP = 9
 
 
 def fit_fingerprint(model: "Adapter", data: Dataset) -> str:
@@ -111,27 +112,34 @@ def _fit_candidate(
     plan: Plan,
     model: "Adapter",
 ) -> Candidate:
-    learned, is_checked = model._learn(features, rows.data, plan), data.is_checked
+    learned, is_checked, n_source = model._learn(features, rows.data, plan), data.is_checked, len(data.source)
     predictor = Predictor(encoders, learned.feature_map, learned.head, rows.data.classes, learned.of_empty)
-    if len(data.classes) > len(rows.data.classes):
-        predictor, learned = _with_new_classes(predictor, learned, data, rows, features)
     is_empty = rows.spread(features.empty_rows(), True) & data.reads_text
-    embedding = rows.spread(learned.embedding, False)
-    if is_empty.any():
-        embedding[is_empty] = predictor.features_of_nothing()
-    model.n_empty_, is_empty = int(is_empty.sum()), is_empty[len(data.source) :]
-    scores = learned.head.scores(embedding[len(data.source) :])
-    guesses = learned.head.guess(scores, data.classes)
-    guesses = guesses.answered(is_checked, data.targets.values(data.checked[is_checked]))
-    worth_asking = (
-        ~is_checked & ~is_empty & ~pd.Series(rows.positions[len(data.source) :]).duplicated().to_numpy()
-    )
-    candidate = Candidate(
-        model, learned, embedding, guesses, is_empty, guesses.to_check(scores, worth_asking)
-    )
+    model.n_empty_ = int(is_empty.sum())
+    is_distinct = ~is_empty[n_source:] & ~pd.Series(rows.positions[n_source:]).duplicated().to_numpy()
+
+    def candidate_of(predictor: Predictor, learned: Learned, is_told: Array) -> Candidate:
+        embedding = rows.spread(learned.embedding, False)
+        if is_empty.any():
+            embedding[is_empty] = predictor.features_of_nothing()
+        scores = learned.head.scores(embedding[n_source:])
+        guesses = learned.head.guess(scores, predictor.classes)
+        guesses = guesses.answered(is_told, data.targets.values(data.checked[is_told]))
+        to_check = guesses.to_check(scores, is_distinct & ~is_told)
+        return Candidate(model, learned, embedding, guesses, is_empty[n_source:], to_check)
+
+    candidate = candidate_of(predictor, learned, np.zeros_like(is_checked))
+    if is_checked.any():
+        predictor, learned = _with_answers(predictor, candidate, data, rows, features)
+        candidate = candidate_of(predictor, learned, is_checked)
+    guesses = candidate.guesses
     for name, value in (fitted_attributes(predictor, guesses) | target_attributes(guesses)).items():
         setattr(model, name, value)
-    model.views_, model.target_empty_, model.sources_ = dict(rows.data.views), is_empty, list(data.sources)
+    model.views_, model.target_empty_, model.sources_ = (
+        dict(rows.data.views),
+        candidate.is_empty,
+        list(data.sources),
+    )
     if not (data.source.table.bare or data.source.table.files):
         model.feature_names_in_ = np.array(requested_names(request_for(data.source.keys.values())), object)
     model.n_features_in_ = sum(encoder.width for encoder in encoders.values())
@@ -142,24 +150,31 @@ def _fit_candidate(
     return candidate
 
 
-def _with_new_classes(
-    predictor: Predictor, learned: Learned, data: Dataset, rows: FittedRows, features: Features
+def _with_answers(
+    predictor: Predictor, first: Candidate, data: Dataset, rows: FittedRows, features: Features
 ) -> tuple[Predictor, Learned]:
-    """Those that only checked rows have."""
-    widening, positions = Widening.of(predictor, len(data.classes)), rows.positions[len(data.source) :]
-    predictor, embedding = widening.predictor(predictor, data.classes), widening.scores(learned.embedding)
-    answers, told = np.full(len(embedding), UNKNOWN), data.is_checked & (positions != LEFT_OUT)
+    """The checked rows teach the finished fit, as later answers do."""
+    learned, positions = first.learned, rows.positions[len(data.source) :]
+    answers, told = np.full(len(learned.embedding), UNKNOWN), data.is_checked & ~first.is_empty
     answers[positions[told]] = data.checked[told]
-    target = np.arange(len(rows.data.source), len(embedding))
-    sample = np.union1d(features.sample(target, GROWING_ROWS), features.sample(positions[told], GROWING_ROWS))
-    views, scores = features.take(sample), predictor.readout.scores(embedding[sample])
-    added = Correction.of_new_classes(
-        predictor.readout, Similarity.within(views), views, scores, answers[sample], len(rows.data.classes)
-    ).feature_map
-    predictor = replace(predictor, feature_map=predictor.feature_map.plus(added))
-    return predictor, replace(
-        learned, head=predictor.readout, embedding=embedding + class_scores(added, features)
+    # The top of the fit's own suggestions, answered with hardly a gap, was not picked for its labels.
+    lead = np.cumsum([0, *np.where(data.is_checked[first.to_check], 1, -ANSWERS_A_GAP)])
+    suggested = positions[first.to_check[: lead.argmax()]]
+    others = np.setdiff1d(positions[~first.is_empty], positions[told])
+    sample = np.r_[
+        features.sample(others, GROWING_ROWS), features.sample(positions[told], MOST_TEACHING_ANSWERS)
+    ]
+    if not len(sample := np.unique(sample)):
+        sample = np.arange(len(rows.data.source), len(answers))
+    # In an order that the rows' contents fix, as the update draws on the first.
+    order = np.argsort(features.ranks[sample])
+    views, sample = rows_of(features.take(sample), order), sample[order]
+    scores, is_picked = learned.head.scores(learned.embedding[sample]), ~np.isin(sample, suggested)
+    update = Update.of(
+        predictor, data.targets, Similarity.within(views), views, scores, answers[sample], is_picked
     )
+    embedding = update.widening.scores(learned.embedding) + class_scores(update.added, features)
+    return update.predictor, replace(learned, head=update.predictor.readout, embedding=embedding)
 
 
 def _notes(model: "Adapter", data: Dataset) -> list[str]:

@@ -20,7 +20,7 @@ from tfr_dist.views.base import View
 class NoAdaptation(DomainAdapter):
     """A linear SVM on the source. The target adds only to the vocabulary and the term weights.
 
-    Checked target rows, if there are any, are trained on too. A source of over 50,000 rows is sampled.
+    Checked target rows, if there are any, then correct it. A source of over 50,000 rows is sampled.
     The probabilities are a softmax of the margins, and are not calibrated.
 
     Parameters

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -20,10 +18,8 @@ def two_class_scores(counts, gap, offset=0):
     return np.column_stack([lead, -lead])
 
 
-def rule(size, known=None, checked=None):
-    return StrongRule(
-        None, 0.95, known, np.full(size, -1) if checked is None else checked, np.ones(size, bool)
-    )
+def rule(size, known=None):
+    return StrongRule(None, 0.95, known, np.ones(size, bool))
 
 
 def test_the_mixture_takes_back_a_rare_classs_false_positives():
@@ -50,12 +46,6 @@ def test_a_tiny_target_shuts_no_class_out(scores):
     labelling = rule(len(scores)).label(np.array(scores, float))
     assert np.abs(labelling.bias).max() < 0.1
     assert (labelling.weights > 0).all()
-
-
-def test_checked_rows_keep_their_labels_against_their_scores():
-    checked = np.r_[1, np.full(199, -1)]
-    labelling = rule(200, checked=checked).label(two_class_scores((100, 100), gap=10))
-    assert (labelling.labels[0], labelling.weights[0], labelling.labels[1]) == (1, 1, 0)
 
 
 def test_overlapping_classes_are_adapted_cautiously_and_without_a_warning():
@@ -175,21 +165,12 @@ def test_rivals_are_named_only_if_their_shares_differ():
     assert "'rare' gets 10% of it in one, and 20% in the other" in note
 
 
-def test_rows_on_which_rivals_disagree_are_the_unsure_ones(monkeypatch):
+def test_rows_on_which_rivals_disagree_are_the_unsure_ones():
     source, labels, target = two_groups(slant=0.3)
-    target[:100:2, 5:8] += 3  # a third group, which the rival gives to the other class
-    settle = StrongRule.settle
-
-    def with_rival(rule, search, is_futile):
-        told = np.where(np.arange(400) < 100, 1, labels)
-        return [settle(rule, search, is_futile)[0], settle(replace(rule, checked=told), search, is_futile)[0]]
-
-    alone = TFR().fit(source, labels, target)
-    monkeypatch.setattr(StrongRule, "settle", with_rival)
-    monkeypatch.setattr(Witness, "best_of", lambda _, places, shares: places)
+    target[:100:2, 5:8] += 3  # a third group, which might be of either class
     model = TFR().fit(source, labels, target)
-    assert model.target_confidence_[:100:2].mean() < alone.target_confidence_[:100:2].mean() - 0.1
-    assert np.mean(model.transduction_[100:] == labels[100:]) > 0.99
+    assert model.target_confidence_[:100:2].mean() < 0.7 < 0.85 < model.target_confidence_[100:].mean()
+    assert np.mean(model.transduction_ == labels) > 0.95
     np.testing.assert_allclose(model.predict_proba(target), model.target_proba_, atol=1e-3)
     assert any("Two labellings" in note for note in model.warnings_)
 

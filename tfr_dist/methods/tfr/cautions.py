@@ -4,22 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tfr_dist.methods.tfr.constants import FEW_ANSWERS, FEW_ROWS, NOTABLE_CHANGE
-from tfr_dist.numerics.arrays import UNKNOWN, Array
+from tfr_dist.methods.tfr.constants import FEW_ROWS, NOTABLE_CHANGE
+from tfr_dist.numerics.arrays import Array
 
 UNRELATED = (
     "The target is unlike the source: little of what tells the source's classes apart appears in it. Its "
     "labels are unsure, and may mean nothing. Are these the right files? An audit will show."
 )
-
-
-def few_answers(checked: Array) -> list[str]:
-    if not 0 < (count := int((checked != UNKNOWN).sum())) < min(FEW_ANSWERS, len(checked)):
-        return []
-    return [
-        f"Checked rows: only {count}. With so few, one wrong answer can relabel all the rows that resemble "
-        f"it. Answer at least {FEW_ANSWERS}."
-    ]
 
 
 def near_copies(signatures: Array) -> list[str]:

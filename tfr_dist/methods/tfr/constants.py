@@ -64,6 +64,3 @@ MOST_HELD_OUT = 2000
 MOST_FOLDS = 50
 MOST_SHARE_POWER = 1.2
 USUAL_SPREAD_ROWS = 2  # how many held-out rows the belief that logits have a spread of 1 is worth
-
-# Warnings.
-FEW_ANSWERS = 10

@@ -99,9 +99,9 @@ class Witness:
             own for own in places if self.unrecognised(own.labelling.labels) <= MOST_UNRECOGNISED
         ] or places
         places = [own for own in places if not has_collapsed(own.shares, source_shares)] or places
-        costs = np.array([*map(self.cost, places)])
+        costs = [*map(self.cost, places)]
         # Of those that are close, the earliest start is right most often.
-        close = [places[at] for at in np.flatnonzero(costs < costs.min() + CLEARLY_BETTER)]
+        close = [own for own, cost in zip(places, costs, strict=True) if cost < min(costs) + CLEARLY_BETTER]
         gaps = np.array([np.mean(own.labelling.labels != close[0].labelling.labels) for own in close])
         return [close[0], close[gaps.argmax()]] if gaps.max() > NOTABLE_CHANGE else close[:1]
 

@@ -17,7 +17,6 @@ from tfr_dist.methods.heads import NearestRow
 from tfr_dist.methods.pipeline import fit_fingerprint
 from tfr_dist.methods.plan import Plan
 from tfr_dist.methods.result import Diagnostics, Learned, kernel_shares
-from tfr_dist.methods.tfr.cautions import few_answers
 from tfr_dist.methods.tfr.constants import EQUAL_PART, SAMPLED_GAP
 from tfr_dist.methods.tfr.graph import Geometry, exact_geometry, searched_geometry
 from tfr_dist.methods.tfr.labelling import LabellingRule
@@ -174,13 +173,12 @@ class ValueFit(Fit):
         return Geometry({}, {}, None, {})
 
     def _objective(self, geometry: Geometry, lessons: Lessons | None) -> Objective:
-        vectors = self.data.targets.vectors(np.r_[self.data.labels, self.data.checked])
-        return ValueObjective.of(vectors, self.data.is_checked, self._alpha / len(self.data.source), lessons)
+        vectors = self.data.targets.vectors(self.data.labels)
+        return ValueObjective.of(vectors, len(self.data.target), self._alpha / len(vectors), lessons)
 
     def _sample_objective(self, bank: TileBank, labels: Array, geometry: Geometry) -> Objective:
-        unknown = np.full(bank.tiles.features.layout.n_target, UNKNOWN)
-        vectors = self.data.targets.vectors(np.r_[labels, unknown])
-        return ValueObjective.of(vectors, unknown != UNKNOWN, self._alpha / len(labels))
+        vectors, n_target = self.data.targets.vectors(labels), bank.tiles.features.layout.n_target
+        return ValueObjective.of(vectors, n_target, self._alpha / len(labels))
 
     def _label(self, search: WeightSearch, bank: Bank, geometry: Geometry) -> Learned:
         self.features.workspace.progress.begin("Labelling the target")
@@ -194,7 +192,7 @@ class ValueFit(Fit):
             bank.feature_map(search.weights, solution.coefficients),
             head,
             solution.scores,
-            few_answers(self.data.checked),
+            [],
             Diagnostics(history=search.history_with(changed), adaptation=adaptation),
             (usual if len(usual) else solution.scores).mean(axis=0) if self.data.reads_text else None,
         )
@@ -210,22 +208,16 @@ class ClassFit(Fit):
         return searched_geometry(self.features, *graph, self.plan.graph == "approximate")
 
     def _objective(self, geometry: Geometry, lessons: Lessons | None) -> Objective:
-        return self._of_labels(self.data.labels, self.data.checked, geometry).with_lessons(lessons)
+        return self._of_labels(self.data.labels, geometry).with_lessons(lessons)
 
     def _sample_objective(self, bank: TileBank, labels: Array, geometry: Geometry) -> Objective:
-        weight, unknown = (
-            max(geometry.graph_weights.values()),
-            np.full(bank.tiles.features.layout.n_target, UNKNOWN),
-        )
-        return self._of_labels(
-            labels, unknown, exact_geometry(bank.tiles.neighbours, labels, self.settings.n_neighbors, weight)
-        )
+        weight, count = max(geometry.graph_weights.values()), self.settings.n_neighbors
+        return self._of_labels(labels, exact_geometry(bank.tiles.neighbours, labels, count, weight))
 
-    def _of_labels(self, source: Array, target: Array, geometry: Geometry) -> ClassObjective:
+    def _of_labels(self, source: Array, geometry: Geometry) -> ClassObjective:
         penalties = self.settings.mmd_weight, self._alpha / len(source)
-        return ClassObjective.of(
-            np.r_[source, target], len(self.data.classes), len(source), geometry.smoothness, *penalties
-        )
+        labels = np.pad(source, (0, geometry.smoothness.shape[0] - len(source)), constant_values=UNKNOWN)
+        return ClassObjective.of(labels, len(self.data.classes), len(source), geometry.smoothness, *penalties)
 
     def _label(self, search: WeightSearch, bank: Bank, geometry: Geometry) -> Learned:
         objective = search.objective

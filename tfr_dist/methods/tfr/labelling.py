@@ -24,7 +24,7 @@ from tfr_dist.methods.tfr.shares import bias_for_shares, resolve_prior
 from tfr_dist.methods.tfr.shift import Shift
 from tfr_dist.methods.tfr.strong import Labelling, Settled, StrongRule
 from tfr_dist.methods.tfr.weights import WeightSearch
-from tfr_dist.numerics.arrays import UNKNOWN, Array
+from tfr_dist.numerics.arrays import Array
 from tfr_dist.numerics.solvers import Solution
 
 if TYPE_CHECKING:
@@ -69,9 +69,7 @@ class LabellingRule:
         witness = Witness(self.geometry.neighbours, unadapted, self.labels_of(cautious), homophily)
         if adaptation == "cautious" or not (insists or (homophily >= WEAK_HOMOPHILY and witness.leaves_room)):
             return cautious
-        rule = StrongRule(
-            self.objective, homophily, self.known_shares, self.data.checked, self.readable, self.data.copies
-        )
+        rule = StrongRule(self.objective, homophily, self.known_shares, self.readable, self.data.copies)
         to_beat = np.inf if insists else TRIAL_DISCORD * witness.cautious_discord
         places = rule.settle(self.search, lambda labels: witness.discord(labels) >= to_beat)
         best = witness.best_of(places, np.bincount(self.data.labels) / len(self.data.labels))
@@ -99,7 +97,7 @@ class LabellingRule:
         """With all the scores of rows that are unlike every class lowered alike. No label changes."""
         solution, rows, kernel = labelled.solution, self._rows, self.search.solver.kernel
         unlike = unlikeness(labelled.head.scores(self._target_scores(solution)), self.geometry.neighbours)
-        unlike = (unlike * ~self.data.is_checked)[self.readable, None]
+        unlike = unlike[self.readable, None]
         if unlike.sum() < FEW_ROWS:
             return labelled
         ridge = HalvedRidge(kernel, rows, self.features.ranks, np.ones((1, 1)), self.search.shortfalls)
@@ -110,14 +108,12 @@ class LabellingRule:
     def notes_on(self, labelled: Labelled) -> list[str]:
         return [
             *cautions.near_copies(self._signatures if self.data.reads_text else np.zeros(0)),
-            *cautions.few_answers(self.data.checked),
             *[cautions.UNRELATED] * self._is_unrelated,
             *cautions.rival_labellings(labelled.rivals, self.data.classes),
         ]
 
     def labels_of(self, labelled: Labelled) -> Array:
-        labels = labelled.head.scores(self._target_scores(labelled.solution)).argmax(axis=1)
-        return np.where(self.data.is_checked, self.data.checked, labels)
+        return labelled.head.scores(self._target_scores(labelled.solution)).argmax(axis=1)
 
     def features_of_empty(self, labelled: Labelled) -> Array | None:
         """Nothing is known of an empty document, so its probabilities are the target's shares."""
@@ -214,9 +210,7 @@ class LabellingRule:
         if self.known_shares is not None:
             copies = np.broadcast_to(self.data.copies, len(self.readable))[self.readable]
             head = replace(head, bias=bias_for_shares(np.repeat(scores, copies, axis=0), self.known_shares))
-        labels, checked = head.probabilities(head.scores(scores)), self.data.checked[self.readable]
-        labels[checked != UNKNOWN] = np.eye(scores.shape[1])[checked[checked != UNKNOWN]]
-        return labels - 1 / scores.shape[1]
+        return head.probabilities(head.scores(scores)) - 1 / scores.shape[1]
 
     def _strong(self, rule: StrongRule, settled: Settled) -> Labelled:
         search = self.search

@@ -14,7 +14,6 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import helmert
 
-from tfr_dist.data.checked import CHECKED_WEIGHT
 from tfr_dist.numerics.arrays import UNKNOWN, Array, Matrix
 from tfr_dist.numerics.operators import KernelBank, KernelOperator, LowRank
 from tfr_dist.numerics.solvers import Solution, Solver, shifted
@@ -95,12 +94,9 @@ class ValueObjective(Objective):
     scale: float
 
     @classmethod
-    def of(
-        cls, vectors: Array, is_checked: Array, mu: float, lessons: Lessons | None = None
-    ) -> "ValueObjective":
-        """`vectors` are of all rows, and `is_checked` of the target's."""
-        size, n_source = len(vectors), len(vectors) - len(is_checked)
-        weights = np.r_[np.ones(n_source), CHECKED_WEIGHT * is_checked] / n_source
+    def of(cls, source: Array, n_target: int, mu: float, lessons: Lessons | None = None) -> "ValueObjective":
+        size, n_source = len(source) + n_target, len(source)
+        vectors, weights = np.pad(source, ((0, n_target), (0, 0))), (np.arange(size) < n_source) / n_source
         if lessons is not None:
             vectors[lessons.rows], weights[lessons.rows] = lessons.expected, 1 / n_source
         centre = vectors[:n_source].mean(axis=0)
@@ -132,13 +128,9 @@ class ClassObjective(Objective):
     def of(
         cls, labels: Array, n_classes: int, n_source: int, smoothness: Matrix, mmd_weight: float, mu: float
     ) -> "ClassObjective":
-        """In the source, classes weigh alike, however many rows they have."""
-        (source, target), contrasts = np.split(labels, [n_source]), helmert(n_classes)
-        counts = np.bincount(source[source != UNKNOWN], minlength=n_classes)
-        weights = np.r_[
-            (source != UNKNOWN) / (n_classes * counts[source]),
-            (target != UNKNOWN) * CHECKED_WEIGHT / n_source,
-        ]
+        """Classes weigh alike, however many rows they have."""
+        counts, contrasts = np.bincount(labels[labels != UNKNOWN], minlength=n_classes), helmert(n_classes)
+        weights = (labels != UNKNOWN) / (n_classes * counts[labels])
         return cls(contrasts.T[labels], weights, n_source, smoothness, mmd_weight, mu, labels, contrasts)
 
     @property

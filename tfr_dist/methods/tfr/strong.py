@@ -19,7 +19,7 @@ from tfr_dist.methods.tfr.constants import (
 from tfr_dist.methods.tfr.objective import ClassObjective
 from tfr_dist.methods.tfr.shares import bias_for_shares, mixture_shares
 from tfr_dist.methods.tfr.weights import WeightSearch
-from tfr_dist.numerics.arrays import UNKNOWN, Array, margins
+from tfr_dist.numerics.arrays import Array, margins
 from tfr_dist.numerics.operators import LowRank
 from tfr_dist.numerics.solvers import Solution
 
@@ -55,7 +55,6 @@ class StrongRule:
     objective: ClassObjective
     homophily: float
     known_shares: Array | None
-    checked: Array  # for each target row, its class or UNKNOWN
     readable: Array  # whether each target row has anything in it
     copies: Array | int = 1  # known shares describe the user's file, where these count
 
@@ -99,10 +98,8 @@ class StrongRule:
             bias = bias_for_shares(
                 own, mixture_shares(own, SHARE_STRENGTH * self.homophily**HOMOPHILY_POWER), firm=False
             )
-        is_checked = self.checked != UNKNOWN
-        labels = np.where(is_checked, self.checked, (scores + bias).argmax(axis=1))
-        weights = np.where(is_checked, 1, _sureness(margins(scores + bias), labels))
-        return Labelling(labels, weights * self.readable, bias)
+        labels = (scores + bias).argmax(axis=1)
+        return Labelling(labels, _sureness(margins(scores + bias), labels) * self.readable, bias)
 
     def _rounds(self, search: WeightSearch, solution: Solution, labelling: Labelling) -> Iterator[Settled]:
         """Where each round leads."""

@@ -11,6 +11,7 @@ from tfr_dist.methods.dataset import Dataset
 from tfr_dist.methods.pipeline import fit_dataset, plan_fit
 from tfr_dist.methods.tfr.constants import TEACHER_SOURCE_ROWS, TEACHER_TARGET_ROWS
 from tfr_dist.methods.tfr.objective import Lessons
+from tfr_dist.numerics.arrays import UNKNOWN
 from tfr_dist.runtime.workspace import Resources, Workspace
 from tfr_dist.views.defaults import Choice
 
@@ -25,14 +26,13 @@ def teach(settings: "KernelAdapter", data: Dataset, workspace: Workspace) -> tup
     # The classes take turns, so that the rarest is in the sample.
     turns = pd.Series(data.source.digests).groupby(data.targets.strata).rank(method="first")
     in_source = np.sort(np.lexsort((data.source.digests, turns))[:TEACHER_SOURCE_ROWS])
-    in_target = np.union1d(data.target.sample(TEACHER_TARGET_ROWS), np.flatnonzero(data.is_checked))
+    in_target = np.sort(data.target.sample(TEACHER_TARGET_ROWS))
     if not len(in_target):
         return None, []
     views = {**data.views, **data.choice.sampled}
     sample = replace(data.keep(in_source, in_target).with_views(views), choice=Choice(views), notes=())
+    sample = replace(sample, checked=np.full(len(in_target), UNKNOWN))
     teacher = clone(settings)
     plan = plan_fit(teacher, sample, Resources.of(workspace), report=False)
     taught = fit_dataset(teacher, sample, workspace, plan, report=False).adapted
-    unanswered = ~sample.is_checked
-    lessons = Lessons(len(data.source) + in_target[unanswered], taught.guesses.expected()[unanswered])
-    return lessons, taught.learned.notes
+    return Lessons(len(data.source) + in_target, taught.guesses.expected()), taught.learned.notes

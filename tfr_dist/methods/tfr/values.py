@@ -60,11 +60,10 @@ class ValueRule:
         return median_curve(scores[:, 0], truth[rows], _ends(truth), self.tolerance or usual_tolerance(truth))
 
     def _beliefs(self, scores: Array) -> Array:
-        head, checked = self._head, self.data.is_checked[self.readable]
+        head = self._head
         beliefs = (
             head.probabilities(scores) if isinstance(head, TagThreshold) else np.clip(scores, *head.ends)
         )
-        beliefs[checked] = self.data.targets.vectors(self.data.checked[self.readable][checked])
         return beliefs - self.objective.centre
 
     def _differ(self, one: Array, other: Array) -> Array:
