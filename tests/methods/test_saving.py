@@ -117,3 +117,14 @@ def test_a_path_that_cannot_be_written_is_named(path, tmp_path):
     with pytest.raises(InputError, match=f"Cannot write .*{path}"):
         load(FIXTURES / "format-1/numeric.tfr").save(tmp_path / path)
     assert {path.name for path in tmp_path.rglob("*")} == {"folder", "file"}
+
+
+@pytest.mark.parametrize("form", ["tiles", "landmarks"])
+def test_a_default_text_model_holds_no_rows_own_vector(form):
+    texts = documents()
+    model = TFR(form=form).fit(*texts.training)
+    (anchors,) = (term.anchors for term in model.predictor_.feature_map.terms if hasattr(term, "anchors"))
+    rows = model.predictor_.encoders["embedding"].encode(pa.array([*texts.Xs, *texts.Xt]))
+    assert len(anchors) <= len(rows) / 5
+    assert cdist(anchors, rows).min() > 0.1 * np.sort(cdist(rows, rows))[:, 1].mean()
+    assert_allclose(model.predict_proba(texts.Xt), model.target_proba_, atol=1e-3)

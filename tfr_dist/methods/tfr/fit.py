@@ -11,6 +11,7 @@ import numpy as np
 from tfr_dist.kernels.banks.features import Features
 from tfr_dist.kernels.banks.landmarks import LandmarkBank
 from tfr_dist.kernels.banks.tiles import TileBank, Tiles
+from tfr_dist.kernels.centres import without_own_rows
 from tfr_dist.kernels.formulas import Kernel
 from tfr_dist.methods.dataset import Dataset
 from tfr_dist.methods.heads import NearestRow
@@ -68,6 +69,9 @@ class Fit(ABC):
             self._objective(geometry, lessons).weighted(self.data.weights), bank, geometry
         )
         learned = self._label(search, bank, geometry)
+        if self.data.choice:
+            feature_map, change = without_own_rows(learned.feature_map, self.features)
+            learned = replace(learned, feature_map=feature_map, embedding=learned.embedding + change)
         notes = list(dict.fromkeys([*taught_notes, *learned.notes, *shortfall_notes(search.shortfalls)]))
         if self.settings.learn_weights and search.gap >= search.tolerance:
             notes.append(
