@@ -8,8 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
+from scipy.spatial.distance import cdist
 
 from tests.fixtures.problems import blobs, documents
 from tfr_dist import TFR, InputError, load

@@ -17,6 +17,7 @@ SUPPORT_RAMP = (0.7, 1)  # of the labels' homophily in the target
 
 # Cautious labels.
 LIGHT_PENALTY = 0.3
+LOPSIDED_RAMP = (0.7, 0.9)  # of the largest class's share of the labels
 MOST_INVERTED_ROWS = 3000  # of either domain
 CAUTIOUS_ROUNDS = 3
 HALVED_ROUNDS = 2  # for a target with more rows

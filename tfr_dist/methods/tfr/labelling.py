@@ -16,11 +16,17 @@ from tfr_dist.methods.heads import LargestScore
 from tfr_dist.methods.tfr import cautions
 from tfr_dist.methods.tfr.calibration import HeldOut, spread
 from tfr_dist.methods.tfr.cautious import CautiousRule, HalvedRidge
-from tfr_dist.methods.tfr.constants import FEW_ROWS, LIGHT_PENALTY, TRIAL_DISCORD, WEAK_HOMOPHILY
+from tfr_dist.methods.tfr.constants import (
+    FEW_ROWS,
+    LIGHT_PENALTY,
+    LOPSIDED_RAMP,
+    TRIAL_DISCORD,
+    WEAK_HOMOPHILY,
+)
 from tfr_dist.methods.tfr.evidence import Witness, unlikeness
 from tfr_dist.methods.tfr.graph import Geometry
 from tfr_dist.methods.tfr.objective import ClassObjective
-from tfr_dist.methods.tfr.shares import bias_for_shares, resolve_prior
+from tfr_dist.methods.tfr.shares import bias_for_shares, resolve_prior, shares_of
 from tfr_dist.methods.tfr.shift import Shift
 from tfr_dist.methods.tfr.strong import Labelling, Settled, StrongRule
 from tfr_dist.methods.tfr.weights import WeightSearch
@@ -57,7 +63,7 @@ class LabellingRule:
     readable: Array  # whether each target row has anything in it
 
     def label(self) -> Labelled:
-        labelled = self._doubting_rows(self._choose())
+        labelled = self._doubting_rows(self._with_found_shares(self._choose()))
         return replace(labelled, evidence=labelled.evidence | {"domain_auc": self._shift.auc})
 
     def _choose(self) -> Labelled:
@@ -80,6 +86,19 @@ class LabellingRule:
             return replace(cautious, evidence=asdict(evidence))
         chosen = self._strong(rule, best[0]) if len(best) == 1 else self._compromise(best, cautious)
         return replace(chosen, evidence=asdict(evidence))
+
+    def _with_found_shares(self, labelled: Labelled) -> Labelled:
+        """Cautious labels that depart from the source's shares go further, if a shift cannot be the cause.
+
+        There is none between like domains, and one seldom sweeps nearly all rows into a single class.
+        """
+        is_free = self.known_shares is None and self.objective.mmd_weight and not self._is_unrelated
+        if labelled.adaptation != "cautious" or not is_free:
+            return labelled
+        head, scores = labelled.head, labelled.solution.scores[self._rows]
+        lopsided = np.interp(shares_of(head.scores(scores)).max(), LOPSIDED_RAMP, (0, 1))
+        moved = max(self._shift.likeness, lopsided) * self._held_out.share_bias(head, scores)
+        return replace(labelled, head=replace(head, bias=head.bias + moved))
 
     def _doubting_target(self, labelled: Labelled) -> Labelled:
         """On an unrelated target, confidence keeps only as much of its lead over chance as the scores do."""
@@ -193,9 +212,6 @@ class LabellingRule:
                 solution,
                 lambda one, other: head.scores(one).argmax(axis=1) != head.scores(other).argmax(axis=1),
             )
-            # Between like domains, what changes is the classes' shares.
-            moved = likeness * self._held_out.share_bias(head, solution.scores[self._rows])
-            head = replace(head, bias=head.bias + moved)
         head = self._with_known_shares(head, solution)
         # A shift dims the scores. That is no cause for doubt where the labels are the target's own groups.
         support = self._shift.support(head.scores(self._target_scores(solution)).argmax(axis=1))
