@@ -29,7 +29,7 @@ from tfr_dist.runtime.records import Record, pack_matrix, pack_strings, unpack_m
 from tfr_dist.views.base import STORED
 
 FORMAT = "tfr_dist model"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 # These names and their fields are the file format: renaming one needs a new version and a migration.
 STORED_TYPES: Mapping[str, type] = ChainMap(
