@@ -396,6 +396,5 @@ SUITES: dict[str, Callable[[], Iterator[Task]]] = {
         _amazon, [pair[::-1] for pair in PRODUCT_CYCLE], target_step=4, thinned=1 - NEGATIVE_REVIEW
     ),
     "digits-skewed": _skewed_digits,
-    # No default was chosen with these in view.
     "work-others": partial(_jobs, OTHER_WORK),
 }
