@@ -32,7 +32,7 @@ def test_answers_mend_other_rows_too(review, truth):
     answer_rounds(review, truth, 5)
     others = ~truth.index.isin(review.answers().id)
     assert accuracy(review, truth, ~others) == 1
-    assert accuracy(review, truth, others) > before[others].mean() + 0.05
+    assert accuracy(review, truth, others) > before[others].mean() + 0.03
 
 
 def test_one_wrong_answer_costs_little(review, truth):

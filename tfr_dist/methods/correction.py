@@ -18,7 +18,7 @@ from tfr_dist.numerics.arrays import UNKNOWN, Array, margins
 VARIANCE, VALUE_VARIANCE = 10.0, 1.0  # for classes, and for tags or numbers
 # As parts of the variance.
 INTERCEPT, SLOPE, PICKED_FOR_CLASS, PICKED_FOR_ERRORS = 0.1, 0.025, 0.03, 0.1
-WRONG_CHANCE, HALF_TRUST_ANSWERS = 0.02, 10
+WRONG_CHANCE, HALF_TRUST_ANSWERS = 0.02, 40
 USUAL_LEAD, LEAST_SLOPE = 1.5, 0.25
 MOST_OVERLAP, OVERLAP_ROWS = 0.1, 64
 TEMPERATURE_SPREAD = 0.5
