@@ -1,5 +1,6 @@
 """Words and characters as views: TF-IDF, with frequencies over all shards, so sharding changes nothing."""
 
+import codecs
 import re
 import unicodedata
 from abc import abstractmethod
@@ -320,7 +321,8 @@ def count_runs(documents: Sequence[str], longest: int) -> tuple[pa.Array, Matrix
 
 def _runs_by_length(documents: Sequence[str], longest: int) -> Iterator[tuple[pa.Array, Matrix]]:
     texts = [SPACES.sub(" ", unicodedata.normalize("NFC", document).lower()) for document in documents]
-    letters, points = _number(pa.array(np.frombuffer("".join(texts).encode("utf-32-le"), "<u4")))
+    # `str.encode` would import the codec, and tasks have been seen to wait for the import lock for ever.
+    letters, points = _number(pa.array(np.frombuffer(codecs.utf_32_le_encode("".join(texts))[0], "<u4")))
     alphabet = pa.array(map(chr, points.to_pylist()), pa.large_string())
     rows = np.repeat(np.arange(len(texts), dtype=np.int32), [len(text) for text in texts])
     ends = np.cumsum([len(text) for text in texts], dtype=int)[rows]
