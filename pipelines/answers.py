@@ -21,12 +21,15 @@ from tfr_dist.review.origins import Origin
 from tfr_dist.review.standing import Standing
 
 ROUNDS, ROUND = 5, 20
+# Without an origin, the review hands the rows out, and judges how the answers came.
 KINDS = {
     "20 suggested": Origin.SUGGESTED,
     "20 of an audit": Origin.AUDIT,
     "20 picked at random": Origin.PICKED,
     "20 picked, all of one class": Origin.PICKED,
     "20 picked, all mistakes": Origin.PICKED,
+    "up to 20 of `to_check.csv`, only one class": None,
+    "up to 20 of an audit of 100, only mistakes": None,
     "half of all rows, picked at random": Origin.PICKED,
     "half of all mistakes, picked": Origin.PICKED,
 }
@@ -80,6 +83,22 @@ class Job:
         after = self.standing({row: self.truth[row] for row in rows}, origin)
         return self.points(after) - self.points(self.first._standing)
 
+    def selective_gain(self, kind: str, seed: int) -> float:
+        review, names = self.afresh(), np.unique(self.truth)
+        if "audit" in kind:
+            rows = review.audit(100, seed=seed)["id"].to_numpy()
+            rows = rows[self.truth[rows] != self.labels(review)[rows]]
+        else:
+            rows = review.to_check()["id"].to_numpy()
+            rows = rows[self.truth[rows] == names[seed % len(names)]]
+        self.answer(review, rows[:ROUND])
+        return self.points(review._standing) - self.points(self.first._standing)
+
+    def gains(self, kind: str, draws: int) -> list[float]:
+        if (origin := KINDS[kind]) is None:
+            return [self.selective_gain(kind, seed) for seed in range(min(draws, 2))]
+        return [self.gain(rows, origin) for rows in self.choices(kind, draws)]
+
     def choices(self, kind: str, draws: int) -> Iterator[np.ndarray]:
         """Of rows to answer. The large ones vary little, and are drawn once."""
         standing, truth = self.first._standing, self.truth
@@ -108,11 +127,8 @@ class Job:
 
 def print_kinds(suites: Mapping[str, Sequence[Job]], draws: int) -> None:
     print_header("points gained from true answers (in the worst task)", *(f"`{name}`" for name in suites))
-    for kind, origin in KINDS.items():
-        gains = [
-            [fmean(job.gain(rows, origin) for rows in job.choices(kind, draws)) for job in jobs]
-            for jobs in suites.values()
-        ]
+    for kind in KINDS:
+        gains = [[fmean(job.gains(kind, draws)) for job in jobs] for jobs in suites.values()]
         print_row(kind, *(f"{fmean(own):+.1f} ({min(own):+.1f})" for own in gains))
 
 

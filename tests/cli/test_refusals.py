@@ -34,7 +34,7 @@ def test_bad_files(tfr, content, message):
         ("--text label", "cannot also be a feature"),
         ("--method magic", "must be one of"),
         ("--set alhpa=1", "has no setting alhpa"),
-        ("--set alpha=-1", "alpha must be a number above 0"),
+        ("--set alpha=-1", "must be a number above 0"),
         ("--set alpha", "NAME=VALUE"),
         ("--set views=characters", "cannot give views. Use --text, --chars, --embed and --vectors"),
         ("--kernels cubic", "is not a kernel"),

@@ -45,7 +45,9 @@ def test_empty_rows_are_marked_and_get_the_targets_shares(fit, clean):
     )
     assert_allclose(model.target_proba_[: len(TARGET)], clean.target_proba_, atol=1e-4)
     assert_array_equal(model.target_empty_, np.arange(len(TARGET) + 40) >= len(TARGET))
-    assert_allclose(model.target_proba_[empty], np.tile(clean.target_proba_.mean(axis=0), (40, 1)), atol=1e-4)
+    assert_allclose(
+        model.target_proba_[empty], np.tile(clean.target_proba_.mean(axis=0), (40, 1)), atol=0.005
+    )
     assert_allclose(model.predict_proba([""]), model.target_proba_[-1:])
     assert max(model.to_check_) < len(TARGET)
 
@@ -87,3 +89,13 @@ def test_rows_that_a_fit_leaves_out_do_not_count_in_its_plan():
         for own in (target, target * 50 + [""] * 500)
     )
     assert padded == pytest.approx(plain, rel=0.05)
+
+
+def test_the_copies_of_a_checked_row_share_its_answer_and_teach_once():
+    target, wrong = [*TARGET, *[TARGET[0]] * 30], next(own for own in LABELS if own != TEXTS.yt[0])
+    one, every = (
+        TFR(embed=False).fit(SOURCE, LABELS, target, checked=dict.fromkeys(rows, wrong))
+        for rows in ([0], [0, *range(len(TARGET), len(target))])
+    )
+    assert set(one.transduction_[len(TARGET) :]) == {wrong}
+    assert_allclose(every.target_proba_, one.target_proba_, atol=1e-4)

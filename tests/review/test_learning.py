@@ -131,7 +131,7 @@ def test_an_empty_document_has_the_shares_as_they_now_stand():
     job = Job(TFR(embed=False), source.text.tolist(), source.label, [*target.text, ""], [*target.label, ""])
     job.review.answer({row: job.truth[row] for row in job.review.audit(100, seed=0).id if row < 300})
     table = job.review.predictions().filter(like="p_").to_numpy()
-    assert_allclose(table[300], table[:300].mean(axis=0), atol=1e-6)
+    assert_allclose(table[300], table[:300].mean(axis=0), atol=0.005)
     assert table[300, 0] == pytest.approx(np.mean(target.label == "billing"), abs=0.06)
     assert_allclose(job.review.updated_model().predict_proba([""])[0], table[300], atol=1e-6)
 

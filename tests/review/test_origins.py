@@ -11,6 +11,7 @@ from tests.support.reviews import fill, other_than, write_answers
 from tests.support.tables import read_csv, read_summary
 from tfr_dist import TFR, InputError, Review, TFRWarning, open_run
 from tfr_dist.review.answers import Answers
+from tfr_dist.review.origins import Origin
 
 
 def origins(review):
@@ -25,14 +26,14 @@ def test_each_sheet_gives_its_origin_and_added_rows_are_picked(run, tfr, truth):
     tfr("audit", run, "--rows", 30)
     drawn, sheet = read_csv(run / "audit.csv").id.tolist(), read_csv(run / "to_check.csv")
     sheet = sheet[~sheet.id.isin(drawn)][:5]
-    added = truth.drop([*drawn, *sheet.id]).index[:2]
+    added = truth.drop([*drawn, *sheet.id]).index[:3]
     for name, ours, key in (
         ("to_check", sheet, added[0]),
         ("audit", read_csv(run / "audit.csv")[:10], added[1]),
     ):
         rows = pd.concat([ours, pd.DataFrame({"id": [key]})])
         rows.assign(label=rows.id.map(truth)).to_csv(run / f"{name}.csv", index=False)
-    write_answers("mine.csv", truth[drawn[10:15]])
+    write_answers("mine.csv", truth[[*drawn[10:15], added[2]]])
     tfr("update", run, "mine.csv")
     assert origins(open_run(run)) == (
         all_as("suggested", sheet.id)
@@ -217,3 +218,48 @@ def test_keys_that_could_name_other_rows_are_queried(job):
     with pytest.warns(TFRWarning, match="not as positions"):
         model.fit(source.text, source.label, texts[::-1], checked={0: "fault"})
     assert model.target_proba_[39].max() == 1
+
+
+@pytest.mark.parametrize("is_cut", [False, True], ids=["with its blanks", "without"])
+def test_a_sheet_answered_for_one_class_alone_counts_as_picked(run, truth, is_cut):
+    sheet = read_csv(run / "to_check.csv")
+    true = sheet.id.map(truth)
+    sheet["label"] = true.where((true == "fault") | (sheet.index < 3), "")
+    sheet[(sheet.label != "") | (not is_cut)].to_csv(run / "to_check.csv", index=False)
+    review = open_run(run)
+    review.update()
+    found = [*review._answers.origins.values()]
+    assert 3 <= found.count(Origin.SUGGESTED) <= 5 < 15 < found.count(Origin.PICKED)
+
+
+@pytest.mark.parametrize("asked", ["to_check", "audit"])
+def test_answering_only_the_mistakes_of_a_list_does_no_harm(review, truth, asked):
+    before = review.predictions().set_index("id").prediction == truth
+    rows = [row for row in getattr(review, asked)().id if not before[row]][:20]
+    review.answer(truth[rows])
+    after = review.predictions().set_index("id").prediction == truth
+    assert after.drop(rows).mean() >= before.drop(rows).mean() - 0.005
+    assert review._standing._is_picked(review._standing.teachers).mean() > 0.8
+
+
+def test_a_sheet_cut_down_to_ids_and_labels_keeps_its_standing(run, tfr, truth):
+    suggested = read_csv(run / "to_check.csv").id[:20]
+    write_answers("top.csv", truth[suggested])
+    tfr("update", run, "top.csv")
+    tfr("audit", run, "--rows", "30")
+    audited = read_csv(run / "audit.csv").id
+    write_answers("mine.csv", truth[audited])
+    tfr("update", run, "mine.csv")
+    assert origins(open_run(run)) == all_as("suggested", suggested) | all_as("audit", audited)
+
+
+def test_the_models_own_rows_to_check_count_as_suggested(model, review, truth):
+    review.answer(truth[model.to_check_[:20]])
+    assert origins(review) == all_as("suggested", model.to_check_[:20])
+
+
+def test_one_answered_document_does_not_make_the_empty_ones_certain(job):
+    inputs = job[0].text, job[0].label, [job[1].text[0], *[""] * 9]
+    review = Review(TFR(embed=False).fit(*inputs), *inputs)
+    review.answer({0: "fault"})
+    assert review.predictions().confidence[1:].max() < 0.6

@@ -1,11 +1,14 @@
 """Which target rows are most worth a person's time."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from tfr_dist.numerics.arrays import Array
 
 MOST_TO_CHECK = 100
 MOST_CHANGED = 8
+ANSWERS_A_GAP = 4
 # Its multiples fill an interval evenly, however many of them are taken.
 GOLDEN_RATIO = (5**0.5 - 1) / 2
 
@@ -27,6 +30,15 @@ def rows_to_check(groups: Array, sureness: Array, eligible: Array, unlike: Array
         picks = list(dict.fromkeys([*depths.astype(int), *range(min(len(rows), MOST_TO_CHECK))]))
         turns[rows[picks]] = np.arange(len(picks))
     return np.argsort(turns, kind="stable")[: min(MOST_TO_CHECK, np.isfinite(turns).sum())]
+
+
+def answered_top(offered: Array, answered: Collection[int]) -> Array:
+    """The rows at the top of a list, as far down as it was answered with few gaps.
+
+    Below that, the user may have chosen rows for their class, or for being wrong.
+    """
+    lead = np.cumsum([0, *np.where(np.isin(offered, [*answered]), 1, -ANSWERS_A_GAP)])
+    return offered[: lead.argmax()]
 
 
 def rows_that_changed(differs: Array, confidence: Array) -> Array:

@@ -1,5 +1,6 @@
 """The rows that a fit sees. Copies and empty documents would pull it their way, so it can leave them out."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,7 +8,7 @@ import pandas as pd
 
 from tfr_dist.data.domain import BLANK
 from tfr_dist.methods.dataset import Dataset
-from tfr_dist.numerics.arrays import Array
+from tfr_dist.numerics.arrays import UNKNOWN, Array
 
 LEFT_OUT = -1
 
@@ -45,6 +46,16 @@ class FittedRows:
         return spread
 
 
+def shared_by_copies(positions: Array, codes: Mapping[int, int]) -> Array:
+    """For each row its own code, or else the newest of its copies', or else UNKNOWN."""
+    rows, by_position = np.array([*codes], int), np.full(positions.max() + 2, UNKNOWN)
+    by_position[positions[rows]] = [*codes.values()]
+    by_position[LEFT_OUT] = UNKNOWN  # blank documents are not copies
+    shared = by_position[positions]
+    shared[rows] = [*codes.values()]
+    return np.asarray(shared)
+
+
 def _distinct_source(data: Dataset) -> Array:
     """One copy of each document, with the label that most of its copies have. A tie keeps both."""
     rows = pd.DataFrame({"digest": data.source.digests, "label": data.labels})
@@ -56,9 +67,8 @@ def _distinct_source(data: Dataset) -> Array:
 
 
 def _distinct_target(data: Dataset) -> Array:
-    """One copy of each document, or those copies that the user has checked."""
-    digests, is_checked = pd.Series(data.target.digests), data.is_checked
-    kept = (is_checked | ~(digests.duplicated() | digests.isin(digests[is_checked]))) & (digests != BLANK)
+    digests = pd.Series(data.target.digests)
+    kept = ~digests.duplicated() & (digests != BLANK)
     return kept.to_numpy() if kept.any() else np.arange(len(kept)) == 0
 
 

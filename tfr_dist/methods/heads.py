@@ -14,6 +14,7 @@ ROWS_AT_ONCE = 1024
 UNLIKE_RAMP = (0.25, 0.75)
 # The chance that such a row belongs to none of them.
 UNLIKE_CHANCE = 0.5
+EVEN_ROWS = 2
 
 
 class ClassHead:
@@ -50,6 +51,11 @@ class LargestScore(ClassHead):
     def guess(self, scores: Array, outputs: Array) -> ClassGuesses:
         unlike = self._unlike(scores) if self.reads_mean else None
         return ClassGuesses(outputs, self.probabilities(scores), unlike, is_calibrated=self.is_calibrated)
+
+    def scores_of_shares(self, probabilities: Array) -> Array:
+        """Those that give the mean of these probabilities. A few rows leave it near equal shares."""
+        logs = np.log(probabilities.sum(axis=0) + EVEN_ROWS / probabilities.shape[1])
+        return self.temperature * (logs - logs.mean())
 
     def _unlike(self, scores: Array) -> Array:
         return np.interp(-scores.mean(axis=1), UNLIKE_RAMP, (0, 1))

@@ -144,7 +144,7 @@ def read_model_file(location: Location, types: Mapping[str, type]) -> dict[str, 
         try:
             tree = _checked_state(path, location)
             with ZipStore(path, mode="r") as store:
-                return dict(_decode(tree, zarr.open_group(store, mode="r"), types))
+                return _with_calibration_mark(dict(_decode(tree, zarr.open_group(store, mode="r"), types)))
         except (InputError, PermissionError):
             raise
         except (
@@ -158,6 +158,15 @@ def read_model_file(location: Location, types: Mapping[str, type]) -> dict[str, 
             RuntimeError,
         ) as error:
             raise InputError(f"{location} is damaged, or is not a tfr_dist model file ({error}).") from error
+
+
+def _with_calibration_mark(state: dict[str, Any]) -> dict[str, Any]:
+    """Before version 3, a file did not say that an SVM's probabilities are not calibrated."""
+    if state.get("estimator") == "NoAdaptation":
+        predictor = state["fitted"]["predictor_"]
+        head = dataclasses.replace(predictor.readout, is_calibrated=False)
+        state["fitted"]["predictor_"] = dataclasses.replace(predictor, readout=head)
+    return state
 
 
 def _checked_state(path: Path, location: Location) -> Any:

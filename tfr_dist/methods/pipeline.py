@@ -13,9 +13,10 @@ import pandas as pd
 from tfr_dist.data.table import request_for, requested_names
 from tfr_dist.data.targets import Classes
 from tfr_dist.errors import InputError
+from tfr_dist.evaluation.review import answered_top
 from tfr_dist.kernels.banks.features import Features
 from tfr_dist.kernels.similarity import Similarity, rows_of
-from tfr_dist.methods.copies import FittedRows
+from tfr_dist.methods.copies import FittedRows, shared_by_copies
 from tfr_dist.methods.correction import GROWING_ROWS, MOST_TEACHING_ANSWERS, Update
 from tfr_dist.methods.dataset import Dataset
 from tfr_dist.methods.findings import Findings
@@ -34,7 +35,6 @@ if TYPE_CHECKING:
 COLLAPSE_SHARE = 0.97
 # A share in the target, as a part of that in the source.
 LOPSIDED, VANISHED = 0.25, 0.05
-ANSWERS_A_GAP = 9
 
 
 def fit_fingerprint(model: "Adapter", data: Dataset) -> str:
@@ -118,20 +118,22 @@ def _fit_candidate(
     model.n_empty_ = int(is_empty.sum())
     is_distinct = ~is_empty[n_source:] & ~pd.Series(rows.positions[n_source:]).duplicated().to_numpy()
 
-    def candidate_of(predictor: Predictor, learned: Learned, is_told: Array) -> Candidate:
+    def candidate_of(predictor: Predictor, learned: Learned, told: Array) -> Candidate:
         embedding = rows.spread(learned.embedding, False)
         if is_empty.any():
             embedding[is_empty] = predictor.features_of_nothing()
         scores = learned.head.scores(embedding[n_source:])
         guesses = learned.head.guess(scores, predictor.classes)
-        guesses = guesses.answered(is_told, data.targets.values(data.checked[is_told]))
+        is_told = told != UNKNOWN
+        guesses = guesses.answered(is_told, data.targets.values(told[is_told]))
         to_check = guesses.to_check(scores, is_distinct & ~is_told)
         return Candidate(model, learned, embedding, guesses, is_empty[n_source:], to_check)
 
-    candidate = candidate_of(predictor, learned, np.zeros_like(is_checked))
+    candidate = candidate_of(predictor, learned, np.full(len(is_checked), UNKNOWN))
     if is_checked.any():
         predictor, learned = _with_answers(predictor, candidate, data, rows, features)
-        candidate = candidate_of(predictor, learned, is_checked)
+        codes = {row: data.checked[row] for row in np.flatnonzero(is_checked).tolist()}
+        candidate = candidate_of(predictor, learned, shared_by_copies(rows.positions[n_source:], codes))
     guesses = candidate.guesses
     for name, value in (fitted_attributes(predictor, guesses) | target_attributes(guesses)).items():
         setattr(model, name, value)
@@ -157,9 +159,7 @@ def _with_answers(
     learned, positions = first.learned, rows.positions[len(data.source) :]
     answers, told = np.full(len(learned.embedding), UNKNOWN), data.is_checked & ~first.is_empty
     answers[positions[told]] = data.checked[told]
-    # The top of the fit's own suggestions, answered with hardly a gap, was not picked for its labels.
-    lead = np.cumsum([0, *np.where(data.is_checked[first.to_check], 1, -ANSWERS_A_GAP)])
-    suggested = positions[first.to_check[: lead.argmax()]]
+    suggested = positions[answered_top(first.to_check, np.flatnonzero(told).tolist())]
     others = np.setdiff1d(positions[~first.is_empty], positions[told])
     sample = np.r_[
         features.sample(others, GROWING_ROWS), features.sample(positions[told], MOST_TEACHING_ANSWERS)

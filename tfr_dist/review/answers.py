@@ -2,12 +2,13 @@
 
 import json
 import uuid
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence, Set
 from dataclasses import asdict, dataclass, field, fields, replace
 
 import numpy as np
 
 from tfr_dist.errors import InputError
+from tfr_dist.evaluation.review import answered_top
 from tfr_dist.numerics.arrays import Array
 from tfr_dist.review.learning import Learning
 from tfr_dist.review.origins import Origin
@@ -33,7 +34,7 @@ class Entry:
     out_format: str | None = None  # likewise
     how: Origin | None = Origin.PICKED  # the answers came. A folder of version 2 does not say
     is_planned: bool = False  # the user has set out to answer the sample as far as it is now drawn
-    suggested: Sequence[int] = ()  # rows handed out as worth checking
+    suggested: Sequence[int] = ()  # a list of rows handed out as worth checking
     sheet: str = ""  # which of our sheets the file is a copy of, and of which edition
     digests: Sequence[str] = ()  # of each answer's document
     person: str | None = None  # who gave the answers
@@ -66,7 +67,6 @@ class Answers:
     withdrawn: set[int] = field(default_factory=set)  # rows for which the fit's own answer counts no more
     history: dict[int, list[Answer]] = field(default_factory=dict)  # without those that were undone
     sample: Sample = field(default_factory=Sample)
-    drawn: set[int] = field(default_factory=set)
     suggested: set[int] = field(default_factory=set)
     entries: list[tuple[int, Entry]] = field(default_factory=list)  # with their numbers
     edition: int = 0  # the highest of those
@@ -126,8 +126,16 @@ class Answers:
         self.add(Entry(answers=[(int(row), label)], is_undo=True))
 
     def suggest(self, rows: Array) -> None:
-        if new := [row for row in rows.tolist() if row not in self.suggested]:
-            self.add(Entry(suggested=new))
+        if len(rows) and rows.tolist() not in self._lists:
+            self.add(Entry(suggested=rows.tolist()))
+
+    @property
+    def _lists(self) -> list[Sequence[int]]:
+        return [entry.suggested for _, entry in self.entries if entry.suggested]
+
+    @property
+    def drawn(self) -> Set[int]:
+        return self.sample.drawn.keys()
 
     def draw(
         self, count: int, learning: Learning, seed: int | None = None, *, is_planned: bool = True
@@ -150,16 +158,18 @@ class Answers:
                 earlier._take(number, entry)
         return earlier
 
-    def origins_of(self, rows: Collection[int]) -> dict[int, Origin]:
-        """For a batch that does not say how it came."""
-        if self._strays(rows) > STRAY_SHARE * len(rows):
+    def origins_of(self, rows: Collection[int], to_check: Array) -> dict[int, Origin]:
+        """For a batch that does not say how it came. `to_check` is what we suggest now."""
+        offered = self.suggested | {*to_check.tolist()}
+        if self._strays({*rows} - offered) > STRAY_SHARE * len(rows):
             return dict.fromkeys(rows, Origin.PICKED)
-        if self.suggested.issuperset(rows) and not self.drawn.issuperset(rows):
-            return dict.fromkeys(rows, Origin.SUGGESTED)
+        answered, lists = {*self.labels, *rows}, [*map(np.array, self._lists), to_check]
+        in_turn = {row for own in lists for row in answered_top(own, answered).tolist()}
+        is_all_suggested = offered.issuperset(rows) and not self.drawn >= {*rows}
         return {
             row: Origin.AUDIT
-            if row in self.drawn
-            else (Origin.SUGGESTED if row in self.suggested else Origin.PICKED)
+            if row in self.drawn and not is_all_suggested
+            else (Origin.SUGGESTED if row in in_turn else Origin.PICKED)
             for row in rows
         }
 
@@ -212,7 +222,6 @@ class Answers:
         for row in self.labels.keys() & entry.drawn if entry.how is None else ():
             if (answer := self.history[row][-1]).file in ASKED_FOR:
                 self._settle(row, [replace(answer, how=Origin.AUDIT)])
-        self.drawn.update(entry.drawn)
         self.suggested.update(entry.suggested)
         self.precision = entry.precision or self.precision
         self.out_format = entry.out_format or self.out_format

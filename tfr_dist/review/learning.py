@@ -1,6 +1,6 @@
 """What a fit learns from the answers so far."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -9,6 +9,8 @@ import numpy as np
 
 from tfr_dist.data.targets import Targets
 from tfr_dist.evaluation.guesses import Guesses
+from tfr_dist.evaluation.review import answered_top
+from tfr_dist.methods.copies import shared_by_copies
 from tfr_dist.methods.correction import GROWING_ROWS, MOST_TEACHING_ANSWERS, OVERLAP_ROWS, Update, Widening
 from tfr_dist.methods.heads import LargestScore, ScoreHead
 from tfr_dist.methods.predictor import Predictor, fitted_attributes
@@ -19,7 +21,6 @@ from tfr_dist.review.start import Start
 ROUND = 20  # answers
 # A round pays if this many of its suggested rows had a wrong label, and it changed this share of all.
 PAYING_ROWS, PAYING_SHARE = 3, 0.003
-LEAST_SHARE = 1e-9
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Learning:
     start: Start
     given: Mapping[int, str]  # by row, the newest last
     origins: Mapping[int, Origin] = field(default_factory=dict)  # of those
+    drawn: Sequence[int] = ()  # for the audit, in order
 
     @property
     def learns(self) -> bool:
@@ -48,11 +50,10 @@ class Learning:
     def answers(self) -> Array:
         """For each row, its label or UNKNOWN. The copies of a document share its newest answer."""
         start, own = self.start, self.own_answers
-        by_position = np.full(start.corpus.bounds[-1] + 1, UNKNOWN)
-        for row in [*np.flatnonzero(start.checked != UNKNOWN), *self.given]:
-            by_position[start.positions[row]] = own[row]
-        by_position[UNKNOWN] = UNKNOWN  # blank documents are not copies
-        return np.where(own != UNKNOWN, own, by_position[start.positions])
+        rows = [*np.flatnonzero(start.checked != UNKNOWN).tolist(), *self.given]
+        return shared_by_copies(
+            start.positions, {row: own[row] for row in reversed(dict.fromkeys(rows[::-1]))}
+        )
 
     @cached_property
     def is_answered(self) -> Array:
@@ -70,6 +71,13 @@ class Learning:
         distinct = {start.positions[row]: row for row in news}
         return np.array([*distinct.values()][-MOST_TEACHING_ANSWERS:] if self.learns else [], int)
 
+    def _is_picked(self, rows: Array) -> Array:
+        """Or audited among many gaps, which may be no less of a choice."""
+        drawn = np.array(self.drawn, int)
+        sparse = drawn[len(answered_top(drawn, drawn[self.is_answered[drawn]].tolist())) :]
+        origins = np.array([self.origins.get(row, Origin.PICKED) for row in rows])
+        return np.asarray((origins == Origin.PICKED) | ((origins == Origin.AUDIT) & np.isin(rows, sparse)))
+
     def _update(self, *, hold_out: bool) -> tuple[Predictor, Array]:
         """The model, and the scores of every row."""
         start, corpus, teachers, targets = self.start, self.start.corpus, self.teachers, self.targets
@@ -78,13 +86,15 @@ class Learning:
                 return start.predictor, start.scores
             widening = Widening.of(start.predictor, targets.width)
             return widening.predictor(start.predictor, targets.outputs), widening.scores(start.scores)
-        is_picked = np.array([self.origins.get(row, Origin.PICKED) == Origin.PICKED for row in teachers])
+        is_picked = self._is_picked(teachers)
         is_other = (
             start.is_first_copy & ~start.is_empty & ~np.isin(start.positions, start.positions[teachers])
         )
         # Only shares that must be kept, and classes that must grow, need many.
         count = GROWING_ROWS if is_picked.any() or targets.width > start.scores.shape[1] else OVERLAP_ROWS
-        order = np.random.default_rng(0).permutation(len(is_other))
+        # By content, so that the order of the file does not matter.
+        shuffled = np.random.default_rng(0).permutation(len(is_other))
+        order = shuffled if start.digests is None else np.argsort(start.digests.values)
         others = order[is_other[order]][:count]
         rows = np.r_[teachers, others]
         update = Update.of(
@@ -110,8 +120,7 @@ class Learning:
         if not (isinstance(head, LargestScore) and self.start.corpus.columns):
             return predictor, scores
         guesses = head.guess(scores, predictor.classes).answered(is_answered, self.answers[is_answered])
-        logs = np.log(guesses.probabilities[~is_empty].mean(axis=0) + LEAST_SHARE)
-        scores[is_empty] = of_empty = head.temperature * (logs - logs.mean())
+        scores[is_empty] = of_empty = head.scores_of_shares(guesses.probabilities[~is_empty])
         return replace(predictor, of_empty=of_empty - head.bias), scores
 
     @cached_property
@@ -149,7 +158,7 @@ class Learning:
         if len(self.given) < ROUND:
             return None
         rows, now = [*self.given][-ROUND:], self.guesses
-        then = Learning(self.start, dict([*self.given.items()][:-ROUND]), self.origins)
+        then = Learning(self.start, dict([*self.given.items()][:-ROUND]), self.origins, self.drawn)
         before = then._guesses(*then._update(hold_out=False), then.is_answered)
         differs = now.differs(now.translated(before.values, before.outputs))
         corrected, changed = int(differs[rows].sum()), int(differs.sum())

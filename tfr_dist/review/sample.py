@@ -1,6 +1,6 @@
 """The audit's random sample: which rows have been drawn, and which labels they can measure."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,10 +8,10 @@ import numpy as np
 from tfr_dist.evaluation.bounds import LEAST_ROWS
 from tfr_dist.evaluation.estimates import Audit
 from tfr_dist.evaluation.evidence import with_picked
+from tfr_dist.methods.copies import shared_by_copies
 from tfr_dist.numerics.arrays import UNKNOWN, Array
 from tfr_dist.review.learning import Learning
 from tfr_dist.review.origins import Origin
-from tfr_dist.review.start import Start
 
 DEFAULT_PLAN = 100
 # Once picked answers have replaced more than this share of the labels, a new sample may measure better.
@@ -86,10 +86,14 @@ class Sample:
         targets = learning.targets.including(sorted(set(labels.values())))
         is_told = start.checked != UNKNOWN
         told = {int(row): int(start.checked[row]) for row in np.flatnonzero(is_told)}
-        codes = _shared(start, told | {row: targets.codes[own] for row, own in labels.items()})
+        codes = shared_by_copies(
+            start.positions, told | {row: targets.codes[own] for row, own in labels.items()}
+        )
         guesses = learning.held_out.widened(targets.outputs)
 
-        before = _shared(start, dict.fromkeys([*self.settled, *drawn[:first]], 0)) != UNKNOWN
+        before = (
+            shared_by_copies(start.positions, dict.fromkeys([*self.settled, *drawn[:first]], 0)) != UNKNOWN
+        )
         is_eligible, is_audited = ~(before & is_read), np.zeros_like(is_read)
         is_audited[drawn] = [*self.drawn.values()]
         rows = drawn[is_eligible[drawn]]
@@ -115,15 +119,5 @@ class Sample:
 def _is_read(learning: Learning) -> Array:
     """Whether each row has the answer that the user gave its document when we asked."""
     asked = [row for row in learning.given if learning.origins.get(row, Origin.PICKED) != Origin.PICKED]
-    codes = _shared(learning.start, dict(zip(asked, learning.answers[asked], strict=True)))
+    codes = shared_by_copies(learning.start.positions, dict(zip(asked, learning.answers[asked], strict=True)))
     return np.asarray(learning.is_answered & (codes == learning.answers))
-
-
-def _shared(start: Start, codes: Mapping[int, int]) -> Array:
-    """For each row its own code, or else the newest of its copies', or else UNKNOWN."""
-    rows, by_position = np.array([*codes], int), np.full(start.corpus.bounds[-1] + 1, UNKNOWN)
-    by_position[start.positions[rows]] = [*codes.values()]
-    by_position[UNKNOWN] = UNKNOWN  # blank documents are not copies
-    shared = by_position[start.positions]
-    shared[rows] = [*codes.values()]
-    return np.asarray(shared)

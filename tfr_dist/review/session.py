@@ -135,7 +135,9 @@ class Review:
             require_choice("`origin`", origin, [own.value for own in Origin])
         if origin == Origin.AUDIT and (others := given.keys() - log.drawn):
             raise InputError(f"The id {ids.tolist()[min(others)]!r} is none that audit() has drawn.")
-        origins = dict.fromkeys(given, Origin(origin)) if origin else log.origins_of(given)
+        origins = (
+            dict.fromkeys(given, Origin(origin)) if origin else log.origins_of(given, self._standing.to_check)
+        )
         if disputed := log.protected_from(given):
             log.give({row: given.pop(row) for row in sorted(disputed)}, is_disputed=True)
             warnings.warn(

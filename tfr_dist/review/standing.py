@@ -36,6 +36,7 @@ class Standing(Learning):
             start,
             dict(answers.labels),
             dict(answers.origins),
+            tuple(answers.sample.drawn),
             sample=deepcopy(answers.sample),
             revisited=frozenset(answers.revisited),
         )

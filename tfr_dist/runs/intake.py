@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from tfr_dist.data.checked import add_answers
 from tfr_dist.data.targets import Targets
+from tfr_dist.evaluation.review import answered_top
 from tfr_dist.review.answers import Answer, Answers
 from tfr_dist.review.origins import Origin
 from tfr_dist.review.standing import Standing
@@ -80,11 +81,32 @@ class Intake:
             cell.place.row: Said(labels[cell.place.row], source, self._origin(cell, name, bool(editions)))
             for cell, source in zip(cells, sources, strict=True)
         }
+        if not (name or any(sheet.stamps)):
+            # It may still be the reply to one of our sheets, cut down to its ids and labels.
+            origins = self.log.origins_of(said, Standing.of(self.start, self.log).to_check)
+            return {row: own._replace(how=origins[row]) for row, own in said.items()}
         if name != ANSWERS:
-            return said
+            return self._in_turn(said)
         now = self._now()
         gone = [row for row, label in self._listed_in(usual).items() if now.get(row) == label]
         return {row: Said(None, usual) for row in gone if row not in said} | said
+
+    def _in_turn(self, said: dict[int, Said]) -> dict[int, Said]:
+        """Suggested rows that were answered among many gaps count as picked.
+
+        The list is worked out again, since the sheet may have been sorted, or have lost its blank rows.
+        """
+        answered = {*self.log.labels, *said}
+        for sheet in {own.sheet for own in said.values() if own.how == Origin.SUGGESTED}:
+            number = sheet.partition("-")[2]
+            edition = int(number) if number.isdecimal() else self.written.edition
+            top = answered_top(Standing.of(self.start, self.log.as_of(edition)).to_check, answered).tolist()
+            said |= {
+                row: own._replace(how=Origin.PICKED)
+                for row, own in said.items()
+                if (own.sheet, own.how) == (sheet, Origin.SUGGESTED) and row not in top
+            }
+        return said
 
     def _origin(self, cell: Cell, name: str, has_stamps: bool) -> Origin:
         row = cell.place.row

@@ -81,12 +81,13 @@ def test_an_uncalibrated_method_gives_no_estimate():
     assert model.summary()["estimates"]["accuracy"]["value"] is None
 
 
-def test_an_unrelated_target_is_called_so_and_is_unsure():
+@pytest.mark.parametrize("adaptation", ["auto", "strong"])
+def test_an_unrelated_target_is_called_so_and_is_unsure(adaptation):
     task, random = long_tail(2), np.random.default_rng(0)
     other = [text.upper().encode().hex(" ", 4) for text in long_tail(2, seed=1).target]
     # A word of the source's turns up here and there, by chance.
     target = [f"{text} {random.choice(' '.join(task.source).split())}" for text in other]
-    model = TFR(embed=False).fit(task.source, task.source_labels, target)
+    model = TFR(embed=False, adaptation=adaptation).fit(task.source, task.source_labels, target)
     assert any("unlike the source" in note for note in model.warnings_)
     assert model.target_confidence_.mean() < 0.6
     assert model.summary()["estimates"]["accuracy"]["value"] is None

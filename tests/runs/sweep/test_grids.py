@@ -28,7 +28,7 @@ def test_the_examples_expand_with_paths_beside_the_file(name, count):
         ({"columns": {"lable": "y"}}, "Did you mean 'label'"),
         ({"methods": {"papr": {}}}, "Did you mean 'paper'"),
         ({"methods": {"tfr": {"alhpa": [1]}}}, "Did you mean 'alpha'"),
-        ({"methods": {"tfr": {"alpha": [1, -1]}}}, "alpha must be a number above 0"),
+        ({"methods": {"tfr": {"alpha": [1, -1]}}}, "must be a number above 0"),
         ({"methods": {"tfr": {"alpha": []}}}, "at least one entry"),
         ({"methods": {"tfr": {"random_state": 1}}}, "Use seeds"),
         ({"methods": ["tfr"]}, "must be a table"),

@@ -63,14 +63,16 @@ class LabellingRule:
     readable: Array  # whether each target row has anything in it
 
     def label(self) -> Labelled:
-        labelled = self._doubting_rows(self._with_found_shares(self._choose()))
+        chosen = self._choose()
+        chosen = self._doubting_target(chosen) if self._is_unrelated else self._with_found_shares(chosen)
+        labelled = self._doubting_rows(chosen)
         return replace(labelled, evidence=labelled.evidence | {"domain_auc": self._shift.auc})
 
     def _choose(self) -> Labelled:
         adaptation, homophily = self.settings.adaptation, max(self.geometry.homophily.values())
         cautious, insists = self._cautious, adaptation == "strong"
         if self._is_unrelated and not insists:
-            return self._doubting_target(cautious)
+            return cautious
         unadapted = self._target_scores(self._unadapted)
         witness = Witness(self.geometry.neighbours, unadapted, self.labels_of(cautious), homophily)
         if adaptation == "cautious" or not (insists or (homophily >= WEAK_HOMOPHILY and witness.leaves_room)):
@@ -92,7 +94,7 @@ class LabellingRule:
 
         There is none between like domains, and one seldom sweeps nearly all rows into a single class.
         """
-        is_free = self.known_shares is None and self.objective.mmd_weight and not self._is_unrelated
+        is_free = self.known_shares is None and self.objective.mmd_weight
         if labelled.adaptation != "cautious" or not is_free:
             return labelled
         head, scores = labelled.head, labelled.solution.scores[self._rows]
@@ -139,10 +141,8 @@ class LabellingRule:
         if not self.data.reads_text:
             return None
         head = labelled.head
-        logs = np.log(
-            head.probabilities(head.scores(labelled.solution.scores[self._rows])).sum(axis=0) + 1e-9
-        )
-        return head.temperature * (logs - logs.mean()) - head.bias + head.bias.mean()
+        probabilities = head.probabilities(head.scores(labelled.solution.scores[self._rows]))
+        return head.scores_of_shares(probabilities) - head.bias + head.bias.mean()
 
     @cached_property
     def known_shares(self) -> Array | None:

@@ -8,6 +8,7 @@ from typing import Any
 from tfr_dist.data.checked import Speller
 from tfr_dist.data.targets import NO_TAGS
 from tfr_dist.errors import InputError
+from tfr_dist.evaluation.review import ANSWERS_A_GAP
 from tfr_dist.review.origins import Origin
 from tfr_dist.runs.page.desk import AUDIT, RECHECK, USEFUL, Desk
 
@@ -24,6 +25,7 @@ MIXES = {
 ORIGINS = {AUDIT: Origin.AUDIT, USEFUL: Origin.SUGGESTED, RECHECK: None}
 # A skipped audit row returns after so many others, and twice as many for each further skip.
 FIRST_WAIT = 10
+RECENT_TURNS = 20
 
 Held = tuple[str, Origin] | None  # a row's answer
 
@@ -68,7 +70,7 @@ class Tab:
                 if not isinstance(label, str | list) or not str(label).strip():
                     raise InputError("That is no label.")
                 spelled = Speller(targets, confirmed).spell(label, "You gave")
-                desk.answers.give({row: spelled}, how=ORIGINS[turn.kind])
+                desk.answers.give({row: spelled}, how=self._origin(turn.kind))
                 turn = replace(turn, after=self._held(row))
             self._done.append(turn)
             self._shown = None
@@ -97,6 +99,12 @@ class Tab:
         if (turn := self._shown) is None or turn.row != row or turn.kind == AUDIT:
             raise InputError("An audit row is answered without sight of the model's reasons.")
         return self._desk.reasons(row)
+
+    def _origin(self, kind: str) -> Origin | None:
+        """Someone who skips many suggestions is picking among them. One skip is no sign of that."""
+        skipped = [turn.after is None for turn in self._done if turn.kind == USEFUL][-RECENT_TURNS:]
+        is_picking = ANSWERS_A_GAP * (sum(skipped) - 1) > len(skipped) - sum(skipped)
+        return Origin.PICKED if kind == USEFUL and is_picking else ORIGINS[kind]
 
     def _held(self, row: int) -> Held:
         answers = self._desk.answers
