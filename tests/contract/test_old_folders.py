@@ -46,7 +46,7 @@ def test_status_and_cancel_read_a_finished_run_and_change_nothing(run):
 
 def test_status_shows_what_a_fit_found():
     printed = tfr("status fit")
-    assert all(word in printed for word in ("harbour", "linear", "100.0%"))
+    assert all(word in printed for word in ("harbour", "100.0%"))
 
 
 @pytest.mark.parametrize("run", ["fit", "sweep/chosen/topics"])

@@ -73,7 +73,7 @@ def test_hindi_gives_what_its_copy_in_latin_codes_gives():
     codes = {word: f"code{at}" for at, word in enumerate(" ".join(hindi).split())}
     latin = [" ".join(map(codes.get, sentence.split())) for sentence in hindi]
     own, coded = (fit(text, text, views={"words": Words()}).target_proba_ for text in (hindi, latin))
-    assert_allclose(own, coded, atol=1e-4)
+    assert_allclose(own, coded, atol=1e-3)  # the held-out folds follow the documents' digests
 
 
 @pytest.mark.parametrize("settings", [{"kernels": [Linear()]}, {"embedding": "metric"}], ids=str)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
 # How a message names an argument: `store`, or with a value, `form='landmarks'`.
-_ARGUMENT = re.compile(r"`(\w+)(?:=True|='(\w+)')?`")
+_ARGUMENT = re.compile(r"`(\w+)(?:=True|='([^'`]+)')?`")
 CHOSEN_ENCODER = "auto"  # --embed without a name
 OUT_FORMATS = ("csv", "xlsx", "parquet", "jsonl")
 _VIEW_OPTIONS = ("text", "vectors", "ngrams", "max_features", "chars", "embed", "no_words", "no_embed")

@@ -204,8 +204,8 @@ class EmbeddingEncoder(Encoder):
         if is_remote and not (is_trusted or Source(self.origin, self.revision).is_fetched()):
             raise InputError(
                 f"This model reads documents with the network {self.origin}, which is not on this machine. "
-                "It would be downloaded and run. If you trust it, name it once: with "
-                f"--embed {self.origin} in tfr predict, or embed={self.origin!r} in tfr_dist.load."
+                "It would be downloaded and run. If you trust it, name it once as you load the model: "
+                f"`embed={self.origin!r}`."
             )
         moved = (
             os.path.isabs(self.origin) and not os.path.isdir(self.origin) and os.path.isdir(self.view.model)
