@@ -59,7 +59,7 @@ def results_of(task: Task, folder: Path, settings: dict[str, Any]) -> pd.DataFra
 
 
 def accuracies(results: pd.DataFrame) -> dict[str, float]:
-    accuracy, defaults = 100 * results["target_accuracy"], TFR().get_params()
+    accuracy, defaults = 100 * results["target_accuracy"], TFR(alpha=1).get_params()
     is_default = (results[list(AXES)] == [defaults[name] for name in AXES]).all(axis=1)
     return {
         "best trial": accuracy.max(),

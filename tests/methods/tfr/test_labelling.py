@@ -81,13 +81,12 @@ def test_groups_that_the_source_recognises_are_followed():
     assert model.score(target, labels) > 0.99
 
 
-def witness(unadapted, source_homophily=0.9, cautious=None):
+def witness(unadapted, source_homophily=0.9, cautious=None, source_shares=(0.5, 0.5)):
     """Of rows on a ring, each a neighbour of the next."""
     following = (np.arange(len(unadapted))[:, None] + 1) % len(unadapted)
     lists = {"view": Neighbours(following, np.ones(following.shape))}
-    return Witness(
-        lists, unadapted, unadapted.argmax(axis=1) if cautious is None else cautious, source_homophily
-    )
+    cautious = unadapted.argmax(axis=1) if cautious is None else cautious
+    return Witness(lists, unadapted, cautious, source_homophily, np.array(source_shares))
 
 
 HALVES = np.repeat([0, 1], 500)
@@ -102,6 +101,12 @@ def test_smooth_labels_are_taken_only_if_the_source_recognises_them(gap, offset,
     evidence = witness(two_class_scores((500, 500), gap, offset)).compare(HALVES)
     assert evidence.discord < 0.1
     assert evidence.is_for_strong == is_taken
+
+
+def test_a_class_that_is_small_in_the_source_needs_fewer_votes():
+    scores = two_class_scores((500, 500), 1.5, 1)
+    assert witness(scores, source_shares=(0.8, 0.2)).compare(HALVES).is_for_strong
+    assert not witness(scores, source_shares=(0.2, 0.8)).compare(HALVES).is_for_strong
 
 
 def test_groups_far_cleaner_than_the_sources_classes_are_not_taken_for_them():
@@ -132,16 +137,16 @@ def place(value, labels):
     return Settled(Labelling(labels, None, np.zeros(2)), None, None, [{"objective": value}])
 
 
-def chosen(*places, source_shares=(0.5, 0.5), offset=0):
+def chosen(*places, source_shares=(0.5, 0.5)):
     """The positions of the best and of any rival."""
-    best = witness(two_class_scores((500, 500), 1.5, offset)).best_of(places, np.array(source_shares))
+    best = witness(two_class_scores((500, 500), 1.5), source_shares=source_shares).best_of(places)
     return [[id(own) for own in places].index(id(own)) for own in best]
 
 
 def test_a_later_start_wins_only_clearly_and_with_smooth_labels_that_the_source_recognises():
     first, shifted = place(1, HALVES), np.roll(HALVES, 1)
     assert chosen(first, place(0.5, np.arange(1000) % 2)) == [0]
-    assert chosen(first, place(0.1, 1 - HALVES)) == [0]
+    assert chosen(first, place(0.7, 1 - HALVES)) == [0]
     assert chosen(first, place(0.99, shifted)) == [0]
     assert chosen(first, place(0.9, shifted)) == [1]
 
@@ -152,10 +157,10 @@ def test_a_different_labelling_that_is_not_clearly_worse_is_a_rival():
     assert chosen(place(1, HALVES), place(1.2, uneven)) == [0]
 
 
-def test_one_class_wins_only_where_the_source_does_not_recognise_a_second():
+def test_one_class_wins_only_where_the_source_is_as_lopsided():
     places = place(1, HALVES), place(0.1, np.repeat([0, 1], [990, 10]))
     assert chosen(*places) == [0]
-    assert chosen(*places, offset=1.2) == [1]
+    assert chosen(*places, source_shares=(0.98, 0.02)) == [1]
 
 
 def test_rivals_are_named_only_if_their_shares_differ():

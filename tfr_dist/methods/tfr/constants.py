@@ -43,6 +43,7 @@ MARGIN_RAMP = (0.1, 0.4)
 CLEARLY_BETTER = 0.05
 MOST_DISCORD = 0.8
 CLEAR_LEAD = 0.1  # of a group's rows
+MOST_VOTE_WEIGHT = 3
 # The area under the ROC curve that a group needs with such a lead, and without.
 LEAST_RECOGNITION, RENAMING_RECOGNITION = 0.55, 0.95
 MOST_UNRECOGNISED = 0.5

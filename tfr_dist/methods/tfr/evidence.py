@@ -17,6 +17,7 @@ from tfr_dist.methods.tfr.constants import (
     MOST_DISCORD,
     MOST_EXCESS_HOMOPHILY,
     MOST_UNRECOGNISED,
+    MOST_VOTE_WEIGHT,
     NOTABLE_CHANGE,
     RENAMING_RECOGNITION,
     SMOOTHING_STEPS,
@@ -52,6 +53,7 @@ class Witness:
     unadapted: Array  # the target's scores by the source alone
     cautious: Array  # its cautious labels
     source_homophily: float
+    source_shares: Array
 
     def discord(self, labels: Array) -> float:
         """How often neighbours get different labels, where chance is 1. It is never quite 0."""
@@ -81,7 +83,9 @@ class Witness:
         for label in np.unique(labels):
             votes = np.bincount(self.cautious[labels == label], minlength=len(is_known))
             other = np.where(np.arange(len(votes)) == label, -1, votes).argmax()
-            if votes[label] - votes[other] < CLEAR_LEAD * votes.sum():
+            # The source's larger class draws the documents that resemble neither, so its votes count less.
+            weight = np.clip(self.source_shares[other] / self.source_shares[label], 1, MOST_VOTE_WEIGHT)
+            if weight * votes[label] - votes[other] < CLEAR_LEAD * votes.sum():
                 rows = (labels == label) | (labels == other)
                 lead = self.unadapted[rows, label] - self.unadapted[rows, other]
                 is_known[label] = area_under_curve(lead, labels[rows] == label) >= RENAMING_RECOGNITION
@@ -93,12 +97,9 @@ class Witness:
         labels = place.labelling.labels
         return float(np.log(place.value) + self.discord(labels) - self.recognition(labels)[labels].mean())
 
-    def best_of(self, places: Sequence[Settled], source_shares: Array) -> list[Settled]:
+    def best_of(self, places: Sequence[Settled]) -> list[Settled]:
         """The best, and then its rival if it has one: the most different that is not clearly worse."""
-        places = [
-            own for own in places if self.unrecognised(own.labelling.labels) <= MOST_UNRECOGNISED
-        ] or places
-        places = [own for own in places if not has_collapsed(own.shares, source_shares)] or places
+        places = [own for own in places if not has_collapsed(own.shares, self.source_shares)] or places
         costs = [*map(self.cost, places)]
         # Of those that are close, the earliest start is right most often.
         close = [own for own, cost in zip(places, costs, strict=True) if cost < min(costs) + CLEARLY_BETTER]

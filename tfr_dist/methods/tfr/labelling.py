@@ -74,13 +74,14 @@ class LabellingRule:
         if self._is_unrelated and not insists:
             return cautious
         unadapted = self._target_scores(self._unadapted)
-        witness = Witness(self.geometry.neighbours, unadapted, self.labels_of(cautious), homophily)
+        shares = np.bincount(self.data.labels) / len(self.data.labels)
+        witness = Witness(self.geometry.neighbours, unadapted, self.labels_of(cautious), homophily, shares)
         if adaptation == "cautious" or not (insists or (homophily >= WEAK_HOMOPHILY and witness.leaves_room)):
             return cautious
         rule = StrongRule(self.objective, homophily, self.known_shares, self.readable, self.data.copies)
         to_beat = np.inf if insists else TRIAL_DISCORD * witness.cautious_discord
         places = rule.settle(self.search, lambda labels: witness.discord(labels) >= to_beat)
-        best = witness.best_of(places, np.bincount(self.data.labels) / len(self.data.labels))
+        best = witness.best_of(places)
         if insists:
             return replace(self._strong(rule, best[0]), rivals=[own.labelling.labels for own in best])
         evidence = witness.compare(best[0].labelling.labels)
