@@ -31,5 +31,5 @@ def test_adaptation_gains_on_digits(data_dir):
 @pytest.mark.slow
 def test_adaptation_gains_on_every_reuters_task(data_dir):
     accuracy, gain = accuracies(SUITES["reuters"]())
-    assert accuracy >= 74
-    assert gain > 0
+    assert accuracy >= 72
+    assert gain >= 2

@@ -157,6 +157,13 @@ def test_a_different_labelling_that_is_not_clearly_worse_is_a_rival():
     assert chosen(place(1, HALVES), place(1.2, uneven)) == [0]
 
 
+def test_a_labelling_that_the_source_does_not_recognise_is_no_rival():
+    best, judge = place(1, HALVES), witness(two_class_scores((500, 500), 1.5))
+    swapped = place(np.exp(judge.cost(best) - judge.cost(place(1, 1 - HALVES))), 1 - HALVES)
+    assert judge.cost(swapped) == pytest.approx(judge.cost(best))
+    assert chosen(best, swapped) == [0]
+
+
 def test_one_class_wins_only_where_the_source_is_as_lopsided():
     places = place(1, HALVES), place(0.1, np.repeat([0, 1], [990, 10]))
     assert chosen(*places) == [0]

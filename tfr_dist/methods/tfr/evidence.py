@@ -98,11 +98,12 @@ class Witness:
         return float(np.log(place.value) + self.discord(labels) - self.recognition(labels)[labels].mean())
 
     def best_of(self, places: Sequence[Settled]) -> list[Settled]:
-        """The best, and then its rival if it has one: the most different that is not clearly worse."""
+        """The best, and then its rival if it has one: the most different of the close ones that are recognised."""
         places = [own for own in places if not has_collapsed(own.shares, self.source_shares)] or places
         costs = [*map(self.cost, places)]
         # Of those that are close, the earliest start is right most often.
         close = [own for own, cost in zip(places, costs, strict=True) if cost < min(costs) + CLEARLY_BETTER]
+        close[1:] = [own for own in close[1:] if self.unrecognised(own.labelling.labels) <= MOST_UNRECOGNISED]
         gaps = np.array([np.mean(own.labelling.labels != close[0].labelling.labels) for own in close])
         return [close[0], close[gaps.argmax()]] if gaps.max() > NOTABLE_CHANGE else close[:1]
 
