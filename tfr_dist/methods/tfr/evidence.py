@@ -98,7 +98,7 @@ class Witness:
         return float(np.log(place.value) + self.discord(labels) - self.recognition(labels)[labels].mean())
 
     def best_of(self, places: Sequence[Settled]) -> list[Settled]:
-        """The best, and then its rival if it has one: the most different of the close ones that are recognised."""
+        """The best, and then any rival: the most different of those that are close and recognised."""
         places = [own for own in places if not has_collapsed(own.shares, self.source_shares)] or places
         costs = [*map(self.cost, places)]
         # Of those that are close, the earliest start is right most often.
