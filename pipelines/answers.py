@@ -17,8 +17,8 @@ from pipelines.markdown import print_header, print_row
 from pipelines.tasks import SUITES, Task
 from tfr_dist import TFR, Review, TFRWarning
 from tfr_dist.review.answers import Answers
-from tfr_dist.review.origins import Origin
-from tfr_dist.review.standing import Standing
+from tfr_dist.review.learning import Origin
+from tfr_dist.review.state import ReviewState
 
 ROUNDS, ROUND = 5, 20
 # Without an origin, the review hands the rows out, and judges how the answers came.
@@ -37,7 +37,7 @@ KINDS = {
 
 def afresh(first: Review) -> Review:
     review = copy(first)
-    review._begin(first._start, Answers(len(first._start.ids)))
+    review._begin(first._batch, Answers(len(first._batch.ids)))
     return review
 
 
@@ -63,25 +63,25 @@ class Job:
         rows, random = np.asarray(rows), np.random.default_rng(seed)
         labels = self.truth[rows].astype(object)
         for at in wrong:
-            labels[at] = random.choice([own for own in review._start.targets.names if own != labels[at]])
+            labels[at] = random.choice([own for own in review._batch.targets.names if own != labels[at]])
         review.answer(dict(zip(rows.tolist(), labels, strict=True)))
 
     def labels(self, review: Review) -> np.ndarray:
-        return review._standing.guesses.labels
+        return review._state.guesses.labels
 
     def accuracy(self, review: Review) -> float:
         return float(np.mean(self.labels(review) == self.truth))
 
-    def standing(self, labels: Mapping[int, Any], origin: Origin) -> Standing:
+    def state(self, labels: Mapping[int, Any], origin: Origin) -> ReviewState:
         given = {int(row): str(label) for row, label in labels.items()}
-        return Standing(self.first._start, given, dict.fromkeys(given, origin))
+        return ReviewState(self.first._batch, given, dict.fromkeys(given, origin))
 
-    def points(self, standing: Standing) -> float:
-        return 100 * float(np.mean(standing.guesses.labels == self.truth))
+    def points(self, state: ReviewState) -> float:
+        return 100 * float(np.mean(state.guesses.labels == self.truth))
 
     def gain(self, rows: Any, origin: Origin) -> float:
-        after = self.standing({row: self.truth[row] for row in rows}, origin)
-        return self.points(after) - self.points(self.first._standing)
+        after = self.state({row: self.truth[row] for row in rows}, origin)
+        return self.points(after) - self.points(self.first._state)
 
     def selective_gain(self, kind: str, seed: int) -> float:
         review, names = self.afresh(), np.unique(self.truth)
@@ -92,7 +92,7 @@ class Job:
             rows = review.to_check()["id"].to_numpy()
             rows = rows[self.truth[rows] == names[seed % len(names)]]
         self.answer(review, rows[:ROUND])
-        return self.points(review._standing) - self.points(self.first._standing)
+        return self.points(review._state) - self.points(self.first._state)
 
     def gains(self, kind: str, draws: int) -> list[float]:
         if (origin := KINDS[kind]) is None:
@@ -101,28 +101,28 @@ class Job:
 
     def choices(self, kind: str, draws: int) -> Iterator[np.ndarray]:
         """Of rows to answer. The large ones vary little, and are drawn once."""
-        standing, truth = self.first._standing, self.truth
+        state, truth = self.first._state, self.truth
         names, counts = np.unique(truth, return_counts=True)
         classes = np.random.default_rng(0).permutation(names[counts >= min(ROUND, counts.max())])
         for seed in range(1 if "half" in kind or "suggested" in kind else draws):
             rows = np.random.default_rng(seed).permutation(len(truth))
             if "suggested" in kind:
-                rows = standing.to_check
+                rows = state.to_check
             elif "one class" in kind:
                 rows = rows[truth[rows] == classes[seed % len(classes)]]
             elif "mistakes" in kind:
-                rows = rows[truth[rows] != standing.guesses.labels[rows]]
+                rows = rows[truth[rows] != state.guesses.labels[rows]]
             yield rows[: len(rows) // 2 if "half" in kind else ROUND]
 
-    def rounds(self, count: int, wrong: int = 0, seed: int = 0) -> Iterator[Standing]:
+    def rounds(self, count: int, wrong: int = 0, seed: int = 0) -> Iterator[ReviewState]:
         """After each round of suggested rows, of which `wrong` get another class."""
-        standing, labels, random = self.first._standing, dict[int, Any](), np.random.default_rng(seed)
+        state, labels, random = self.first._state, dict[int, Any](), np.random.default_rng(seed)
         for _ in range(count):
-            rows = standing.to_check[:ROUND]
+            rows = state.to_check[:ROUND]
             labels |= {row: self.truth[row] for row in rows}
             for row in random.choice(rows, wrong, replace=False):
-                labels[row] = random.choice([own for own in standing.targets.names if own != labels[row]])
-            yield (standing := self.standing(labels, Origin.SUGGESTED))
+                labels[row] = random.choice([own for own in state.targets.names if own != labels[row]])
+            yield (state := self.state(labels, Origin.SUGGESTED))
 
 
 def print_kinds(suites: Mapping[str, Sequence[Job]], draws: int) -> None:
@@ -137,7 +137,7 @@ def print_rounds(name: str, jobs: Sequence[Job], draws: int) -> None:
     noisy = [
         job.points([*job.rounds(ROUNDS, ROUND // 10, seed)][-1]) for job in jobs for seed in range(draws)
     ]
-    none = fmean(job.points(job.first._standing) for job in jobs)
+    none = fmean(job.points(job.first._state) for job in jobs)
     audits = [
         job.gain(np.random.default_rng(seed).permutation(len(job.truth))[: ROUNDS * ROUND], Origin.AUDIT)
         for job in jobs

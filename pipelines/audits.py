@@ -14,10 +14,10 @@ from pipelines.datasets import MissingDataError
 from pipelines.markdown import print_header, print_row
 from pipelines.tasks import SUITES
 from tfr_dist import Review
+from tfr_dist.evaluation.audit import Audit
 from tfr_dist.evaluation.bounds import checkpoints
-from tfr_dist.evaluation.estimates import Audit
-from tfr_dist.evaluation.guesses import ClassGuesses
 from tfr_dist.evaluation.routing import Routing
+from tfr_dist.labels.classes import ClassGuesses
 
 ROWS, ROUTING_ROWS, PRECISION = 100, 300, 0.95
 # The model learns between looks. From 25 on they include every checkpoint, where alone the bounds narrow.
@@ -54,13 +54,13 @@ def sorting(job: Job, review: Review, seed: int) -> Iterator[None]:
 
 def looking(job: Job, review: Review, seed: int) -> Iterator[None]:
     for more in np.diff([0, *LOOKS]).tolist():
-        job.answer(review, review._answers.draw(more, review._standing, seed, is_planned=False))
+        job.answer(review, review._answers.draw(more, review._state, seed, is_planned=False))
         yield
 
 
 def _run_program(job: Job, review: Review, seed: int) -> None:
     """On rows that have no answer yet."""
-    random, open_rows = np.random.default_rng([seed, 1]), np.flatnonzero(~review._standing.is_answered)
+    random, open_rows = np.random.default_rng([seed, 1]), np.flatnonzero(~review._state.is_answered)
     rows = random.choice(open_rows, round(PROGRAM_SHARE * len(open_rows)), replace=False)
     job.answer(review, rows, np.flatnonzero(random.random(len(rows)) > PROGRAM_ACCURACY).tolist(), seed)
 
@@ -78,10 +78,10 @@ def before_program(job: Job, review: Review, seed: int) -> Iterator[None]:
 
 def runs(jobs: Sequence[Job], case: Case, draws: int) -> Iterator[tuple[str, list[Look]]]:
     for at, job in enumerate(jobs):
-        truth = np.array([job.first._start.targets.codes[str(label)] for label in job.truth])
+        truth = np.array([job.first._batch.targets.codes[str(label)] for label in job.truth])
         for seed in range(at * draws, (at + 1) * draws):
             review = job.afresh()
-            yield job.name, [(review._standing.audit, truth) for _ in case(job, review, seed)]
+            yield job.name, [(review._state.audit, truth) for _ in case(job, review, seed)]
 
 
 def simulated(error_rate: float) -> Iterator[tuple[str, list[Look]]]:

@@ -50,7 +50,7 @@ def audit_cell(first: Review, truth: Sequence[Any], measure: str, score: Any) ->
         review = afresh(first)
         review.answer({row: truth[row] for row in review.audit(AUDIT_ROWS, seed=seed)["id"]})
         found = review.estimates()[measure]
-        held.append(found["low"] <= score(review._standing.guesses.labels) <= found["high"])
+        held.append(found["low"] <= score(review._state.guesses.labels) <= found["high"])
         widths.append(found["high"] - found["low"])
     return f"{fmean(held):.0%}, {fmean(widths):.3f}"
 
@@ -84,7 +84,7 @@ def print_tags(settings: Settings) -> None:
             f1_score(flags(truth), plain, average="micro"),
             score(model.unadapted_.transduction_),
             score(model.transduction_),
-            score(answered(review, truth)._standing.guesses.labels),
+            score(answered(review, truth)._state.guesses.labels),
         )
         print_row(
             name, *(f"{100 * own:.1f}" for own in figures), audit_cell(review, truth, "micro_f1", score)
@@ -114,7 +114,7 @@ def print_ratings(settings: Settings) -> None:
             score(Ridge().fit(rows, given).predict(others)),
             score(model.unadapted_.transduction_),
             score(model.transduction_),
-            score(answered(review, truth)._standing.guesses.labels),
+            score(answered(review, truth)._state.guesses.labels),
         )
         print_row(
             name, *(f"{own:.2f}" for own in figures), audit_cell(review, truth, "mean_absolute_error", score)
@@ -185,7 +185,7 @@ def print_new_class(settings: Settings) -> None:
         def accuracy(rows: Any, first: Review = first, truth: Any = truth) -> float:
             review = afresh(first)
             review.answer({row: truth[row] for row in rows})
-            return 100 * float(np.mean(review._standing.guesses.labels == truth))
+            return 100 * float(np.mean(review._state.guesses.labels == truth))
 
         # The suggestions, down to the tenth of the new class.
         suggested = model.to_check_[: np.searchsorted(np.cumsum(is_new[model.to_check_]), SEEDS) + 1]

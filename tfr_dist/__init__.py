@@ -34,12 +34,10 @@ from tfr_dist._version import __version__
 from tfr_dist.errors import InputError, ResourceError, TFRError, TFRWarning
 
 if TYPE_CHECKING:
-    from tfr_dist.methods.mkl.estimators import MKLClassifier, MKLRegressor
-    from tfr_dist.methods.paper.estimator import PaperTFR
-    from tfr_dist.methods.tfr.estimator import TFR
-    from tfr_dist.methods.tfr.wider import TFRRegressor, TFRTagger
+    from tfr_dist.estimators.mkl import MKLClassifier, MKLRegressor
+    from tfr_dist.estimators.review import Review
+    from tfr_dist.estimators.tfr import TFR, PaperTFR, TFRRegressor, TFRTagger
     from tfr_dist.models import load
-    from tfr_dist.review.session import Review
     from tfr_dist.runs.reviewed import open_run
     from tfr_dist.runs.sweep.run import sweep
 
@@ -63,13 +61,13 @@ __all__ = [
 
 # Imported on first use, so that `tfr --help` and the workers do not wait for scikit-learn.
 _HOMES = {
-    "TFR": "methods.tfr.estimator",
-    "TFRTagger": "methods.tfr.wider",
-    "TFRRegressor": "methods.tfr.wider",
-    "PaperTFR": "methods.paper.estimator",
-    "MKLClassifier": "methods.mkl.estimators",
-    "MKLRegressor": "methods.mkl.estimators",
-    "Review": "review.session",
+    "TFR": "estimators.tfr",
+    "TFRTagger": "estimators.tfr",
+    "TFRRegressor": "estimators.tfr",
+    "PaperTFR": "estimators.tfr",
+    "MKLClassifier": "estimators.mkl",
+    "MKLRegressor": "estimators.mkl",
+    "Review": "estimators.review",
     "load": "models",
     "open_run": "runs.reviewed",
     "sweep": "runs.sweep.run",

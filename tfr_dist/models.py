@@ -1,20 +1,23 @@
 """Methods by name, and loading a saved model."""
 
 import os
+from collections.abc import Mapping
+from dataclasses import fields
 from typing import Any
 
 from tfr_dist.baselines import CDML, IGML, JDA, SSTCA, TCA, NoAdaptation, SourceMKL, SubspaceAlignment, TrFLDA
 from tfr_dist.errors import InputError
+from tfr_dist.estimators.base import Adapter, DomainAdapter
+from tfr_dist.estimators.mkl import MKLClassifier, MKLRegressor
+from tfr_dist.estimators.tfr import TFR, PaperTFR, TFRRegressor, TFRTagger
+from tfr_dist.fit import Fit
 from tfr_dist.kernels.spec import parse_kernels
-from tfr_dist.methods.base import Adapter, DomainAdapter
-from tfr_dist.methods.mkl.estimators import MKLClassifier, MKLRegressor
-from tfr_dist.methods.model_file import STORED_TYPES, read_model_file
-from tfr_dist.methods.paper.estimator import PaperTFR
-from tfr_dist.methods.tfr.estimator import TFR
-from tfr_dist.methods.tfr.wider import UNADAPTED_SETTINGS, TFRRegressor, TFRTagger
+from tfr_dist.methods.base import Method
+from tfr_dist.methods.tfr.values import UNADAPTED_SETTINGS
+from tfr_dist.model.file import Model
+from tfr_dist.model.predictor import fetch_encoder
 from tfr_dist.runtime.paths import Location
 from tfr_dist.settings import require_choice
-from tfr_dist.views.embedding import EmbeddingEncoder
 
 METHODS: dict[str, tuple[type[DomainAdapter], dict[str, Any]]] = {
     "tfr": (TFR, {}),
@@ -35,6 +38,8 @@ METHODS: dict[str, tuple[type[DomainAdapter], dict[str, Any]]] = {
 # For the tasks other than classes.
 ESTIMATORS: dict[str, type[Adapter]] = {"tags": TFRTagger, "number": TFRRegressor}
 
+ADAPTERS = (*(kind for kind, _ in METHODS.values()), *ESTIMATORS.values())
+
 
 def method_for(method: str, task: str | None) -> tuple[type[Adapter], dict[str, Any]]:
     require_choice("The method", method, METHODS)
@@ -45,18 +50,28 @@ def method_for(method: str, task: str | None) -> tuple[type[Adapter], dict[str, 
     return ESTIMATORS[task], UNADAPTED_SETTINGS if method == "none" else {}
 
 
-def make_model(method: str, settings: dict[str, Any], task: str | None = None) -> Adapter:
-    kind, preset = method_for(method, task)
-    known = kind().get_params(deep=False)
-    for name in settings:
-        if name not in known:
+def make_method(name: str, settings: dict[str, Any], task: str | None = None) -> Method:
+    kind, preset = method_for(name, task)
+    known = sorted(own.name for own in fields(kind.method_type))
+    for setting in settings:
+        if setting not in known:
             scope = f" with `task='{task}'`" if task in ESTIMATORS else ""
-            raise InputError(f"The method {method} has no setting {name}{scope}. It has: {', '.join(known)}.")
+            raise InputError(
+                f"The method {name} has no setting {setting}{scope}. It has: {', '.join(known)}."
+            )
     if isinstance(settings.get("kernels"), str):
         settings = settings | {"kernels": parse_kernels(settings["kernels"], relative=kind is not PaperTFR)}
-    model = kind(**(preset | settings))
-    model._check_settings()
-    return model
+    return kind.method_type(**(preset | settings))
+
+
+def make_model(name: str, settings: dict[str, Any], task: str | None = None) -> Adapter:
+    return method_for(name, task)[0](**make_method(name, settings, task).settings)
+
+
+def stored_model(fitted: Fit, reading: Mapping[str, Any]) -> Model:
+    """`reading` says how the fit read its files, for `tfr predict` to do likewise."""
+    kind = next(kind for kind in ADAPTERS if kind.method_type is type(fitted.method))
+    return Model(kind.__name__, fitted.method.settings, fitted.attributes | {"reading_": reading})
 
 
 def load(path: "str | os.PathLike[str]", *, embed: str | None = None) -> Any:
@@ -96,40 +111,18 @@ def load(path: "str | os.PathLike[str]", *, embed: str | None = None) -> Any:
     >>> loaded.predict([[0], [9]]).tolist()
     ['a', 'b']
     """
-    state = read_model_file(Location.of(path), STORED_TYPES)
-    kinds = {
-        kind.__name__: kind
-        for kind in (
-            *(kind for kind, _ in METHODS.values()),
-            *ESTIMATORS.values(),
-            MKLClassifier,
-            MKLRegressor,
-        )
-    }
-    if state["estimator"] not in kinds:
+    stored = Model.read(Location.of(path))
+    kinds = {kind.__name__: kind for kind in (*ADAPTERS, MKLClassifier, MKLRegressor)}
+    if stored.estimator not in kinds:
         raise InputError(
-            f"{path} holds a {state['estimator']}, which this version does not know. Upgrade tfr_dist."
+            f"{path} holds a {stored.estimator}, which this version does not know. Upgrade tfr_dist."
         )
-    model = kinds[state["estimator"]]()
-    if unknown := state["settings"].keys() - model.get_params(deep=False).keys():
+    model = kinds[stored.estimator]()
+    if unknown := stored.settings.keys() - model.get_params(deep=False).keys():
         raise InputError(
             f"{path} has the setting {min(unknown)}, which this version lacks. Upgrade tfr_dist."
         )
-    model.set_params(**state["settings"])
-    lacking: dict[str, Any] = {"sources_": []} if isinstance(model, Adapter) else {}
-    for name, value in (lacking | state["fitted"]).items():
-        setattr(model, name, value)
+    vars(model.set_params(**stored.settings)).update(stored.fitted)
     if embed is not None:
-        _fetch_encoder(model, embed)
+        fetch_encoder(getattr(model, "predictor_", None), embed)
     return model
-
-
-def _fetch_encoder(model: Any, name: str) -> None:
-    encoders = model.predictor_.encoders.values() if getattr(model, "predictor_", None) else ()
-    networks = [own for own in encoders if isinstance(own, EmbeddingEncoder)]
-    if name not in (origins := [own.origin for own in networks]):
-        own = " and ".join(origins) or "no sentence encoder"
-        raise InputError(f"`embed` names {name}, but this model reads with {own}.")
-    for encoder in networks:
-        if encoder.origin == name:
-            encoder.network(is_named=True)

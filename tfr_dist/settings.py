@@ -1,9 +1,10 @@
-"""What a setting may be. Each estimator has one table of these rules."""
+"""What a setting may be. A method's fields are annotated with these rules."""
 
 import math
 from collections.abc import Callable, Iterable
 from functools import partial
 from numbers import Integral, Real
+from typing import Annotated
 
 from tfr_dist.errors import InputError
 
@@ -56,3 +57,10 @@ def unless(special: str | None, rule: Rule) -> Rule:
             rule(name if special is None else f'{name}, unless "{special}",', value)
 
     return check
+
+
+Count = Annotated[int, require_count]
+Whole = Annotated[int, require_whole]
+Flag = Annotated[bool, require_flag]
+Positive = Annotated[float, require_positive]
+NonNegative = Annotated[float, require_number]

@@ -30,17 +30,17 @@ def sparse_problem(shape, n_source=100):
     ],
 )
 def test_sparse_rows_take_no_more_memory_than_planned(kind, shape, monkeypatch):
-    learn, shares = Projection._learn, []
+    learn, shares = Projection.learn, []
 
-    def measured(self, features, data, plan):
+    def measured(self, data, features, plan):
         tracemalloc.start()
         try:
-            return learn(self, features, data, plan)
+            return learn(self, data, features, plan)
         finally:
             shares.append(tracemalloc.get_traced_memory()[1] / plan.driver_memory)
             tracemalloc.stop()
 
-    monkeypatch.setattr(Projection, "_learn", measured)
+    monkeypatch.setattr(Projection, "learn", measured)
     kind(n_components=5).fit(*sparse_problem(shape))
     assert 0.1 < shares[0] < 1
 

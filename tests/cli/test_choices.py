@@ -9,8 +9,7 @@ import pytest
 
 from tests.fixtures.hub import using_cache
 from tfr_dist import TFR, load, sweep
-from tfr_dist.methods.tfr import teacher
-from tfr_dist.views import defaults
+from tfr_dist.problem import views as defaults
 from tfr_dist.views.pretrained import ENGLISH
 
 
@@ -62,7 +61,7 @@ def test_the_adaptation_can_be_named(tfr, tickets, adaptation):
 
 def test_in_a_large_corpus_the_encoder_teaches_unless_it_is_insisted_on(tickets, monkeypatch):
     monkeypatch.setattr(defaults, "MOST_EMBEDDED_DOCUMENTS", 200)
-    monkeypatch.setattr(teacher, "TEACHER_TARGET_ROWS", 60)
+    monkeypatch.setattr("tfr_dist.fit.TEACHER_TARGET_ROWS", 60)
     source, target = map(pd.read_csv, tickets)
     taught, whole, alone = (
         TFR(embed=embed).fit(source.text, source.label, target.text) for embed in ("auto", True, False)

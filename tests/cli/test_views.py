@@ -74,7 +74,7 @@ def test_a_run_is_not_resumed_with_other_weights(tfr, monkeypatch):
     write_network(Path("net"))
     write_tables({"text": TEXT.Xs, "label": TEXT.ys}, {"text": TEXT.Xt})
     with monkeypatch.context() as patch:
-        patch.setattr("tfr_dist.methods.pipeline.Findings.gather", stop)
+        patch.setattr("tfr_dist.fit.before_and_after", stop)
         tfr(*FIT, "--embed", "net", refused="Stopped")
     write_network(Path("net"), seed=1)
     tfr(*FIT, "--embed", "net", "--resume", refused="cannot be resumed")

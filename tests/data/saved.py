@@ -6,8 +6,8 @@ import zipfile
 
 import openpyxl
 
-from tfr_dist.data.files import open_table
 from tfr_dist.data.files.parsing import Parsing
+from tfr_dist.data.files.pieces import open_table
 from tfr_dist.data.table import Request
 
 

@@ -9,8 +9,8 @@ from scipy import sparse
 from tests.fixtures.problems import blobs, documents
 from tfr_dist import TFR, InputError
 from tfr_dist.data import memory
-from tfr_dist.methods.dataset import read_arguments
 from tfr_dist.numerics.arrays import to_dense
+from tfr_dist.problem.arguments import read_arguments
 from tfr_dist.runtime.workspace import open_workspace
 from tfr_dist.views import Words
 

@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from tests.data.saved import opened, read, saved
-from tfr_dist.data.files import open_table
 from tfr_dist.data.files.parsing import Parsing
+from tfr_dist.data.files.pieces import open_table
 from tfr_dist.errors import InputError
 
 ROWS = [(f"the kettle number {number} leaks a little", "ab"[number % 2]) for number in range(6)]

@@ -18,9 +18,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
-from tfr_dist.data.files import open_table
 from tfr_dist.data.files.cells import to_batch
 from tfr_dist.data.files.file import DOCUMENT_BYTES
+from tfr_dist.data.files.pieces import open_table
 from tfr_dist.data.table import BATCH_BYTES, BATCH_ROWS, MATRIX_COLUMN, Request
 from tfr_dist.errors import InputError
 from tfr_dist.numerics.arrays import to_dense

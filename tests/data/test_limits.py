@@ -14,7 +14,7 @@ import pytest
 from scipy import sparse
 
 from tests.data.saved import archive, read, saved, workbook
-from tfr_dist.data.files import open_table
+from tfr_dist.data.files.pieces import open_table
 from tfr_dist.data.table import MATRIX_COLUMN, Request
 from tfr_dist.errors import InputError
 

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tfr_dist.data.files import open_table
+from tfr_dist.data.files.pieces import open_table
 from tfr_dist.data.files.whole import WholeRows
 from tfr_dist.data.table import Request
 

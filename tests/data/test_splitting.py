@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tfr_dist.data.files import open_table
+from tfr_dist.data.files.pieces import open_table
 from tfr_dist.data.table import Request
 from tfr_dist.errors import InputError
 

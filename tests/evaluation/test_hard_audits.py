@@ -7,9 +7,11 @@ import pytest
 from scipy.stats import hypergeom
 
 from tests.evaluation.test_estimates import audited, holds, population
-from tfr_dist.evaluation.estimates import Audit
-from tfr_dist.evaluation.guesses import ClassGuesses, NumberGuesses, TagGuesses
+from tfr_dist.evaluation.audit import Audit
 from tfr_dist.evaluation.routing import Routing
+from tfr_dist.labels.classes import ClassGuesses
+from tfr_dist.labels.numbers import NumberGuesses
+from tfr_dist.labels.tags import TagGuesses
 
 SIZE = 2000
 ROWS = np.arange(SIZE)

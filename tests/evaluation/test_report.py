@@ -13,7 +13,7 @@ from sklearn.metrics import balanced_accuracy_score, confusion_matrix, f1_score
 from tests.cli.conftest import tfr, tickets  # noqa: F401
 from tests.support.tables import read_csv, read_summary
 from tfr_dist.evaluation.report import confusions, scatter_of
-from tfr_dist.evaluation.scores import Scorer
+from tfr_dist.labels.base import Scorer
 
 # ruff: noqa: F811
 

@@ -12,7 +12,7 @@ from tests.runs.harness import (
 )
 from tests.support.tables import read_summary
 from tfr_dist.cli.jobs import WORKER_MODULES
-from tfr_dist.runs.execute import prepare
+from tfr_dist.runs.execute import open_job
 from tfr_dist.runs.jobs import ApplyJob
 from tfr_dist.runtime.cluster import connect
 from tfr_dist.runtime.forkserver import start_importing
@@ -67,7 +67,7 @@ def test_a_worker_dies_in_every_stage(client, tickets, undisturbed, tmp_path, fo
 def test_a_worker_dies_while_predicting(client, tickets, undisturbed, tmp_path):
     expected, killer = undisturbed(), Killer(client)
     out = tmp_path / "out.csv"
-    prepare(ApplyJob("predict", str(expected / "model.tfr"), str(tickets[1]), out=str(out))).execute(killer)
+    open_job(ApplyJob("predict", str(expected / "model.tfr"), str(tickets[1]), out=str(out))).execute(killer)
     heal(killer)
     assert list(killer.victims) == ["Predicting"]
     assert_same_table(out, expected / "predictions.csv")

@@ -27,12 +27,12 @@ def test_a_spread_fit_is_the_drivers_fit(problem, adaptation, monkeypatch):
     )
     expected, plan, iterate, parts = (
         model.fit(*problem.training).target_proba_,
-        TFR._plan,
+        TFR.method_type.plan,
         SpreadKernel.iterate,
         [],
     )
     monkeypatch.setattr(
-        TFR, "_plan", lambda *given: replace(plan(*given), spread_bytes=2**30, resident_bytes=0)
+        TFR.method_type, "plan", lambda *given: replace(plan(*given), spread_bytes=2**30, resident_bytes=0)
     )
     monkeypatch.setattr(
         "tfr_dist.kernels.banks.spread.parts_of", lambda layout, _: np.array_split(layout.shards, 5)

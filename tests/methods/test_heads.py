@@ -4,14 +4,14 @@ from scipy.special import softmax
 
 from tests.support import oracle
 from tests.support.banks import shifted_classes
-from tfr_dist.methods import heads
-from tfr_dist.methods.heads import LargestScore, NearestRow
+from tfr_dist.labels import classes
+from tfr_dist.labels.classes import LargestScore, NearestRow
 
 SOURCE, LABELS, TARGET, _ = shifted_classes(noise=1.5)
 
 
 def test_nearest_row_is_one_nearest_neighbour(monkeypatch):
-    monkeypatch.setattr(heads, "ROWS_AT_ONCE", 7)
+    monkeypatch.setattr(classes, "ROWS_AT_ONCE", 7)
     readout, apart = NearestRow.of(SOURCE, LABELS), oracle.distances(TARGET, SOURCE)
     scores = readout.scores(TARGET)
     assert_array_equal(scores.argmax(axis=1), oracle.nearest_label(TARGET, SOURCE, LABELS))

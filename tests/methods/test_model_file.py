@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from tfr_dist import InputError, load
-from tfr_dist.methods.model_file import FORMAT_VERSION, read_model_file, write_model_file
+from tfr_dist.model.file import FORMAT_VERSION, read_model_file, write_model_file
 from tfr_dist.runtime.paths import Location
 
 MODEL = Path(__file__).parents[1] / "fixtures/format-1/numeric.tfr"

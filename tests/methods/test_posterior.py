@@ -6,8 +6,9 @@ from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 from scipy.special import softmax
 
-from tfr_dist.methods.heads import LargestScore, TagThreshold
-from tfr_dist.methods.posterior import Likelihood, stacked, times
+from tfr_dist.labels.classes import LargestScore
+from tfr_dist.labels.tags import TagThreshold
+from tfr_dist.review.posterior import Likelihood, stacked, times
 
 ROWS, WIDTH = 24, 4
 RANDOM = np.random.default_rng(0)
@@ -18,7 +19,7 @@ KERNEL, TRUTH = POINTS @ POINTS.T, np.eye(WIDTH)[RANDOM.integers(WIDTH, size=ROW
 @pytest.mark.parametrize("wrong", [0, 0.02])
 def test_each_subset_gets_the_mode_of_its_own_rows(wrong):
     subsets = np.array([np.ones(ROWS), np.arange(ROWS) % 3 > 0], np.float32)
-    likelihood = Likelihood(LargestScore(np.zeros(WIDTH), 0.5), wrong)
+    likelihood = Likelihood.of(LargestScore(np.zeros(WIDTH), 0.5), wrong)
     found = times(KERNEL)(likelihood.mode(times(KERNEL), likelihood.logits(SCORES), stacked(TRUTH), subsets))
     for at, subset in enumerate(subsets):
 
@@ -31,7 +32,7 @@ def test_each_subset_gets_the_mode_of_its_own_rows(wrong):
 
 
 def test_for_tags_it_is_ridge_regression():
-    likelihood, scores = Likelihood(TagThreshold(0.5, 0.1, 0.4, False)), SCORES / 4
+    likelihood, scores = Likelihood.of(TagThreshold(0.5, 0.1, 0.4, False)), SCORES / 4
     found = likelihood.mode(times(KERNEL), likelihood.logits(scores), stacked(TRUTH))
     expected = np.linalg.solve(KERNEL + np.eye(ROWS), TRUTH - scores)
     assert_allclose(KERNEL @ found[:, 0].T, KERNEL @ expected, atol=0.02)

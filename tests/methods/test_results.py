@@ -14,7 +14,7 @@ from tests.support.tables import read_csv, read_summary
 from tfr_dist import TFR, InputError, TFRWarning, load
 from tfr_dist.baselines import NoAdaptation
 from tfr_dist.kernels import Linear
-from tfr_dist.methods import linear_svm
+from tfr_dist.methods import unadapted
 from tfr_dist.numerics import solvers
 
 # ruff: noqa: F811
@@ -100,13 +100,13 @@ def test_the_unadapted_model_is_a_whole_one(tmp_path):
 def test_the_plan_has_room_for_the_unadapted_model_or_it_trains_on_fewer_rows(monkeypatch):
     random, trained = np.random.default_rng(0), []
     rows, labels = random.standard_normal((120, 2000)), np.arange(100) % 2
-    fit = linear_svm.LinearSVC.fit
+    fit = unadapted.LinearSVC.fit
     monkeypatch.setattr(
-        linear_svm.LinearSVC, "fit", lambda *given: trained.append(len(given[2])) or fit(*given)
+        unadapted.LinearSVC, "fit", lambda *given: trained.append(len(given[2])) or fit(*given)
     )
     roomy = TFR([Linear()]).fit(rows[:100], labels, rows[100:]).summary()["plan"]["driver_memory"]
     tight = TFR([Linear()], memory=roomy // 2).fit(rows[:100], labels, rows[100:]).summary()["plan"]
-    assert roomy > linear_svm.SAMPLE_COPIES * rows[:100].nbytes
+    assert roomy > unadapted.SAMPLE_COPIES * rows[:100].nbytes
     assert tight["driver_memory"] == roomy // 2
     assert trained[0] == 100
     assert 45 <= trained[1] <= 52

@@ -290,7 +290,7 @@ def test_a_long_document_scrolls_and_why_opens_in_view_and_leaves_enter_alone(pa
 def test_an_estimate_without_a_value_shows_none(page, run, monkeypatch, low, high, shown):
     own = {"value": None, "low": low, "high": high}
     estimates = {"accuracy": own, "shares": dict.fromkeys(CLASSES, own)}
-    monkeypatch.setattr("tfr_dist.review.standing.Standing.estimates", estimates)
+    monkeypatch.setattr("tfr_dist.review.state.ReviewState.estimates", estimates)
     page.serve(run)
     page.press("1")
     page.wait(lambda: page["tally"].startswith("1 of"))

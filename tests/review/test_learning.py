@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose
 from tests.support.reviews import CLASSES, other_than, tickets
 from tests.support.wider import TAGS, rated, tagged, topics
 from tfr_dist import TFR, Review, TFRRegressor, TFRTagger
-from tfr_dist.review.origins import Origin
-from tfr_dist.review.standing import Standing
+from tfr_dist.review.learning import Origin
+from tfr_dist.review.state import ReviewState
 
 AUDIT, SUGGESTED, PICKED = Origin.AUDIT, Origin.SUGGESTED, Origin.PICKED
 pytestmark = pytest.mark.filterwarnings("ignore::tfr_dist.TFRWarning")
@@ -19,19 +19,19 @@ pytestmark = pytest.mark.filterwarnings("ignore::tfr_dist.TFRWarning")
 class Job:
     def __init__(self, model, source, labels, target, truth):
         self.review = Review(model.fit(source, labels, target, report=False), source, labels, target)
-        self.before, self.truth = self.review._standing, np.array(truth)
+        self.before, self.truth = self.review._state, np.array(truth)
 
     def after(self, rows, origin):
         given = {int(row): str(self.truth[row]) for row in rows}
-        return Standing(self.before.start, given, dict.fromkeys(given, origin))
+        return ReviewState(self.before.batch, given, dict.fromkeys(given, origin))
 
-    def is_right(self, standing):
-        return standing.guesses.labels == self.truth
+    def is_right(self, state):
+        return state.guesses.labels == self.truth
 
-    def gain(self, standing):
+    def gain(self, state):
         """On the rows that have no answer."""
-        others = ~standing.is_answered
-        return self.is_right(standing)[others].mean() - self.is_right(self.before)[others].mean()
+        others = ~state.is_answered
+        return self.is_right(state)[others].mean() - self.is_right(self.before)[others].mean()
 
     @property
     def mistakes(self):
@@ -49,8 +49,8 @@ def skewed():
     return text_job(tickets(240, "mail", 0), tickets(500, "chat", 1, [*CLASSES[:2]] * 3 + ["fault"]))
 
 
-def shares(standing, rows):
-    return standing.guesses.probabilities[rows].mean(axis=0)
+def shares(state, rows):
+    return state.guesses.probabilities[rows].mean(axis=0)
 
 
 @pytest.mark.parametrize("origin", Origin)
@@ -118,7 +118,7 @@ def test_an_audited_row_is_scored_without_its_own_answer(count):
     origins = {own: PICKED if own < 10 else AUDIT for own in range(count)}
     given = {own: job.truth[own] for own in origins}
     one, other = (
-        Standing(job.before.start, given | {row: label}, origins).scores
+        ReviewState(job.before.batch, given | {row: label}, origins).scores
         for label in (job.truth[row], other_than(job.truth[row]))
     )
     assert_allclose(one[row], other[row], atol=1e-6)

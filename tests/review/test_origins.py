@@ -11,11 +11,11 @@ from tests.support.reviews import fill, other_than, write_answers
 from tests.support.tables import read_csv, read_summary
 from tfr_dist import TFR, InputError, Review, TFRWarning, open_run
 from tfr_dist.review.answers import Answers
-from tfr_dist.review.origins import Origin
+from tfr_dist.review.learning import Origin
 
 
 def origins(review):
-    return {review._start.ids[row]: str(how) for row, how in review._standing.origins.items()}
+    return {review._batch.ids[row]: str(how) for row, how in review._state.origins.items()}
 
 
 def all_as(how, ids):
@@ -178,7 +178,7 @@ def test_in_a_log_of_version_2_the_audits_rows_count_as_an_audit(run):
 def test_the_audit_repeats_unless_its_rows_have_been_given_as_answers(run, review, truth):
     first = review.audit(30).id.tolist()
     assert open_run(run).audit(30).id.tolist() == first
-    review._begin(review._start, Answers(len(truth)))
+    review._begin(review._batch, Answers(len(truth)))
     review.answer(truth[first])
     review.audit(30)
     assert len({truth.index[row] for row in review._answers.drawn} & {*first}) < 10
@@ -239,7 +239,7 @@ def test_answering_only_the_mistakes_of_a_list_does_no_harm(review, truth, asked
     review.answer(truth[rows])
     after = review.predictions().set_index("id").prediction == truth
     assert after.drop(rows).mean() >= before.drop(rows).mean() - 0.005
-    assert review._standing._is_picked(review._standing.teachers).mean() > 0.8
+    assert review._state._is_picked(review._state.teachers).mean() > 0.8
 
 
 def test_a_sheet_cut_down_to_ids_and_labels_keeps_its_standing(run, tfr, truth):

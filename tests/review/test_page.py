@@ -7,9 +7,10 @@ import pytest
 
 from tests.support.reviews import CLASSES, other_than
 from tfr_dist import open_run
-from tfr_dist.data.targets import Classes, Numbers
-from tfr_dist.review.origins import Origin
-from tfr_dist.runs.page.choices import Keys, Scale
+from tfr_dist.labels.classes import Classes
+from tfr_dist.labels.numbers import Numbers
+from tfr_dist.review.learning import Origin
+from tfr_dist.runs.page.choices import Keys
 from tfr_dist.runs.page.desk import Desk
 from tfr_dist.runs.page.server import make_app
 
@@ -201,4 +202,4 @@ def test_a_new_class_moves_no_key():
     ],
 )
 def test_agreeing_gives_a_number_of_the_sources_scale(numbers, guess, answer):
-    assert Scale.of(Numbers.of(np.array(numbers), "")).nearest(guess) == answer
+    assert Numbers.of(np.array(numbers), "").snapped(guess) == answer

@@ -36,7 +36,7 @@ def test_a_programs_labels_are_measured_and_not_believed(review, truth):
     assert review.routing(0.9)["auto"] == 0
     ids = audit(review, truth, 60)
     assert ids.isin(truth.index[:300]).sum() > 30
-    assert review._standing.audit_summary["rows"] == 60
+    assert review._state.audit_summary["rows"] == 60
     assert holds(review, truth)
     assert review.estimates()["accuracy"]["high"] < 0.95
     table = review.predictions(0.9).set_index("id").drop(ids).query("route == 'auto'")
@@ -75,7 +75,7 @@ def test_labels_that_come_after_an_audit_need_another(review, truth):
     assert review.routing(0.6)["unread"] < 200
     audit(review, truth, 100)
     found = review.estimates()["accuracy"]
-    assert review._standing.audit_summary.items() >= {"rows": 100, "replaced": 0, "not_counted": 0}.items()
+    assert review._state.audit_summary.items() >= {"rows": 100, "replaced": 0, "not_counted": 0}.items()
     assert holds(review, truth)
     assert found["low"] < found["value"] < found["high"] < found["low"] + 0.2
 
@@ -84,8 +84,8 @@ def test_a_few_corrections_after_an_audit_only_widen_it(review, truth):
     audit(review, truth, 100)
     table = review.predictions().set_index("id")
     review.answer(truth[table.prediction != truth][:5])
-    assert review._standing.audit_summary["rows"] == 100
-    assert 0 < review._standing.audit_summary["replaced"] <= 5
+    assert review._state.audit_summary["rows"] == 100
+    assert 0 < review._state.audit_summary["replaced"] <= 5
     assert review.estimates()["accuracy"]["value"] is not None
     assert holds(review, truth)
 
@@ -101,10 +101,10 @@ def test_labels_for_just_the_drawn_rows_do_not_flatter_the_rest(review, truth):
 
 def test_a_picked_class_that_the_audit_corrects_was_an_error_and_is_gone(review, truth):
     row = review.audit(1, seed=0).id[0]
-    review._begin(review._start, type(review._answers)(len(truth)))
+    review._begin(review._batch, type(review._answers)(len(truth)))
     review.answer({**truth, row: "weather"}, new_classes=["weather"])
     audit(review, truth, 20)
-    assert review._standing.audit.is_wrong.sum() == 1
+    assert review._state.audit.is_wrong.sum() == 1
     assert "weather" not in review.estimates()["shares"]
 
 
@@ -113,17 +113,17 @@ def test_suggested_answers_count_as_right_and_are_not_asked_again(review, truth)
     review.answer(truth[ids])
     assert review.routing(0.9)["auto"] == len(ids)
     assert not audit(review, truth, 50).isin(ids).any()
-    assert review._standing.audit_summary.items() >= {"rows": 50, "picked": 0, "narrows_at": 100}.items()
+    assert review._state.audit_summary.items() >= {"rows": 50, "picked": 0, "narrows_at": 100}.items()
 
 
 def test_the_plan_is_the_size_asked_for_before_the_first_interval(review, truth):
     review.audit(30, seed=0)
     audit(review, truth, 50)
     audit(review, truth, 20)
-    assert (review._standing.audit.plan, len(review._standing.audit.checkpoint.rows)) == (50, 50)
+    assert (review._state.audit.plan, len(review._state.audit.checkpoint.rows)) == (50, 50)
 
 
 def test_an_audit_of_no_stated_size_is_planned_for_a_hundred(review, truth):
-    review.answer(truth.iloc[review._answers.draw(20, review._standing, 0, is_planned=False)])
+    review.answer(truth.iloc[review._answers.draw(20, review._state, 0, is_planned=False)])
     audit(review, truth, 30)
-    assert review._standing.audit.plan == 100
+    assert review._state.audit.plan == 100

@@ -85,11 +85,11 @@ def test_a_draw_that_is_not_answered_changes_no_estimate(review, truth):
 def test_an_audit_can_stop_early_and_go_on(review, truth):
     first = review.audit(60).id.tolist()
     review.answer(truth[first[:25]])
-    assert review._standing.audit_summary.items() >= {"rows": 25, "blank": 0, "not_counted": 0}.items()
+    assert review._state.audit_summary.items() >= {"rows": 25, "blank": 0, "not_counted": 0}.items()
     second = review.audit(50).id.tolist()
     assert second[:35] == first[25:]
     review.answer(truth[second[3:]])
-    assert review._standing.audit_summary.items() >= {"rows": 72, "blank": 3, "not_counted": 0}.items()
+    assert review._state.audit_summary.items() >= {"rows": 72, "blank": 3, "not_counted": 0}.items()
     assert len(review.audit(10_000)) == 400 - 72
 
 

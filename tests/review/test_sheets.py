@@ -248,6 +248,6 @@ def test_the_advice_after_a_failed_update_works(error, run, tfr, truth, monkeypa
 
     fill(run / "to_check.csv", truth, 3)
     with monkeypatch.context() as patch:
-        patch.setattr("tfr_dist.runs.reviewed.write_model_file", fail)
+        patch.setattr("tfr_dist.model.file.write_model_file", fail)
         tfr("update", run, refused="and try again.")
     assert "Answers used: 3, of which 3 are new" in tfr("update", run)

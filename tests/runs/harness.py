@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from pandas.testing import assert_frame_equal
 
 from tfr_dist.cli import main
-from tfr_dist.runs.execute import prepare
+from tfr_dist.runs.execute import open_job
 from tfr_dist.runs.folder import RunFolder
 from tfr_dist.runs.jobs import FitJob
 from tfr_dist.runtime.progress import Progress
@@ -46,7 +46,7 @@ def fit_flags(form="tiles"):
 def execute(job, progress=None):
     """On the current client, or on threads."""
     with RunFolder.at(job.out).claimed(job, progress or Progress()) as heartbeat:
-        return prepare(job).execute(heartbeat)
+        return open_job(job).execute(heartbeat)
 
 
 def tfr(*arguments, exit_code=0):

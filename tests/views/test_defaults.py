@@ -8,7 +8,8 @@ from tests.fixtures.hub import using_cache
 from tests.fixtures.problems import documents
 from tfr_dist import TFR, InputError, load
 from tfr_dist.kernels import Linear
-from tfr_dist.views import Characters, Embedding, Words, defaults
+from tfr_dist.problem.views import _embedding
+from tfr_dist.views import Characters, Embedding, Words
 from tfr_dist.views.pretrained import ENGLISH, MULTILINGUAL
 
 PROBLEM = documents()
@@ -90,11 +91,11 @@ def test_an_encoder_cannot_be_insisted_on_beside_named_views():
 def test_a_few_foreign_rows_among_unclear_ones_do_not_choose_the_encoder(n_foreign, model):
     codes = [f"POS {4000 + at} TX-{at}" for at in range(200 - n_foreign)]
     rows = codes + [f"{IN_GERMAN[0]} {at}" for at in range(n_foreign)]
-    assert defaults._embedding("text", [codes, rows]).model == model
+    assert _embedding("text", [codes, rows]).model == model
 
 
 def test_a_handful_of_documents_all_foreign_do():
-    assert defaults._embedding("text", [list(IN_ENGLISH), [*IN_GERMAN, *[""] * 50]]).model == MULTILINGUAL
+    assert _embedding("text", [list(IN_ENGLISH), [*IN_GERMAN, *[""] * 50]]).model == MULTILINGUAL
 
 
 @pytest.mark.slow

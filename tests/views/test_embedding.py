@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from tests.fixtures.networks import MAX_TOKENS, VOCABULARY, WIDTH, write_network
 from tests.fixtures.problems import documents
 from tfr_dist import TFR, InputError, load
-from tfr_dist.methods.dataset import read_arguments
+from tfr_dist.problem.arguments import read_arguments
 from tfr_dist.runtime.workspace import open_workspace
 from tfr_dist.views import pretrained
 from tfr_dist.views.embedding import Embedding, EmbeddingEncoder

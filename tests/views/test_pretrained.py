@@ -12,8 +12,7 @@ from onnx import TensorProto, helper
 from tests.fixtures.networks import MAX_TOKENS, WIDTH, move_weights_out, write_network, write_settings
 from tests.fixtures.problems import documents
 from tfr_dist import TFR, InputError, TFRWarning
-from tfr_dist.methods.dataset import read_arguments
-from tfr_dist.methods.pipeline import fit_fingerprint
+from tfr_dist.problem.arguments import read_arguments
 from tfr_dist.runtime.workspace import open_workspace
 from tfr_dist.views.embedding import Embedding, EmbeddingEncoder
 from tfr_dist.views.pretrained import Recipe
@@ -128,7 +127,7 @@ def test_checkpoints_and_blocks_follow_the_weights(tmp_path):
         model = TFR(views={"e": Embedding(tmp_path / "net")}, store=tmp_path / store).fit(*TEXT.training)
         with open_workspace(None) as workspace:
             data = read_arguments(workspace, model.views, *TEXT.training, None, None)
-            return fit_fingerprint(model, data), model.decision_function(TEXT.Xt)
+            return model.method_type(**model.get_params()).fingerprint(data), model.decision_function(TEXT.Xt)
 
     (old_name, old), (name, kept), (fresh_name, fresh) = fit(0, "kept"), fit(1, "kept"), fit(1, "fresh")
     assert old_name != name == fresh_name

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from tests.fixtures.problems import documents
-from tfr_dist.methods.dataset import read_arguments
+from tfr_dist.problem.arguments import read_arguments
 from tfr_dist.runtime.workspace import open_workspace
 from tfr_dist.views import Characters, Words, terms
 

@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 from tests.support.tables import read_csv, read_summary
 from tests.support.wider import rated, tagged, topics
 from tfr_dist import TFR, TFRRegressor, TFRTagger, TFRWarning, load, sweep
-from tfr_dist.data.spelling import loosely, reconcile
+from tfr_dist.labels.spelling import loosely, reconcile
 
 TARGET = topics(80, "chat", 9)
 SWAP = {"billing": "delivery", "delivery": "billing"}

@@ -14,8 +14,8 @@ from tests.support.reviews import fill
 from tests.support.tables import read_csv, read_summary
 from tests.support.wider import TAGS, rated, tagged
 from tfr_dist import TFR, InputError, Review, TFRRegressor, TFRTagger, TFRWarning, load, open_run, sweep
-from tfr_dist.evaluation.estimates import Audit
-from tfr_dist.evaluation.guesses import NumberGuesses
+from tfr_dist.evaluation.audit import Audit
+from tfr_dist.labels.numbers import NumberGuesses
 from tfr_dist.runs.page.desk import Desk
 from tfr_dist.runs.page.tab import Tab
 
@@ -95,7 +95,7 @@ def test_an_audits_intervals_hold_the_truth(fitted):
     first = Review(model, source.text, source.label, target.text)
     truth = lists(target.label) if task == "tags" else target.label
     for seed in range(10):
-        first._begin(first._start, type(first._answers)(len(target)))
+        first._begin(first._batch, type(first._answers)(len(target)))
         first.answer({row: truth[row] for row in first.audit(60, seed=seed).id})
         found, predicted = first.estimates(), first.predictions().prediction
         true = {MEASURES[task]: score(task, truth, predicted)} | (

@@ -1,20 +1,22 @@
 """What the comparison methods share: they map rows to features on the driver, and label them by 1-NN."""
 
-from dataclasses import replace
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tfr_dist.kernels.banks.features import Features, TrainingRows
 from tfr_dist.kernels.maps import FeatureMap
-from tfr_dist.methods.base import DomainAdapter
-from tfr_dist.methods.dataset import Dataset
-from tfr_dist.methods.heads import ROWS_AT_ONCE, NearestRow
-from tfr_dist.methods.plan import JobSize, Plan, plan_on_driver
-from tfr_dist.methods.result import Learned
+from tfr_dist.labels.classes import ROWS_AT_ONCE, NearestRow
+from tfr_dist.methods.base import Learned, Method
 from tfr_dist.numerics.arrays import Array, Matrix
 from tfr_dist.numerics.eigen import STRIP_COLUMNS, principal_axes
+from tfr_dist.problem.dataset import Dataset
+from tfr_dist.problem.plan import JobSize, Plan, plan_on_driver
 from tfr_dist.runtime.workspace import Resources
-from tfr_dist.settings import require_count
+from tfr_dist.settings import Count
 
 ROW_COPIES = 6
 # Arrays of rows or features by components: Lanczos vectors, directions and embeddings.
@@ -26,35 +28,40 @@ STRIP_ARRAYS = 3
 SINGULAR_VALUE_CUTOFF = 1e-9
 
 
-class Projection(DomainAdapter):
-    _rules = DomainAdapter._rules | {"n_components": require_count}
+class Projected(NamedTuple):
+    feature_map: FeatureMap  # for new rows
+    embedding: Array  # of the training rows
+    attributes: Mapping[str, Any] = {}
 
-    n_components: int
 
-    def _square_entries(self, shape: JobSize) -> int:
+@dataclass(frozen=True, kw_only=True)
+class Projection(Method):
+    n_components: Count = 100
+
+    def square_entries(self, shape: JobSize) -> int:
         """How many float64 entries it holds at once in square matrices."""
         return 0
 
-    def _plan(self, data: Dataset, resources: Resources) -> Plan:
+    def plan(self, data: Dataset, resources: Resources) -> Plan:
         shape = data.size()
         shape = replace(shape, width=shape.width * len(data.views))  # at most, side by side
         columns = THIN_ARRAYS * min(self.n_components, shape.size)
         columns += STRIP_ARRAYS * min(STRIP_COLUMNS, shape.size, shape.width)
         thin = (shape.size + shape.width) * columns
-        entries = self._square_entries(shape) + thin + 2 * ROWS_AT_ONCE * shape.n_source
+        entries = self.square_entries(shape) + thin + 2 * ROWS_AT_ONCE * shape.n_source
         memory = 8 * entries + ROW_COPIES * shape.feature_bytes
         plan = plan_on_driver(shape, resources, self.block_rows, "driver", memory)
         return plan.check(resources, "Pass fewer rows, or use the default method, TFR.")
 
-    def _learn(self, features: Features, data: Dataset, plan: Plan) -> Learned:
+    def learn(self, data: Dataset, features: Features, plan: Plan) -> Learned:
         table = TrainingRows.of(features, data.labels)
         features.workspace.progress.begin("Learning the features")
-        feature_map, embedding = self._project(table)
-        return Learned(feature_map, NearestRow.of(embedding[: table.n_source], table.labels), embedding)
+        feature_map, embedding, attributes = self.project(table)
+        head = NearestRow.of(embedding[: table.n_source], table.labels)
+        return Learned(feature_map, head, embedding, attributes=dict(attributes))
 
-    def _project(self, table: TrainingRows) -> tuple[FeatureMap, Array]:
-        """The map for new rows, and the training rows' features."""
-        raise NotImplementedError
+    @abstractmethod
+    def project(self, table: TrainingRows) -> Projected: ...
 
 
 def reduction(rows: Matrix, count: int) -> Array:

@@ -1,33 +1,88 @@
 """The multiple kernel SVM as a method: trained on the source alone, on text or any other views."""
 
-import os
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tfr_dist.errors import InputError
+from tfr_dist.estimators.base import DomainAdapter, constructor
 from tfr_dist.kernels.banks.features import Features
 from tfr_dist.kernels.maps import FeatureMap
 from tfr_dist.kernels.spec import Views
-from tfr_dist.methods.base import DomainAdapter
-from tfr_dist.methods.dataset import Dataset
-from tfr_dist.methods.heads import Margins
+from tfr_dist.labels.classes import Margins
+from tfr_dist.methods.base import Diagnostics, Learned, Method, kernel_shares
 from tfr_dist.methods.mkl.engine import Route, Trainer, class_losses, takes_grams
-from tfr_dist.methods.plan import Plan, plan_on_driver
-from tfr_dist.methods.result import Diagnostics, Learned, kernel_shares
 from tfr_dist.numerics.arrays import Array
+from tfr_dist.problem.dataset import Dataset
+from tfr_dist.problem.plan import Plan, plan_on_driver
 from tfr_dist.runtime.shards import ShardedMatrix
 from tfr_dist.runtime.store import BlockStore
 from tfr_dist.runtime.workspace import Resources
-from tfr_dist.views.base import View
 
 BANK, ON_DEMAND = "bank", "on demand"
 FITTED = ("kernels", "kernel_weights", "dual_objective", "duality_gap", "solver", "n_iter", "support")
 # The rows as read, in float64, and as the kernels select them.
 ROW_COPIES = 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class MKLMethod(Method):
+    name = "mkl"
+
+    kernels: Any = field(default=None, kw_only=False)
+    p: float = 2.0
+    C: float = 100.0
+    lam: float = 1.0
+    tol: float = 1e-3
+    solver: str = "auto"
+    class_weight: Mapping[Any, float] | str | None = None
+    precompute: bool | str = "auto"
+    unit_trace: bool = True
+    memory: int | str | None = None
+    max_iter: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if takes_grams(Trainer.of(self).kernels):
+            raise InputError("Only MKLClassifier and MKLRegressor take precomputed kernels.")
+
+    def plan(self, data: Dataset, resources: Resources) -> Plan:
+        trainer, size = Trainer.of(self), data.size()
+        rows_bytes, count = ROW_COPIES * size.feature_bytes, len(trainer.bound_kernels(data.views))
+        route = trainer.route(size.n_source, count, free=max(0, resources.driver_memory - rows_bytes))
+        form, memory = BANK if route.precompute else ON_DEMAND, rows_bytes + route.needed + route.cache
+        plan = plan_on_driver(size, resources, self.block_rows, form, memory)
+        plan = replace(plan, solver=route.solver, resident_bytes=route.cache)
+        return plan.check(resources, "Fit on a sample of the rows.")
+
+    @property
+    def shared_settings(self) -> object:
+        return self.kernels
+
+    def build_shared(self, data: Dataset, features: Features, plan: Plan) -> None:
+        if plan.form == BANK:
+            Trainer.of(self).fill(features.workspace, _source_rows(features))
+
+    def learn(self, data: Dataset, features: Features, plan: Plan) -> Learned:
+        route = Route(plan.solver, plan.form == BANK, plan.driver_memory, plan.resident_bytes)
+        losses = class_losses(data.classes, data.labels, self.C, self.class_weight)
+        machine = Trainer.of(self).fit(_source_rows(features), losses, features.workspace, route)
+        assert machine.feature_map is not None
+        tasks = [partial(_apply, features.views, shard) for shard in features.layout.shards]
+        margins = np.vstack(features.workspace.map("Scoring", tasks, machine.feature_map))
+        shares = kernel_shares(machine.kernels or (), machine.kernel_weights)
+        diagnostics = Diagnostics(shares, float(np.max(machine.duality_gap)))
+        return Learned(
+            machine.feature_map,
+            Margins(),
+            margins,
+            machine.warnings,
+            diagnostics,
+            attributes=machine.attributes(FITTED),
+        )
 
 
 class SourceMKL(DomainAdapter):
@@ -63,66 +118,8 @@ class SourceMKL(DomainAdapter):
     ['a', 'a', 'b', 'b']
     """
 
-    def __init__(
-        self,
-        kernels: Any = None,
-        *,
-        p: float = 2.0,
-        C: float = 100.0,
-        lam: float = 1.0,
-        tol: float = 1e-3,
-        solver: str = "auto",
-        class_weight: Mapping[Any, float] | str | None = None,
-        precompute: bool | str = "auto",
-        unit_trace: bool = True,
-        memory: int | str | None = None,
-        max_iter: int | None = None,
-        views: Mapping[str, View] | None = None,
-        store: "str | os.PathLike[str] | None" = None,
-        block_rows: int | None = None,
-        random_state: int | None = 0,
-    ) -> None:
-        super().__init__(views, store, block_rows, random_state)
-        self.kernels, self.p, self.C = kernels, p, C
-        self.lam, self.tol, self.solver = lam, tol, solver
-        self.class_weight, self.precompute, self.unit_trace = class_weight, precompute, unit_trace
-        self.memory, self.max_iter = memory, max_iter
-
-    def _method_name(self) -> str:
-        return "mkl"
-
-    def _check_settings(self) -> None:
-        super()._check_settings()
-        if takes_grams(Trainer.of(self).kernels):
-            raise InputError("Only MKLClassifier and MKLRegressor take precomputed kernels.")
-
-    def _plan(self, data: Dataset, resources: Resources) -> Plan:
-        trainer, size = Trainer.of(self), data.size()
-        rows_bytes, count = ROW_COPIES * size.feature_bytes, len(trainer.bound_kernels(data.views))
-        route = trainer.route(size.n_source, count, free=max(0, resources.driver_memory - rows_bytes))
-        form, memory = BANK if route.precompute else ON_DEMAND, rows_bytes + route.needed + route.cache
-        plan = plan_on_driver(size, resources, self.block_rows, form, memory)
-        plan = replace(plan, solver=route.solver, resident_bytes=route.cache)
-        return plan.check(resources, "Fit on a sample of the rows.")
-
-    def _shared_settings(self) -> object:
-        return self.kernels
-
-    def _build_shared(self, features: Features, data: Dataset, plan: Plan) -> None:
-        if plan.form == BANK:
-            Trainer.of(self).fill(features.workspace, _source_rows(features))
-
-    def _learn(self, features: Features, data: Dataset, plan: Plan) -> Learned:
-        route = Route(plan.solver, plan.form == BANK, plan.driver_memory, plan.resident_bytes)
-        losses = class_losses(data.classes, data.labels, self.C, self.class_weight)
-        machine = Trainer.of(self).fit(_source_rows(features), losses, features.workspace, route)
-        machine.describe(self, FITTED)
-        assert machine.feature_map is not None
-        tasks = [partial(_apply, features.views, shard) for shard in features.layout.shards]
-        margins = np.vstack(features.workspace.map("Scoring", tasks, machine.feature_map))
-        shares = kernel_shares(machine.kernels or (), machine.kernel_weights)
-        diagnostics = Diagnostics(shares, float(np.max(machine.duality_gap)))
-        return Learned(machine.feature_map, Margins(), margins, machine.warnings, diagnostics)
+    method_type = MKLMethod
+    __init__ = constructor(MKLMethod)
 
 
 def _source_rows(features: Features) -> Views:

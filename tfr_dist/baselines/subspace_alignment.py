@@ -1,23 +1,42 @@
 """Subspace alignment (Fernando, Habrard, Sebban and Tuytelaars, 2013)."""
 
-import os
-from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from tfr_dist.baselines.base import Projection
+from tfr_dist.baselines.base import Projected, Projection
 from tfr_dist.errors import InputError
+from tfr_dist.estimators.base import DomainAdapter, constructor
 from tfr_dist.kernels.banks.features import TrainingRows
-from tfr_dist.kernels.maps import FeatureMap
-from tfr_dist.methods.predictor import Predictor, answer_rows
+from tfr_dist.model.predictor import Predictor, answer_rows
 from tfr_dist.numerics.arrays import Array, skew_signs
 from tfr_dist.numerics.eigen import principal_axes
-from tfr_dist.views.base import View
+from tfr_dist.settings import Count
 
 
-class SubspaceAlignment(Projection):
+@dataclass(frozen=True, kw_only=True)
+class AlignmentMethod(Projection):
+    name = "sa"
+
+    n_components: Count = 30
+
+    def project(self, table: TrainingRows) -> Projected:
+        rows = table.rows
+        domains = rows[: table.n_source], rows[table.n_source :]
+        centres = [domain.mean(axis=0) for domain in domains]
+        source, target = (
+            principal_axes(*own) for own in zip(domains, [self.n_components] * 2, centres, strict=True)
+        )
+        target = target * skew_signs(rows @ target)
+        source_map = table.linear_map(source @ (source.T @ target), centres[0])
+        target_map = table.linear_map(target, centres[1])
+        embedding = target_map.apply(table.views)
+        embedding[: table.n_source] = source_map.apply(table.views)[: table.n_source]
+        return Projected(target_map, embedding, {"source_map_": source_map})
+
+
+class SubspaceAlignment(DomainAdapter):
     """Each domain on its own principal components, with the source's turned onto the target's.
 
     It labels by 1-NN. The domains have different maps. New rows count as the target's, unless `transform`
@@ -48,31 +67,8 @@ class SubspaceAlignment(Projection):
     ['a', 'a', 'b', 'b']
     """
 
-    def __init__(
-        self,
-        *,
-        n_components: int = 30,
-        views: Mapping[str, View] | None = None,
-        store: "str | os.PathLike[str] | None" = None,
-        block_rows: int | None = None,
-        random_state: int | None = 0,
-    ) -> None:
-        super().__init__(views, store, block_rows, random_state)
-        self.n_components = n_components
-
-    def _project(self, table: TrainingRows) -> tuple[FeatureMap, Array]:
-        rows = table.rows
-        domains = rows[: table.n_source], rows[table.n_source :]
-        centres = [domain.mean(axis=0) for domain in domains]
-        source, target = (
-            principal_axes(*own) for own in zip(domains, [self.n_components] * 2, centres, strict=True)
-        )
-        target = target * skew_signs(rows @ target)
-        self.source_map_ = table.linear_map(source @ (source.T @ target), centres[0])
-        target_map = table.linear_map(target, centres[1])
-        embedding = target_map.apply(table.views)
-        embedding[: table.n_source] = self.source_map_.apply(table.views)[: table.n_source]
-        return target_map, embedding
+    method_type = AlignmentMethod
+    __init__ = constructor(AlignmentMethod)
 
     def transform(self, X: Any, *, sample_domain: Any = None) -> Array:
         """The learned features of rows, by their own domain's map.
@@ -94,18 +90,6 @@ class SubspaceAlignment(Projection):
         ------
         InputError
             If `sample_domain` is neither one number nor one for each row.
-
-        See Also
-        --------
-        fit_transform : Gives each training row its own domain's map.
-
-        Examples
-        --------
-        >>> from tfr_dist.baselines import SubspaceAlignment
-        >>> model = SubspaceAlignment().fit([[0], [2]], ["a", "b"], [[10], [12]])
-        >>> features = model.transform([[2], [12]], sample_domain=[1, -1])
-        >>> abs(features).round(2).tolist()  # each lies 1 from its own domain's mean
-        [[1.0], [1.0]]
         """
         features = super().transform(X)
         if sample_domain is None:
@@ -117,9 +101,3 @@ class SubspaceAlignment(Projection):
             replace(self.predictor_, feature_map=self.source_map_), Predictor.transformed, X
         )
         return np.where(domain < 0, features, as_source)
-
-    def _transform_training_rows(self, X: Any, sample_domain: Any) -> Array:
-        return self.transform(X, sample_domain=1 if sample_domain is None else sample_domain)
-
-    def _method_name(self) -> str:
-        return "sa"

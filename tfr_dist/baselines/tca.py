@@ -1,22 +1,21 @@
 """TCA and its descendants SSTCA and JDA: the leading solutions of K P K w = t A w, and z(x) = k(x) W."""
 
-import os
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Any
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import aslinearoperator
 
-from tfr_dist.baselines.base import Projection
+from tfr_dist.baselines.base import Projected, Projection
 from tfr_dist.errors import InputError
+from tfr_dist.estimators.base import DomainAdapter, constructor
 from tfr_dist.kernels.banks.features import TrainingRows
 from tfr_dist.kernels.formulas import Kernel, Linear, Pairs
 from tfr_dist.kernels.maps import FeatureMap, KernelTerm
 from tfr_dist.kernels.spec import bind_kernels, listed_kernels, parse_kernels, require_columns, require_finite
-from tfr_dist.methods.heads import NearestRow
-from tfr_dist.methods.plan import JobSize
+from tfr_dist.labels.classes import NearestRow
 from tfr_dist.numerics.arrays import (
     Array,
     Matrix,
@@ -30,8 +29,14 @@ from tfr_dist.numerics.arrays import (
 )
 from tfr_dist.numerics.eigen import RANK_CUTOFF, Operator, Whitening, leading_eigenpairs, matrix_of
 from tfr_dist.numerics.graphs import adjacency, nearest_in
-from tfr_dist.settings import require_count, require_flag, require_number, require_positive, require_share
-from tfr_dist.views.base import View
+from tfr_dist.problem.plan import JobSize
+from tfr_dist.settings import (
+    Count,
+    Flag,
+    NonNegative,
+    Positive,
+    require_share,
+)
 
 MOST_REDUCED_WIDTH = 2000
 KERNEL_MATRICES = 5
@@ -43,6 +48,7 @@ class KernelBasis:
 
     design: Matrix
     feature_map: Callable[[Array], FeatureMap]
+    attributes: dict[str, Any] = field(default_factory=dict)
 
     def directions(self, constraint: Whitening, spread: Operator, count: int, whiten: bool = False) -> Array:
         """W, for P = `spread`. Its columns have unit length, or with `whiten` W'K P K W = I."""
@@ -59,21 +65,22 @@ class KernelBasis:
         return directions * skew_signs(design @ directions)
 
 
+@dataclass(frozen=True, kw_only=True)
 class KernelProjection(Projection):
-    kernel: Any
+    kernel: Any = None
 
     def _kernel(self) -> Kernel:
         given = parse_kernels(self.kernel) if isinstance(self.kernel, str) else self.kernel
         kernel, *others = listed_kernels(Linear() if given is None else given)
         if others:
-            raise InputError(f"{type(self).__name__} takes one kernel, not {1 + len(others)}.")
+            raise InputError(f"{self.name.upper()} takes one kernel, not {1 + len(others)}.")
         return kernel
 
-    def _check_settings(self) -> None:
-        super()._check_settings()
+    def __post_init__(self) -> None:
+        super().__post_init__()
         self._kernel()
 
-    def _square_entries(self, shape: JobSize) -> int:
+    def square_entries(self, shape: JobSize) -> int:
         if self._kernel() == Linear() and 8 * self.n_components <= shape.size:
             return KERNEL_MATRICES * min(shape.width, shape.size, MOST_REDUCED_WIDTH) ** 2
         return KERNEL_MATRICES * shape.size**2
@@ -82,10 +89,10 @@ class KernelProjection(Projection):
         """With several views, K is the sum of the kernel on each."""
         if self._kernel() == Linear():
             return _linear_basis(table)
-        self.kernels_ = bind_kernels(self._kernel(), list(table.views))
-        require_columns(self.kernels_, table.views)
+        kernels = bind_kernels(self._kernel(), list(table.views))
+        require_columns(kernels, table.views)
         gram, anchors = np.zeros((table.size, table.size)), []
-        for kernel in self.kernels_:
+        for kernel in kernels:
             rows = kernel.base.select(table.views[str(kernel.view)])
             norms, spread = squared_norms(rows), float(column_variances(rows).sum())
             for strip, pairs in Pairs(
@@ -99,7 +106,7 @@ class KernelProjection(Projection):
             terms = tuple(KernelTerm(*own, directions[None], shifted=False) for own in anchors)
             return FeatureMap(terms, np.zeros(directions.shape[1]))
 
-        return KernelBasis(gram, feature_map)
+        return KernelBasis(gram, feature_map, {"kernels_": kernels})
 
 
 def _linear_basis(table: TrainingRows) -> KernelBasis:
@@ -114,7 +121,22 @@ def _linear_basis(table: TrainingRows) -> KernelBasis:
     return KernelBasis(design, lambda directions: table.linear_map(scaled @ directions))
 
 
-class TCA(KernelProjection):
+@dataclass(frozen=True, kw_only=True)
+class TCAMethod(KernelProjection):
+    name = "tca"
+
+    n_components: Count = 30
+    mu: Positive = 1.0
+    whiten: Flag = False
+
+    def project(self, table: TrainingRows) -> Projected:
+        basis = self._basis(table)
+        constraint = Whitening.of_low_rank(self.mu, basis.design.T @ table.mean_difference[:, None])
+        directions = basis.directions(constraint, centred, self.n_components, self.whiten)
+        return Projected(basis.feature_map(directions), basis.design @ directions, basis.attributes)
+
+
+class TCA(DomainAdapter):
     """Transfer Component Analysis. It labels by 1-NN.
 
     It finds the kernel directions with most variance for the least distance between the domains' means.
@@ -152,32 +174,56 @@ class TCA(KernelProjection):
     (['a', 'a', 'b', 'b'], (4, 1))
     """
 
-    _rules = Projection._rules | {"mu": require_positive, "whiten": require_flag}
-
-    def __init__(
-        self,
-        *,
-        n_components: int = 30,
-        mu: float = 1.0,
-        kernel: Any = None,
-        whiten: bool = False,
-        views: Mapping[str, View] | None = None,
-        store: "str | os.PathLike[str] | None" = None,
-        block_rows: int | None = None,
-        random_state: int | None = 0,
-    ) -> None:
-        super().__init__(views, store, block_rows, random_state)
-        self.n_components, self.mu, self.kernel = n_components, mu, kernel
-        self.whiten = whiten
-
-    def _project(self, table: TrainingRows) -> tuple[FeatureMap, Array]:
-        basis = self._basis(table)
-        constraint = Whitening.of_low_rank(self.mu, basis.design.T @ table.mean_difference[:, None])
-        directions = basis.directions(constraint, centred, self.n_components, self.whiten)
-        return basis.feature_map(directions), basis.design @ directions
+    method_type = TCAMethod
+    __init__ = constructor(TCAMethod)
 
 
-class SSTCA(KernelProjection):
+@dataclass(frozen=True, kw_only=True)
+class SSTCAMethod(KernelProjection):
+    name = "sstca"
+
+    n_components: Count = 30
+    mu: Positive = 1.0
+    gamma: Annotated[float, require_share] = 0.5
+    lam: NonNegative = 1.0
+    n_neighbors: Count = 5
+    whiten: Flag = False
+
+    def square_entries(self, shape: JobSize) -> int:
+        return KERNEL_MATRICES * shape.size**2
+
+    def project(self, table: TrainingRows) -> Projected:
+        laplacian, basis = self._laplacian(table.rows), self._basis(table)
+        design, shift = basis.design, table.mean_difference[:, None]
+        members = np.zeros((table.size, table.labels.max() + 1))
+        members[np.arange(table.n_source), table.labels] = 1
+        members = centred(members)
+
+        def penalty(columns: Array) -> Array:
+            scores = design @ columns
+            return self.mu * columns + design.T @ (shift @ (shift.T @ scores) + laplacian @ scores)
+
+        def spread(scores: Array) -> Array:
+            return self.gamma * members @ (members.T @ scores) + (1 - self.gamma) * centred(scores)
+
+        try:
+            constraint = Whitening.of_matrix(matrix_of(penalty, design.shape[1]))
+        except np.linalg.LinAlgError:
+            raise InputError(
+                f"mu={self.mu:g} is lost in rounding beside the kernel. Raise it, or scale the rows down."
+            ) from None
+        directions = basis.directions(constraint, spread, self.n_components, self.whiten)
+        return Projected(basis.feature_map(directions), design @ directions, basis.attributes)
+
+    def _laplacian(self, rows: Matrix) -> Matrix:
+        distances = squared_distances(rows, rows, np.float64)
+        size = len(distances)
+        width = np.sqrt(distances).sum() / (size * (size - 1)) or 1.0
+        edges = adjacency(nearest_in(distances, self.n_neighbors), width**2)
+        return (sparse.diags_array(edges.sum(axis=1)) - edges) * (self.lam / size**2)
+
+
+class SSTCA(DomainAdapter):
     """Semi-supervised `TCA`, which also follows the source's labels, and keeps neighbours close.
 
     Parameters
@@ -211,69 +257,32 @@ class SSTCA(KernelProjection):
     ['a', 'a', 'b', 'b']
     """
 
-    _rules = Projection._rules | {
-        "mu": require_positive,
-        "lam": require_number,
-        "gamma": require_share,
-        "n_neighbors": require_count,
-        "whiten": require_flag,
-    }
-
-    def __init__(
-        self,
-        *,
-        n_components: int = 30,
-        mu: float = 1.0,
-        gamma: float = 0.5,
-        lam: float = 1.0,
-        n_neighbors: int = 5,
-        kernel: Any = None,
-        whiten: bool = False,
-        views: Mapping[str, View] | None = None,
-        store: "str | os.PathLike[str] | None" = None,
-        block_rows: int | None = None,
-        random_state: int | None = 0,
-    ) -> None:
-        super().__init__(views, store, block_rows, random_state)
-        self.n_components, self.mu, self.gamma = n_components, mu, gamma
-        self.lam, self.n_neighbors, self.kernel = lam, n_neighbors, kernel
-        self.whiten = whiten
-
-    def _square_entries(self, shape: JobSize) -> int:
-        return KERNEL_MATRICES * shape.size**2
-
-    def _project(self, table: TrainingRows) -> tuple[FeatureMap, Array]:
-        laplacian, basis = self._laplacian(table.rows), self._basis(table)
-        design, shift = basis.design, table.mean_difference[:, None]
-        members = np.zeros((table.size, table.labels.max() + 1))
-        members[np.arange(table.n_source), table.labels] = 1
-        members = centred(members)
-
-        def penalty(columns: Array) -> Array:
-            scores = design @ columns
-            return self.mu * columns + design.T @ (shift @ (shift.T @ scores) + laplacian @ scores)
-
-        def spread(scores: Array) -> Array:
-            return self.gamma * members @ (members.T @ scores) + (1 - self.gamma) * centred(scores)
-
-        try:
-            constraint = Whitening.of_matrix(matrix_of(penalty, design.shape[1]))
-        except np.linalg.LinAlgError:
-            raise InputError(
-                f"mu={self.mu:g} is lost in rounding beside the kernel. Raise it, or scale the rows down."
-            ) from None
-        directions = basis.directions(constraint, spread, self.n_components, self.whiten)
-        return basis.feature_map(directions), design @ directions
-
-    def _laplacian(self, rows: Matrix) -> Matrix:
-        distances = squared_distances(rows, rows, np.float64)
-        size = len(distances)
-        width = np.sqrt(distances).sum() / (size * (size - 1)) or 1.0
-        edges = adjacency(nearest_in(distances, self.n_neighbors), width**2)
-        return (sparse.diags_array(edges.sum(axis=1)) - edges) * (self.lam / size**2)
+    method_type = SSTCAMethod
+    __init__ = constructor(SSTCAMethod)
 
 
-class JDA(KernelProjection):
+@dataclass(frozen=True, kw_only=True)
+class JDAMethod(KernelProjection):
+    name = "jda"
+
+    lam: Positive = 1.0
+    max_iter: Count = 10
+
+    def project(self, table: TrainingRows) -> Projected:
+        basis, guesses = self._basis(table), None
+        for done in range(1, self.max_iter + 1):
+            constraint = Whitening.of_low_rank(self.lam, basis.design.T @ _differences(table, guesses))
+            directions = basis.directions(constraint, centred, self.n_components)
+            embedding = unit_length(basis.design @ directions)
+            source, target = np.split(embedding, [table.n_source])
+            previous, guesses = guesses, NearestRow.of(source, table.labels).scores(target).argmax(axis=1)
+            attributes = basis.attributes | {"n_iter_": done}
+            if previous is not None and np.array_equal(previous, guesses):
+                break
+        return Projected(replace(basis.feature_map(directions), unit_rows=True), embedding, attributes)
+
+
+class JDA(DomainAdapter):
     """Joint Distribution Adaptation: `TCA` that also matches each class's means, on labels that 1-NN renews.
 
     Each row of features has unit length, and input rows should have it too, as text's do.
@@ -312,36 +321,8 @@ class JDA(KernelProjection):
     ['a', 'a', 'b', 'b']
     """
 
-    _rules = Projection._rules | {"lam": require_positive, "max_iter": require_count}
-
-    def __init__(
-        self,
-        *,
-        n_components: int = 100,
-        lam: float = 1.0,
-        max_iter: int = 10,
-        kernel: Any = None,
-        views: Mapping[str, View] | None = None,
-        store: "str | os.PathLike[str] | None" = None,
-        block_rows: int | None = None,
-        random_state: int | None = 0,
-    ) -> None:
-        super().__init__(views, store, block_rows, random_state)
-        self.n_components, self.lam, self.max_iter = n_components, lam, max_iter
-        self.kernel = kernel
-
-    def _project(self, table: TrainingRows) -> tuple[FeatureMap, Array]:
-        basis, guesses = self._basis(table), None
-        for done in range(1, self.max_iter + 1):
-            constraint = Whitening.of_low_rank(self.lam, basis.design.T @ _differences(table, guesses))
-            directions = basis.directions(constraint, centred, self.n_components)
-            embedding = unit_length(basis.design @ directions)
-            source, target = np.split(embedding, [table.n_source])
-            previous, guesses = guesses, NearestRow.of(source, table.labels).scores(target).argmax(axis=1)
-            self.n_iter_ = done
-            if previous is not None and np.array_equal(previous, guesses):
-                break
-        return replace(basis.feature_map(directions), unit_rows=True), embedding
+    method_type = JDAMethod
+    __init__ = constructor(JDAMethod)
 
 
 def _differences(table: TrainingRows, guesses: Array | None) -> Array:

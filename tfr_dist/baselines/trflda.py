@@ -1,20 +1,17 @@
 """Transferred Fisher's Linear Discriminant Analysis (Si, Tao and Geng, 2010), reconstructed."""
 
-import os
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from tfr_dist.baselines.base import Projection, class_centres
+from tfr_dist.baselines.base import Projected, Projection, class_centres
+from tfr_dist.estimators.base import DomainAdapter, constructor
 from tfr_dist.kernels.banks.features import TrainingRows
 from tfr_dist.kernels.formulas import LOWEST_EXPONENT
-from tfr_dist.kernels.maps import FeatureMap
-from tfr_dist.methods.plan import JobSize
 from tfr_dist.numerics.arrays import Array, centred, skew_signs, squared_distances
 from tfr_dist.numerics.eigen import principal_axes
-from tfr_dist.settings import require_number, require_whole
-from tfr_dist.views.base import View
+from tfr_dist.problem.plan import JobSize
+from tfr_dist.settings import NonNegative, Whole
 
 RATIO_PASSES = 15
 FIRST_STEP, LAST_STEP = 0.1, 1e-4
@@ -25,7 +22,51 @@ LEAST_DIVERGENCE = 1e-12
 SHRINKAGE = 0.1
 
 
-class TrFLDA(Projection):
+@dataclass(frozen=True, kw_only=True)
+class TrFLDAMethod(Projection):
+    name = "trflda"
+
+    lam: NonNegative = 0.1
+    max_iter: Whole = 50
+
+    def square_entries(self, shape: JobSize) -> int:
+        return 2 * max(shape.n_source, shape.n_target) ** 2
+
+    def project(self, table: TrainingRows) -> Projected:
+        n_classes, centre = table.labels.max() + 1, table.rows.mean(axis=0)
+        # More components than this would make the scatter within classes singular.
+        axes = principal_axes(table.rows, min(self.n_components, max(1, table.n_source - n_classes)), centre)
+        source, target = np.split(table.rows @ axes - centre @ axes, [table.n_source])
+        ratio = FisherRatio.of(source, table.labels)
+        if ratio.between.any():
+            axes = axes @ self._descend(ratio, source, target, ratio.minimiser(n_classes - 1))
+        feature_map = table.linear_map(axes * skew_signs(table.rows @ axes), centre)
+        return Projected(feature_map, feature_map.apply(table.views))
+
+    def _descend(self, ratio: "FisherRatio", source: Array, target: Array, directions: Array) -> Array:
+        divergence = Divergence.at(source, target, directions)
+        weight = self.lam / max(divergence.evaluate(directions)[0], LEAST_DIVERGENCE)
+
+        def evaluate(point: Array) -> tuple[float, Array]:
+            (first, own), (second, other) = ratio.evaluate(point), divergence.evaluate(point)
+            gradient = own + weight * other
+            return first + weight * second, gradient - point @ (point.T @ gradient)
+
+        (value, gradient), length = evaluate(directions), FIRST_STEP
+        for _ in range(self.max_iter):
+            if length < LAST_STEP or (norm := np.linalg.norm(gradient)) < 1e-9:
+                break
+            trial, triangle = np.linalg.qr(directions - length / norm * gradient)
+            trial *= np.sign(np.diag(triangle))
+            trial_value, trial_gradient = evaluate(trial)
+            if trial_value < value:
+                directions, value, gradient = trial, trial_value, trial_gradient
+            else:
+                length /= 2
+        return directions
+
+
+class TrFLDA(DomainAdapter):
     """Discriminant directions, moved until the domains' densities along them are alike.
 
     This is a reconstruction of Transferred Fisher's Linear Discriminant Analysis. It gives one feature
@@ -61,57 +102,8 @@ class TrFLDA(Projection):
     (['a', 'a', 'b', 'b'], (4, 1))
     """
 
-    _rules = Projection._rules | {"lam": require_number, "max_iter": require_whole}
-
-    def __init__(
-        self,
-        *,
-        n_components: int = 100,
-        lam: float = 0.1,
-        max_iter: int = 50,
-        views: Mapping[str, View] | None = None,
-        store: "str | os.PathLike[str] | None" = None,
-        block_rows: int | None = None,
-        random_state: int | None = 0,
-    ) -> None:
-        super().__init__(views, store, block_rows, random_state)
-        self.n_components, self.lam, self.max_iter = n_components, lam, max_iter
-
-    def _square_entries(self, shape: JobSize) -> int:
-        return 2 * max(shape.n_source, shape.n_target) ** 2
-
-    def _project(self, table: TrainingRows) -> tuple[FeatureMap, Array]:
-        n_classes, centre = table.labels.max() + 1, table.rows.mean(axis=0)
-        # More components than this would make the scatter within classes singular.
-        axes = principal_axes(table.rows, min(self.n_components, max(1, table.n_source - n_classes)), centre)
-        source, target = np.split(table.rows @ axes - centre @ axes, [table.n_source])
-        ratio = FisherRatio.of(source, table.labels)
-        if ratio.between.any():
-            axes = axes @ self._descend(ratio, source, target, ratio.minimiser(n_classes - 1))
-        feature_map = table.linear_map(axes * skew_signs(table.rows @ axes), centre)
-        return feature_map, feature_map.apply(table.views)
-
-    def _descend(self, ratio: "FisherRatio", source: Array, target: Array, directions: Array) -> Array:
-        divergence = Divergence.at(source, target, directions)
-        weight = self.lam / max(divergence.evaluate(directions)[0], LEAST_DIVERGENCE)
-
-        def evaluate(point: Array) -> tuple[float, Array]:
-            (first, own), (second, other) = ratio.evaluate(point), divergence.evaluate(point)
-            gradient = own + weight * other
-            return first + weight * second, gradient - point @ (point.T @ gradient)
-
-        (value, gradient), length = evaluate(directions), FIRST_STEP
-        for _ in range(self.max_iter):
-            if length < LAST_STEP or (norm := np.linalg.norm(gradient)) < 1e-9:
-                break
-            trial, triangle = np.linalg.qr(directions - length / norm * gradient)
-            trial *= np.sign(np.diag(triangle))
-            trial_value, trial_gradient = evaluate(trial)
-            if trial_value < value:
-                directions, value, gradient = trial, trial_value, trial_gradient
-            else:
-                length /= 2
-        return directions
+    method_type = TrFLDAMethod
+    __init__ = constructor(TrFLDAMethod)
 
 
 @dataclass(frozen=True)

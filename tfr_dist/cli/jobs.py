@@ -14,7 +14,7 @@ from tfr_dist.runtime.progress import showing_progress
 from tfr_dist.runtime.signals import interruptible
 
 WORKER_MODULES = (
-    "tfr_dist.methods.predictor",
+    "tfr_dist.model.predictor",
     "tfr_dist.kernels.banks.tiles",
     "tfr_dist.kernels.banks.landmarks",
 )

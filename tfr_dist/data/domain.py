@@ -10,12 +10,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from tfr_dist.data.digests import BLANK as BLANK
-from tfr_dist.data.digests import Digests, row_digests
+from tfr_dist.data.identity import BLANK, Digests, row_digests
 from tfr_dist.data.table import Batch, Key, Piece, Request, Table, request_for, row_ids
 from tfr_dist.data.typography import normalised
 from tfr_dist.errors import InputError
-from tfr_dist.numerics.arrays import Array, Matrix
+from tfr_dist.numerics.arrays import Array, Matrix, stack_rows
 from tfr_dist.runtime.records import (
     Record,
     digest,
@@ -71,6 +70,14 @@ class Segment:
 
     def read_matrix(self, store: BlockStore) -> Matrix:
         return unpack_matrix(store.read(self.block.name))[self.rows]
+
+
+def read_segments(segments: Sequence[Segment], store: BlockStore) -> Any:
+    """As a batch holds them: documents in an Arrow array, or the rows of a matrix."""
+    if segments[0].block.width:
+        return stack_rows([segment.read_matrix(store) for segment in segments])
+    texts = (unpack_strings(store.read(own.block.name)).take(own.rows) for own in segments)
+    return pa.concat_arrays([own.cast(pa.large_string()) for own in texts])
 
 
 def _raw_blocks(batch: Batch) -> dict[Key, tuple[RawBlock, Record]]:

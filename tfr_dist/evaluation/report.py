@@ -11,14 +11,12 @@ import pandas as pd
 from scipy import linalg, sparse
 
 from tfr_dist.evaluation import wording
-from tfr_dist.evaluation.guesses import Guesses
-from tfr_dist.evaluation.review import rows_that_changed
+from tfr_dist.labels.base import Guesses
 from tfr_dist.numerics.arrays import Array, Matrix
 
 Summary = dict[str, Any]
 
-MOST_CONFUSED_CLASSES = 10
-
+MOST_CONFUSED_CLASSES, MOST_CHANGED = 10, 8
 
 _CONTROLS = dict.fromkeys([*range(0x20), *range(0x7F, 0xA0)], " ")
 
@@ -48,13 +46,20 @@ class Examples:
         read: Callable[[Array], tuple[pd.Series, list[str | None]]],
     ) -> "Examples":
         """`read` gives the ids and texts of rows, which are in ascending order."""
-        changed = rows_that_changed(guesses.differs(unadapted), guesses.confidence)
+        changed = _rows_that_changed(guesses.differs(unadapted), guesses.confidence)
         rows = np.union1d(to_check, changed)
         (ids, texts), few = read(rows), guesses[rows]
         own, other = (few.brief(values).tolist() for values in (few.values, unadapted[rows]))
         found = map(Document, ids.to_numpy(object, na_value=None), own, few.confidence.tolist(), other, texts)
         documents = dict(zip(rows, found, strict=True))
         return cls([documents[row] for row in to_check], [documents[row] for row in changed])
+
+
+def _rows_that_changed(differs: Array, confidence: Array) -> Array:
+    """A few, from the surest to the least sure: the surest alone would flatter the adaptation."""
+    rows = np.flatnonzero(differs)
+    rows = rows[np.argsort(-confidence[rows], kind="stable")]
+    return rows[np.linspace(0, len(rows) - 1, min(len(rows), MOST_CHANGED)).astype(int)]
 
 
 @dataclass(frozen=True)

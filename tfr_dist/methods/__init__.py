@@ -1,4 +1,1 @@
-"""What every method shares, and TFR, PaperTFR and the multiple kernel SVMs.
-
-Nothing is imported here, so that a worker which only predicts need not load scikit-learn.
-"""
+"""The methods: each is frozen settings that can plan a fit, and learn."""

@@ -8,10 +8,8 @@ from dataclasses import asdict, dataclass, field, fields, replace
 import numpy as np
 
 from tfr_dist.errors import InputError
-from tfr_dist.evaluation.review import answered_top
 from tfr_dist.numerics.arrays import Array
-from tfr_dist.review.learning import Learning
-from tfr_dist.review.origins import Origin
+from tfr_dist.review.learning import Learning, Origin, answered_top
 from tfr_dist.review.sample import Sample
 from tfr_dist.runtime.paths import Location
 from tfr_dist.runtime.records import digest
@@ -149,7 +147,7 @@ class Answers:
     def _seed(self, learning: Learning) -> int:
         """No label enters it. Answered rows do, or a fit that was given an audit would draw it again."""
         known = sorted(self.drawn) or np.flatnonzero(learning.is_answered).tolist()
-        return int(digest(learning.start.digests_of(np.array([0, self.size - 1])), self.size, known), 16)
+        return int(digest(learning.batch.digests_of(np.array([0, self.size - 1])), self.size, known), 16)
 
     def as_of(self, edition: int) -> "Answers":
         earlier = Answers(self.size)

@@ -7,13 +7,11 @@ import numpy as np
 import pyarrow as pa
 import regex
 
-from tfr_dist.evaluation.guesses import Guesses, NumberGuesses
 from tfr_dist.evaluation.report import one_line
 from tfr_dist.numerics.arrays import UNKNOWN, Array
-from tfr_dist.review.standing import Standing
-from tfr_dist.review.start import joined
-from tfr_dist.views.defaults import UNSPACED
-from tfr_dist.views.embedding import Embedding
+from tfr_dist.problem.views import UNSPACED
+from tfr_dist.review.batch import joined
+from tfr_dist.review.state import ReviewState
 
 MOST_WORDS, MOST_NEIGHBOURS, EXCERPT_LETTERS = 6, 5, 300
 # Each word costs a reading of the document. An encoder is slow, and reads only the start anyway.
@@ -23,47 +21,30 @@ LEAST_WEIGHT = 0.05  # of the heaviest word's
 WORD = regex.compile(rf"(?:{UNSPACED.pattern}){{1,2}}|(?:(?!{UNSPACED.pattern})[\p{{L}}\p{{M}}\p{{N}}_])+")
 
 
-def explain(standing: Standing, row: int, *, held_out: bool = False) -> dict[str, Any]:
+def explain(state: ReviewState, row: int, *, held_out: bool = False) -> dict[str, Any]:
     """With `held_out`, it explains the model's guess, whatever the row's answer."""
-    start, guess = standing.start, (standing.held_out if held_out else standing.guesses)[[row]]
-    (document,), (direction, rival) = start.documents(np.array([row])), _contrast(standing, row, guess)
-    words = {} if start.is_empty[row] else _word_weights(standing, row, document, direction)
+    batch, guess = state.batch, (state.held_out if held_out else state.guesses)[[row]]
+    (document,), (direction, rival) = batch.documents(np.array([row])), guess.contrast(state.scores[row])
+    words = {} if batch.is_empty[row] else _word_weights(state, row, document, direction)
     ranked = sorted(words.items(), key=lambda entry: -abs(entry[1]))
     heavy = [
         {"word": word, "weight": own} for word, own in ranked if abs(own) > LEAST_WEIGHT * abs(ranked[0][1])
     ]
     return {
-        "id": start.ids.iloc[row : row + 1].to_numpy(object, na_value=None)[0],
+        "id": batch.ids.iloc[row : row + 1].to_numpy(object, na_value=None)[0],
         "text": joined(document, "\n\n"),
         "prediction": guess.brief(guess.values).tolist()[0],
         "confidence": float(guess.confidence[0]),
-        "answered": bool(standing.is_answered[row]),
+        "answered": bool(state.is_answered[row]),
         "runner_up": rival,
         "words_for": [own for own in heavy if words[str(own["word"])] > 0][:MOST_WORDS],
         "words_against": [own for own in heavy if words[str(own["word"])] < 0][:MOST_WORDS],
-        "nearest": [] if start.is_empty[row] else _nearest(standing, row),
+        "nearest": [] if batch.is_empty[row] else _nearest(state, row),
     }
 
 
-def _contrast(standing: Standing, row: int, guess: Guesses) -> tuple[Array, object]:
-    """The scores' weights in the prediction's lead over the next likeliest class or tag, and that one."""
-    scores = standing.scores[row]
-    if isinstance(guess, NumberGuesses):
-        return np.ones(1), None
-    chosen = (
-        guess.values[0, : len(scores)]
-        if guess.values.ndim == 2
-        else np.arange(len(scores)) == guess.values[0]
-    )
-    direction = chosen.astype(float)
-    if chosen.all():
-        return direction, None
-    direction[rival := np.where(chosen, -np.inf, scores).argmax()] = -1
-    return direction, guess.outputs.tolist()[rival]
-
-
 def _word_weights(
-    standing: Standing, row: int, document: Mapping[str, str], direction: Array
+    state: ReviewState, row: int, document: Mapping[str, str], direction: Array
 ) -> dict[str, float]:
     """By how much the label's lead falls when a word is left out. So it holds for any model."""
     texts = {column: text[:MOST_LETTERS] for column, text in document.items()}
@@ -73,15 +54,13 @@ def _word_weights(
     if not words:
         return {}
     variants = {column: [text, *_without_each(text, words)] for column, text in texts.items()}
-    predictor, views = standing.predictor, {}
+    predictor, views = state.predictor, {}
     for name, encoder in predictor.encoders.items():
         if not encoder.view.reads_text:
-            views[name] = standing.start.corpus.vectors(standing.start.positions[[row] * (len(words) + 1)])[
-                name
-            ]
+            views[name] = state.batch.corpus.vectors(state.batch.positions[[row] * (len(words) + 1)])[name]
             continue
         own = variants[encoder.view.column]
-        if isinstance(encoder.view, Embedding):
+        if encoder.view.cost:
             own = [text if at <= MOST_TRIED_BY_ENCODER else own[0] for at, text in enumerate(own)]
         views[name] = encoder.encode(pa.array(own, pa.large_string()))
     lead = predictor.readout.scores(predictor.transformed(predictor.features(views))) @ direction
@@ -96,14 +75,14 @@ def _without_each(text: str, words: Sequence[str]) -> list[str]:
     ]
 
 
-def _nearest(standing: Standing, row: int) -> list[dict[str, Any]]:
+def _nearest(state: ReviewState, row: int) -> list[dict[str, Any]]:
     """Among the source's rows, and the target's that have an answer."""
-    start, corpus = standing.start, standing.start.corpus
-    labels: Array = np.r_[start.targets.labels, np.full(corpus.bounds[-1] - corpus.n_source, UNKNOWN)]
-    answered = standing.is_answered & ~start.is_empty
-    labels[start.positions[answered]] = standing.answers[answered]
-    labels[start.positions[row]] = UNKNOWN
-    likeness = corpus.similarity.map_to(corpus.vectors(start.positions[[row]]), np.ones((1, 1)))
+    batch, corpus = state.batch, state.batch.corpus
+    labels: Array = np.r_[batch.targets.labels, np.full(corpus.bounds[-1] - corpus.n_source, UNKNOWN)]
+    answered = state.is_answered & ~batch.is_empty
+    labels[batch.positions[answered]] = state.answers[answered]
+    labels[batch.positions[row]] = UNKNOWN
+    likeness = corpus.similarity.map_to(corpus.vectors(batch.positions[[row]]), np.ones((1, 1)))
     # The nearest row has the most in common with this one, less half of its own squared length.
     closeness = np.concatenate(
         [
@@ -120,6 +99,6 @@ def _nearest(standing: Standing, row: int) -> list[dict[str, Any]]:
             "text": (text := joined(document, " | ")) and one_line(text, EXCERPT_LETTERS),
         }
         for near, label, document in zip(
-            rows, standing.brief(labels[rows]).tolist(), corpus.texts(rows), strict=True
+            rows, state.targets.brief(labels[rows]).tolist(), corpus.texts(rows), strict=True
         )
     ]

@@ -1,58 +1,63 @@
 """What a fit learns from the answers so far."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from enum import StrEnum
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from tfr_dist.data.targets import Targets
-from tfr_dist.evaluation.guesses import Guesses
-from tfr_dist.evaluation.review import answered_top
-from tfr_dist.methods.copies import shared_by_copies
-from tfr_dist.methods.correction import GROWING_ROWS, MOST_TEACHING_ANSWERS, OVERLAP_ROWS, Update, Widening
-from tfr_dist.methods.heads import LargestScore, ScoreHead
-from tfr_dist.methods.predictor import Predictor, fitted_attributes
+from tfr_dist.labels.base import Guesses, ScoreHead, Targets
+from tfr_dist.model.predictor import Predictor
 from tfr_dist.numerics.arrays import UNKNOWN, Array
-from tfr_dist.review.origins import Origin
-from tfr_dist.review.start import Start
+from tfr_dist.review.batch import LabelledBatch
+from tfr_dist.review.correction import GROWING_ROWS, MOST_TEACHING_ANSWERS, OVERLAP_ROWS, Update, Widening
 
+ANSWERS_A_GAP = 4
 ROUND = 20  # answers
 # A round pays if this many of its suggested rows had a wrong label, and it changed this share of all.
 PAYING_ROWS, PAYING_SHARE = 3, 0.003
 
 
+class Origin(StrEnum):
+    """How an answer came, which settles what it may teach and what it may measure."""
+
+    AUDIT = "audit"  # to a random row, shown without the model's guess
+    SUGGESTED = "suggested"  # to a row that the model chose, without knowing its label
+    PICKED = "picked"  # to a row that the user chose, perhaps for its label or for being wrong
+
+
 @dataclass(frozen=True)
 class Learning:
-    start: Start
-    given: Mapping[int, str]  # by row, the newest last
+    batch: LabelledBatch
+    given: Mapping[int, str] = field(default_factory=dict)  # by row, the newest last
     origins: Mapping[int, Origin] = field(default_factory=dict)  # of those
     drawn: Sequence[int] = ()  # for the audit, in order
 
     @property
     def learns(self) -> bool:
         """Whether answers reach other rows. The features of a comparison method are not class scores."""
-        return isinstance(self.start.predictor.readout, ScoreHead)
+        return isinstance(self.batch.predictor.readout, ScoreHead)
 
     @cached_property
     def targets(self) -> Targets:
         """A new class lasts as long as an answer has it."""
-        return self.start.targets.including(sorted(set(self.given.values())))
+        return self.batch.targets.including(sorted(set(self.given.values())))
 
     @cached_property
     def own_answers(self) -> Array:
-        answers = self.start.checked.copy()
+        answers = self.batch.checked.copy()
         answers[list(self.given)] = [self.targets.codes[label] for label in self.given.values()]
         return answers
 
     @cached_property
     def answers(self) -> Array:
         """For each row, its label or UNKNOWN. The copies of a document share its newest answer."""
-        start, own = self.start, self.own_answers
-        rows = [*np.flatnonzero(start.checked != UNKNOWN).tolist(), *self.given]
+        batch, own = self.batch, self.own_answers
+        rows = [*np.flatnonzero(batch.checked != UNKNOWN).tolist(), *self.given]
         return shared_by_copies(
-            start.positions, {row: own[row] for row in reversed(dict.fromkeys(rows[::-1]))}
+            batch.positions, {row: own[row] for row in reversed(dict.fromkeys(rows[::-1]))}
         )
 
     @cached_property
@@ -62,13 +67,13 @@ class Learning:
     @cached_property
     def teachers(self) -> Array:
         """A row for each document whose answer is news to the fit, the newest last."""
-        start = self.start
+        batch = self.batch
         news = [
             row
             for row in self.given
-            if self.own_answers[row] != start.checked[row] and not start.is_empty[row]
+            if self.own_answers[row] != batch.checked[row] and not batch.is_empty[row]
         ]
-        distinct = {start.positions[row]: row for row in news}
+        distinct = {batch.positions[row]: row for row in news}
         return np.array([*distinct.values()][-MOST_TEACHING_ANSWERS:] if self.learns else [], int)
 
     def _is_picked(self, rows: Array) -> Array:
@@ -80,48 +85,48 @@ class Learning:
 
     def _update(self, *, hold_out: bool) -> tuple[Predictor, Array]:
         """The model, and the scores of every row."""
-        start, corpus, teachers, targets = self.start, self.start.corpus, self.teachers, self.targets
+        batch, corpus, teachers, targets = self.batch, self.batch.corpus, self.teachers, self.targets
         if not len(teachers):
-            if not self.learns:
-                return start.predictor, start.scores
-            widening = Widening.of(start.predictor, targets.width)
-            return widening.predictor(start.predictor, targets.outputs), widening.scores(start.scores)
+            if not self.learns or targets.width == batch.scores.shape[1]:
+                return batch.predictor, batch.scores
+            widening = Widening.of(batch.predictor, targets.width)
+            return widening.predictor(batch.predictor, targets.outputs), widening.scores(batch.scores)
         is_picked = self._is_picked(teachers)
         is_other = (
-            start.is_first_copy & ~start.is_empty & ~np.isin(start.positions, start.positions[teachers])
+            batch.is_first_copy & ~batch.is_empty & ~np.isin(batch.positions, batch.positions[teachers])
         )
         # Only shares that must be kept, and classes that must grow, need many.
-        count = GROWING_ROWS if is_picked.any() or targets.width > start.scores.shape[1] else OVERLAP_ROWS
+        count = GROWING_ROWS if is_picked.any() or targets.width > batch.scores.shape[1] else OVERLAP_ROWS
         # By content, so that the order of the file does not matter.
         shuffled = np.random.default_rng(0).permutation(len(is_other))
-        order = shuffled if start.digests is None else np.argsort(start.digests.values)
+        order = shuffled if batch.digests is None else np.argsort(batch.digests.values)
         others = order[is_other[order]][:count]
         rows = np.r_[teachers, others]
         update = Update.of(
-            start.predictor,
+            batch.predictor,
             targets,
             corpus.similarity,
-            corpus.vectors(start.positions[rows]),
-            start.scores[rows],
+            corpus.vectors(batch.positions[rows]),
+            batch.scores[rows],
             np.pad(self.answers[teachers], (0, len(others)), constant_values=UNKNOWN),
             np.pad(is_picked, (0, len(others))),
             hold_out=hold_out,
         )
-        scores, places = update.widening.scores(start.scores), start.positions - corpus.n_source
+        scores, places = update.widening.scores(batch.scores), batch.positions - corpus.n_source
         added = np.concatenate([update.added.apply(views) for views in corpus.shards(corpus.n_source)])
         added[places[teachers]] = update.scores[: len(teachers)] - scores[teachers]
         added = added[np.maximum(places, 0)]
-        added[start.is_empty] = update.added.offset if start.predictor.of_empty is None else 0
+        added[batch.is_empty] = update.added.offset if batch.predictor.of_empty is None else 0
         return self._with_shares(update.predictor, scores + added)
 
     def _with_shares(self, predictor: Predictor, scores: Array) -> tuple[Predictor, Array]:
-        """Nothing is known of an empty document, so its probabilities are the other documents' shares."""
-        head, is_empty, is_answered = predictor.readout, self.start.is_empty, self.is_answered
-        if not (isinstance(head, LargestScore) and self.start.corpus.columns):
+        """An empty document follows the others."""
+        head, is_empty = cast(ScoreHead, predictor.readout), self.batch.is_empty
+        others = self._guesses(predictor, scores, self.is_answered)[~is_empty]
+        if not self.batch.corpus.columns or (of_empty := head.features_of_empty(others)) is None:
             return predictor, scores
-        guesses = head.guess(scores, predictor.classes).answered(is_answered, self.answers[is_answered])
-        scores[is_empty] = of_empty = head.scores_of_shares(guesses.probabilities[~is_empty])
-        return replace(predictor, of_empty=of_empty - head.bias), scores
+        scores[is_empty] = head.scores(of_empty)
+        return replace(predictor, of_empty=of_empty), scores
 
     @cached_property
     def _taught(self) -> tuple[Predictor, Array]:
@@ -138,19 +143,24 @@ class Learning:
         return self._taught[1]
 
     def _guesses(self, predictor: Predictor, scores: Array, certain: Array) -> Guesses:
-        guesses = predictor.readout.guess(scores, predictor.classes).widened(self.targets.outputs)
-        return guesses.answered(certain, self.targets.values(self.answers[certain]))
+        guesses = predictor.readout.guess(scores, predictor.classes)
+        if self.targets.width > scores.shape[1]:
+            guesses = guesses.widened(self.targets.outputs)
+        return self._certain(guesses, certain)
+
+    def _certain(self, guesses: Guesses, rows: Array) -> Guesses:
+        return guesses.answered(rows, self.targets.values(self.answers[rows])) if rows.any() else guesses
 
     @cached_property
     def held_out(self) -> Guesses:
         """No row's guess has seen its answer."""
         # But the fit has seen these, so no guess at them is honest. They were settled before any draw.
-        return self._guesses(*self._taught, self.start.checked != UNKNOWN)
+        return self._guesses(*self._taught, self.batch.checked != UNKNOWN)
 
     @cached_property
     def guesses(self) -> Guesses:
         """As delivered: an answered row is certain."""
-        return self.held_out.answered(self.is_answered, self.targets.values(self.answers[self.is_answered]))
+        return self._certain(self.held_out, self.is_answered)
 
     @cached_property
     def last_round(self) -> dict[str, Any] | None:
@@ -158,7 +168,7 @@ class Learning:
         if len(self.given) < ROUND:
             return None
         rows, now = [*self.given][-ROUND:], self.guesses
-        then = Learning(self.start, dict([*self.given.items()][:-ROUND]), self.origins, self.drawn)
+        then = Learning(self.batch, dict([*self.given.items()][:-ROUND]), self.origins, self.drawn)
         before = then._guesses(*then._update(hold_out=False), then.is_answered)
         differs = now.differs(now.translated(before.values, before.outputs))
         corrected, changed = int(differs[rows].sum()), int(differs.sum())
@@ -172,6 +182,21 @@ class Learning:
             "pays": bool(pays and not self.is_answered.all()),
         }
 
-    @property
-    def fitted(self) -> dict[str, Any]:
-        return fitted_attributes(self.predictor, self.guesses)
+
+def answered_top(offered: Array, answered: Collection[int]) -> Array:
+    """The rows at the top of a list, as far down as it was answered with few gaps.
+
+    Below that, the user may have chosen rows for their class, or for being wrong.
+    """
+    lead = np.cumsum([0, *np.where(np.isin(offered, [*answered]), 1, -ANSWERS_A_GAP)])
+    return offered[: lead.argmax()]
+
+
+def shared_by_copies(positions: Array, codes: Mapping[int, int]) -> Array:
+    """For each row its own code, or else the newest of its copies', or else UNKNOWN."""
+    rows, by_position = np.array([*codes], int), np.full(positions.max(initial=0) + 2, UNKNOWN)
+    by_position[positions[rows]] = [*codes.values()]
+    by_position[UNKNOWN] = UNKNOWN  # blank documents are not copies
+    shared = by_position[positions]
+    shared[rows] = [*codes.values()]
+    return np.asarray(shared)

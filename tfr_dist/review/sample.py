@@ -5,13 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from tfr_dist.evaluation.audit import Audit
 from tfr_dist.evaluation.bounds import LEAST_ROWS
-from tfr_dist.evaluation.estimates import Audit
-from tfr_dist.evaluation.evidence import with_picked
-from tfr_dist.methods.copies import shared_by_copies
 from tfr_dist.numerics.arrays import UNKNOWN, Array
-from tfr_dist.review.learning import Learning
-from tfr_dist.review.origins import Origin
+from tfr_dist.review.learning import Learning, Origin, shared_by_copies
 
 DEFAULT_PLAN = 100
 # Once picked answers have replaced more than this share of the labels, a new sample may measure better.
@@ -80,19 +77,19 @@ class Sample:
 
     def _from(self, first: int, until: int, learning: Learning, is_read: Array) -> Audit:
         """The audit that starts so far down the drawn rows, of the labels that came by the `until`th."""
-        start, drawn = learning.start, np.array([*self.drawn], int)
-        picked = {row: own for at, batch in self.picked.items() if at <= until for row, own in batch.items()}
+        batch, drawn = learning.batch, np.array([*self.drawn], int)
+        picked = {row: own for at, some in self.picked.items() if at <= until for row, own in some.items()}
         labels = {row: own for row, own in picked.items() if own is not None}
         targets = learning.targets.including(sorted(set(labels.values())))
-        is_told = start.checked != UNKNOWN
-        told = {int(row): int(start.checked[row]) for row in np.flatnonzero(is_told)}
+        is_told = batch.checked != UNKNOWN
+        told = {int(row): int(batch.checked[row]) for row in np.flatnonzero(is_told)}
         codes = shared_by_copies(
-            start.positions, told | {row: targets.codes[own] for row, own in labels.items()}
+            batch.positions, told | {row: targets.codes[own] for row, own in labels.items()}
         )
         guesses = learning.held_out.widened(targets.outputs)
 
         before = (
-            shared_by_copies(start.positions, dict.fromkeys([*self.settled, *drawn[:first]], 0)) != UNKNOWN
+            shared_by_copies(batch.positions, dict.fromkeys([*self.settled, *drawn[:first]], 0)) != UNKNOWN
         )
         is_eligible, is_audited = ~(before & is_read), np.zeros_like(is_read)
         is_audited[drawn] = [*self.drawn.values()]
@@ -104,7 +101,9 @@ class Sample:
         plan = plans[-1] if plans and plans[-1] >= LEAST_ROWS else DEFAULT_PLAN
         answered = int(is_audited[rows].sum())
         return Audit(
-            with_picked(guesses, codes != UNKNOWN, targets.values(codes), is_told),
+            guesses.doubted(codes != UNKNOWN, targets.values(codes), is_told)
+            if np.any(codes != UNKNOWN)
+            else guesses,
             targets.values(learning.answers),
             is_read,
             rows if answered >= LEAST_ROWS or (answered and is_read.all()) else rows[:0],
@@ -119,5 +118,5 @@ class Sample:
 def _is_read(learning: Learning) -> Array:
     """Whether each row has the answer that the user gave its document when we asked."""
     asked = [row for row in learning.given if learning.origins.get(row, Origin.PICKED) != Origin.PICKED]
-    codes = shared_by_copies(learning.start.positions, dict(zip(asked, learning.answers[asked], strict=True)))
+    codes = shared_by_copies(learning.batch.positions, dict(zip(asked, learning.answers[asked], strict=True)))
     return np.asarray(learning.is_answered & (codes == learning.answers))

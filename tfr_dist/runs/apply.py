@@ -10,19 +10,24 @@ import pyarrow as pa
 
 from tfr_dist.data.files.output import check_output, write_table
 from tfr_dist.data.files.whole import WholeRows
-from tfr_dist.data.spelling import without
 from tfr_dist.data.table import RESERVED, Batch, Piece, Request, Table, request_for, row_ids
-from tfr_dist.data.targets import Tags
 from tfr_dist.errors import InputError
 from tfr_dist.evaluation.report import Summary
-from tfr_dist.methods.heads import TagThreshold
-from tfr_dist.methods.predictor import AnsweredBatch, Predictor, answer_batch, empty_documents_note
-from tfr_dist.methods.tables import beside, feature_table, prediction_table
-from tfr_dist.models import load
+from tfr_dist.labels.spelling import without
+from tfr_dist.model.file import Model
+from tfr_dist.model.predictor import (
+    AnsweredBatch,
+    Predictor,
+    answer_batch,
+    empty_documents_note,
+    fetch_encoder,
+)
+from tfr_dist.model.tables import beside, feature_table, prediction_table
 from tfr_dist.numerics.arrays import Array
 from tfr_dist.runs.inputs import has_known_header, open_input, views_on
 from tfr_dist.runs.jobs import ApplyJob, ReadOptions
 from tfr_dist.runtime.executors import current_executor
+from tfr_dist.runtime.paths import Location
 from tfr_dist.runtime.progress import Progress
 from tfr_dist.views.base import bind_columns, suited, text_columns
 
@@ -30,16 +35,14 @@ from tfr_dist.views.base import bind_columns, suited, text_columns
 class ApplyRun:
     def __init__(self, job: ApplyJob) -> None:
         check_output(job.out)
-        model = load(job.model, embed=job.reading.embed)
-        if (predictor := getattr(model, "predictor_", None)) is None:
-            raise InputError(
-                f"{job.model} is a regressor, or was fitted on Gram matrices. Apply it from Python, with "
-                "tfr_dist.load."
-            )
+        model = Model.read(Location.of(job.model))
+        predictor = model.fitted.get("predictor_") or _predictor_of_machine(job.model)
+        if job.reading.embed is not None:
+            fetch_encoder(predictor, job.reading.embed)
         for encoder in predictor.encoders.values():
             encoder.verify()
         self.job, self.predictor, self.predicting = job, predictor, job.verb == "predict"
-        reading, fitted = job.reading, ReadOptions.recalled(getattr(model, "reading_", {}))
+        reading, fitted = job.reading, ReadOptions.recalled(model.fitted.get("reading_", {}))
         table = open_input(
             job.input, reading, also=reading.text or [*fitted.target_text, *text_columns(predictor.views)]
         )
@@ -115,11 +118,21 @@ class ApplyRun:
         for name, share in guesses.shares(guesses.values).items() if len(ids) else ():
             self.counts[name] += round(share * len(ids))
         if labels is not None:
-            cells = labels.to_numpy(zero_copy_only=False)
-            if isinstance(head := self.predictor.readout, TagThreshold) and not head.at_least_one:
-                cells = Tags.from_file(cells)
+            cells = self.predictor.readout.truth_of(labels.to_numpy(zero_copy_only=False))
             self.scorer.add(without(cells, self.missing), guesses.values)
         return prediction_table(ids, guesses)
+
+
+def _predictor_of_machine(file: str) -> Predictor:
+    """Only its estimator, which is slow to import, can make one."""
+    from tfr_dist.models import load
+
+    if (predictor := getattr(load(file), "predictor_", None)) is None:
+        raise InputError(
+            f"{file} is a regressor, or was fitted on Gram matrices. Apply it from Python, with "
+            "tfr_dist.load."
+        )
+    return predictor
 
 
 def _answer_piece(

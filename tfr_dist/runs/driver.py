@@ -4,7 +4,7 @@ import pickle
 import sys
 import warnings
 
-from tfr_dist.runs.execute import prepare
+from tfr_dist.runs.execute import open_job
 from tfr_dist.runs.folder import folder_of
 from tfr_dist.runs.status import Heartbeat
 from tfr_dist.runs.submit import INPUTS
@@ -23,7 +23,7 @@ def main() -> None:
     with interruptible(), Heartbeat(job, folder.status, attempt, Progress()).beating() as heartbeat:
         # Nobody reads this process's standard error.
         warnings.showwarning = lambda message, *_: heartbeat.log(f"Warning: {message}")
-        run = prepare(job)
+        run = open_job(job)
         heartbeat.begin("Connecting")
         with connect(address, None, Security(**tls) if address.startswith("tls://") else None):
             summary = run.execute(heartbeat)

@@ -13,7 +13,7 @@ class Run(Protocol):
     def execute(self, progress: Progress) -> dict[str, Any]: ...
 
 
-def prepare(job: Job) -> Run:
+def open_job(job: Job) -> Run:
     """Every check that needs no cluster. A command imports only its own run."""
     if isinstance(job, FitJob):
         from tfr_dist.runs.fit import FitRun
@@ -34,7 +34,7 @@ def drive(job: Job, scheduler: str | None, workers: int | None, progress: Progre
     folder = RunFolder.at(job.out) if job.writes_folder else None
     if folder:
         folder.check_free(job.resume)
-    run = prepare(job)
+    run = open_job(job)
     with folder.claimed(job, progress) if folder else nullcontext(progress) as watcher:
         if not (scheduler or workers):
             return run.execute(watcher)

@@ -8,19 +8,20 @@ from typing import Any
 import numpy as np
 
 from tfr_dist.data.domain import Domain
-from tfr_dist.data.files import open_table
 from tfr_dist.data.files.parsing import Parsing
-from tfr_dist.data.spelling import without
+from tfr_dist.data.files.pieces import open_table
 from tfr_dist.data.table import RESERVED, TEXT_COLUMN, Table
-from tfr_dist.data.targets import TASKS, Classes, Targets
 from tfr_dist.errors import InputError
-from tfr_dist.methods.dataset import MOST_SOURCES, Dataset
+from tfr_dist.labels import TASKS
+from tfr_dist.labels.base import Targets
+from tfr_dist.labels.spelling import without
 from tfr_dist.numerics.arrays import Array
+from tfr_dist.problem.dataset import MOST_SOURCES, Dataset
+from tfr_dist.problem.views import holds_text, resolve_views, usual_text_column
 from tfr_dist.runs.jobs import CHOSEN_ENCODER, ReadOptions
 from tfr_dist.runtime.workspace import Workspace
 from tfr_dist.views import Characters, Embedding, Vectors, Words
 from tfr_dist.views.base import View, bind_columns, named_apart, suited, text_columns
-from tfr_dist.views.defaults import holds_text, resolve_views, usual_text_column
 
 PARSING = ("separator", "quoting", "header", "header_row", "sheet")
 
@@ -189,7 +190,7 @@ class TaskFiles:
             labels, notes = kind.reconciled(list(zip(names, labels, strict=True)))
         origins = np.repeat(np.arange(len(parts)), list(map(len, parts)))
         data = Dataset.of(self.views, source, np.concatenate(labels), target, kind, (origins, names))
-        if isinstance(data.targets, Classes) and self.reading.task is None and self.target:
+        if self.reading.task is None and self.target:
             notes += data.targets.hints(in_file=not source.table.bare)
         return replace(data, notes=notes, missing=self.reading.missing_label)
 

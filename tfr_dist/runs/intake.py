@@ -6,16 +6,15 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from tfr_dist.data.checked import add_answers
-from tfr_dist.data.targets import Targets
-from tfr_dist.evaluation.review import answered_top
+from tfr_dist.labels.base import Targets
+from tfr_dist.labels.reading import add_answers
 from tfr_dist.review.answers import Answer, Answers
-from tfr_dist.review.origins import Origin
-from tfr_dist.review.standing import Standing
-from tfr_dist.review.start import Start
-from tfr_dist.runs.delivery import Written, forms_of, kind_of
+from tfr_dist.review.batch import LabelledBatch
+from tfr_dist.review.learning import Origin, answered_top
+from tfr_dist.review.state import ReviewState
 from tfr_dist.runs.folder import ANSWERS, AUDIT, CONFLICTS, TO_CHECK, TO_RECHECK
 from tfr_dist.runs.jobs import ReadOptions
+from tfr_dist.runs.outputs import Written, forms_of, kind_of
 from tfr_dist.runs.sheets import Cell, Sheet
 from tfr_dist.runtime.paths import Location
 
@@ -35,7 +34,7 @@ class Said(NamedTuple):
 class Intake:
     """A cell counts once, or a sheet that is read again would undo every later correction."""
 
-    start: Start
+    batch: LabelledBatch
     log: Answers
     written: Written
     new_classes: Collection[object]
@@ -50,7 +49,7 @@ class Intake:
         plain = ReadOptions(encoding=reading.target_encoding or reading.encoding)
         read = [(*own, Sheet.read(place.url, plain, may_be_blank=True)) for place, own in ours.items()]
         read += [(str(place), "", Sheet.read(file, reading)) for place, file in theirs.items()]
-        said, targets = {}, Standing.of(self.start, self.log).targets
+        said, targets = {}, ReviewState.of(self.batch, self.log).targets
         for file, name, sheet in read:
             said[file] = self._spelled(file, name, sheet, targets)
             targets = targets.including(own.label for own in said[file].values() if own.label is not None)
@@ -61,7 +60,7 @@ class Intake:
 
     def _spelled(self, file: str, name: str, sheet: Sheet, targets: Targets) -> dict[int, Said]:
         """`name` is that of our sheet, if the file lies in its place."""
-        cells, kind = sheet.cells(self.start.ids, self.start.digests_of), kind_of(name)
+        cells, kind = sheet.cells(self.batch.ids, self.batch.digests_of), kind_of(name)
         editions = [own.edition for own in sheet.stamps if own and own.kind == kind]
         edition = max(editions, default=self.written.edition)
         # That of any row which the user has added.
@@ -76,14 +75,14 @@ class Intake:
             known += [*(label for _, label in self._heard[source]), *self._listed_in(source).values()]
         targets = targets.including(sorted({label for label in known if label is not None}))
         pairs = [(cell.place, cell.label) for cell in cells]
-        labels = add_answers({}, self.start.ids, targets, pairs, sheet.name, self.new_classes)
+        labels = add_answers({}, self.batch.ids, targets, pairs, sheet.name, self.new_classes)
         said = {
             cell.place.row: Said(labels[cell.place.row], source, self._origin(cell, name, bool(editions)))
             for cell, source in zip(cells, sources, strict=True)
         }
         if not (name or any(sheet.stamps)):
             # It may still be the reply to one of our sheets, cut down to its ids and labels.
-            origins = self.log.origins_of(said, Standing.of(self.start, self.log).to_check)
+            origins = self.log.origins_of(said, ReviewState.of(self.batch, self.log).to_check)
             return {row: own._replace(how=origins[row]) for row, own in said.items()}
         if name != ANSWERS:
             return self._in_turn(said)
@@ -100,7 +99,9 @@ class Intake:
         for sheet in {own.sheet for own in said.values() if own.how == Origin.SUGGESTED}:
             number = sheet.partition("-")[2]
             edition = int(number) if number.isdecimal() else self.written.edition
-            top = answered_top(Standing.of(self.start, self.log.as_of(edition)).to_check, answered).tolist()
+            top = answered_top(
+                ReviewState.of(self.batch, self.log.as_of(edition)).to_check, answered
+            ).tolist()
             said |= {
                 row: own._replace(how=Origin.PICKED)
                 for row, own in said.items()
@@ -129,12 +130,12 @@ class Intake:
         batches = defaultdict[tuple[bool, str, str, Origin], dict[int, str | None]](dict)
         for file, cells in news.items():
             # Of the list of answers, only the edits are the user's batch. Our other sheets asked for theirs.
-            batch = {
+            theirs = {
                 row: own.label
                 for row, own in said[file].items()
                 if not own.sheet.startswith(QUESTIONS) and (row in cells or not self._listed_in(own.sheet))
             }
-            protected = self.log.protected_from(batch)
+            protected = self.log.protected_from(theirs)
             for row, own in cells.items():
                 # An audit must not lose just the rows on which another file disagrees.
                 rivals = [other for other in by_row[row] if other.how == Origin.AUDIT] or by_row[row]
@@ -158,11 +159,11 @@ class Intake:
         if (edition := int(number)) == self.written.edition:
             return self.written.answers
         if edition not in self._listed:
-            self._listed[edition] = Standing.of(self.start, self.log.as_of(edition)).listed
+            self._listed[edition] = ReviewState.of(self.batch, self.log.as_of(edition)).listed
         return self._listed[edition]
 
     def _now(self) -> dict[int, str]:
-        return Standing.of(self.start, self.log).listed
+        return ReviewState.of(self.batch, self.log).listed
 
     @cached_property
     def _conflicts(self) -> dict[int, list[Answer]]:

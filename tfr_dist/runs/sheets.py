@@ -9,20 +9,26 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from tfr_dist.data.checked import Located, as_written, is_given, is_same_id, locate, plain_id
-from tfr_dist.data.files import open_table
 from tfr_dist.data.files.file import WrongEncodingError
 from tfr_dist.data.files.parsing import Parsing
+from tfr_dist.data.files.pieces import open_table
+from tfr_dist.data.identity import Located, as_written, is_same_id, locate, plain_id, unguarded
 from tfr_dist.data.table import Request, Table, row_ids
 from tfr_dist.errors import InputError
+from tfr_dist.labels.base import to_numbers
+from tfr_dist.labels.reading import is_given
+from tfr_dist.labels.spelling import meaning
 from tfr_dist.numerics.arrays import Array
-from tfr_dist.review.start import Start
+from tfr_dist.review.batch import LabelledBatch
 from tfr_dist.runs.jobs import ReadOptions
 from tfr_dist.runtime.paths import Location
 
 ROW, DIGEST = "row", "digest"
 # It starts with a word, so that no spreadsheet takes it for a number or a date.
 STAMP = re.compile(r"([a-z_]+)-(\d+)-(\d+x[0-9a-f]{16})")
+
+# A spreadsheet saves a number as it shows it.
+ROUNDING = 1e-3
 
 
 class Stamp(NamedTuple):
@@ -45,10 +51,10 @@ def has_distinct_ids(ids: pd.Series) -> bool:
     )
 
 
-def stamped(table: pa.Table, start: Start, rows: Array, kind: str, edition: int) -> pa.Table:
+def stamped(table: pa.Table, batch: LabelledBatch, rows: Array, kind: str, edition: int) -> pa.Table:
     """Where ids cannot tell the target's rows apart, their positions do."""
-    table = table if has_distinct_ids(start.ids) else table.append_column(ROW, [rows])
-    stamps = [f"{kind}-{edition}-{own}" for own in start.digests_of(rows)]
+    table = table if has_distinct_ids(batch.ids) else table.append_column(ROW, [rows])
+    stamps = [f"{kind}-{edition}-{own}" for own in batch.digests_of(rows)]
     return table.append_column(DIGEST, pa.array(stamps, pa.string()))
 
 
@@ -177,3 +183,26 @@ def _lacking(file: str, column: str) -> InputError:
         f"{file} has no column {column!r}. A file of checked rows needs an id and a label for each, as in "
         "to_check.csv."
     )
+
+
+def edited_labels(
+    file: Location, reading: ReadOptions, batch: LabelledBatch, ours: Sequence[Array]
+) -> dict[int, str]:
+    """By row, the cells in a file of predictions that are none of those which we wrote."""
+    try:
+        cells = Sheet.read(file.url, reading, label=("tfr_prediction", "prediction")).cells(
+            batch.ids, batch.digests_of
+        )
+    except InputError:
+        return {}
+    return {
+        cell.place.row: unguarded(cell.label)
+        for cell in cells
+        if not any(_is_same(cell.label, own[cell.place.row]) for own in ours)
+    }
+
+
+def _is_same(cell: str, value: object) -> bool:
+    if isinstance(value, float | np.floating):
+        return bool(np.isclose(to_numbers(np.array([cell], object))[0], value, rtol=ROUNDING))
+    return cell == value or plain_id(meaning(unguarded(cell))) == plain_id(meaning(str(value)))

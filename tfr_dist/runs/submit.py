@@ -14,7 +14,7 @@ from typing import Any
 from distributed import Client
 
 from tfr_dist.errors import RefusedError, ResourceError
-from tfr_dist.runs.execute import prepare
+from tfr_dist.runs.execute import open_job
 from tfr_dist.runs.folder import RunFolder, folder_of
 from tfr_dist.runs.jobs import Job
 from tfr_dist.runs.launcher import launch_driver
@@ -34,7 +34,7 @@ def submit(job: Job, scheduler: str, progress: Progress) -> None:
     """Returns once the driver has taken over the run's status."""
     folder = folder_of(job)
     folder.check_free(job.resume or not job.writes_folder)
-    prepare(job)
+    open_job(job)
     patience()  # refuses a wrong setting here, where it was made
     settings = {PATIENCE: os.environ[PATIENCE]} if PATIENCE in os.environ else {}
     progress.begin("Connecting")

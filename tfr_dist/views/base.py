@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 from tfr_dist.data.domain import RawColumn
 from tfr_dist.data.table import RESERVED, TEXT_COLUMN, Key, Table
 from tfr_dist.errors import InputError
+from tfr_dist.kernels.formulas import Kernel, Linear
 from tfr_dist.numerics.arrays import Matrix
 from tfr_dist.runtime.shards import ShardedMatrix
 from tfr_dist.runtime.workspace import Workspace
@@ -30,8 +31,13 @@ class Size(NamedTuple):
 class View(ABC):
     """A frozen dataclass of settings. Unless it says otherwise, it reads the text in its `column`."""
 
-    reads_text: ClassVar[bool] = True
+    reads: ClassVar[str] = "text"  # the type of its column: "text", "category" or "numbers"
+    cost: ClassVar[float] = 0  # of a document, where the default sentence encoder's is 1
     column: Any
+
+    @property
+    def reads_text(self) -> bool:
+        return self.reads == "text"
 
     def resolved(self, table: Table, reserved: Collection[str]) -> Self:
         """With its columns named, so that it reads the same ones in every other table."""
@@ -44,6 +50,10 @@ class View(ABC):
     def describe(self) -> str:
         """For the user, to follow "Read by"."""
         return type(self).__name__.lower()
+
+    def kernels(self) -> tuple[Kernel, ...]:
+        """Those that it gets among chosen views. On many sparse terms, a Gaussian would add nothing."""
+        return (Linear(),)
 
     def identity(self) -> object:
         """Its `repr` changes whenever the same rows would get other vectors. Raises if it cannot run."""

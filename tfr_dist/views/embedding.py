@@ -12,6 +12,7 @@ import pyarrow as pa
 from tfr_dist.data.domain import RawColumn, Segment
 from tfr_dist.data.typography import normalised
 from tfr_dist.errors import InputError
+from tfr_dist.kernels.formulas import Gaussian, Kernel, Linear
 from tfr_dist.numerics.arrays import Array
 from tfr_dist.runtime.executors import Threads
 from tfr_dist.runtime.records import Record, fingerprint
@@ -107,8 +108,13 @@ class Embedding(View):
         if self.quantise and self.backend not in (None, "bert"):
             raise InputError(f"`quantise` needs `backend='bert'`, not {self.backend!r}.")
 
+    cost = 1
+
     def describe(self) -> str:
         return f"the sentence encoder {self.model}"
+
+    def kernels(self) -> tuple[Kernel, ...]:
+        return Linear(), Gaussian(1)
 
     def read(self, documents: Sequence[str]) -> Sequence[str]:
         return list(map(normalised, documents)) if self.normalise else documents

@@ -45,7 +45,7 @@ class Vectors(View):
     (['wide', 'tall'], 2)
     """
 
-    reads_text = False
+    reads = "numbers"
 
     column: str | tuple[str, ...] | None = None
 

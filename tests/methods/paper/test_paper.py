@@ -8,8 +8,7 @@ from tests.support import oracle
 from tests.support.banks import laplace, shifted_classes
 from tfr_dist import PaperTFR, ResourceError
 from tfr_dist.kernels import Custom, Gaussian, Linear, paper_kernels
-from tfr_dist.methods.paper import estimator
-from tfr_dist.methods.paper.objective import PaperObjective, PaperPoint
+from tfr_dist.methods.paper import PaperObjective, PaperPoint
 
 pytestmark = pytest.mark.filterwarnings("ignore:The class .* of the target")
 
@@ -150,6 +149,6 @@ def test_extreme_settings_still_give_probabilities(settings):
 
 
 def test_too_many_rows_are_refused(monkeypatch):
-    monkeypatch.setattr(estimator, "MAX_ROWS", 37)
+    monkeypatch.setattr("tfr_dist.methods.paper.MAX_ROWS", 37)
     with pytest.raises(ResourceError, match="at most 37 rows; this job has 38"):
         fit()

@@ -5,8 +5,8 @@ from numpy.testing import assert_array_equal
 from tests.support.banks import shifted_classes
 from tfr_dist import TFR
 from tfr_dist.kernels import Linear
-from tfr_dist.methods.tfr import cautions
-from tfr_dist.methods.tfr.evidence import Witness
+from tfr_dist.methods.tfr import labelling
+from tfr_dist.methods.tfr.evidence import Diagnosis
 from tfr_dist.methods.tfr.shares import mixture_shares, shares_of
 from tfr_dist.methods.tfr.strong import Labelling, Settled, StrongRule
 from tfr_dist.numerics.graphs import Neighbours
@@ -81,12 +81,12 @@ def test_groups_that_the_source_recognises_are_followed():
     assert model.score(target, labels) > 0.99
 
 
-def witness(unadapted, source_homophily=0.9, cautious=None, source_shares=(0.5, 0.5)):
+def diagnosis(unadapted, source_homophily=0.9, cautious=None, source_shares=(0.5, 0.5)):
     """Of rows on a ring, each a neighbour of the next."""
     following = (np.arange(len(unadapted))[:, None] + 1) % len(unadapted)
     lists = {"view": Neighbours(following, np.ones(following.shape))}
     cautious = unadapted.argmax(axis=1) if cautious is None else cautious
-    return Witness(lists, unadapted, cautious, source_homophily, np.array(source_shares))
+    return Diagnosis(lists, unadapted, cautious, source_homophily, np.array(source_shares))
 
 
 HALVES = np.repeat([0, 1], 500)
@@ -98,39 +98,39 @@ HALVES = np.repeat([0, 1], 500)
 )
 def test_smooth_labels_are_taken_only_if_the_source_recognises_them(gap, offset, is_taken):
     """With the offsets, the source has no clear name for the second group, or gives it that of the first."""
-    evidence = witness(two_class_scores((500, 500), gap, offset)).compare(HALVES)
+    evidence = diagnosis(two_class_scores((500, 500), gap, offset)).compare(HALVES)
     assert evidence.discord < 0.1
     assert evidence.is_for_strong == is_taken
 
 
 def test_a_class_that_is_small_in_the_source_needs_fewer_votes():
     scores = two_class_scores((500, 500), 1.5, 1)
-    assert witness(scores, source_shares=(0.8, 0.2)).compare(HALVES).is_for_strong
-    assert not witness(scores, source_shares=(0.2, 0.8)).compare(HALVES).is_for_strong
+    assert diagnosis(scores, source_shares=(0.8, 0.2)).compare(HALVES).is_for_strong
+    assert not diagnosis(scores, source_shares=(0.2, 0.8)).compare(HALVES).is_for_strong
 
 
 def test_groups_far_cleaner_than_the_sources_classes_are_not_taken_for_them():
-    assert not witness(two_class_scores((500, 500), gap=1), 0.5).compare(HALVES).is_for_strong
+    assert not diagnosis(two_class_scores((500, 500), gap=1), 0.5).compare(HALVES).is_for_strong
 
 
 def test_labels_as_smooth_as_the_sources_own_are_left_alone():
     scores = two_class_scores((500, 500), gap=3)
-    assert witness(scores, 0.9).leaves_room
-    assert not witness(scores, 0.7).leaves_room
-    assert not witness(scores[490:509], 1).leaves_room
+    assert diagnosis(scores, 0.9).leaves_room
+    assert not diagnosis(scores, 0.7).leaves_room
+    assert not diagnosis(scores[490:509], 1).leaves_room
 
 
 def test_a_handful_of_rows_is_no_evidence():
     cautious = HALVES.copy()
     cautious[10:100:10] = 1
-    evidence = witness(two_class_scores((500, 500), gap=1), cautious=cautious).compare(HALVES)
+    evidence = diagnosis(two_class_scores((500, 500), gap=1), cautious=cautious).compare(HALVES)
     assert evidence.discord < 0.2
     assert not evidence.is_for_strong
 
 
 def test_labels_that_are_no_smoother_are_not_taken():
     scores = two_class_scores((500, 500), gap=1)
-    assert not witness(scores).compare(np.roll(scores.argmax(axis=1), 1)).is_for_strong
+    assert not diagnosis(scores).compare(np.roll(scores.argmax(axis=1), 1)).is_for_strong
 
 
 def place(value, labels):
@@ -139,7 +139,7 @@ def place(value, labels):
 
 def chosen(*places, source_shares=(0.5, 0.5)):
     """The positions of the best and of any rival."""
-    best = witness(two_class_scores((500, 500), 1.5), source_shares=source_shares).best_of(places)
+    best = diagnosis(two_class_scores((500, 500), 1.5), source_shares=source_shares).best_of(places)
     return [[id(own) for own in places].index(id(own)) for own in best]
 
 
@@ -158,7 +158,7 @@ def test_a_different_labelling_that_is_not_clearly_worse_is_a_rival():
 
 
 def test_a_labelling_that_the_source_does_not_recognise_is_no_rival():
-    best, judge = place(1, HALVES), witness(two_class_scores((500, 500), 1.5))
+    best, judge = place(1, HALVES), diagnosis(two_class_scores((500, 500), 1.5))
     swapped = place(np.exp(judge.cost(best) - judge.cost(place(1, 1 - HALVES))), 1 - HALVES)
     assert judge.cost(swapped) == pytest.approx(judge.cost(best))
     assert chosen(best, swapped) == [0]
@@ -172,8 +172,8 @@ def test_one_class_wins_only_where_the_source_is_as_lopsided():
 
 def test_rivals_are_named_only_if_their_shares_differ():
     labels, classes = np.repeat([0, 1], [90, 10]), np.array(["usual", "rare"])
-    assert not cautions.rival_labellings([labels, labels[::-1]], classes)
-    (note,) = cautions.rival_labellings([labels, np.repeat([0, 1], [80, 20])], classes)
+    assert not labelling.rival_labellings([labels, labels[::-1]], classes)
+    (note,) = labelling.rival_labellings([labels, np.repeat([0, 1], [80, 20])], classes)
     assert "'rare' gets 10% of it in one, and 20% in the other" in note
 
 

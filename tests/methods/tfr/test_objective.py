@@ -13,8 +13,9 @@ from scipy.optimize import minimize
 from tests.support import oracle
 from tests.support.banks import make_bank, shifted_classes
 from tfr_dist.kernels import Gaussian, Linear, Polynomial
-from tfr_dist.methods.tfr.objective import UNKNOWN, ClassObjective, Evaluation
+from tfr_dist.methods.tfr.objective import ClassObjective, Evaluation
 from tfr_dist.methods.tfr.weights import WeightSearch
+from tfr_dist.numerics.arrays import UNKNOWN
 from tfr_dist.numerics.operators import DenseKernel
 from tfr_dist.numerics.simplex import STEPS, SimplexDescent
 from tfr_dist.numerics.solvers import DenseSolver, IterativeSolver

@@ -9,7 +9,7 @@ from tests.support.banks import shifted_classes
 from tfr_dist import TFR
 from tfr_dist.kernels import Gaussian, Linear
 from tfr_dist.methods.tfr.cautious import HeldOutRidge
-from tfr_dist.methods.tfr.evidence import Witness
+from tfr_dist.methods.tfr.evidence import Diagnosis
 from tfr_dist.methods.tfr.strong import StrongRule
 from tfr_dist.numerics.operators import DenseKernel, LowRank
 from tfr_dist.numerics.solvers import IterativeSolver
@@ -20,7 +20,7 @@ def test_strong_labels_without_promise_are_given_up_and_no_label_changes(monkeyp
     labels = random.integers(3, size=1200)
     rows = 2.4 * np.eye(3)[labels] + random.standard_normal((1200, 3))
     labelled, label = [], StrongRule.label
-    monkeypatch.setattr(Witness, "leaves_room", True)
+    monkeypatch.setattr(Diagnosis, "leaves_room", True)
     monkeypatch.setattr(StrongRule, "label", lambda *given: labelled.append(1) or label(*given))
     quick = TFR([Linear()]).fit(rows[:600], labels[:600], rows[600:])
     tried = len(labelled)

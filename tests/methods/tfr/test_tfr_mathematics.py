@@ -10,6 +10,7 @@ from tests.support.banks import EVERY_KERNEL, shifted_classes
 from tfr_dist import TFR
 from tfr_dist.kernels import Gaussian, Linear, paper_kernels
 from tfr_dist.methods.tfr import metric
+from tfr_dist.methods.tfr.classes import ClassTFR
 
 SOURCE, LABELS, TARGET, _ = shifted_classes(noise=0.9)
 ROWS = np.vstack([SOURCE, TARGET])
@@ -138,8 +139,10 @@ def test_target_prior_sets_the_shares_that_predict_gives(prior, counts, adaptati
     "settings", [{}, {"solver": "iterative"}, {"embedding": "metric"}, {"adaptation": "cautious"}], ids=str
 )
 def test_the_new_row_map_reproduces_the_training_embedding(settings, monkeypatch):
-    outcomes, learn = [], TFR._learn
-    monkeypatch.setattr(TFR, "_learn", lambda *arguments: outcomes.append(learn(*arguments)) or outcomes[0])
+    outcomes, learn = [], ClassTFR.learn
+    monkeypatch.setattr(
+        ClassTFR, "learn", lambda *arguments: outcomes.append(learn(*arguments)) or outcomes[0]
+    )
     features = fit(learn_weights=False, **settings).transform(ROWS)
     assert_allclose(features, outcomes[0].embedding, atol=1e-4 * np.abs(features).max())
 

@@ -58,11 +58,11 @@ class Machine:
     kernels: tuple[Kernel, ...] | None = None  # these two are None for Gram matrices
     feature_map: FeatureMap | None = None
 
-    def describe(self, estimator: object, names: Iterable[str] | None = None) -> None:
-        """Sets these fitted attributes, or all of them."""
-        for name in names or vars(self):
-            if (value := getattr(self, name)) is not None:
-                setattr(estimator, f"{name}_", value)
+    def attributes(self, names: Iterable[str] | None = None) -> dict[str, Any]:
+        """These of an estimator's, or all of them."""
+        return {
+            f"{name}_": value for name in names or vars(self) if (value := getattr(self, name)) is not None
+        }
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ import numpy as np
 from scipy.optimize import isotonic_regression, minimize, minimize_scalar
 from scipy.special import expit, softmax
 
-from tfr_dist.methods.heads import LargestScore, MedianCurve
+from tfr_dist.labels.classes import LargestScore
+from tfr_dist.labels.numbers import MedianCurve
 from tfr_dist.methods.tfr.cautious import HeldOutRidge
 from tfr_dist.methods.tfr.constants import (
     FEW_ROWS,

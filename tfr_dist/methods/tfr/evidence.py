@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from tfr_dist.methods.pipeline import has_collapsed
+from tfr_dist.labels.classes import has_collapsed
 from tfr_dist.methods.tfr.constants import (
     CLEAR_LEAD,
     CLEARLY_BETTER,
@@ -48,7 +48,7 @@ def unlikeness(scores: Array, neighbours: Mapping[str, Neighbours]) -> Array:
 
 
 @dataclass(frozen=True)
-class Witness:
+class Diagnosis:
     neighbours: Mapping[str, Neighbours]  # within the target, by view
     unadapted: Array  # the target's scores by the source alone
     cautious: Array  # its cautious labels

@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,18 +12,12 @@ from tfr_dist.kernels.banks.landmarks import LandmarkBank
 from tfr_dist.kernels.banks.tiles import TileBank, Tiles
 from tfr_dist.kernels.centres import without_own_rows
 from tfr_dist.kernels.formulas import Kernel
-from tfr_dist.methods.dataset import Dataset
-from tfr_dist.methods.heads import NearestRow
-from tfr_dist.methods.pipeline import fit_fingerprint
-from tfr_dist.methods.plan import Plan
-from tfr_dist.methods.result import Diagnostics, Learned, kernel_shares
+from tfr_dist.methods.base import Diagnostics, Learned, kernel_shares
 from tfr_dist.methods.tfr.constants import EQUAL_PART, SAMPLED_GAP
 from tfr_dist.methods.tfr.graph import Geometry, exact_geometry, searched_geometry
 from tfr_dist.methods.tfr.labelling import LabellingRule
-from tfr_dist.methods.tfr.metric import metric_embedding
-from tfr_dist.methods.tfr.objective import ClassObjective, Lessons, Objective, ValueObjective
-from tfr_dist.methods.tfr.teacher import teach
-from tfr_dist.methods.tfr.values import ValueRule
+from tfr_dist.methods.tfr.objective import ClassObjective, Objective
+from tfr_dist.methods.tfr.settings import ClassSettings, KernelSettings
 from tfr_dist.methods.tfr.weights import (
     GAP_TOLERANCE,
     WeightSearch,
@@ -32,47 +25,39 @@ from tfr_dist.methods.tfr.weights import (
     sparing_panels,
     starting_sample,
 )
-from tfr_dist.numerics.arrays import UNKNOWN, Array, unit_length
-from tfr_dist.numerics.operators import DenseKernel
+from tfr_dist.numerics.arrays import UNKNOWN, Array
 from tfr_dist.numerics.solvers import shortfall_notes
+from tfr_dist.problem.dataset import Dataset
+from tfr_dist.problem.plan import Plan
 from tfr_dist.runtime.executors import thread_pools
 from tfr_dist.runtime.records import fingerprint
-
-if TYPE_CHECKING:
-    from tfr_dist.methods.tfr.estimator import TFR, KernelAdapter
-
-DEFAULT_COMPONENTS = 100
 
 Bank = TileBank | LandmarkBank
 
 
 @dataclass(frozen=True)
-class Fit(ABC):
+class KernelFit(ABC):
     """What every kind of label shares."""
 
-    settings: "KernelAdapter"
+    settings: KernelSettings
     kernels: tuple[Kernel, ...]
     features: Features
     data: Dataset
     plan: Plan
 
-    def run(self) -> tuple[Learned, Array]:
-        """With the kernel weights."""
+    def run(self) -> Learned:
         # Beside workers the driver's products are small, and BLAS's idle threads would spin after each.
         with thread_pools().limit(limits=1, user_api="blas") if self.plan.spread_bytes else nullcontext():
             return self._run()
 
-    def _run(self) -> tuple[Learned, Array]:
-        lessons, taught_notes = teach(self.settings, self.data, self.features.workspace)
+    def _run(self) -> Learned:
         bank, geometry = self.bank_and_geometry()
-        search = self._learn_weights(
-            self._objective(geometry, lessons).weighted(self.data.weights), bank, geometry
-        )
+        search = self._learn_weights(self._objective(geometry).weighted(self.data.weights), bank, geometry)
         learned = self._label(search, bank, geometry)
         if self.data.choice:
             feature_map, change = without_own_rows(learned.feature_map, self.features)
             learned = replace(learned, feature_map=feature_map, embedding=learned.embedding + change)
-        notes = list(dict.fromkeys([*taught_notes, *learned.notes, *shortfall_notes(search.shortfalls)]))
+        notes = list(dict.fromkeys([*learned.notes, *shortfall_notes(search.shortfalls)]))
         if self.settings.learn_weights and search.gap >= search.tolerance:
             notes.append(
                 f"The kernel weights stopped at a gap of {search.gap:.3g}, above {search.tolerance}."
@@ -86,11 +71,18 @@ class Fit(ABC):
             graph_recall=geometry.recall,
             history=learned.diagnostics.history or search.history,
         )
-        return replace(learned, notes=notes, diagnostics=diagnostics), search.weights
+        attributes = {
+            "kernels_": self.kernels,
+            "kernel_weights_": search.weights,
+            "duality_gap_": search.gap,
+            "history_": diagnostics.history,
+            "adaptation_": diagnostics.adaptation,
+        }
+        return replace(learned, notes=notes, diagnostics=diagnostics, attributes=attributes)
 
     @property
     def _alpha(self) -> float:
-        return 1.0 if self.settings.alpha == "auto" else self.settings.alpha
+        return 1.0 if self.settings.alpha == "auto" else float(self.settings.alpha)
 
     @property
     def _equal_part(self) -> float:
@@ -112,7 +104,7 @@ class Fit(ABC):
     def _geometry(self, bank: Bank) -> Geometry: ...
 
     @abstractmethod
-    def _objective(self, geometry: Geometry, lessons: Lessons | None) -> Objective: ...
+    def _objective(self, geometry: Geometry) -> Objective: ...
 
     @abstractmethod
     def _sample_objective(self, bank: TileBank, labels: Array, geometry: Geometry) -> Objective:
@@ -137,9 +129,7 @@ class Fit(ABC):
         settings, workspace = self.settings, self.features.workspace
         workspace.progress.begin("Learning kernel weights")
         # The weights are the costly part, so a resumed run finds them in the store.
-        name = (
-            f"checkpoints/{fingerprint(fit_fingerprint(settings, self.data), self.plan, self.features.seed)}"
-        )
+        name = f"checkpoints/{fingerprint(settings.fingerprint(self.data), self.plan, self.features.seed)}"
         history = workspace.recall(name)
         start = np.array(history[-1]["kernel_weights"]) if history else self._starting_weights(geometry)
         dense = self.plan.solver == "dense"
@@ -170,40 +160,8 @@ class Fit(ABC):
         return sparing_panels(search, self.kernels) if spares else search.weights
 
 
-class ValueFit(Fit):
-    """For tags and numbers. Neighbours need not share those, so there is no graph."""
-
-    def _geometry(self, bank: Bank) -> Geometry:
-        return Geometry({}, {}, None, {})
-
-    def _objective(self, geometry: Geometry, lessons: Lessons | None) -> Objective:
-        vectors = self.data.targets.vectors(self.data.labels)
-        return ValueObjective.of(vectors, len(self.data.target), self._alpha / len(vectors), lessons)
-
-    def _sample_objective(self, bank: TileBank, labels: Array, geometry: Geometry) -> Objective:
-        vectors, n_target = self.data.targets.vectors(labels), bank.tiles.features.layout.n_target
-        return ValueObjective.of(vectors, n_target, self._alpha / len(labels))
-
-    def _label(self, search: WeightSearch, bank: Bank, geometry: Geometry) -> Learned:
-        self.features.workspace.progress.begin("Labelling the target")
-        assert isinstance(search.objective, ValueObjective)
-        adaptation = "none" if self.settings.adaptation == "none" else "cautious"
-        tolerance = getattr(self.settings, "tolerance", None)
-        rule = ValueRule(search.objective, search, self.features, self.data, self._readable, tolerance)
-        solution, head, changed = rule.label(adapt=adaptation != "none")
-        usual = solution.scores[len(self.data.source) :][self._readable]
-        return Learned(
-            bank.feature_map(search.weights, solution.coefficients),
-            head,
-            solution.scores,
-            [],
-            Diagnostics(history=search.history_with(changed), adaptation=adaptation),
-            (usual if len(usual) else solution.scores).mean(axis=0) if self.data.reads_text else None,
-        )
-
-
-class ClassFit(Fit):
-    settings: "TFR"
+class ClassFit(KernelFit):
+    settings: ClassSettings
 
     def _geometry(self, bank: Bank) -> Geometry:
         graph = self.data.labels, self.settings.n_neighbors, self.settings.graph_weight
@@ -211,8 +169,8 @@ class ClassFit(Fit):
             return exact_geometry(bank.tiles.neighbours, *graph)
         return searched_geometry(self.features, *graph, self.plan.graph == "approximate")
 
-    def _objective(self, geometry: Geometry, lessons: Lessons | None) -> Objective:
-        return self._of_labels(self.data.labels, geometry).with_lessons(lessons)
+    def _objective(self, geometry: Geometry) -> Objective:
+        return self._of_labels(self.data.labels, geometry).supervised(self.data.supervision)
 
     def _sample_objective(self, bank: TileBank, labels: Array, geometry: Geometry) -> Objective:
         weight, count = max(geometry.graph_weights.values()), self.settings.n_neighbors
@@ -226,8 +184,6 @@ class ClassFit(Fit):
     def _label(self, search: WeightSearch, bank: Bank, geometry: Geometry) -> Learned:
         objective = search.objective
         assert isinstance(objective, ClassObjective)
-        if self.settings.embedding == "metric":
-            return self._learn_metric(objective, search, bank)
         self.features.workspace.progress.begin("Labelling the target")
         rule = LabellingRule(
             self.settings, objective, search, geometry, self.features, self.data, self._readable
@@ -240,15 +196,4 @@ class ClassFit(Fit):
             rule.notes_on(labelled),
             Diagnostics(history=labelled.history, adaptation=labelled.adaptation, evidence=labelled.evidence),
             rule.features_of_empty(labelled),
-        )
-
-    def _learn_metric(self, objective: ClassObjective, search: WeightSearch, bank: Bank) -> Learned:
-        self.features.workspace.progress.begin("Embedding")
-        kernel, count = search.solver.kernel, self.settings.n_components or DEFAULT_COMPONENTS
-        assert isinstance(kernel, DenseKernel)
-        solution = metric_embedding(objective, kernel, count, self.features.ranks)
-        embedding = unit_length(solution.scores)
-        feature_map = replace(bank.feature_map(search.weights, solution.coefficients), unit_rows=True)
-        return Learned(
-            feature_map, NearestRow.of(embedding[: objective.n_source], self.data.labels), embedding
         )

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 from tfr_dist.kernels.formulas import Kernel, Linear
 from tfr_dist.kernels.spec import group_by_base
-from tfr_dist.methods.plan import JobSize, Plan, plan_landmarks, plan_tiles
+from tfr_dist.problem.plan import JobSize, Plan, plan_landmarks, plan_tiles
 from tfr_dist.runtime.workspace import Resources
 
 if TYPE_CHECKING:
-    from tfr_dist.methods.tfr.estimator import KernelAdapter
+    from tfr_dist.methods.tfr.settings import KernelSettings
 
 # Landmarks are as quick from here on, and on text as accurate. Narrow Gaussians need tiles for longer.
 MOST_TILED_DOCUMENTS, MOST_TILED_ROWS = 4000, 20_000
@@ -18,7 +18,7 @@ MOST_EXACT_GRAPH_ROWS = 20_000
 
 
 def choose_form(
-    given: "KernelAdapter", size: JobSize, resources: Resources, kernels: Sequence[Kernel], is_text: bool
+    given: "KernelSettings", size: JobSize, resources: Resources, kernels: Sequence[Kernel], is_text: bool
 ) -> Plan:
     """`is_text` says that the kernels are the default ones, on chosen views or on terms."""
     resources, needs_dense = (

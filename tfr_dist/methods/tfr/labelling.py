@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -11,33 +11,35 @@ from scipy.optimize import brentq
 
 from tfr_dist.kernels.banks.features import Features
 from tfr_dist.kernels.formulas import Base
-from tfr_dist.methods.dataset import Dataset
-from tfr_dist.methods.heads import LargestScore
-from tfr_dist.methods.tfr import cautions
+from tfr_dist.labels.classes import LargestScore
 from tfr_dist.methods.tfr.calibration import HeldOut, spread
 from tfr_dist.methods.tfr.cautious import CautiousRule, HalvedRidge
 from tfr_dist.methods.tfr.constants import (
     FEW_ROWS,
     LIGHT_PENALTY,
     LOPSIDED_RAMP,
+    NOTABLE_CHANGE,
     TRIAL_DISCORD,
     WEAK_HOMOPHILY,
 )
-from tfr_dist.methods.tfr.evidence import Witness, unlikeness
+from tfr_dist.methods.tfr.evidence import Diagnosis, unlikeness
 from tfr_dist.methods.tfr.graph import Geometry
 from tfr_dist.methods.tfr.objective import ClassObjective
+from tfr_dist.methods.tfr.settings import ClassSettings
 from tfr_dist.methods.tfr.shares import bias_for_shares, resolve_prior, shares_of
 from tfr_dist.methods.tfr.shift import Shift
 from tfr_dist.methods.tfr.strong import Labelling, Settled, StrongRule
 from tfr_dist.methods.tfr.weights import WeightSearch
 from tfr_dist.numerics.arrays import Array
 from tfr_dist.numerics.solvers import Solution
-
-if TYPE_CHECKING:
-    from tfr_dist.methods.tfr.estimator import TFR
-
+from tfr_dist.problem.dataset import Dataset
 
 LEAST_SOFTENING, MOST_SOFTENING = 0.1, 100  # factors on the temperature
+
+UNRELATED = (
+    "The target is unlike the source: little of what tells the source's classes apart appears in it. Its "
+    "labels are unsure, and may mean nothing. Are these the right files? An audit will show."
+)
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ class Labelled:
 class LabellingRule:
     """It leaves `search` at the kernel weights of the labels that it takes."""
 
-    settings: "TFR"
+    settings: ClassSettings
     objective: ClassObjective
     search: WeightSearch
     geometry: Geometry
@@ -75,16 +77,20 @@ class LabellingRule:
             return cautious
         unadapted = self._target_scores(self._unadapted)
         shares = np.bincount(self.data.labels) / len(self.data.labels)
-        witness = Witness(self.geometry.neighbours, unadapted, self.labels_of(cautious), homophily, shares)
-        if adaptation == "cautious" or not (insists or (homophily >= WEAK_HOMOPHILY and witness.leaves_room)):
+        diagnosis = Diagnosis(
+            self.geometry.neighbours, unadapted, self.labels_of(cautious), homophily, shares
+        )
+        if adaptation == "cautious" or not (
+            insists or (homophily >= WEAK_HOMOPHILY and diagnosis.leaves_room)
+        ):
             return cautious
         rule = StrongRule(self.objective, homophily, self.known_shares, self.readable, self.data.copies)
-        to_beat = np.inf if insists else TRIAL_DISCORD * witness.cautious_discord
-        places = rule.settle(self.search, lambda labels: witness.discord(labels) >= to_beat)
-        best = witness.best_of(places)
+        to_beat = np.inf if insists else TRIAL_DISCORD * diagnosis.cautious_discord
+        places = rule.settle(self.search, lambda labels: diagnosis.discord(labels) >= to_beat)
+        best = diagnosis.best_of(places)
         if insists:
             return replace(self._strong(rule, best[0]), rivals=[own.labelling.labels for own in best])
-        evidence = witness.compare(best[0].labelling.labels)
+        evidence = diagnosis.compare(best[0].labelling.labels)
         if not evidence.is_for_strong:
             return replace(cautious, evidence=asdict(evidence))
         chosen = self._strong(rule, best[0]) if len(best) == 1 else self._compromise(best, cautious)
@@ -129,21 +135,18 @@ class LabellingRule:
 
     def notes_on(self, labelled: Labelled) -> list[str]:
         return [
-            *cautions.near_copies(self._signatures if self.data.reads_text else np.zeros(0)),
-            *[cautions.UNRELATED] * self._is_unrelated,
-            *cautions.rival_labellings(labelled.rivals, self.data.classes),
+            *near_copies(self._signatures if self.data.reads_text else np.zeros(0)),
+            *[UNRELATED] * self._is_unrelated,
+            *rival_labellings(labelled.rivals, self.data.classes),
         ]
 
     def labels_of(self, labelled: Labelled) -> Array:
         return labelled.head.scores(self._target_scores(labelled.solution)).argmax(axis=1)
 
     def features_of_empty(self, labelled: Labelled) -> Array | None:
-        """Nothing is known of an empty document, so its probabilities are the target's shares."""
-        if not self.data.reads_text:
-            return None
         head = labelled.head
-        probabilities = head.probabilities(head.scores(labelled.solution.scores[self._rows]))
-        return head.scores_of_shares(probabilities) - head.bias + head.bias.mean()
+        others = head.guess(head.scores(labelled.solution.scores[self._rows]), self.data.classes)
+        return head.features_of_empty(others) if self.data.reads_text else None
 
     @cached_property
     def known_shares(self) -> Array | None:
@@ -271,3 +274,31 @@ class LabellingRule:
             return head
         scores = np.repeat(self._target_scores(solution), self.data.copies * self.readable, axis=0)
         return replace(head, bias=bias_for_shares(scores, self.known_shares))
+
+
+def near_copies(signatures: Array) -> list[str]:
+    """Exact copies are left out of a fit, but these differ in a number or a name."""
+    most = np.unique(signatures.astype(np.float32), return_counts=True)[1].max(initial=0)
+    if most < max(FEW_ROWS, NOTABLE_CHANGE * len(signatures)):
+        return []
+    return [
+        f"{most:,} target rows have the same words, as automatic replies do, and may have pulled other rows' "
+        "labels their way. Fit on a target with only one of them, and predict the rest."
+    ]
+
+
+def rival_labellings(rivals: Sequence[Array], classes: Array) -> list[str]:
+    """Only rivals with other class shares are named, since those are what a user can judge."""
+    if len(rivals) < 2:
+        return []
+    one, other = (np.bincount(each, minlength=len(classes)) / len(each) for each in rivals)
+    gaps = np.abs(other - one)
+    if gaps.max() < NOTABLE_CHANGE:
+        return []
+    # Two classes have the same gap, and the smaller one shows it better.
+    label = min(np.flatnonzero(np.isclose(gaps, gaps.max())), key=one.__getitem__)
+    return [
+        f"Two labellings suit the target about equally. The class {classes.tolist()[label]!r} gets "
+        f"{one[label]:.0%} of it in one, and {other[label]:.0%} in the other. To settle it, answer the "
+        "rows suggested for checking, or give the shares with `target_prior`."
+    ]

@@ -17,6 +17,7 @@ from scipy.linalg import helmert
 from tfr_dist.numerics.arrays import UNKNOWN, Array, Matrix
 from tfr_dist.numerics.operators import KernelBank, KernelOperator, LowRank
 from tfr_dist.numerics.solvers import Solution, Solver, shifted
+from tfr_dist.problem.dataset import Supervision
 
 HESSIAN_ENTRIES = 2**22
 
@@ -32,6 +33,7 @@ class Objective:
     mmd_weight: float
     mu: float
     emphasis: Array | None = field(default=None, kw_only=True)  # the user's weights, which w includes
+    supervision: Sequence[Supervision] = field(default=(), kw_only=True)  # likewise in Y and w
 
     @cached_property
     def rhs(self) -> Array:
@@ -59,6 +61,21 @@ class Objective:
             emphasis=weights,
         )
 
+    def supervised(self, supervision: Sequence[Supervision]) -> Self:
+        """A target row's squared errors add up to one, about the weighted mean of what is said of it."""
+        if not supervision:
+            return self
+        rhs, weights = self.rhs.copy(), self.row_weights.copy()
+        for own in supervision:
+            rows, weight = self.n_source + own.rows, own.weight / self.n_source
+            np.add.at(rhs, rows, weight * self._as_targets(own.values))
+            np.add.at(weights, rows, weight)
+        targets = np.divide(rhs, weights[:, None], out=self.targets.copy(), where=weights[:, None] > 0)
+        return replace(self, targets=targets, row_weights=weights, supervision=supervision)
+
+    def _as_targets(self, values: Array) -> Array:
+        return values
+
     def no_matching(self) -> LowRank:
         return LowRank.zero(len(self.targets))
 
@@ -79,14 +96,6 @@ class Objective:
 
 
 @dataclass(frozen=True)
-class Lessons:
-    """Another model's probabilities or numbers for some target rows. Each counts as a source row does."""
-
-    rows: Array  # by position among all rows
-    expected: Array
-
-
-@dataclass(frozen=True)
 class ValueObjective(Objective):
     """For tags and numbers. Rows weigh alike, and Y is centred and scaled by the source."""
 
@@ -94,11 +103,9 @@ class ValueObjective(Objective):
     scale: float
 
     @classmethod
-    def of(cls, source: Array, n_target: int, mu: float, lessons: Lessons | None = None) -> "ValueObjective":
+    def of(cls, source: Array, n_target: int, mu: float) -> "ValueObjective":
         size, n_source = len(source) + n_target, len(source)
         vectors, weights = np.pad(source, ((0, n_target), (0, 0))), (np.arange(size) < n_source) / n_source
-        if lessons is not None:
-            vectors[lessons.rows], weights[lessons.rows] = lessons.expected, 1 / n_source
         centre = vectors[:n_source].mean(axis=0)
         scale = float(np.sqrt(vectors[:n_source].var(axis=0).sum())) or 1.0
         return cls(
@@ -112,6 +119,9 @@ class ValueObjective(Objective):
             scale,
         )
 
+    def _as_targets(self, values: Array) -> Array:
+        return (values - self.centre) / self.scale
+
     def in_own_units(self, kernel: KernelOperator, solution: Solution) -> Solution:
         return shifted(
             kernel, Solution(self.scale * solution.coefficients, self.scale * solution.scores), self.centre
@@ -122,7 +132,6 @@ class ValueObjective(Objective):
 class ClassObjective(Objective):
     labels: Array  # of every row: a class's position, or UNKNOWN
     contrasts: Array  # class scores sum to zero, so c - 1 orthonormal contrasts carry them
-    lessons: Lessons | None = None
 
     @classmethod
     def of(
@@ -137,19 +146,12 @@ class ClassObjective(Objective):
     def n_classes(self) -> int:
         return self.contrasts.shape[1]
 
+    def _as_targets(self, values: Array) -> Array:
+        return values @ self.contrasts.T
+
     def with_labels(self, labels: Array) -> "ClassObjective":
         plain = self.of(labels, self.n_classes, self.n_source, self.smoothness, self.mmd_weight, self.mu)
-        return plain.with_lessons(self.lessons).weighted(self.emphasis)
-
-    def with_lessons(self, lessons: Lessons | None) -> "ClassObjective":
-        if lessons is None:
-            return self
-        targets, weights = self.targets.copy(), self.row_weights.copy()
-        targets[lessons.rows], weights[lessons.rows] = (
-            lessons.expected @ self.contrasts.T,
-            1 / self.n_source,
-        )
-        return replace(self, targets=targets, row_weights=weights, lessons=lessons)
+        return plain.supervised(self.supervision).weighted(self.emphasis)
 
     def class_matching(self, target_labels: Array, weights: Array | None = None) -> LowRank:
         """A column for each class that the target has: its source mean less its target mean."""

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 from scipy.special import softmax
 
-from tfr_dist.data.spelling import finder
 from tfr_dist.errors import InputError
+from tfr_dist.labels.spelling import finder
 from tfr_dist.methods.tfr.constants import MIXTURE_STEPS
 from tfr_dist.numerics.arrays import Array
 from tfr_dist.settings import require_choice, require_number

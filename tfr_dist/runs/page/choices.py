@@ -1,16 +1,12 @@
-"""What one key can answer: a class or a tag, or the nearest number on the source's scale."""
+"""Which key answers which class or tag."""
 
-import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from fractions import Fraction
-from typing import Self
 
 import numpy as np
 
-from tfr_dist.data.spelling import meaning
-from tfr_dist.data.targets import Numbers, Targets, number_text, to_numbers
+from tfr_dist.labels.base import Targets, to_numbers
+from tfr_dist.labels.spelling import meaning
 
 DIGITS = "1234567890"
 LEADING_DIGIT = re.compile(r"\d(?!,?\d|\.0*[1-9])", re.ASCII)
@@ -44,21 +40,3 @@ class Keys:
         for name, key in [*own, *((name, key) for name in names for key in DIGITS)]:
             if name not in self._keys and key not in self._keys.values():
                 self._keys[name] = key
-
-
-@dataclass(frozen=True)
-class Scale:
-    """The widest even steps on which all the source's numbers lie, such as whole stars or halves."""
-
-    first: Fraction
-    step: Fraction
-
-    @classmethod
-    def of(cls, targets: Numbers) -> Self:
-        first, *others = map(Fraction, targets.written)
-        gaps = [other - first for other in others]
-        unit = math.lcm(*(gap.denominator for gap in gaps))
-        return cls(first, Fraction(math.gcd(*(int(gap * unit) for gap in gaps)), unit))
-
-    def nearest(self, number: str) -> str:
-        return number_text(float(self.first + round((Fraction(number) - self.first) / self.step) * self.step))

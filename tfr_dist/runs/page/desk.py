@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from tfr_dist.data.targets import Numbers
 from tfr_dist.evaluation import wording
 from tfr_dist.evaluation.report import Summary
 from tfr_dist.numerics.arrays import UNKNOWN
 from tfr_dist.review.explanation import explain
-from tfr_dist.review.standing import Standing
-from tfr_dist.runs.page.choices import Keys, Scale
+from tfr_dist.review.state import ReviewState
+from tfr_dist.runs.page.choices import Keys
 from tfr_dist.runs.reviewed import RunReview
 
 AUDIT, USEFUL, RECHECK = "audit", "useful", "recheck"
@@ -24,29 +23,28 @@ class Desk:
     """An answer is written at once. The model catches up on another thread, so the next row need not wait."""
 
     def __init__(self, review: RunReview) -> None:
-        self._review, self.start, self.answers = review, review._start, review._answers
+        self._review, self.batch, self.answers = review, review._batch, review._answers
         self.lock, self._learner = RLock(), ThreadPoolExecutor(1)
-        targets = self.start.targets
-        self._keys, self._scale = Keys(targets), Scale.of(targets) if isinstance(targets, Numbers) else None
+        self._keys = Keys(self.batch.targets)
         review._take_in([])
-        self._learned = _worked_out(self.standing)
+        self._learned = _worked_out(self.state)
 
     @property
-    def standing(self) -> Standing:
+    def state(self) -> ReviewState:
         """With every answer so far, from any tab or process."""
         with self.lock:
-            return self._review._standing
+            return self._review._state
 
     def learn(self) -> None:
         self._learner.submit(self._learn)
 
     def classes(self) -> list[tuple[str, str | None]]:
         """Or tags, each with its key."""
-        return self._keys.of([str(name) for name in self.standing.targets.outputs])
+        return self._keys.of([str(name) for name in self.state.targets.outputs])
 
     def candidates(self, kind: str, without: Collection[int]) -> list[int]:
         """The rows of that kind, the first to show first."""
-        now, learned = self.standing, self._learned
+        now, learned = self.state, self._learned
         if kind == RECHECK:
             unchanged = [row for row in learned.doubtful if now.given.get(row) == learned.given.get(row)]
             rows = [row for row in unchanged if row not in now.revisited]
@@ -61,17 +59,16 @@ class Desk:
         return [int(row) for row in rows if row not in without]
 
     def document(self, row: int) -> dict[str, Any]:
-        columns = list(self.start.documents(np.array([row]))[0].items())
-        return {"row": row, "id": str(self.start.ids.iloc[row]), "columns": columns}
+        columns = list(self.batch.documents(np.array([row]))[0].items())
+        return {"row": row, "id": str(self.batch.ids.iloc[row]), "columns": columns}
 
     def guess(self, row: int) -> dict[str, Any]:
         """By all the answers but the row's own. A number is one that the source could have."""
         learned = self._learned
         guess = learned.held_out[[row]]
         label, values, names = str(guess.brief(guess.values)[0]), guess.values, list(map(str, guess.outputs))
-        if self._scale:
-            label = self._scale.nearest(label)
-            values = np.array([float(label)])
+        if (snapped := self.batch.targets.snapped(label)) != label:
+            label, values = snapped, np.array([float(snapped)])
         likeliest = [names[at] for at in np.argsort(-guess.expected()[0, : len(names)], kind="stable")]
         tags = [names[at] for at in np.flatnonzero(values[0])] if values.ndim == 2 else []
         is_supported = bool(wording.figure(learned.estimates["accuracy"]))
@@ -90,25 +87,25 @@ class Desk:
 
     def progress(self) -> dict[str, Any]:
         """Waits until the model has learned from every answer so far."""
-        standing, precision = self._learner.submit(self._learn).result(), self.answers.precision
-        estimates, audit, guesses = standing.estimates, standing.audit_summary, standing.guesses
+        state, precision = self._learner.submit(self._learn).result(), self.answers.precision
+        estimates, audit, guesses = state.estimates, state.audit_summary, state.guesses
         shares = estimates.get("shares", {})
         figures = [
             (name, wording.figure(shares[name]))
             for name in wording.largest_first(guesses.shares(guesses.values), shares)
         ]
         return {
-            "rows": len(standing.answers),
-            "answers": int(np.sum(standing.own_answers != UNKNOWN)),
-            "doubtful": len(standing.doubtful),
+            "rows": len(state.answers),
+            "answers": int(np.sum(state.own_answers != UNKNOWN)),
+            "doubtful": len(state.doubtful),
             "audited": audit["rows"],
             "accuracy": estimates["accuracy"],
-            "right": wording.right(self.start.targets.task, getattr(guesses, "tolerance", None)),
+            "right": wording.right(self.batch.targets.task, getattr(guesses, "tolerance", None)),
             "basis": wording.basis(audit, estimates["accuracy"], "answer ten audit rows"),
             "measures": wording.measures(estimates),
             "shares": [(name, figure) for name, figure in figures if figure],
-            "routing": "" if precision is None else wording.routing(standing.routing(precision).summary()),
-            "payoff": wording.payoff({"learns": standing.learns, "last_round": standing.last_round}),
+            "routing": "" if precision is None else wording.routing(state.routing(precision).summary()),
+            "payoff": wording.payoff({"learns": state.learns, "last_round": state.last_round}),
         }
 
     def save(self) -> Summary:
@@ -118,12 +115,12 @@ class Desk:
     def close(self) -> None:
         self._learner.shutdown(cancel_futures=True)
 
-    def _learn(self) -> Standing:
-        self._learned = _worked_out(self.standing)
+    def _learn(self) -> ReviewState:
+        self._learned = _worked_out(self.state)
         return self._learned
 
 
-def _worked_out(standing: Standing) -> Standing:
+def _worked_out(state: ReviewState) -> ReviewState:
     """It keeps what it has computed."""
-    _ = standing.to_check, standing.doubtful, standing.estimates, standing.last_round
-    return standing
+    _ = state.to_check, state.doubtful, state.estimates, state.last_round
+    return state

@@ -10,9 +10,9 @@ from typing import Any
 from flask import Flask, Response, abort, jsonify, render_template, request
 from werkzeug.serving import BaseWSGIServer, make_server
 
-from tfr_dist.data.checked import DoubtfulLabelError
-from tfr_dist.data.spelling import nearest
 from tfr_dist.errors import InputError, TFRError, explain
+from tfr_dist.labels.reading import DoubtfulLabelError
+from tfr_dist.labels.spelling import nearest
 from tfr_dist.runs.page.desk import Desk
 from tfr_dist.runs.page.tab import Tab
 
@@ -107,7 +107,7 @@ def make_app(desk: Desk, token: str) -> Flask:
         try:
             tab().answer(row, given["label"], given.get("confirmed", []))
         except DoubtfulLabelError as error:
-            meant = nearest(error.label, map(str, desk.standing.targets.outputs))
+            meant = nearest(error.label, map(str, desk.state.targets.outputs))
             return {"query": {"label": error.label, "doubt": error.doubt, "meant": meant}}
         return tab().state()
 

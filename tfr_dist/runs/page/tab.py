@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 from itertools import cycle
 from typing import Any
 
-from tfr_dist.data.checked import Speller
-from tfr_dist.data.targets import NO_TAGS
 from tfr_dist.errors import InputError
-from tfr_dist.evaluation.review import ANSWERS_A_GAP
-from tfr_dist.review.origins import Origin
+from tfr_dist.labels.reading import Speller
+from tfr_dist.labels.tags import NO_TAGS
+from tfr_dist.review.learning import ANSWERS_A_GAP, Origin
 from tfr_dist.runs.page.desk import AUDIT, RECHECK, USEFUL, Desk
 
 SKIPPED = "skipped"
@@ -52,7 +51,7 @@ class Tab:
                 self._shown = self._next()
             desk.learn()
             return {
-                "task": desk.start.targets.task,
+                "task": desk.batch.targets.task,
                 "classes": classes,
                 "mix": self._mix,
                 "row": self._shown and self._row(self._shown),
@@ -63,7 +62,7 @@ class Tab:
         """A label of None skips the row. A new one that may be a slip is queried, unless `confirmed`."""
         desk = self._desk
         with desk.lock:
-            targets, turn = desk.standing.targets, self._shown
+            targets, turn = desk.state.targets, self._shown
             if turn is None or turn.row != row or self._held(row) != turn.before:
                 raise InputError("That document has been dealt with already, perhaps in another tab.")
             if label is not None:
@@ -120,7 +119,7 @@ class Tab:
 
     def _candidates(self, kind: str) -> list[int]:
         if kind == SKIPPED:
-            now = self._desk.standing
+            now = self._desk.state
             waiting = set(now.sample.waiting(now))
             return [row for row in self._skips(AUDIT) if row in waiting]
         aside = {

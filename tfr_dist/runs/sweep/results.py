@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from tfr_dist.evaluation.wording import HEADLINES
-from tfr_dist.methods.pipeline import COLLAPSE_SHARE
+from tfr_dist.labels.classes import COLLAPSE_SHARE
 from tfr_dist.numerics.arrays import Array
 from tfr_dist.runs.sweep.grid import CRITERIA, UNADAPTED, Grid
 from tfr_dist.runs.sweep.tasks import ReadTask

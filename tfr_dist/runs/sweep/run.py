@@ -13,23 +13,20 @@ import pandas as pd
 from tfr_dist._version import __version__
 from tfr_dist.data.files.output import write_table
 from tfr_dist.errors import ResourceError, TFRError, TFRWarning
-from tfr_dist.evaluation.report import sweep_page
-from tfr_dist.methods.findings import Summary
-from tfr_dist.methods.pipeline import build_shared
-from tfr_dist.methods.plan import Plan
-from tfr_dist.methods.tables import prediction_table
+from tfr_dist.evaluation.report import Summary, sweep_page
+from tfr_dist.model.tables import prediction_table
+from tfr_dist.problem.plan import Plan
 from tfr_dist.runs.folder import MODEL, PREDICTIONS, REPORT, SUMMARY, RunFolder
 from tfr_dist.runs.sweep.grid import SweepJob, parse_grid, read_grid
 from tfr_dist.runs.sweep.results import RESULTS, SCORES, task_table, tidy, validation_column, write_plot
-from tfr_dist.runs.sweep.tasks import OpenTask, Problem, ReadTask
+from tfr_dist.runs.sweep.tasks import OpenTask, ReadTask, Workload
 from tfr_dist.runs.sweep.trials import (
     Journal,
     TrialResult,
+    build_shared,
     check_setups,
     fit_setup,
-    model_for,
     plan_trial,
-    prepare,
     run_trial,
 )
 from tfr_dist.runtime.progress import Callback, Progress, showing_progress
@@ -53,14 +50,7 @@ class SweepRun:
 
     def _sweep(self, workspace: Workspace) -> Summary:
         grid, folder = self.job.grid, self.folder
-        tasks = [
-            task.read(
-                workspace,
-                grid.nearest,
-                [model_for(own, None, task.files.reading.task) for own in grid.setups],
-            )
-            for task in self.tasks
-        ]
+        tasks = [task.read(workspace, grid.nearest, grid.setups) for task in self.tasks]
         identity = fingerprint([task.fingerprint for task in tasks], grid.setups)
         folder.confirm(identity, {})
         results = self._run_trials(workspace, tasks, Journal(folder.location / TRIALS, identity))
@@ -90,11 +80,11 @@ class SweepRun:
             own, resources = replace(workspace, built={}), Resources.of(workspace)
             if task.folds is not None:
                 # Kernels between all the rows serve every fold.
-                self._ready_unfinished(own, resources, journal, task.name, task.problem, {})
-            for name, problem in task.parts().items():
-                plans = self._ready_unfinished(own, resources, journal, name, problem, results)
+                self._ready_unfinished(own, resources, journal, task.name, task.workload, {})
+            for name, workload in task.parts().items():
+                plans = self._ready_unfinished(own, resources, journal, name, workload, results)
                 calls |= {
-                    (name, at): partial(run_trial, problem, setups[at], plan) for at, plan in plans.items()
+                    (name, at): partial(run_trial, workload, setups[at], plan) for at, plan in plans.items()
                 }
         workspace.progress.begin("Running trials", len(calls))
         for key, value in workspace.executor.spread(calls):
@@ -116,7 +106,7 @@ class SweepRun:
         resources: Resources,
         journal: Journal,
         name: str,
-        problem: Problem,
+        workload: Workload,
         results: Results,
     ) -> dict[int, Plan]:
         """Plans the trials, and builds what they share. Finished and refused ones go to `results`."""
@@ -126,7 +116,7 @@ class SweepRun:
                 results[name, trial] = result
                 continue
             try:
-                plans[trial] = plan_trial(setup, problem, resources)
+                plans[trial] = plan_trial(setup, workload, resources)
             except TFRError as error:
                 results[name, trial] = TrialResult.failed(error)
         # One block size lets every method share the vectorised text. It never changes an answer.
@@ -136,7 +126,7 @@ class SweepRun:
             for trial, plan in plans.items()
         }
         setups = self.job.grid.setups
-        build_shared(workspace, [(*prepare(setups[at], problem), plan) for at, plan in plans.items()])
+        build_shared(workspace, [(*workload.prepared(setups[at]), plan) for at, plan in plans.items()])
         return plans
 
     def _write_chosen(
@@ -148,8 +138,8 @@ class SweepRun:
             for trial in table.index[table["chosen"]]:
                 setup, plan = self.job.grid.setups[trial], results[task.name, trial].plan
                 if task.folds is not None or plan is None:
-                    plan = plan_trial(setup, task.problem, Resources.of(workspace))
-                calls[at] = partial(fit_setup, task.problem, setup, plan)
+                    plan = plan_trial(setup, task.workload, Resources.of(workspace))
+                calls[at] = partial(fit_setup, task.workload, setup, plan)
         workspace.progress.begin("Fitting the chosen models", len(calls))
         for at, fitted in workspace.executor.spread(calls):
             task = tasks[at]
@@ -159,8 +149,7 @@ class SweepRun:
                     f"add `resume=True`. {TrialResult.failed(fitted).error}"
                 ) from fitted
             location = self.folder.location / CHOSEN / task.name
-            fitted.model.reading_ = self.tasks[at].files.reading.stored()
-            fitted.model.save((location / MODEL).url)
+            fitted.model.write(location / MODEL)
             for role, guesses in fitted.guesses.items() if task.folds is None else ():
                 name = PREDICTIONS if role == "target" else f"{role}-{PREDICTIONS}"
                 table = prediction_table(task.ids[role], guesses)
@@ -172,8 +161,10 @@ class SweepRun:
         grid, notes = self.job.grid, []
         chosen: dict[str, Any] = {}
         for task, table in zip(tasks, tables, strict=True):
-            notes += task.foreign_label_notes() + [f"{task.name}: {note}" for note in task.problem.data.notes]
-            notes += [f"{task.name}: {note}" for own in task.problem.choices.values() for note in own.notes]
+            notes += task.foreign_label_notes() + [
+                f"{task.name}: {note}" for note in task.workload.data.notes
+            ]
+            notes += [f"{task.name}: {note}" for own in task.workload.choices.values() for note in own.notes]
             if (
                 grid.criterion == "agreement"
                 and not validation_column(table)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,21 +11,26 @@ from sklearn.model_selection import StratifiedKFold
 
 from tfr_dist.data.domain import Domain
 from tfr_dist.data.table import Batch, Table, request_for
-from tfr_dist.data.targets import Classes, Targets
 from tfr_dist.errors import InputError
-from tfr_dist.evaluation.scores import NumberScorer, Scorer, TagScorer, scorer_for
-from tfr_dist.methods.base import Adapter
-from tfr_dist.methods.dataset import Dataset
-from tfr_dist.methods.predictor import Predictor, answer_batch
-from tfr_dist.methods.sources import appraised
+from tfr_dist.labels.base import Scorer, Targets
+from tfr_dist.labels.classes import Classes
+from tfr_dist.methods.base import Method
+from tfr_dist.model.predictor import Predictor, answer_batch
+from tfr_dist.models import make_method
 from tfr_dist.numerics.arrays import Array
+from tfr_dist.problem.dataset import Dataset
+from tfr_dist.problem.preparation import Preparation, Problem, prepare
+from tfr_dist.problem.views import Choice
 from tfr_dist.runs.inputs import TaskFiles, open_target
-from tfr_dist.runs.sweep.grid import Task
+from tfr_dist.runs.sweep.grid import Setup, Task
 from tfr_dist.runtime.records import fingerprint
 from tfr_dist.runtime.store import BlockStore
 from tfr_dist.runtime.workspace import Workspace
 from tfr_dist.views.base import bind_columns
-from tfr_dist.views.defaults import Choice
+
+
+def method_of(setup: Setup, task: str | None) -> Method:
+    return make_method(setup.method, setup.settings | {"random_state": setup.seed}, task)
 
 
 @dataclass(frozen=True)
@@ -46,20 +51,26 @@ class HeldOut:
 
 
 @dataclass(frozen=True)
-class Problem:
+class Workload:
     """What travels to a trial's worker."""
 
     store: BlockStore
     data: Dataset
+    reading: dict[str, Any]  # as a model remembers it
     held_out: dict[str, HeldOut]
     nearest: str | None = None
-    choices: Mapping[bool | str, Choice] = field(default_factory=dict)  # by `embed`, if no view was named
+    choices: Mapping[bool | str | None, Choice] = field(
+        default_factory=dict
+    )  # by `embed`, if no view was named
 
-    def data_for(self, model: Adapter) -> Dataset:
-        """With the views that a lone fit of this model would have."""
-        if not (self.choices and model._chooses_views()):
-            return self.data
-        return self.data.with_choice(self.choices[model.embed])
+    def prepared(self, setup: Setup) -> tuple[Problem, Method]:
+        """With the views that a lone fit would have."""
+        data, method = self.data, method_of(setup, self.data.targets.task)
+        if choice := self.choices.get(method.preparation.embed):
+            data = data.with_choice(choice)
+        else:
+            method = replace(method, views=data.views)
+        return Problem.of(data, drops_copies=method.preparation.drops_copies), method
 
 
 @dataclass(frozen=True)
@@ -74,27 +85,27 @@ class Truth:
         codes, classes = pd.factorize(np.r_[labels, neighbours.astype(object)])
         return cls(labels, Classes(classes, codes), codes[len(labels) :])
 
-    def scored(self, predicted: Array | None = None) -> Scorer | TagScorer | NumberScorer:
+    def scored(self, predicted: Array | None = None) -> Scorer:
         """Without predictions, it serves only to count the labels."""
         predicted = self.targets.values(np.zeros(len(self.labels), int)) if predicted is None else predicted
         chosen = predicted if self.of_neighbours is None else self.of_neighbours[predicted]
-        return scorer_for(self.targets).add(self.labels, chosen)
+        return self.targets.scorer().add(self.labels, chosen)
 
 
 @dataclass(frozen=True)
 class ReadTask:
     name: str
-    problem: Problem
+    workload: Workload
     fingerprint: str
     ids: dict[str, pd.Series]  # by role: target, test or validation
     truths: dict[str, Truth]  # of the roles that have labels
     folds: Array | None = None  # for each source row, the fold that holds it out
 
-    def parts(self) -> dict[str, Problem]:
+    def parts(self) -> dict[str, Workload]:
         """What each trial is fitted on, by name: the task itself, or each of its folds."""
         if self.folds is None:
-            return {self.name: self.problem}
-        bare = replace(self.problem, held_out={}, nearest=None)
+            return {self.name: self.workload}
+        bare = replace(self.workload, held_out={}, nearest=None)
         return {
             f"{self.name}/{fold}": replace(bare, data=bare.data.holding_out(self.folds == fold))
             for fold in np.unique(self.folds)
@@ -122,17 +133,22 @@ class OpenTask:
         if "validation" in roles:
             self.held_out["validation"].require(reading.target_label or self.files.label, "label")
 
-    def read(self, workspace: Workspace, nearest: str | None, models: Sequence[Adapter]) -> ReadTask:
+    def read(self, workspace: Workspace, nearest: str | None, setups: Sequence[Setup]) -> ReadTask:
         files, data = self.files, self.files.read(workspace)
         data = replace(data, views={name: view.portable(workspace) for name, view in data.views.items()})
-        choices = self._choices(workspace, data, models)
-        if any(model._judges_sources() for model in models):
-            # For every trial, so that they can be compared.
-            judged = appraised(data.with_choice(next(iter(choices.values()))) if choices else data, workspace)
-            is_cut = len(judged.source) < len(data.source)
+        wishes = [method_of(setup, files.reading.task).preparation for setup in setups]
+        # Sources are judged once for all the trials, so that those can be compared.
+        if data.origins is not None and (judge := next((own for own in wishes if own.judges_sources), None)):
+            judged = prepare(
+                data, Preparation(self._embed(judge.embed, data), judges_sources=True), workspace
+            ).given
             data = replace(data.with_sources(judged.sources), notes=judged.notes)
-            if is_cut:
-                choices = self._choices(workspace, data, models)
+        # Views are chosen here, because a worker may be unable to fetch an encoder.
+        choices = {
+            embed: data.choose_views(own).portable(workspace)
+            for embed in dict.fromkeys(wish.embed for wish in wishes)
+            if (own := self._embed(embed, data)) is not None
+        }
         others = {
             role: files.read_domain(workspace, table, table.find(files.target_id or "id"))
             for role, table in self.held_out.items()
@@ -159,29 +175,20 @@ class OpenTask:
         if self.folds:
             truths["validation"] = Truth(data.targets.names[data.labels], data.targets)
         held_out = {str(role): HeldOut.of(own) for role, own in others.items()}
-        problem = Problem(workspace.store, data, held_out, nearest, choices)
+        workload = Workload(workspace.store, data, files.reading.stored(), held_out, nearest, choices)
         readings = [own.fingerprint() for own in (data, *map(data.with_choice, choices.values()))]
         contents = {role: [own.blocks(view) for view in files.views] for role, own in others.items()}
         identity = fingerprint(self.name, readings, contents, self.folds, nearest)
         ids = {role: domain.ids for role, domain in domains.items()}
         return ReadTask(
-            self.name, problem, identity, ids, truths, assign_folds(data, self.folds) if self.folds else None
+            self.name, workload, identity, ids, truths, assign_folds(data, self.folds) if self.folds else None
         )
 
-    def _choices(
-        self, workspace: Workspace, data: Dataset, models: Sequence[Adapter]
-    ) -> dict[bool | str, Choice]:
-        """They are made here, because a worker may be unable to fetch an encoder."""
+    def _embed(self, embed: bool | str | None, data: Dataset) -> bool | str | None:
+        """A trial's setting, as the task's own keys leave it. None if no views are to be chosen."""
         if self.names_views or not data.reads_text:
-            return {}
-        choices = {}
-        for embed in dict.fromkeys(model.embed for model in models if model._chooses_views()):
-            choice = data.with_chosen_views(
-                self.embed if embed == "auto" and self.embed is not None else embed
-            ).choice
-            assert choice is not None
-            choices[embed] = choice.portable(workspace)
-        return choices
+            return None
+        return self.embed if embed == "auto" and self.embed is not None else embed
 
 
 def assign_folds(data: Dataset, count: int) -> Array:

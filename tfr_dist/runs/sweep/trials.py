@@ -3,7 +3,8 @@
 import io
 import json
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from itertools import product
 from statistics import fmean
@@ -11,25 +12,25 @@ from time import perf_counter
 from zipfile import BadZipFile
 
 import numpy as np
-from scipy.stats import entropy
 from sklearn.metrics import pairwise_distances_argmin
 
 from tfr_dist.errors import InputError, RefusedError, explain, redact
-from tfr_dist.evaluation.guesses import ClassGuesses, Guesses
-from tfr_dist.methods.base import Adapter
-from tfr_dist.methods.dataset import Dataset
-from tfr_dist.methods.pipeline import fit_dataset, plan_fit
-from tfr_dist.methods.plan import Plan
-from tfr_dist.methods.result import Diagnostics
-from tfr_dist.models import METHODS, make_model, method_for
+from tfr_dist.fit import fit, plan_fit, seed_of
+from tfr_dist.kernels.banks.features import Features
+from tfr_dist.labels.base import Guesses
+from tfr_dist.methods.base import Diagnostics, Method
+from tfr_dist.model.file import Model
+from tfr_dist.models import METHODS, method_for, stored_model
 from tfr_dist.numerics.arrays import Array
+from tfr_dist.problem.plan import Plan
+from tfr_dist.problem.preparation import Problem
+from tfr_dist.review.state import ReviewState
 from tfr_dist.runs.status import from_stored
 from tfr_dist.runs.sweep.grid import UNADAPTED, Grid, Setup, require_known
-from tfr_dist.runs.sweep.tasks import Problem, stitch
+from tfr_dist.runs.sweep.tasks import Workload, method_of, stitch
 from tfr_dist.runtime.executors import Threads
 from tfr_dist.runtime.paths import Location
 from tfr_dist.runtime.workspace import Resources, Workspace
-from tfr_dist.views.base import View
 
 SET_ELSEWHERE = {
     "random_state": "seeds",
@@ -45,16 +46,6 @@ USABLE_MEMORY = 0.7
 DAMAGE = (BadZipFile, zlib.error, EOFError, ValueError, KeyError, RuntimeError)
 
 
-def model_for(setup: Setup, views: Mapping[str, View] | None, task: str | None) -> Adapter:
-    return make_model(setup.method, setup.settings | {"views": views, "random_state": setup.seed}, task)
-
-
-def prepare(setup: Setup, problem: Problem) -> tuple[Adapter, Dataset]:
-    task = problem.data.targets.task
-    data = problem.data_for(model_for(setup, None, task))
-    return model_for(setup, None if data.choice else data.views, task), data
-
-
 def check_setups(grid: Grid) -> None:
     kinds = list(dict.fromkeys(task.reading.task for task in grid.tasks))
     for setup, kind in product(grid.setups, kinds):
@@ -65,7 +56,7 @@ def check_setups(grid: Grid) -> None:
         known = method_for(setup.method, kind)[0]().get_params(deep=False).keys() - SET_ELSEWHERE
         require_known(setup.settings, sorted(known), where, "setting")
         try:
-            model_for(setup, None, kind)
+            method_of(setup, kind)
         except InputError as error:
             raise InputError(f"{where}: {error}") from error
     adapting = (setup for setup in grid.setups if setup.method != UNADAPTED)
@@ -77,10 +68,9 @@ def check_setups(grid: Grid) -> None:
 
 
 def _objective_of(setup: Setup, task: str | None) -> str:
-    model = model_for(setup, None, task)
+    method = method_of(setup, task)
     ignored = (*SAME_OBJECTIVE, *SET_ELSEWHERE)
-    settings = model.get_params(deep=False)
-    return repr([type(model), *(value for name, value in settings.items() if name not in ignored)])
+    return repr([type(method), *(value for name, value in method.settings.items() if name not in ignored)])
 
 
 @dataclass(frozen=True)
@@ -108,49 +98,65 @@ class TrialResult:
 
 @dataclass(frozen=True)
 class TrialFit:
-    model: Adapter
+    model: Model
     diagnostics: Diagnostics
     guesses: dict[str, Guesses]  # by role
     nearest: Array | None = None  # for each test row, the nearest row of the domain that was asked for
 
 
-def plan_trial(setup: Setup, problem: Problem, resources: Resources) -> Plan:
+def plan_trial(setup: Setup, workload: Workload, resources: Resources) -> Plan:
     """The trial is its own driver, so all of it must fit one thread's memory."""
     memory = int(USABLE_MEMORY * resources.worker_memory)
     try:
         own = replace(resources, driver_memory=memory, worker_memory=memory)
-        return plan_fit(*prepare(setup, problem), own, report=False)
+        return plan_fit(*workload.prepared(setup), own)
     except RefusedError as error:
         raise RefusedError(f"{error} In a sweep, a trial's driver is one thread of a worker.") from error
 
 
-def fit_setup(problem: Problem, setup: Setup, plan: Plan) -> TrialFit:
-    model, data = prepare(setup, problem)
-    workspace = Workspace(problem.store, Threads(1)).cached()
-    candidate = fit_dataset(model, data, workspace, plan, report=False).adapted
-    features = {role: rows.features(model.predictor_) for role, rows in problem.held_out.items()}
-    held_out = {role: model.predictor_.guesses(own) for role, own in features.items()}
-    fitted = TrialFit(model, candidate.learned.diagnostics, {"target": candidate.guesses, **held_out})
-    if problem.nearest is None:
-        return fitted
-    source, target = np.split(candidate.embedding, [len(problem.data.source)])
-    known = source if problem.nearest == "source" else target
-    return replace(fitted, nearest=pairwise_distances_argmin(features["test"], known))
+def build_shared(workspace: Workspace, fits: Iterable[tuple[Problem, Method, Plan]]) -> None:
+    """Has all the workers make the blocks that these fits will look for. This only saves time."""
+    features: dict[tuple[object, ...], Features] = {}
+    built = set()
+    for problem, method, plan in fits:
+        data = problem.data
+        layout = plan.block_rows, seed_of(method), len(data.source), len(data.target), repr(data.views)
+        blocks = type(method), repr(method.shared_settings), layout, plan.form, plan.graph, plan.landmarks
+        if blocks in built:
+            continue
+        built.add(blocks)
+        # A fit makes any block that it lacks, so those that an error concerns will meet it again.
+        with suppress(Exception):
+            if layout not in features:
+                features[layout] = data.vectorise(workspace, *layout[:2])[0]
+            method.build_shared(data, features[layout], plan)
 
 
-def run_trial(problem: Problem, setup: Setup, plan: Plan) -> TrialResult:
+def fit_setup(workload: Workload, setup: Setup, plan: Plan) -> TrialFit:
+    problem, method = workload.prepared(setup)
+    fitted = fit(problem, method, plan, Workspace(workload.store, Threads(1)).cached())
+    predictor, nearest = fitted.batch.predictor, None
+    features = {role: rows.features(predictor) for role, rows in workload.held_out.items()}
+    guesses = {"target": ReviewState(fitted.batch).guesses}
+    guesses |= {role: predictor.guesses(own) for role, own in features.items()}
+    if workload.nearest is not None:
+        source, target = np.split(
+            problem.spread(fitted.learned.embedding, False), [len(problem.given.source)]
+        )
+        nearest = pairwise_distances_argmin(
+            features["test"], source if workload.nearest == "source" else target
+        )
+    return TrialFit(stored_model(fitted, workload.reading), fitted.learned.diagnostics, guesses, nearest)
+
+
+def run_trial(workload: Workload, setup: Setup, plan: Plan) -> TrialResult:
     start = perf_counter()
-    fitted = fit_setup(problem, setup, plan)
-    target = fitted.guesses["target"]
-    measures = {"confidence": float(target.confidence.mean()), "seconds": round(perf_counter() - start, 3)}
-    if is_classes := isinstance(target, ClassGuesses):
-        chances = target.expected()
-        measures["information"] = float(entropy(chances.mean(axis=0)) - entropy(chances, axis=1).mean())
-        measures["largest_share"] = float(fitted.model.target_shares_.max())
+    fitted = fit_setup(workload, setup, plan)
+    measures = fitted.guesses["target"].criteria() | {"seconds": round(perf_counter() - start, 3)}
     if history := fitted.diagnostics.history:
         measures["objective"] = float(history[-1]["objective"])
     predicted = {
-        role: own.values.astype(np.int16) if is_classes else own.values
+        role: own.values.astype(np.int16) if own.values.dtype.kind == "i" else own.values
         for role, own in fitted.guesses.items()
     }
     if fitted.nearest is not None:

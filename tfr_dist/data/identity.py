@@ -1,0 +1,131 @@
+"""What names a row: its id, and a digest of its content, which tells copies and ties an answer to it."""
+
+import hashlib
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from scipy import sparse
+
+from tfr_dist.data.table import Batch
+from tfr_dist.errors import InputError
+from tfr_dist.numerics.arrays import Array
+
+# Without an exponent: a spreadsheet's 1E+11 is rounded, and may equal another row's id.
+NUMBER = re.compile(r"\+?(-?)0*(\d+)(?:\.(\d*?)0*)?")
+ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d+")
+GUARD = re.compile(r"^'|(?<=[;,\t\r\n])'(?=\"*[-=+@])")
+
+
+BLANK = 0  # the digest of a document with nothing in it
+
+
+def row_digests(batch: Batch, texts: Sequence[list[str]]) -> Array:
+    columns = [[text.encode() for text in own] for own in texts]
+    for matrix in batch.vectors.values():
+        if sparse.issparse(matrix):
+            spans = [slice(*ends) for ends in pairwise(matrix.indptr)]
+            columns += [[part[span].tobytes() for span in spans] for part in (matrix.indices, matrix.data)]
+        else:
+            columns.append([row.tobytes() for row in matrix])
+    hashes = (hashlib.sha256(b"\xff".join(cells)).digest()[:8] for cells in zip(*columns, strict=True))
+    digests = np.frombuffer(b"".join(hashes), "<u8").copy()
+    if not batch.vectors:
+        digests[[not any(map(str.strip, cells)) for cells in zip(*texts, strict=True)]] = BLANK
+    return digests
+
+
+@dataclass(frozen=True)
+class Digests:
+    values: Array
+    n_columns: int  # that went into them. A fit that reads one more has other digests of the same rows
+
+    @classmethod
+    def of_texts(cls, documents: Sequence[Mapping[str, str]]) -> "Digests":
+        if not (columns := list(documents[0]) if documents else []):
+            return cls(np.full(len(documents), BLANK), 0)
+        texts = [[own[name] for own in documents] for name in columns]
+        return cls(row_digests(Batch(len(documents)), texts), len(columns))
+
+    def written(self, rows: Array) -> list[str]:
+        return [f"{self.n_columns}x{value:016x}" for value in self.values[rows].tolist()]
+
+
+class Located(NamedTuple):
+    row: int
+    key: object  # what the user called it
+
+
+def unguarded(cell: str) -> str:
+    """Without the apostrophes that keep a spreadsheet from running a CSV cell as formulas."""
+    return GUARD.sub("", cell)
+
+
+def is_same_id(given: str, written: str) -> bool:
+    """But for what a spreadsheet does to it."""
+    return plain_id(unguarded(given)) == plain_id(unguarded(written)) or bool(ROUNDED.fullmatch(given))
+
+
+def find_row(ids: pd.Series, key: object) -> int:
+    return locate(ids, [key], "The request")[0].row
+
+
+def locate(ids: pd.Series, keys: Sequence[object], name: str) -> list[Located]:
+    if len(found := [key for key in keys if isinstance(key, Located)]) == len(keys):
+        return found
+    rows = _Names(pd.Index(as_written(ids)), plain_id)
+    return [Located(_only_row(rows, key, name), key) for key in keys]
+
+
+def _only_row(rows: "_Names", key: object, name: str) -> int:
+    if len(found := rows.positions(pd.Timestamp(key) if isinstance(key, np.datetime64) else key)) == 1:
+        return int(found[0])
+    problem = "no target row has" if len(found) == 0 else f"{len(found)} target rows share"
+    remedy = (
+        "A spreadsheet may have rounded it: import the id column as text."
+        if ROUNDED.fullmatch(str(key))
+        else "Each must name one row."
+    )
+    raise InputError(f"{name} has the id {key!r}, which {problem}. {remedy}")
+
+
+def as_written(ids: pd.Series) -> pd.Series:
+    """Parquet ids keep their type, and Python would spell some of them otherwise than to_check.csv does."""
+    if not isinstance(ids.dtype, pd.ArrowDtype):
+        return ids.map(str)
+    try:
+        return pa.array(ids).cast(pa.large_string()).fill_null("").to_pandas()
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+        kind = ids.dtype.pyarrow_dtype
+        raise InputError(f"`checked` needs ids that are text or numbers, not {kind}.") from error
+
+
+@dataclass(frozen=True)
+class _Names:
+    exact: pd.Index
+    simplify: Callable[[str], str]
+
+    @cached_property
+    def plain(self) -> pd.Index:
+        return self.exact.map(self.simplify)
+
+    def positions(self, value: object) -> Array:
+        """As it stands; or without the apostrophe that guards it in a CSV file; or in its plain form."""
+        for text in (str(value), unguarded(str(value))):
+            if text in self.exact:
+                return np.asarray(self.exact.get_indexer_for([text]))
+        found = np.asarray(self.plain.get_indexer_for([self.simplify(str(value))]))
+        return found[found >= 0]
+
+
+def plain_id(text: str) -> str:
+    """What survives a spreadsheet or pandas, which write 007, +7 and 7.0 alike."""
+    text = text.strip().removeprefix("'")
+    number = NUMBER.fullmatch(text)
+    return f"{number[1]}{number[2]}.{number[3] or ''}" if number else text

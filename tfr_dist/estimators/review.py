@@ -1,0 +1,291 @@
+"""The public face of a review."""
+
+import warnings
+from collections.abc import Collection, Mapping
+from copy import copy
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tfr_dist.data.identity import find_row
+from tfr_dist.errors import InputError, TFRWarning
+from tfr_dist.evaluation.routing import require_precision
+from tfr_dist.labels.reading import add_answers, pairs_of
+from tfr_dist.model.tables import guess_columns, prediction_table
+from tfr_dist.numerics.arrays import UNKNOWN, Array
+from tfr_dist.problem.preparation import Problem
+from tfr_dist.review.answers import Answers
+from tfr_dist.review.batch import LabelledBatch
+from tfr_dist.review.corpus import Records
+from tfr_dist.review.explanation import explain
+from tfr_dist.review.learning import Origin
+from tfr_dist.review.state import ReviewState
+from tfr_dist.runtime.workspace import open_workspace
+from tfr_dist.settings import require_choice, require_count, require_whole
+
+
+class Review:
+    """Improve a fit's labels with your answers, and learn from an audit how good they are.
+
+    It lives in memory. `open_run` gives one that keeps its answers in a run folder.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted `TFR`, or another method that labels a target. It is not changed.
+    X, y, Xt, sample_domain
+        What the model was fitted on, as `fit` took it. A target row is named by its `id` in a data frame
+        that has that column; else by its label in a pandas index that does not repeat; else by its position.
+
+    Raises
+    ------
+    InputError
+        If the model is not fitted, or the rows do not suit it.
+
+    See Also
+    --------
+    open_run : The review of a folder that `tfr fit` wrote.
+
+    Examples
+    --------
+    >>> from tfr_dist import TFR, Review
+    >>> X, y, Xt = [[0], [1], [2], [7], [8], [9]], list("aaabbb"), [[1], [2], [4], [8], [9]]
+    >>> review = Review(TFR(n_neighbors=2).fit(X, y, Xt), X, y, Xt)
+    >>> review.answer({2: "b"})
+    >>> review.predictions().prediction.tolist()
+    ['a', 'a', 'b', 'b', 'b']
+    """
+
+    _index: pd.Index | None = None
+
+    def __init__(self, model: Any, X: Any, y: Any, Xt: Any = None, *, sample_domain: Any = None) -> None:
+        # The review of a run folder needs neither, and they are slow to import.
+        from tfr_dist.fit import label
+        from tfr_dist.problem.arguments import read_arguments
+
+        if (predictor := getattr(model, "predictor_", None)) is None:
+            raise InputError(
+                "A review needs a fitted model that labels a target, such as TFR().fit(X, y, Xt)."
+            )
+        with open_workspace(getattr(model, "store", None)) as workspace:
+            data = read_arguments(workspace, predictor.views, X, y, Xt, sample_domain, None, predictor.kind)
+            data = data.with_sources(getattr(model, "sources_", ())).with_outputs(predictor.classes)
+            checked = getattr(model, "checked_", {})
+            data = data.with_answers(checked.items(), "checked", list(checked.values()))
+            batch = label(predictor, Problem.of(data, drops_copies=True), workspace, Records()).knowing(
+                data.answers
+            )
+        self._model, self._index = model, data.target.index
+        self._begin(batch, Answers(len(batch.ids)))
+
+    def _begin(self, batch: LabelledBatch, answers: Answers) -> None:
+        answers.digests_of = batch.digests_of
+        self._batch, self._answers, self._latest = batch, answers, ReviewState.of(batch, answers)
+
+    @property
+    def _state(self) -> ReviewState:
+        self._answers.refresh()
+        if not self._latest.is_of(self._answers):
+            self._latest = ReviewState.of(self._batch, self._answers)
+        return self._latest
+
+    def answer(
+        self,
+        answers: "Mapping[Any, Any] | pd.Series",
+        *,
+        new_classes: Collection[object] = (),
+        origin: str | None = None,
+    ) -> None:
+        """Give target rows their labels. A later answer replaces an earlier one.
+
+        But a large batch of picked rows replaces no audited or suggested answer. Correct those apart.
+
+        Parameters
+        ----------
+        answers : mapping or pandas.Series
+            From a row's id to its class, its list of tags or its number. Missing or blank labels are skipped.
+            A class or a tag may be one that the source lacks.
+        new_classes : collection of labels, default=()
+            New classes or tags that are meant, though they look like typos for known ones.
+        origin : {"audit", "suggested", "picked"}, default=None
+            Whether the rows came from `audit`, from `to_check`, or from your own choice. By default they
+            count as whichever of the first two handed them out, unless over a tenth came from neither.
+            Then all count as picked, and measure nothing.
+
+        Raises
+        ------
+        InputError
+            If an id is unknown, or a label looks like a typo. Then no answer is taken.
+        """
+        pairs = pairs_of(answers, self._index, "answers")
+        ids, targets = self._batch.ids, self._state.targets
+        log, given = self._answers, add_answers({}, ids, targets, pairs, "answers", new_classes)
+        if origin is not None:
+            require_choice("`origin`", origin, [own.value for own in Origin])
+        if origin == Origin.AUDIT and (others := given.keys() - log.drawn):
+            raise InputError(f"The id {ids.tolist()[min(others)]!r} is none that audit() has drawn.")
+        origins = (
+            dict.fromkeys(given, Origin(origin)) if origin else log.origins_of(given, self._state.to_check)
+        )
+        if disputed := log.protected_from(given):
+            log.give({row: given.pop(row) for row in sorted(disputed)}, is_disputed=True)
+            warnings.warn(
+                "Audited or suggested rows that keep their answers, though this batch has others: "
+                f"{len(disputed):,}. To correct one, answer it apart.",
+                TFRWarning,
+                stacklevel=2,
+            )
+        for how in Origin:
+            log.give({row: label for row, label in given.items() if origins[row] == how}, how=how)
+
+    def answers(self) -> pd.DataFrame:
+        """The answers that count now, with those that the fit was given.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `id` and `label`, in the target's order.
+        """
+        targets, answers = self._state.targets, self._state.own_answers
+        rows = np.flatnonzero(answers != UNKNOWN)
+        return pd.DataFrame(
+            {"id": self._batch.ids.take(rows).reset_index(drop=True), "label": targets.shown(answers[rows])}
+        )
+
+    def to_check(self) -> pd.DataFrame:
+        """The rows whose answers would teach the most. Answer about 20, and ask again.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Up to 100 rows, the most useful first: `id`, `prediction`, `confidence`, and any `text`.
+        """
+        state = self._state
+        self._answers.suggest(state.to_check)
+        return self._frame(state.to_check, **guess_columns(state.guesses[state.to_check]))
+
+    def to_recheck(self) -> pd.DataFrame:
+        """Your answers that the model finds most doubtful. Answer one again, alike or not, to settle it.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Up to 20 rows: `id`, your `answer`, the `prediction` without it, its `confidence`, and `text`.
+        """
+        state = self._state
+        return self._frame(state.doubtful, **state.doubt_columns)
+
+    def audit(self, rows: int = 100, *, seed: int | None = None) -> pd.DataFrame:
+        """Draw a random sample to answer. Only this gives `estimates` their intervals.
+
+        Answer from the top, and leave no gaps: a skipped row widens the intervals. Rows that were drawn
+        before and have no answer yet come first.
+
+        Parameters
+        ----------
+        rows : int, default=100
+            How many unanswered rows to return.
+        seed : int, default=None
+            For another draw. By default it follows from the documents, and can be repeated.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `id`, and `text` if there is any. It has no prediction, which would sway the answers.
+        """
+        return self._frame(self._draw(rows, seed))
+
+    def estimates(self) -> dict[str, Any]:
+        """How good `predictions` are, and what share of the target each class truly has.
+
+        Returns
+        -------
+        dict
+            "accuracy", and by class "shares", "precision" and "recall". Each is a "value", with the "low" and
+            "high" of its 95 % interval. Without an audit those two are None, and the value is only the
+            model's own guess. Tags add "micro_f1". Numbers have "accuracy", "mean_absolute_error" and "mean".
+        """
+        return self._state.audit.estimates()
+
+    def routing(self, precision: float) -> dict[str, Any]:
+        """How many rows can go through unread, if at least this share of those must be right.
+
+        Parameters
+        ----------
+        precision : float
+            Between 0 and 1, such as 0.95.
+
+        Returns
+        -------
+        dict
+            "unread" rows pass, and the promise holds for them with the chance "confidence". "auto" counts
+            them and the answered rows, and "review" the rest. If none passes, "more_audit_rows" is about how
+            many more would do, or None if the labels are too unsure for any audit.
+        """
+        return self._state.routing(precision).summary()
+
+    def predictions(self, precision: float | None = None) -> pd.DataFrame:
+        """Every target row's label, given the answers so far.
+
+        Parameters
+        ----------
+        precision : float, default=None
+            Adds the column `route`, which is "auto" or "review". See `routing`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            As predictions.csv: `id`, `prediction`, `confidence`, and `p_CLASS` for each class or tag, or
+            the `low` and `high` of a number. Tags are joined by `;`.
+        """
+        if precision is not None:
+            require_precision(precision)
+        batch, state = self._batch, self._state
+        is_auto = None if precision is None else state.routing(precision).is_auto
+        positions = pd.Series(np.arange(len(batch.ids)))  # ids from Python may be of types that Arrow lacks
+        table = prediction_table(positions, state.guesses, batch.is_empty, is_auto)
+        return table.to_pandas().assign(id=batch.ids)
+
+    def explain(self, id: object) -> dict[str, Any]:
+        """Why a target row has its label.
+
+        Parameters
+        ----------
+        id : object
+            The row's id.
+
+        Returns
+        -------
+        dict
+            Its "prediction", "confidence" and "runner_up". "words_for" and "words_against" are the words
+            without which the label's lead would fall or rise the most. "nearest" are the most similar
+            labelled documents.
+        """
+        return explain(self._state, find_row(self._batch.ids, id))
+
+    def updated_model(self) -> Any:
+        """A copy of the model that has learned from the answers, to predict with or to save.
+
+        Returns
+        -------
+        estimator
+            Of the model's class. It has no summary and no report.
+        """
+        model = copy(self._first_model())
+        vars(model).pop("_findings", None)
+        vars(model).update(self._state.attributes)
+        return model
+
+    def _first_model(self) -> Any:
+        return self._model
+
+    def _draw(self, rows: int, seed: int | None) -> Array:
+        require_count("`rows`", rows)
+        if seed is not None:
+            require_whole("`seed`", seed)
+        return self._answers.draw(rows, self._state, seed)
+
+    def _frame(self, rows: Array, **columns: Array) -> pd.DataFrame:
+        frame = pd.DataFrame({"id": self._batch.ids.take(rows).reset_index(drop=True), **columns})
+        return frame.assign(text=self._batch.texts(rows)) if self._batch.corpus.columns else frame

@@ -1,0 +1,320 @@
+"""A random sample of the target, and what it shows of the labels. docs/audits.md has the reasoning."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from tfr_dist.evaluation.bounds import checkpoints, highest_mean, most_hits
+from tfr_dist.labels.base import Guesses, flags
+from tfr_dist.labels.numbers import NumberGuesses
+from tfr_dist.labels.tags import TagGuesses
+from tfr_dist.numerics.arrays import Array, centred
+
+# More picked answers than either of these decide too much of what the model believes.
+MOST_PICKED_ROWS, MOST_PICKED_SHARE = 100, 0.1
+# Figures come in threes: a value, a low and a high. The most errors give the lowest accuracy.
+REVERSED = [0, 2, 1]
+SIDES = np.array([[0], [-1], [1]])
+F1_GRID = np.linspace(0, 1, 21)
+
+
+Estimate = dict[str, float | None]
+Range = tuple[Array | float, Array | float]
+
+
+class Checkpoint(NamedTuple):
+    rows: Array
+    risk: float
+    width: float  # roughly, of the accuracy's interval
+
+
+@dataclass(frozen=True)
+class Evidence:
+    guesses: Guesses  # each row's label, and how sure it is, as they would be without the row's own answer
+    answers: Array  # in the form of the guesses' values; of no account on a row without one
+    is_answered: Array  # by the user, when we asked. A picked answer is only a label among the guesses
+    rows: Array = field(default_factory=lambda: np.zeros(0, int))  # in random order; some may lack an answer
+    plan: int | None = None  # the size that was set beforehand; by default, all those rows
+    is_audited: Array | bool = True  # of the answered rows, those answered for the audit
+    is_settled: Array | bool = False  # and those answered before it, among which it does not draw
+    picked: int = 0  # rows that have only a picked answer
+    delivered: Guesses | None = None  # if labels may have been replaced since the audit began
+
+    @cached_property
+    def is_eligible(self) -> Array:
+        """The rows of which this is a sample."""
+        return ~(self.is_answered & self.is_settled)
+
+    @cached_property
+    def is_wrong(self) -> Array:
+        """As far as is known."""
+        return self.is_answered & ~self.guesses.matches(self.answers)
+
+    @cached_property
+    def labels(self) -> Array:
+        """As delivered, on the rows without an answer."""
+        return (
+            self.guesses if self.delivered is None else self.delivered.widened(self.guesses.outputs)
+        ).values
+
+    @cached_property
+    def is_replaced(self) -> Array:
+        """No row of the sample speaks for these labels."""
+        differs = (self.labels != self.guesses.values).reshape(len(self.labels), -1).any(axis=1)
+        return np.asarray(differs & ~self.is_answered)
+
+    @cached_property
+    def checkpoint(self) -> Checkpoint:
+        """The one that gives the narrowest bounds, which assume the worst of its blank rows."""
+        found, replaced = [], 2 * np.mean(self.is_replaced)
+        for size, risk in self.checkpoints(len(self.rows)).items():
+            rows, reach = self.rows[:size], -ndtri(risk / 2)
+            known = self.is_answered[rows].mean() * (1 - reach / np.sqrt(size + reach**2))
+            found.append(Checkpoint(rows, risk, 1 - known + replaced))
+        return min(found, key=lambda own: own.width, default=Checkpoint(self.rows, 0, np.inf))
+
+    def checkpoints(self, most: int) -> dict[int, float]:
+        return checkpoints(self.plan or len(self.rows), most) if len(self.rows) else {}
+
+    @cached_property
+    def reached(self) -> Array:
+        """The rows as far down as the user has worked. A blank among them was skipped."""
+        is_worked = (self.is_answered & self.is_audited)[self.rows]
+        lead = np.cumsum([0, *(is_worked.astype(int) - ~self.is_answered[self.rows])]).argmax()
+        return self.rows[
+            : max(lead, np.flatnonzero(is_worked[: len(self.checkpoint.rows)]).max(initial=-1) + 1)
+        ]
+
+    @cached_property
+    def filled(self) -> Array:
+        return self.reached[self.is_answered[self.reached]]
+
+    @cached_property
+    def fair(self) -> Array:
+        """The answered rows that give the values, or none if what is unknown could bias them materially.
+
+        That is by more than one row and the standard error of the count of mistakes.
+        """
+        sizes, errors = np.arange(1, len(self.reached) + 1), np.cumsum(self.is_wrong[self.reached])
+        unknown = np.cumsum(~self.is_answered[self.reached]) + sizes * np.mean(self.is_replaced)
+        is_fair = unknown <= 1 + np.sqrt(errors * (1 - errors / sizes))
+        is_fair &= sizes >= min(len(sizes), len(self.checkpoint.rows))
+        rows = self.reached[: sizes[is_fair].max(initial=0)]
+        return rows[self.is_answered[rows]]
+
+    @property
+    def has_values(self) -> bool:
+        if len(self.filled):
+            return bool(len(self.fair))
+        has_few_picked = self.picked <= min(MOST_PICKED_ROWS, MOST_PICKED_SHARE * len(self.answers))
+        return has_few_picked and self.guesses.is_calibrated
+
+    def summary(self) -> dict[str, int]:
+        later = [size for size in self.checkpoints(int(self.is_eligible.sum())) if size > len(self.reached)]
+        return {
+            "rows": len(self.filled),
+            "blank": len(self.reached) - len(self.filled),
+            "not_counted": 0,
+            "picked": self.picked,
+            "replaced": int(self.is_replaced.sum()),
+            "narrows_at": later[0] if later else 0,
+        }
+
+
+class Audit(Evidence):
+    def estimates(self) -> dict[str, Any]:
+        """Without an audit, the values are the model's own guesses and have no bounds."""
+        guesses, size, replaced = self.guesses, len(self.answers), self.is_replaced.sum()
+        wrong = self._counted(
+            np.ones((size, 1), bool),
+            self.is_wrong[:, None],
+            1 - guesses.confidence[:, None],
+            replaced,
+            replaced,
+        )
+        found: dict[str, Any] = {"accuracy": self._worded(1 - wrong[REVERSED, 0] / size)}
+        if isinstance(guesses, NumberGuesses):
+            return found | self._of_numbers(guesses)
+        has_tags = isinstance(guesses, TagGuesses)
+        given, true, now = (
+            flags(own, len(guesses.outputs)) for own in (guesses.values, self.answers, self.labels)
+        )
+        true = true & self.is_answered[:, None]
+        delivered = true.sum(axis=0) + now[~self.is_answered].sum(axis=0)
+        lost, gained = (own.sum(axis=0) for own in _changes(given[self.is_replaced], now[self.is_replaced]))
+        found |= self._by_output(guesses, given, true, delivered, lost, gained, sum_to_one=not has_tags)
+        if has_tags:
+            found["micro_f1"] = self._micro_f1(guesses, true, delivered.sum(), (lost + gained).sum())
+        return found
+
+    def _worded(self, figures: Array) -> Estimate:
+        value, low, high = (None if np.isnan(each) else float(each) for each in figures)
+        return {"value": value if self.has_values else None} | (
+            {"low": low, "high": high} if len(self.filled) else {"low": None, "high": None}
+        )
+
+    @cached_property
+    def _valued(self) -> Array:
+        return self.fair if len(self.fair) else self.filled
+
+    def _counted(self, among: Array, is_error: Array, chances: Array, lost: Array, gained: Array) -> Array:
+        """For each column, the errors among its unanswered rows. Those on answered rows have been mended.
+
+        Replaced labels have taken the `lost` rows from it, and brought it the `gained`.
+        """
+        unread = among[~self.is_answered]
+        expected = np.einsum("ij,ij->j", unread, chances[~self.is_answered])
+        if not len(self.filled):
+            return np.tile(expected, (3, 1))
+        rows, tail, valued = self.checkpoint.rows, self.checkpoint.risk / 2, self._valued
+        among = among & self.is_eligible[:, None]
+        is_error = is_error & among & self.is_answered[:, None]
+        size, sampled, blank, hits, mended, met, seen = (
+            own.sum(axis=0)
+            for own in (
+                among,
+                among[rows],
+                among[rows[~self.is_answered[rows]]],
+                is_error[rows],
+                is_error,
+                among[valued],
+                is_error[valued],
+            )
+        )
+        value = size * seen / np.maximum(met, 1) - mended
+        # A blank row may have been the hard one, so each bound assumes the worst of it.
+        low = size - most_hits(sampled - hits, sampled, size, tail) - mended
+        high = most_hits(hits + blank, sampled, size, tail) - mended
+        low, high = np.minimum(low, value) - lost, np.maximum(high, value) + gained
+        if among.shape[1] > 1:
+            # An audit hardly meets a rare class, so the model's expectation is only corrected by it.
+            value = expected * (seen + 1) / (np.einsum("ij,ij->j", among[valued], chances[valued]) + 1)
+        return np.clip([np.clip(value, low, high), low, high], 0, unread.sum(axis=0) - lost + gained)
+
+    @cached_property
+    def _met(self) -> Array:
+        """The checkpoint's rows, and then every other eligible one that has its answer."""
+        rows = self.checkpoint.rows
+        return np.r_[rows, np.setdiff1d(np.flatnonzero(self.is_answered & self.is_eligible), rows)]
+
+    def _total(self, seen: Array, if_blank: Range, if_unseen: Range) -> Array:
+        """Over the unanswered rows, of the columns that are `seen` on the rows met.
+
+        The ranges are those of each such row, should it be blank, and of any row that was not met.
+        """
+        size, count, is_known = (
+            int(self.is_eligible.sum()),
+            len(self.checkpoint.rows),
+            self.is_answered[self._met],
+        )
+        mean = seen[np.isin(self._met, self._valued)].mean(axis=0)
+        low, high = (
+            side
+            * highest_mean(
+                side * np.where(is_known[:, None], seen, blank)[:count],
+                side * unseen,
+                size,
+                self.checkpoint.risk / 2,
+            )
+            for side, blank, unseen in zip((-1, 1), if_blank, if_unseen, strict=True)
+        )
+        totals = size * np.array([mean, np.minimum(low, mean), np.maximum(high, mean)])
+        return np.asarray((totals - seen[is_known].sum(axis=0)) * (not self.is_answered.all()))
+
+    def _by_output(
+        self,
+        guesses: Guesses,
+        given: Array,
+        true: Array,
+        delivered: Array,
+        lost: Array,
+        gained: Array,
+        *,
+        sum_to_one: bool,
+    ) -> dict[str, Any]:
+        chances = guesses.expected()
+        right = delivered - self._counted(given, ~true, 1 - chances, lost, gained)[REVERSED]
+        missed = self._counted(~given, true, chances, gained, lost)
+        with np.errstate(invalid="ignore"):
+            recall = right / (right + missed[REVERSED])
+            # With no row given the class, it has none of its rows, however few those are.
+            recall[1:] = np.where(np.isnan(recall[1:]), [[0], [1]], recall[1:])
+            shares = self._shares(chances, true, sum_to_one=sum_to_one)
+            by_output = {"shares": shares, "precision": right / delivered, "recall": recall}
+        # The guesses may have further classes, of picked answers that an audit has since corrected.
+        names = (guesses if self.delivered is None else self.delivered).outputs
+        return {
+            measure: {str(name): self._worded(own) for name, own in zip(names, figures.T, strict=False)}
+            for measure, figures in by_output.items()
+        }
+
+    def _shares(self, chances: Array, true: Array, *, sum_to_one: bool) -> Array:
+        """Prediction-powered inference: the model's total, less its bias on the audit, as far as it helps."""
+        unread = np.sum(~self.is_answered)
+        counts = np.tile(chances[~self.is_answered].sum(axis=0), (3, 1))
+        if len(self.filled):
+            trust = _trust(true[self._valued].astype(float), chances[self._valued])
+            guessed, unseen = (
+                trust * chances[self._met],
+                (-trust * chances.max(0), 1 - trust * chances.min(0)),
+            )
+            bias = self._total(true[self._met] - guessed, (-guessed, 1 - guessed), unseen)
+            counts = np.clip(trust * counts + bias, 0, unread)
+            if sum_to_one:
+                counts[0] *= unread / (counts[0].sum() or 1)
+                counts[1:] = counts.min(axis=0), counts.max(axis=0)
+        return np.asarray((true.sum(axis=0) + counts) / len(true))
+
+    def _micro_f1(self, guesses: Guesses, true: Array, delivered: int, replaced: int) -> Estimate:
+        """It is at least f if (2 - f) wrong + f missed <= 2 (1 - f) delivered, each counted in tags."""
+
+        def weighed(wrong: Array, missed: Array) -> Array:
+            return np.asarray(np.multiply.outer(wrong, 2 - F1_GRID) + np.multiply.outer(missed, F1_GRID))
+
+        given, chances, unread = guesses.values, guesses.expected(), ~self.is_answered
+        if len(self.filled):
+            met, sizes = self._met, np.maximum(given.sum(axis=1), true.sum(axis=1))
+            seen = weighed(*(own.sum(axis=1) for own in _changes(given[met], true[met])))
+            # At worst, a row's tags are all wrong and as many are missing as any row has.
+            worst = weighed(given[met].sum(axis=1), np.full(len(met), max(sizes.max(), 1)))
+            errors = (
+                self._total(seen, (0, worst), (0, 2 * np.maximum(sizes, 1).mean())) + SIDES * 2 * replaced
+            )
+        else:
+            expected = (given * (1 - chances))[unread].sum(), (~given * chances)[unread].sum()
+            errors = np.tile(weighed(*expected), (3, 1))
+        excess = np.maximum.accumulate(np.maximum(errors, 0) - 2 * (1 - F1_GRID) * delivered, axis=1)
+        return self._worded(np.array([np.interp(0, own, F1_GRID) for own in excess[REVERSED]]))
+
+    def _of_numbers(self, guesses: NumberGuesses) -> dict[str, Estimate]:
+        values, unread, known = guesses.values, ~self.is_answered, self.answers[self.is_answered]
+        errors, total = np.full((3, 1), guesses.errors[unread].sum()), np.full((3, 1), values[unread].sum())
+        if len(self.filled):
+            low, high = min(guesses.span[0], known.min()), max(guesses.span[1], known.max())
+            truth, guessed = self.answers[self._met, None], values[self._met, None]
+            furthest = np.maximum(high - values, values - low)
+            errors = self._total(np.abs(truth - guessed), (0, furthest[self._met, None]), (0, furthest.max()))
+            errors += SIDES * np.abs(self.labels - values)[unread].sum()
+            trust = _trust(self.answers[self._valued], values[self._valued])
+            total = trust * total + self._total(
+                truth - trust * guessed,
+                (low - trust * guessed, high - trust * guessed),
+                (low - trust * values.max(), high - trust * values.min()),
+            )
+        return {
+            "mean_absolute_error": self._worded(np.maximum(errors[:, 0], 0) / len(values)),
+            "mean": self._worded((known.sum() + total[:, 0]) / len(values)),
+        }
+
+
+def _changes(before: Array, after: Array) -> tuple[Array, Array]:
+    return before & ~after, ~before & after
+
+
+def _trust(truth: Array, guessed: Array) -> float:
+    """The weight on the model that leaves the least variance."""
+    spread = np.square(centred(guessed)).sum()
+    return float(np.clip(np.vdot(centred(truth), centred(guessed)) / (spread or 1), 0, 1))

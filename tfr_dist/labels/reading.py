@@ -1,0 +1,244 @@
+"""Labels as users give them: `y` in Python, and answers, which may hold typos or new classes."""
+
+import re
+import warnings
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from dask import is_dask_collection
+from scipy import sparse
+
+from tfr_dist.data.identity import locate, plain_id, unguarded
+from tfr_dist.data.table import listed
+from tfr_dist.errors import InputError, TFRWarning
+from tfr_dist.labels.base import MAX_CLASSES, MOST_FRACTIONAL_CLASSES, Targets, to_numbers
+from tfr_dist.labels.numbers import NOT_A_NUMBER, Numbers, number_text
+from tfr_dist.labels.spelling import SHORTEST_WORD, is_placeholder, loosely, meaning, nearest
+from tfr_dist.labels.tags import Tags, join_tags, split_tags
+from tfr_dist.numerics.arrays import Array
+
+# More new classes at once, or a longer name, and it is probably another column.
+MOST_NEW_CLASSES, LONGEST_NEW_NAME = 10, 60
+NOT_CLASSES = "skip unsure notsure idk correct wrong right yes true false none".split()  # noqa: SIM905
+FLAGS = {"0": "false", "1": "true"}
+NO_TAG_WORDS = ("none", "-")
+
+
+def labels_for(kind: type[Targets], y: Any, count: int, rows: str = "X") -> Array:
+    """Tags come as cells, as lists, or as a matrix of 0 and 1."""
+    y = y.compute() if is_dask_collection(y) else y
+    if kind is Tags or (
+        isinstance(y, list | tuple) and any(isinstance(own, list | set) and len(own) != 1 for own in y)
+    ):
+        y = y.toarray() if sparse.issparse(y) else y.tolist() if isinstance(y, pd.Series) else y
+        if isinstance(y, pd.DataFrame) and all(map(pd.api.types.is_numeric_dtype, y.dtypes)):
+            y = y.to_numpy(float, na_value=np.nan)
+        if isinstance(y, list | tuple) and not _is_matrix_of_flags(y):
+            y = np.fromiter(y, object, len(y))
+        if (matrix := np.asarray(y)).ndim == 2 and len(matrix) == count and matrix.dtype.kind in "biuf":
+            return matrix if kind is Tags else np.fromiter(matrix, object, count)
+    return one_for_each_row(y, "y", count, rows)
+
+
+def _is_matrix_of_flags(rows: Sequence[Any]) -> bool:
+    """A target row's placeholders are -1."""
+    if not all(isinstance(row, list | tuple | np.ndarray) and len(row) == len(rows[0]) > 0 for row in rows):
+        return False
+    return all(
+        isinstance(flag, int | float | np.number | np.bool_) and flag in (-1, 0, 1)
+        for row in rows
+        for flag in row
+    )
+
+
+def one_for_each_row(values: Any, name: str, count: int, rows: str = "X") -> Array:
+    if is_dask_collection(values):
+        values = values.compute()
+    # As objects, a list's labels keep their type whatever stands on the target rows.
+    array = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
+    if array.shape not in ((count,), (count, 1)):
+        raise InputError(
+            f"{name} has shape {array.shape}, but {rows} has {count} rows. Expected shape ({count},)."
+        )
+    return array.ravel()
+
+
+def reconciled_sources(
+    kind: type[Targets], labels: Array, origins: Array, names: Sequence[str]
+) -> tuple[Array, list[str]]:
+    """Only text can be spelled in two ways."""
+    if kind is Tags and labels.ndim == 1 and len(names) > 1:
+        labels = np.where(
+            kind.is_labelled(labels), np.array([join_tags(split_tags(own)) for own in labels], object), None
+        )  # type: ignore[call-overload]
+    if len(names) < 2 or not all(isinstance(own, str) for own in labels[kind.is_labelled(labels)]):
+        return labels, []
+    rows = [np.flatnonzero(origins == at) for at in range(len(names))]
+    parts, notes = kind.reconciled(
+        [(name, labels[own].astype(object)) for name, own in zip(names, rows, strict=True)]
+    )
+    if not notes:
+        return labels, []
+    return np.concatenate(parts)[np.argsort(np.concatenate(rows))], notes
+
+
+class DoubtfulLabelError(InputError):
+    """A label that is new, and may be a slip."""
+
+    def __init__(self, message: str, label: str = "", doubt: str = "") -> None:
+        super().__init__(message)
+        self.label, self.doubt = label, doubt
+
+
+def is_given(label: object) -> bool:
+    return pd.isna(label) is not True and bool(str(label).strip())
+
+
+def pairs_of(answers: Any, index: pd.Index | None, name: str) -> list[tuple[object, object]]:
+    """From a mapping in Python. `index` is the target's, if that is neither its positions nor beside ids."""
+    if not hasattr(answers, "items") or hasattr(answers, "columns"):
+        raise InputError(f"{name} must map target rows to labels, as a dictionary or a Series does.")
+    pairs, is_series = list(answers.items()), isinstance(answers, pd.Series)
+    if index is None or not pairs:
+        return pairs
+    if is_series and not index.is_unique:
+        raise InputError(
+            f"The target's index repeats, so a Series as {name} cannot name its rows. Fit on the target "
+            "after reset_index(drop=True), or give a dictionary by position."
+        )
+    could_be_positions = all(isinstance(key, Integral) and 0 <= int(key) < len(index) for key, _ in pairs)
+    if not is_series and index.is_unique and could_be_positions:
+        warnings.warn(
+            f"The keys of {name} are read as labels of the target's index, and not as positions. A Series "
+            "says so without this warning.",
+            TFRWarning,
+            stacklevel=3,
+        )
+    return pairs
+
+
+def add_answers(
+    known: Mapping[int, str],
+    ids: pd.Series,
+    targets: Targets,
+    answers: Iterable[tuple[object, object]],
+    name: str,
+    new_classes: Collection[object] = (),
+) -> dict[int, str]:
+    """By target row, its label as `targets` writes it. `answers` pair an id with a label, or with none."""
+    given = [(key, label) for key, label in answers if is_given(label)]
+    checked = dict(known)
+    if not given:
+        return checked
+    speller = Speller(targets.including(known.values()), new_classes)
+    for (row, key), (_, label) in zip(locate(ids, [key for key, _ in given], name), given, strict=True):
+        written = speller.spell(label, f"{name} gives the id {key!r}")
+        if checked.setdefault(row, written) != written:
+            raise InputError(f"{name} gives the id {key!r} a second, different label. Keep one.")
+    return checked
+
+
+class Speller:
+    """Reads answers. A label that is none of the classes or tags becomes one, unless it looks like a slip."""
+
+    def __init__(self, targets: Targets, new_classes: Collection[object] = ()) -> None:
+        self._targets, self._known = targets, [str(name) for name in targets.outputs]
+        self._confirmed = {
+            loosely(name) for name in ([new_classes] if isinstance(new_classes, str) else new_classes)
+        }
+        self._noun, self._n_new = "tag" if isinstance(targets, Tags) else "class", 0
+        self._seen = {name: name for name in self._known}
+
+    def spell(self, label: Any, where: str) -> str:
+        targets = self._targets
+        if isinstance(targets, Numbers):
+            if np.isnan(number := to_numbers(np.fromiter([label], object))[0]):
+                raise InputError(f"{where} the label {label!r}. {NOT_A_NUMBER}")
+            return self._number(number, where)
+        if not isinstance(targets, Tags):
+            if isinstance(label, list | tuple | set | np.ndarray):
+                raise InputError(f"{where} the list {label!r}, but a row has one class.")
+            return self._name(str(label), where)
+        if targets.as_matrix and np.shape(label) == (targets.width,) and np.isin(label, (0, 1)).all():
+            return join_tags(np.flatnonzero(label))
+        tags = split_tags(label)
+        if len(tags) == 1 and tags[0].lower() in NO_TAG_WORDS and self._find(tags[0]) is None:
+            return ""
+        return join_tags(self._name(tag, where) for tag in tags)
+
+    def _number(self, number: float, where: str) -> str:
+        """A scale of a few steps has no others. Measurements may lie well outside the source's."""
+        written, known = number_text(number), self._source_numbers
+        margin = np.ptp(known) * (len(known) > MOST_FRACTIONAL_CLASSES)
+        is_meant = written in self._targets.codes or meaning(written) in self._confirmed
+        if not (is_meant or known[0] - margin <= number <= known[-1] + margin):
+            doubt = f"The source's numbers run from {known[0]:g} to {known[-1]:g}."
+            raise DoubtfulLabelError(
+                f"{where} the label {written}. {doubt} If it is meant, say so with `new_classes`.",
+                written,
+                doubt,
+            )
+        return written
+
+    @cached_property
+    def _source_numbers(self) -> Array:
+        return self._targets.names[np.unique(self._targets.labels)]
+
+    def _name(self, label: str, where: str) -> str:
+        if label not in self._seen:
+            self._seen[label] = self._find(label) or self._add(unguarded(label.strip()), where)
+        return self._seen[label]
+
+    def _find(self, label: str) -> str | None:
+        """People type Billing for billing, and spreadsheets write TRUE for true and 7 for 007."""
+        if (label := unguarded(label)) in self._known:
+            return label
+        for plain in (meaning, lambda text: plain_id(loosely(text)), _plain_flag):
+            if len(found := [name for name in self._known if plain(name) == plain(label)]) == 1:
+                return found[0]
+        return None
+
+    def _add(self, label: str, where: str) -> str:
+        if len(self._known) >= MAX_CLASSES:
+            raise InputError(f"{where} the new label {label!r}, but {MAX_CLASSES:,} are the limit.")
+        if loosely(label) not in self._confirmed and (doubt := self._doubt(label)):
+            raise DoubtfulLabelError(
+                f"{where} the label {label!r}, which is none of {listed(self._known)}. {doubt} If it is a "
+                f"new {self._noun}, say so with `new_classes`.",
+                label,
+                doubt,
+            )
+        # As a class of that type is written, so that 4 and 4.0 are one.
+        label = self._targets.including([label]).written[-1]
+        self._known.append(label)
+        self._n_new += 1
+        return label
+
+    def _doubt(self, label: str) -> str | None:
+        if (near := nearest(label, self._known)) is not None:
+            return f"Did you mean {near!r}?"
+        if (
+            is_placeholder(label)
+            or loosely(label) in NOT_CLASSES
+            or not re.search(r"\w", label)
+            or "?" in label
+        ):
+            return "To give no answer, leave it blank."
+        are_numbers = ~np.isnan(to_numbers(np.array([label, *self._known])))
+        is_short = len(label) < SHORTEST_WORD <= min(map(len, self._known)) and label.isascii()
+        if not are_numbers.all() and (is_short or (are_numbers[0] and not are_numbers[1:].any())):
+            return "Write the name in full."
+        parts = [part.strip() for part in re.split(r"[;,|/]", label)]
+        if len(parts) > 1 and any(map(self._find, parts)):
+            return "Put ';' between tags." if self._noun == "tag" else "A row has one class."
+        if len(label) > LONGEST_NEW_NAME or self._n_new >= MOST_NEW_CLASSES:
+            return "Is it the right column?"
+        return None
+
+
+def _plain_flag(text: str) -> str:
+    return FLAGS.get(meaning(text), meaning(text))

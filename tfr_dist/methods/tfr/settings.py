@@ -1,0 +1,131 @@
+"""TFR's settings, which its estimators' docstrings explain, and the plan that follows from them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
+from typing import Annotated, Any
+
+from tfr_dist.errors import InputError
+from tfr_dist.kernels.formulas import Kernel, Linear
+from tfr_dist.kernels.spec import bind_kernels, group_by_base
+from tfr_dist.methods.base import Method
+from tfr_dist.methods.tfr.forms import choose_form
+from tfr_dist.methods.tfr.shares import resolve_prior
+from tfr_dist.numerics.graphs import NEIGHBOUR_LIST_LENGTH
+from tfr_dist.numerics.simplex import STEPS
+from tfr_dist.problem.dataset import Dataset
+from tfr_dist.problem.plan import Plan
+from tfr_dist.problem.preparation import Preparation
+from tfr_dist.runtime.workspace import Resources, memory_bytes
+from tfr_dist.settings import (
+    Count,
+    Flag,
+    NonNegative,
+    one_of,
+    require_count,
+    require_flag,
+    require_number,
+    require_positive,
+    unless,
+)
+from tfr_dist.views.terms import TextView
+
+
+@dataclass(frozen=True)
+class KernelSettings(Method):
+    """Those of every kind of label."""
+
+    # Only classes have these as settings.
+    embedding, graph, n_neighbors = "scores", "auto", 5
+
+    kernels: Sequence[Any] | None = None
+    _: KW_ONLY
+    alpha: Annotated[float | str, require_positive] = 1.0
+    adaptation: Annotated[str, one_of("auto", "cautious", "none")] = "auto"
+    embed: Annotated[bool | str, unless("auto", require_flag)] = "auto"
+    learn_weights: Flag = True
+    step: Annotated[str, one_of(*STEPS)] = "newton"
+    solver: Annotated[str, one_of("auto", "dense", "iterative")] = "auto"
+    form: Annotated[str, one_of("auto", "tiles", "landmarks")] = "auto"
+    n_landmarks: Annotated[int, partial(require_count, least=2)] = 1000
+    memory: int | str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        memory_bytes(self.memory)
+        if self.form == "landmarks" and (self.solver == "dense" or self.embedding == "metric"):
+            raise InputError('The dense solver and embedding="metric" need tiles: leave form at "auto".')
+        if self.embed not in ("auto", False) and self.preparation.embed is None:
+            raise InputError(
+                "`embed=True` is for documents whose views and kernels the fit chooses. Beside views or "
+                "kernels of your own, name the encoder."
+            )
+
+    @property
+    def name(self) -> str:
+        return "none" if self.adaptation == "none" else "tfr"
+
+    @property
+    def preparation(self) -> Preparation:
+        if self.embedding == "metric":  # it is for classes that differ between domains
+            return Preparation()
+        chooses_views = self.views is None and self.kernels is None
+        return Preparation(self.embed if chooses_views else None, judges_sources=True, drops_copies=True)
+
+    @property
+    def takes_answers(self) -> bool:
+        return self.embedding == "scores"
+
+    @property
+    def shared_settings(self) -> object:
+        return self.kernels, self.embedding, max(self.n_neighbors, NEIGHBOUR_LIST_LENGTH)
+
+    def bound_kernels(self, data: Dataset) -> tuple[Kernel, ...]:
+        if data.choice:
+            own = [
+                replace(kernel, view=name) for name, view in data.views.items() for kernel in view.kernels()
+            ]
+            return tuple(sorted(own, key=lambda kernel: not isinstance(kernel, Linear)))
+        # Weights fitted to the source's classes favour narrow Gaussians, which tell nothing of other classes.
+        given = Linear() if self.kernels is None and self.embedding == "metric" else self.kernels
+        return bind_kernels(given, list(data.views))
+
+    def plan(self, data: Dataset, resources: Resources) -> Plan:
+        kernels = self.bound_kernels(data)
+        counts_terms = all(isinstance(view, TextView) for view in data.views.values())
+        is_text = self.kernels is None and bool(data.choice or counts_terms)
+        return choose_form(self, data.size(len(group_by_base(kernels))), resources, kernels, is_text)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassSettings(KernelSettings):
+    alpha: Annotated[float | str, unless("auto", require_positive)] = "auto"
+    adaptation: Annotated[str, one_of("auto", "cautious", "strong")] = "auto"
+    target_prior: Mapping[Any, float] | str = "auto"
+    mmd_weight: NonNegative = 10.0
+    graph_weight: Annotated[float | str, unless("auto", require_number)] = "auto"
+    n_neighbors: Count = 5
+    graph: Annotated[str, one_of("auto", "exact", "approximate")] = "auto"
+    embedding: Annotated[str, one_of("scores", "metric")] = "scores"
+    n_components: Annotated[int | None, unless(None, require_count)] = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.embedding == "scores" and self.n_components is not None:
+            raise InputError(
+                'n_components needs embedding="metric": the scores have one column for each class.'
+            )
+        if self.embedding == "metric" and (self.solver == "iterative" or self.target_prior != "auto"):
+            raise InputError(
+                'embedding="metric" uses the dense solver and 1-NN: leave solver and target_prior at "auto".'
+            )
+        if self.embedding == "metric" and self.adaptation != "auto":
+            raise InputError('embedding="metric" labels no target in rounds: leave adaptation at "auto".')
+
+    @property
+    def share_advice(self) -> str | None:
+        return "give the shares with `target_prior`" if self.target_prior == "auto" else None
+
+    def plan(self, data: Dataset, resources: Resources) -> Plan:
+        resolve_prior(self.target_prior, data.classes, data.labels)
+        return super().plan(data, resources)

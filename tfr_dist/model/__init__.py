@@ -1,0 +1,1 @@
+"""A fitted model, apart from the estimator and the method that made it."""

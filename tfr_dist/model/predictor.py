@@ -1,0 +1,146 @@
+"""A fitted model's answers for new rows. It needs no store, and no scikit-learn, which is slow to import."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tfr_dist.data.memory import as_table
+from tfr_dist.data.table import Batch, Key, Piece, Table, request_for
+from tfr_dist.errors import InputError, TFRWarning
+from tfr_dist.kernels.maps import FeatureMap
+from tfr_dist.labels.base import Guesses, Head, Targets
+from tfr_dist.numerics.arrays import Array, Matrix, squared_norms
+from tfr_dist.runtime.executors import Threads, current_executor
+from tfr_dist.runtime.workspace import as_delayed, as_task
+from tfr_dist.views.base import Encoder, View, bind_columns, suited
+from tfr_dist.views.embedding import EmbeddingEncoder
+
+
+@dataclass(frozen=True)
+class Predictor:
+    encoders: Mapping[str, Encoder]
+    feature_map: FeatureMap
+    readout: Head
+    classes: Array  # or the tags; none for a number
+    of_empty: Array | None = None  # the features of a document with nothing in it, if the map's will not do
+
+    @property
+    def views(self) -> dict[str, View]:
+        return {name: encoder.view for name, encoder in self.encoders.items()}
+
+    @property
+    def kind(self) -> type[Targets]:
+        return self.readout.kind
+
+    @property
+    def no_rows(self) -> Array:
+        """Features that give an answer its type and width."""
+        return np.zeros((0, len(self.feature_map.offset)))
+
+    def portable(self) -> "Predictor":
+        """For the current client's workers, which may have none of this machine's files."""
+        if isinstance(current_executor(), Threads):
+            return self
+        return replace(self, encoders={name: encoder.portable() for name, encoder in self.encoders.items()})
+
+    def features(self, views: Mapping[str, Matrix]) -> Array:
+        features = self.feature_map.apply(views)
+        if self.of_empty is not None:
+            features[is_empty(views)] = self.of_empty
+        return features
+
+    def features_of_nothing(self) -> Array:
+        return self.features({name: np.zeros((1, encoder.width)) for name, encoder in self.encoders.items()})
+
+    def unchanged(self, features: Array) -> Array:
+        return features
+
+    def transformed(self, features: Array) -> Array:
+        return self.readout.transformed(features)
+
+    def guesses(self, features: Array) -> Guesses:
+        return self.readout.guess(self.readout.scores(features), self.classes)
+
+    def labels(self, features: Array) -> Array:
+        return self.guesses(features).labels
+
+    def probabilities(self, features: Array) -> Array:
+        return self.readout.probabilities(self.readout.scores(features))
+
+    def decisions(self, features: Array) -> Array:
+        scores = self.readout.scores(self.transformed(features))
+        return scores[:, 1] - scores[:, 0] if len(self.classes) == 2 else scores
+
+
+Output = Callable[[Predictor, Array], Array]  # one of the methods above
+
+
+@dataclass(frozen=True)
+class AnsweredBatch:
+    values: Array
+    n_empty: int  # documents with no known term
+    ids: Any
+    labels: Any
+
+
+def answer_batch(
+    answer: Output, keys: Mapping[str, Key], table: Table, predictor: Predictor, batch: Batch
+) -> AnsweredBatch:
+    views = {}
+    for name, encoder in predictor.encoders.items():
+        encoder.accept(values := batch.column(keys[name]), table)
+        views[name] = encoder.encode(values)
+    n_empty = int(is_empty(views).sum()) if batch.texts else 0
+    return AnsweredBatch(answer(predictor, predictor.features(views)), n_empty, batch.ids, batch.labels)
+
+
+def is_empty(views: Mapping[str, Matrix]) -> Array:
+    return np.all([squared_norms(matrix) == 0 for matrix in views.values()], axis=0)
+
+
+def answer_rows(predictor: Predictor, answer: Output, X: Any) -> Any:
+    """A NumPy array, or a Dask array if `X` is a Dask collection or a zarr array."""
+    table = suited(predictor.views, as_table(X, "X"))
+    for remark in table.remarks:
+        warnings.warn(remark, TFRWarning, stacklevel=4)
+    task = partial(_answer_pieces, answer, bind_columns(predictor.views, table), table.header)
+    if not table.lazy_heights:
+        return task(predictor, *table.pieces)
+    import dask.array as da
+
+    meta, shared = answer(predictor, predictor.no_rows), as_delayed(predictor.portable())
+    blocks = [
+        da.from_delayed(as_task(task, shared, piece), (height, *meta.shape[1:]), meta=meta)
+        for piece, height in zip(table.pieces, table.lazy_heights, strict=True)
+    ]
+    return da.concatenate(blocks)
+
+
+def _answer_pieces(
+    answer: Output, keys: Mapping[str, Key], table: Table, predictor: Predictor, *pieces: Piece
+) -> Array:
+    batches = replace(table, pieces=pieces).batches(request_for(keys.values()))
+    parts = [answer_batch(answer, keys, table, predictor, batch) for batch in batches]
+    if n_empty := sum(part.n_empty for part in parts):
+        warnings.warn(empty_documents_note(n_empty, table.name), TFRWarning, stacklevel=5)
+    return np.concatenate([answer(predictor, predictor.no_rows), *(part.values for part in parts)])
+
+
+def empty_documents_note(count: int, where: str) -> str:
+    return f"Documents in {where} that are empty or have no known word: {count:,}. Their labels are guesses."
+
+
+def fetch_encoder(predictor: Predictor | None, name: str) -> None:
+    """One that is no default is fetched only once the user has named it."""
+    encoders = predictor.encoders.values() if predictor else ()
+    networks = [own for own in encoders if isinstance(own, EmbeddingEncoder)]
+    if name not in (origins := [own.origin for own in networks]):
+        own = " and ".join(origins) or "no sentence encoder"
+        raise InputError(f"`embed` names {name}, but this model reads with {own}.")
+    for encoder in networks:
+        if encoder.origin == name:
+            encoder.network(is_named=True)

@@ -1,0 +1,1 @@
+"""What a fit is given, and all that is settled before it learns."""

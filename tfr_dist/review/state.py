@@ -1,0 +1,118 @@
+"""The labels, their estimates and the rows to ask about, given a batch and the answers so far."""
+
+from collections.abc import Iterable
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tfr_dist.evaluation.audit import Audit
+from tfr_dist.evaluation.routing import Routing
+from tfr_dist.labels.base import TINY, labels_by_row
+from tfr_dist.model.tables import guess_columns
+from tfr_dist.numerics.arrays import UNKNOWN, Array
+from tfr_dist.review.answers import Answers
+from tfr_dist.review.batch import LabelledBatch
+from tfr_dist.review.learning import Learning
+from tfr_dist.review.sample import Sample
+
+DOUBTFUL_ODDS = 5  # for the model's label, against the answer
+MOST_DOUBTFUL = 20
+
+
+@dataclass(frozen=True)
+class ReviewState(Learning):
+    sample: Sample = field(default_factory=Sample)
+    revisited: frozenset[int] = frozenset()
+
+    @classmethod
+    def of(cls, batch: LabelledBatch, answers: Answers) -> "ReviewState":
+        if np.any(batch.checked[withdrawn := list(answers.withdrawn)] != UNKNOWN):
+            batch = replace(batch, checked=batch.checked.copy())
+            batch.checked[withdrawn] = UNKNOWN
+        return cls(
+            batch,
+            dict(answers.labels),
+            dict(answers.origins),
+            tuple(answers.sample.drawn),
+            sample=deepcopy(answers.sample),
+            revisited=frozenset(answers.revisited),
+        )
+
+    def is_of(self, answers: Answers) -> bool:
+        same = list(self.given.items()) == list(answers.labels.items())
+        same = same and self.origins == answers.origins
+        same = same and bool(np.all(self.batch.checked[list(answers.withdrawn)] == UNKNOWN))
+        return same and self.sample == answers.sample and self.revisited == answers.revisited
+
+    @cached_property
+    def listed(self) -> dict[int, str]:
+        """By row, the answers that count, with those that the fit was given."""
+        return labels_by_row(self.targets.written, self.own_answers)
+
+    @cached_property
+    def audit(self) -> Audit:
+        return self.sample.audit(self)
+
+    @property
+    def audit_summary(self) -> dict[str, int]:
+        return self.sample.summary(self.audit)
+
+    @cached_property
+    def estimates(self) -> dict[str, Any]:
+        return self.audit.estimates()
+
+    def routing(self, precision: float) -> Routing:
+        return Routing.of(self.audit, self.batch.is_empty, precision)
+
+    @cached_property
+    def to_check(self) -> Array:
+        return self.suggestions(without=())
+
+    def suggestions(self, without: Iterable[int]) -> Array:
+        """Rows of the audit are left to it, since they must be answered without sight of a guess."""
+        eligible = ~self.is_answered & ~self.batch.is_empty & self.batch.is_first_copy
+        eligible[[*self.sample.drawn, *without]] = False
+        return self.held_out.to_check(self.scores, eligible)
+
+    @cached_property
+    def doubtful(self) -> Array:
+        """Answers that the rest speak against. A second look at the audit's would flatter the model."""
+        rows = np.setdiff1d(list(self.given), [*self.sample.drawn, *self.revisited]).astype(int)
+        guesses = self.held_out[rows]
+        odds = guesses.confidence / np.maximum(
+            guesses.chance_of(self.targets.values(self.answers[rows])), TINY
+        )
+        return rows[np.argsort(-odds, kind="stable")[: min(MOST_DOUBTFUL, np.sum(odds >= DOUBTFUL_ODDS))]]
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        """Those of an estimator that answers change."""
+        ids, guesses, rows = self.batch.ids, self.guesses, np.flatnonzero(self.own_answers != UNKNOWN)
+        return guesses.attributes() | {
+            "predictor_": self.predictor,
+            "transduction_": guesses.labels,
+            "target_confidence_": guesses.confidence,
+            "to_check_": ids.take(self.to_check).to_numpy(),
+            "checked_": dict(
+                zip(ids.take(rows), self.targets.shown(self.own_answers[rows]).tolist(), strict=True)
+            ),
+        }
+
+    @property
+    def doubt_columns(self) -> dict[str, Array]:
+        """For a person who looks at the doubtful answers again."""
+        rows = self.doubtful
+        return {"answer": self.targets.brief(self.answers[rows]), **guess_columns(self.held_out[rows])}
+
+    def as_batch(self) -> LabelledBatch:
+        """With the answers as part of the fit, which later ones build on."""
+        return replace(
+            self.batch,
+            predictor=self.predictor,
+            targets=self.targets,
+            scores=self.scores,
+            checked=self.own_answers,
+        )

@@ -1,0 +1,160 @@
+"""Rebuilding `review/` from a fit's inputs: a folder of version 1 has none, and any may lose a part."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tfr_dist.data.files.pieces import open_table
+from tfr_dist.data.identity import as_written, unguarded
+from tfr_dist.data.table import Request
+from tfr_dist.errors import InputError
+from tfr_dist.evaluation.report import Summary
+from tfr_dist.fit import fit, label, plan_fit
+from tfr_dist.labels.classes import Classes
+from tfr_dist.labels.spelling import meaning
+from tfr_dist.model.file import Model
+from tfr_dist.model.predictor import Predictor
+from tfr_dist.models import make_method
+from tfr_dist.numerics.arrays import UNKNOWN
+from tfr_dist.problem.dataset import Dataset
+from tfr_dist.problem.preparation import Problem, prepare
+from tfr_dist.review.batch import LabelledBatch
+from tfr_dist.review.corpus import KeptCorpus, Records
+from tfr_dist.review.findings import before_and_after
+from tfr_dist.review.state import ReviewState
+from tfr_dist.runs.folder import DERIVED, MODEL, PREDICTIONS, REVIEW, RunFolder
+from tfr_dist.runs.inputs import TaskFiles
+from tfr_dist.runs.jobs import ReadOptions
+from tfr_dist.runs.keeping import CHECKED, Kept, inputs_digest, keep_columns
+from tfr_dist.runs.outputs import BEFORE
+from tfr_dist.runs.status import SUMMARY
+from tfr_dist.runtime.workspace import Resources, Workspace, open_workspace
+
+# Of the labels in predictions.csv. Rounding, and rows that were checked, account for the rest.
+LEAST_AGREEMENT = 0.98
+# What the report reads, and a summary of version 1 may not have.
+LACKING: Summary = {
+    "choices": [],
+    "history": [],
+    "kernel_weights": {},
+    "duality_gap": None,
+    "task": "classes",
+    "sources": [],
+}
+
+
+def keep_again(folder: RunFolder, sources: Sequence[str], target: str, columns: Mapping[str, Any]) -> None:
+    """For a folder that lacks it, or has lost a part. Inputs that are not the fit's change nothing."""
+    home, summary = folder.location / REVIEW, folder.read_json(SUMMARY)
+    file = home / MODEL if "update" in summary or (home / MODEL).exists() else folder.location / MODEL
+    model = Model.read(file)
+    predictor, task = model.predictor, model.predictor.kind.task
+    reading = ReadOptions.recalled({**model.fitted.get("reading_", {}), **columns, "task": task})
+    files = TaskFiles.open(sources, target, reading, predictor.views)
+    staging = folder.location / f".{REVIEW}.partial"
+    try:
+        with open_workspace(None) as workspace:
+            # Version 1 took 1 and 1.0 for two classes.
+            as_typed = len(set(map(meaning, predictor.classes))) < len(predictor.classes)
+            data = files.read(workspace, as_typed=as_typed).with_sources(summary.get("sources", ()))
+            _require_same(folder, summary, data)
+            batch = _labelled_again(predictor, data, workspace, Records(staging))
+        told = _checked_rows(folder, summary, batch)
+        home.make_private()
+        if summary.get("keep_columns"):
+            keep_columns(folder, data.target.table, files.target_id is not None)
+        for name in staging.names():
+            (home / name).write_bytes((staging / name).read_bytes())
+    finally:
+        staging.remove()
+    assert isinstance(batch.corpus, KeptCorpus)
+    batch = replace(batch.knowing(told), corpus=replace(batch.corpus, records=Records(home)))
+    facts = LACKING | {name: own for name, own in summary.items() if name not in DERIVED}
+    facts["warnings"] = [note.removeprefix(BEFORE) for note in facts.get("warnings", ())]
+    facts["inputs"] = inputs_digest(data)
+    Kept(model, batch, facts, reading, summary.get("routing", {}).get("precision")).write(folder)
+
+
+def _labelled_again(
+    predictor: Predictor, data: Dataset, workspace: Workspace, records: Records
+) -> LabelledBatch:
+    """With all that a report needs."""
+    problem = Problem.of(data.with_outputs(predictor.classes), drops_copies=True)
+    batch = label(predictor, problem, workspace, records)
+    method = make_method("none", {"views": dict(data.views)}, data.targets.task)
+    plain = prepare(data, replace(method.preparation, judges_sources=False), workspace)
+    unadapted = ReviewState(
+        fit(plain, method, plan_fit(plain, method, Resources.of(workspace)), workspace).batch
+    ).guesses
+    features = np.concatenate([predictor.features(views) for views in batch.corpus.shards()])
+    return replace(
+        batch,
+        unadapted=unadapted.widened(predictor.classes).values,
+        truth=data.truth(data.target),
+        scatters=before_and_after(batch.corpus, problem.data, predictor.transformed(features)),
+    )
+
+
+def _require_same(folder: RunFolder, summary: Summary, data: Dataset) -> None:
+    found, expected = (
+        (len(data.source), len(data.target)),
+        (summary["rows"]["source"], summary["rows"]["target"]),
+    )
+    if found != expected:
+        counts = "{:,} labelled source rows and {:,} target rows"
+        raise _other_inputs(
+            folder, f"it had {counts.format(*expected)}, and these have {counts.format(*found)}"
+        )
+    if summary.get("inputs", inputs_digest(data)) != inputs_digest(data):
+        raise _other_inputs(folder, "their documents or labels differ, or are in another order")
+
+
+def _checked_rows(folder: RunFolder, summary: Summary, batch: LabelledBatch) -> dict[int, str]:
+    """By target row, the label that the fit was told. Version 1 shows that in predictions.csv alone."""
+    written, is_listed = batch.targets.written, (folder.location / CHECKED).exists() and "inputs" in summary
+    listed = (
+        {row: own if isinstance(own, str) else written[own] for row, own in folder.read_json(CHECKED)}
+        if is_listed
+        else {}
+    )
+    if summary.get("keep_columns") or batch.predictor.kind is not Classes:
+        if summary["rows"]["checked"] and not is_listed:
+            raise InputError(f"{folder.location / CHECKED} is missing, so the run must be fitted again.")
+        return listed
+    table = open_table((folder.location / PREDICTIONS).url)
+    batches = list(table.batches(Request(id="id", label="prediction", vectors=(("confidence",),))))
+    ids, labels = (
+        _unguarded(pd.Series([own for rows in batches for own in getattr(rows, part).to_pylist()]))
+        for part in ("ids", "labels")
+    )
+    if len(ids) != len(batch.ids) or np.mean(ids == _unguarded(as_written(batch.ids))) < LEAST_AGREEMENT:
+        raise _other_inputs(
+            folder, f"the target's ids are not those in {PREDICTIONS}. Name the fit's `id` column"
+        )
+    if is_listed:
+        return listed
+    guessed = batch.predictor.readout.guess(batch.scores, batch.predictor.classes).expected()
+    names = _unguarded(pd.Series(written))
+    delivered = labels.map(dict(zip(names, range(len(names)), strict=True))).fillna(UNKNOWN).to_numpy(int)
+    # Checked rows are certain. So are a few on which the model is, and those come last here.
+    surest = np.flatnonzero(np.concatenate([own.column(("confidence",))[:, 0] for own in batches]) == 1)
+    told = surest[np.argsort(guessed[surest, delivered[surest]], kind="stable")][
+        : summary["rows"].get("checked", 0)
+    ]
+    agrees = np.delete(guessed.argmax(axis=1) == delivered, told)
+    if len(agrees) and agrees.mean() < LEAST_AGREEMENT:
+        raise _other_inputs(
+            folder, f"its model gives {np.sum(~agrees):,} rows other labels than {PREDICTIONS} has"
+        )
+    return {int(row): written[delivered[row]] for row in told}
+
+
+def _unguarded(cells: pd.Series) -> pd.Series:
+    return cells.fillna("").map(str).map(unguarded).str.strip()
+
+
+def _other_inputs(folder: RunFolder, reason: str) -> InputError:
+    return InputError(f"These are not the inputs of {folder.location}: {reason}.")
