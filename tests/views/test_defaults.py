@@ -100,7 +100,7 @@ def test_a_handful_of_documents_all_foreign_do():
 
 @pytest.mark.slow
 def test_in_a_large_corpus_the_encoder_reads_a_sample_and_the_model_does_not_need_it(monkeypatch, tmp_path):
-    monkeypatch.setattr(defaults, "MOST_EMBEDDED_DOCUMENTS", 100)
+    monkeypatch.setattr("tfr_dist.problem.views.MOST_EMBEDDED_DOCUMENTS", 100)
     monkeypatch.setattr("tfr_dist.methods.tfr.teacher.TEACHER_SOURCE_ROWS", 20)
     monkeypatch.setattr("tfr_dist.methods.tfr.teacher.TEACHER_TARGET_ROWS", 30)
     model, (target, truth) = fit(), write(IN_ENGLISH, seed=1)

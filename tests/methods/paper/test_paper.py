@@ -8,7 +8,7 @@ from tests.support import oracle
 from tests.support.banks import laplace, shifted_classes
 from tfr_dist import PaperTFR, ResourceError
 from tfr_dist.kernels import Custom, Gaussian, Linear, paper_kernels
-from tfr_dist.methods.paper import PaperObjective, PaperPoint
+from tfr_dist.methods.paper import JITTER, PaperObjective, PaperPoint
 
 pytestmark = pytest.mark.filterwarnings("ignore:The class .* of the target")
 
@@ -88,7 +88,7 @@ def test_equation_14_is_not_the_minimiser():
     ids=str,
 )
 def test_algorithm_1_follows_a_naive_implementation(init, settings):
-    model, plain = fit(init=init, max_iter=4, **settings), plain_paper(jitter=estimator.JITTER, **settings)
+    model, plain = fit(init=init, max_iter=4, **settings), plain_paper(jitter=JITTER, **settings)
     path = np.array([entry["kernel_weights"] for entry in model.history_])
     assert len(path) > 2
     assert np.allclose(path[0], 0.25) == (init == "equal")
@@ -103,7 +103,7 @@ def test_algorithm_1_follows_a_naive_implementation(init, settings):
 def test_algorithm_1_stops_by_itself_where_the_naive_one_does():
     kernels = KERNELS[1:3]
     model = fit(kernels, init="equal", max_iter=50)
-    path = plain_paper(kernels, jitter=estimator.JITTER).path(np.full(2, 0.5), 50)
+    path = plain_paper(kernels, jitter=JITTER).path(np.full(2, 0.5), 50)
     assert len(model.history_) == len(path) < 50
     assert_allclose(model.kernel_weights_, path[-1], atol=1e-6)
 
@@ -111,7 +111,7 @@ def test_algorithm_1_stops_by_itself_where_the_naive_one_does():
 def test_tfr_avg_keeps_equal_weights_on_the_papers_kernels():
     model = fit(None, learn_weights=False)
     assert_allclose(model.kernel_weights_, np.full(11, 1 / 11))
-    assert_embeds_like(model, plain_paper(paper_kernels(relative=False), jitter=estimator.JITTER))
+    assert_embeds_like(model, plain_paper(paper_kernels(relative=False), jitter=JITTER))
 
 
 def test_the_seed_sets_the_random_start():
