@@ -60,7 +60,7 @@ class Place:
 
 
 def pages() -> list[Path]:
-    return sorted((records.ROOT / "docs").glob("*.md"))
+    return sorted(page for folder in ("benchmarks", "docs") for page in (records.ROOT / folder).rglob("*.md"))
 
 
 def rendered(text: str, place: Callable[[str], Place] = Place) -> str:

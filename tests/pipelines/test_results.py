@@ -10,19 +10,22 @@ from pipelines.measurements import Present
 from pipelines.records import ROOT
 
 FIGURE = re.compile(r"(?<![\w.])\d+\.\d+(?!\.?\d)")
-# The pages on which the README's other figures stand.
-HEADLINE_PAGES = ("benchmarks.md", "answers.md", "audits.md")
 
 
-@pytest.mark.parametrize("page", tables.pages(), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", tables.pages(), ids=lambda page: str(page.relative_to(ROOT)))
 def test_a_page_shows_the_stored_results(page):
     text = page.read_text("utf-8")
     assert tables.rendered(text) == text, "Run python -m pipelines.tables --render"
 
 
+def test_every_stored_result_is_on_a_page():
+    """`pipelines.tables` deletes the others, so a page that it overlooks would lose its results."""
+    assert set(ROOT.glob("pipelines/results/*/*.json")) <= {own.path for own in tables.measurements()}
+
+
 def test_the_readme_quotes_the_stored_results():
     """A row of its table is of the suite that it names. Any other figure is in a table of real jobs."""
-    texts = (page.read_text("utf-8") for page in tables.pages() if page.name in HEADLINE_PAGES)
+    texts = (page.read_text("utf-8") for page in tables.pages())
     commands = [found["command"] for text in texts for found in tables.PLACE.finditer(text)]
     jobs = [own for own in commands if re.search(r"pipelines\.(accuracy work|answers|audits)", own)]
     bodies = {own: tables.Place(own).body() for own in jobs}
