@@ -1,4 +1,4 @@
-"""Seeded two-domain text corpora of any size, written a row group at a time. docs/data.md describes them."""
+"""Seeded two-domain text corpora of any size, written a row group at a time. See benchmarks/data.md."""
 
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The benchmark tasks, grouped into suites. docs/data.md defines them in words."""
+"""The benchmark tasks, grouped into suites. benchmarks/data.md defines them in words."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace

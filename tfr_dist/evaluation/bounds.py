@@ -1,4 +1,4 @@
-"""What a random sample rules out, and at which of its sizes. docs/audits.md, "Method", has the reasoning."""
+"""What a random sample rules out, and at which of its sizes. See docs/explanation/audits.md."""
 
 from itertools import count, takewhile
 

@@ -1,4 +1,4 @@
-"""How good the delivered labels are, from a random audit. docs/audits.md, "Method", has the reasoning."""
+"""How good the delivered labels are, from a random audit. See docs/explanation/audits.md."""
 
 from functools import cached_property
 from typing import Any, Self

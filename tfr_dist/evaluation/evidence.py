@@ -1,4 +1,4 @@
-"""A random sample of the target, and how far its answers can be used. docs/audits.md has the reasoning."""
+"""A random sample of the target, and how far its answers can be used. See docs/explanation/audits.md."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property

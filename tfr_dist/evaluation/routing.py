@@ -1,4 +1,4 @@
-"""Which rows can go through unread. docs/audits.md, "Method", has the reasoning."""
+"""Which rows can go through unread. See docs/explanation/audits.md."""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -14,7 +14,7 @@ from tfr_dist.methods.posterior import Likelihood, stacked, summed, times, total
 from tfr_dist.methods.predictor import Predictor
 from tfr_dist.numerics.arrays import UNKNOWN, Array, margins
 
-# docs/answers.md has the reason for each.
+# docs/reference/constants.md has the reason for each.
 VARIANCE, VALUE_VARIANCE = 10.0, 1.0  # for classes, and for tags or numbers
 # As parts of the variance.
 INTERCEPT, SLOPE, PICKED_FOR_CLASS, PICKED_FOR_ERRORS = 0.1, 0.025, 0.03, 0.1

@@ -5,7 +5,7 @@ from scipy.sparse.linalg import eigsh
 
 from tfr_dist.numerics.arrays import UNKNOWN, Array, unit_length
 
-# docs/answers.md has the reason for each.
+# docs/explanation/answers.md or docs/reference/constants.md has the reason for each.
 GROWING_ROUNDS = 3
 SEEDS_SAY = 0.25
 LEAST_FOUND = 0.6

@@ -16,7 +16,7 @@ from tfr_dist.numerics.arrays import Array, centred
 from tfr_dist.runtime.workspace import Workspace
 from tfr_dist.views.defaults import Choice
 
-# docs/method.md, "Several sources", has the reason for each.
+# docs/explanation/method.md, "Several sources", has the reason for each.
 ROWS_A_SOURCE, MOST_ROWS, TARGET_ROWS = 500, 4000, 200
 FEWEST_ROWS = 30
 POOR_SHARE = 0.5

@@ -21,7 +21,7 @@ from tfr_dist.views.pretrained import ENGLISH, MULTILINGUAL
 from tfr_dist.views.terms import Characters, Words
 from tfr_dist.views.vectors import Vectors
 
-# docs/views.md gives the reason for each of these.
+# docs/reference/views.md or scale.md gives the reason for each of these.
 FOREIGN_SHARE, FEWEST_FOREIGN = 0.2, 10
 MOST_EMBEDDED_DOCUMENTS = 20_000
 SHORT_LETTERS = EXCERPT_LETTERS

@@ -1,4 +1,4 @@
-"""The dual problem and its certificate, for classification and regression alike. See docs/mkl.md."""
+"""The dual problem and its certificate, for classification and regression alike. See docs/how-to/mkl.md."""
 
 from dataclasses import dataclass
 from typing import NamedTuple

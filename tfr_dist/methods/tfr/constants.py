@@ -1,4 +1,4 @@
-"""The constants of the labelling rule. docs/method.md, "Constants", has the reason for each."""
+"""The constants of the labelling rule. docs/reference/constants.md has the reason for each."""
 
 # Kernel weights of chosen views: the part that is shared out equally, and not learned.
 EQUAL_PART = 0.5

@@ -114,7 +114,7 @@ class TFR(KernelAdapter, DomainAdapter):
     Transfer Feature Representation reads documents by their words, their letters and a sentence encoder,
     learns how much each should count, and follows the source's labels. Then the target's documents correct
     one another: cautiously, or strongly where they fall into clear groups that the source recognises. Rows
-    of numbers work too. docs/method.md has the mathematics.
+    of numbers work too. docs/explanation/method.md has the mathematics.
 
     Parameters
     ----------

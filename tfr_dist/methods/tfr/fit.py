@@ -1,4 +1,4 @@
-"""TFR's fit, in the five steps of docs/method.md."""
+"""TFR's fit, in the five steps of docs/explanation/method.md."""
 
 from abc import ABC, abstractmethod
 from contextlib import nullcontext

@@ -1,4 +1,4 @@
-"""TFR's objective, as docs/method.md states it.
+"""TFR's objective, as docs/explanation/method.md states it.
 
     J(d) = min_U  sum_i w_i |z_i - y_i|^2 + tr(Z' S Z) + lam |E'Z|^2 + mu tr(U' K U),    Z = K U
 

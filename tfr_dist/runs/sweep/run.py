@@ -225,7 +225,7 @@ def sweep(
     ----------
     grid : str, path-like or mapping
         A sweep file, or a dictionary of the same shape: "tasks", and optionally "methods", "columns",
-        "seeds", "criterion" and "nearest". docs/sweeps.md describes each. Paths start at the file's folder,
+        "seeds", "criterion" and "nearest". See docs/how-to/sweeps.md. Paths start at the file's folder,
         or for a dictionary at the current one.
     out : str or path-like
         A new or empty folder. It gets results.csv, report.html, summary.json and chosen/TASK/model.tfr.
