@@ -1,13 +1,16 @@
 """Each command and flag has its effect, as seen in the files that it writes."""
 
 import json
+import re
 import shlex
 import subprocess
 import sys
 import time
 from importlib.metadata import entry_points
+from itertools import chain
 from pathlib import Path
 
+import click
 import numpy as np
 import pandas as pd
 import pytest
@@ -40,6 +43,19 @@ METHODS = {
     "igml": "IGML",
     "trflda": "TrFLDA",
     "sa": "SubspaceAlignment",
+}
+PREDICTED = "id prediction confidence p_café p_garden p_harbour"
+# Each file, with columns that it has in this order.
+FILES = {
+    "fit": {"model.tfr": "", "predictions.csv": PREDICTED, "to_check.csv": "id prediction label text"},
+    "mkl": {"model.tfr": "", "weights.csv": "kernel weight_café weight_garden weight_harbour"},
+    "sweep": {
+        "results.csv": "task method alpha",
+        "results.png": "",
+        "chosen/topics/model.tfr": "",
+        "chosen/topics/predictions.csv": PREDICTED,
+        "chosen/topics/test-predictions.csv": PREDICTED,
+    },
 }
 PATIENCE_SECONDS = 300
 
@@ -82,11 +98,42 @@ def test_the_program_has_both_of_its_names():
 
 
 @pytest.mark.parametrize("flag", ["-h", "--help"])
-@pytest.mark.parametrize("command", ["", *COMPUTING, "demo", "submit", "status", "cancel"])
+@pytest.mark.parametrize("command", ["", *main.commands, "submit fit"])
 def test_help(command, flag):
     usage = tfr(f"{command} {flag}").splitlines()[0]
     assert usage.startswith("Usage:")
     assert command in usage
+
+
+def help_sections(line):
+    """The first name on each row of the help, by heading."""
+    _, *parts = re.split(r"(?m)^(\w.*):\n", tfr(line))
+    names = (re.findall(r"(?m)^  (?:-h, )?([\w-]+)", rows) for rows in parts[1::2])
+    return dict(zip(parts[::2], names, strict=True))
+
+
+def test_help_lists_each_command_once_and_the_everyday_ones_first():
+    _, everyday, *others, research = help_sections("--help").values()
+    assert {"fit", "review", "update", "audit", "predict"} <= set(everyday)
+    assert {"sweep", "mkl"} <= set(research)
+    assert sorted(chain(everyday, *others, research)) == sorted(main.commands)
+
+
+def test_the_help_of_fit_lists_each_flag_once_and_the_everyday_ones_first():
+    everyday, *others, research = help_sections("fit --help").values()
+    assert {"--out", "--text", "--label", "--task"} <= set(everyday)
+    assert {"--method", "--kernels", "--solver", "--set"} <= set(research)
+    flags = [own.opts[0] for own in main.commands["fit"].params if isinstance(own, click.Option)]
+    assert sorted(chain(everyday, *others, research)) == sorted([*flags, "--help"])
+
+
+@pytest.mark.parametrize("command", FILES)
+def test_a_command_writes_its_files_and_columns(command, cluster):
+    tfr(f"{RUNS[command]} --out run {cluster}")
+    for name, columns in (FILES[command] | {"report.html": "", "summary.json": ""}).items():
+        assert Path("run", name).is_file()
+        if shown := columns.split():
+            assert [own for own in pd.read_csv(f"run/{name}") if own in shown] == shown
 
 
 @pytest.mark.parametrize(
@@ -124,7 +171,7 @@ def test_a_dry_run_prints_the_plan_and_writes_nothing(cluster):
     Path("scheduler.json").write_text(json.dumps({"address": cluster.split()[1]}))
     before = contents(".")
     flags = "--form landmarks --landmarks 17 --graph approximate --block-rows 16 --memory 1GiB"
-    printed = " ".join(tfr(f"{RUNS['fit']} --dry-run {flags} --scheduler-file scheduler.json").split())
+    printed = " ".join(tfr(f"{RUNS['fit']} --dry-run {flags} --scheduler scheduler.json").split())
     for choice in ("form landmarks", "landmarks 17", "graph approximate", "block rows 16"):
         assert choice in printed
     assert contents(".") == before

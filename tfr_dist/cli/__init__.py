@@ -8,11 +8,22 @@ from tfr_dist._version import __version__
 from tfr_dist.cli import review
 from tfr_dist.cli.commands import demo, fit, mkl, predict, sweep, transform
 from tfr_dist.cli.jobs import JOB, cancel, status, submit
+from tfr_dist.cli.options import write_sections
 from tfr_dist.cli.output import printable
 from tfr_dist.errors import explain
 
+SECTIONS = {
+    "Everyday commands": "demo fit review update audit explain predict",
+    "On a cluster": "submit status cancel",
+    "Research commands": "sweep mkl transform",
+}
+
 
 class _Commands(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        rows = {name: (name, command.get_short_help_str(100)) for name, command in self.commands.items()}
+        write_sections(formatter, SECTIONS, rows)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -39,8 +50,11 @@ for command in COMPUTING:
     submit.add_command(command)
 
 
-@click.group(cls=_Commands, commands=[demo, *COMPUTING, *REVIEWING, submit, status, cancel])
-@click.help_option("-h", "--help")
+@click.group(
+    cls=_Commands,
+    commands=[demo, *COMPUTING, *REVIEWING, submit, status, cancel],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(__version__, prog_name="tfr")
 def main() -> None:
     """Label documents from a new domain, given labelled ones from another."""

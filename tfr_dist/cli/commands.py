@@ -25,6 +25,7 @@ from tfr_dist.cli.options import (
     target_options,
     together,
     view_options,
+    write_sections,
 )
 from tfr_dist.cli.output import print_files, print_findings, print_plan, say
 from tfr_dist.errors import InputError, redact
@@ -47,6 +48,18 @@ SETTING_FLAGS = (
 
 MKL_SETTING_FLAGS = ("kernels", "memory", "p", "C", "lam", "tol", "solver", "class_weight")
 
+FIT_SECTIONS = {
+    "Everyday options": "out text label id task keep-columns out-format no-embed checked new-class "
+    "precision target-prior resume help",
+    "If a file is not read correctly": "missing-label encoding separator quoting header header-row sheet",
+    "If the target's file differs from the source's": "source-encoding target-text target-vectors "
+    "target-label target-id target-encoding target-separator target-quoting target-header target-header-row "
+    "target-sheet",
+    "Other ways to read the documents": "vectors no-text chars embed no-words ngrams max-features",
+    "Large jobs and clusters": "dry-run memory workers scheduler store keep-blocks",
+    "Research options": "method adaptation kernels solver step form landmarks graph block-rows set",
+}
+
 FOLDER = "tfr-demo"
 
 _apply_options = together(
@@ -60,14 +73,20 @@ _apply_options = together(
     click.option(
         "--embed",
         metavar="NAME",
-        help="Allow the download of the model's sentence encoder, if it is no default.",
+        help="Allow the download of the model's sentence encoder, if it is not a default one.",
     ),
     cluster_options,
-    click.help_option("-h", "--help"),
 )
 
 
-@click.command()
+class _Fit(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        flags = (own for own in self.get_params(ctx) if isinstance(own, click.Option))
+        rows = {max(flag.opts, key=len).removeprefix("--"): flag.get_help_record(ctx) for flag in flags}
+        write_sections(formatter, FIT_SECTIONS, rows)
+
+
+@click.command(cls=_Fit)
 @click.argument("source")
 @click.argument("more_sources", nargs=-1, metavar="[SOURCE]...")
 @click.argument("target")
@@ -89,7 +108,7 @@ _apply_options = together(
     help="Or paper, paper-avg, none, mkl, tca, sstca, jda, cdml, igml, trflda, sa.",
 )
 @click.option(
-    "--target-prior", callback=parse_prior, metavar="SHARES", help="Known shares: a=0.2,b=0.8, or source."
+    "--target-prior", callback=parse_prior, metavar="SHARES", help="Class shares: a=0.2,b=0.8, or source."
 )
 @click.option(
     "--checked", multiple=True, metavar="FILE", help="Ids and labels of target rows that you checked."
@@ -101,15 +120,15 @@ _apply_options = together(
     type=click.Choice(["auto", "cautious", "strong"]),
     help="How far labels may move from the unadapted ones.  [default: auto]",
 )
-@click.option("--solver", type=click.Choice(["auto", "dense", "iterative"]))
-@click.option("--step", type=click.Choice(["newton", "reduced-gradient"]))
+@click.option("--solver", type=click.Choice(["auto", "dense", "iterative"]), help="The linear solver.")
+@click.option("--step", type=click.Choice(["newton", "reduced-gradient"]), help="How kernel weights move.")
 @method_options
-@click.option("--form", type=click.Choice(["auto", "tiles", "landmarks"]), help="Exact, or large-scale.")
-@click.option("--landmarks", "n_landmarks", type=COUNT, metavar="N", help="In that form.  [default: 1000]")
+@click.option("--form", type=click.Choice(["auto", "tiles", "landmarks"]), help="Exact or Nystrom kernels.")
+@click.option("--landmarks", "n_landmarks", type=COUNT, metavar="N", help="How many.  [default: 1000]")
 @click.option(
     "--graph", type=click.Choice(["auto", "exact", "approximate"]), help="How neighbours are found."
 )
-@click.option("--dry-run", is_flag=True, help="Print the plan, and stop.")
+@click.option("--dry-run", is_flag=True, help="Print the memory and disk that the job needs, and stop.")
 @click.option("--block-rows", type=COUNT, metavar="N", help="Rows in a block.")
 @run_options
 def fit(workers: int | None, scheduler: str | None, **flags: Any) -> None:
@@ -154,7 +173,7 @@ def print_fit(job: FitJob, summary: dict[str, Any]) -> None:
 @method_options
 @run_options
 def mkl(workers: int | None, scheduler: str | None, **flags: Any) -> None:
-    """Train a multiple kernel SVM on the labelled TRAIN. It adapts to no target."""
+    """Train a multiple kernel SVM on the labelled TRAIN. It does not adapt to a target."""
     reading, settings = take_reading(flags), take_settings(flags, MKL_SETTING_FLAGS)
     job = FitJob(flags.pop("train"), None, "mkl", settings=settings, reading=reading, **flags)
     summary = run_job(job, workers, scheduler)
@@ -167,7 +186,6 @@ def mkl(workers: int | None, scheduler: str | None, **flags: Any) -> None:
 @click.command()
 @click.option("--out", type=click.Path(path_type=Path), help=f"A new folder.  [default: {FOLDER}]")
 @cluster_options
-@click.help_option("-h", "--help")
 def demo(out: Path | None, workers: int | None, scheduler: str | None) -> None:
     """Generate a small corpus of two domains, and run a fit on it."""
     from tfr_dist.runs.demo import write_demo_corpus

@@ -64,8 +64,7 @@ def _submit(job: Job, scheduler: str) -> None:
 
 
 @click.group()
-@click.option("--scheduler", "--scheduler-file", required=True, metavar="ADDRESS", help=SCHEDULER_HELP)
-@click.help_option("-h", "--help")
+@click.option("--scheduler", required=True, metavar="ADDRESS", help=SCHEDULER_HELP)
 @click.pass_context
 def submit(context: click.Context, scheduler: str) -> None:
     """Start a command on the scheduler's host, and return. This machine may then disconnect."""
@@ -75,9 +74,8 @@ def submit(context: click.Context, scheduler: str) -> None:
 @click.command()
 @click.argument("run")
 @click.option("--log", "whole_log", is_flag=True, help="Show the whole log.")
-@click.help_option("-h", "--help")
 def status(run: str, whole_log: bool) -> None:
-    """Show where a RUN stands. The exit status is 1 if it failed or died."""
+    """Show the progress of a RUN. The exit status is 1 if it failed or died."""
     from tfr_dist.runs.folder import BESIDE, SUMMARY, find_run
 
     folder, attempt = find_run(run)
@@ -101,10 +99,8 @@ def status(run: str, whole_log: bool) -> None:
 
 @click.command()
 @click.argument("run")
-@click.help_option("-h", "--help")
 def cancel(run: str) -> None:
     """Stop a RUN. Its finished work is kept for --resume."""
-
     from tfr_dist.runs import folder
 
     state = folder.cancel(run).state

@@ -2,7 +2,7 @@
 
 import ast
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import click
@@ -24,6 +24,15 @@ def together(*options: Callable[[Command], Command]) -> Callable[[Command], Comm
     return decorate
 
 
+def write_sections(
+    formatter: click.HelpFormatter, sections: Mapping[str, str], rows: Mapping[str, Any]
+) -> None:
+    """`sections` has each heading, with the space-separated names of its `rows`."""
+    for heading, names in sections.items():
+        with formatter.section(heading):
+            formatter.write_dl([rows[name] for name in names.split()])
+
+
 column_options = together(
     click.option("--text", multiple=True, metavar="COL", help="Column of documents.  [default: text]"),
     click.option(
@@ -31,10 +40,10 @@ column_options = together(
     ),
     click.option("--label", metavar="COL", help="Column of labels.  [default: label]"),
     click.option(
-        "--missing-label", multiple=True, metavar="TEXT", help="What a row without a label holds, such as NA."
+        "--missing-label", multiple=True, metavar="TEXT", help="A value that means no label, such as NA."
     ),
     click.option("--id", metavar="COL", help="Column of ids.  [default: id, or the position from 0]"),
-    click.option("--encoding", default="utf-8", show_default=True, metavar="NAME", help="Of text files."),
+    click.option("--encoding", default="utf-8", show_default=True, metavar="NAME", help="The text encoding."),
     click.option("--separator", metavar="CHAR", help="Such as ';' or tab.  [default: from the first rows]"),
     click.option(
         "--quoting", type=click.Choice(QUOTINGS), help="How cells are quoted.  [default: from the rows]"
@@ -45,15 +54,13 @@ column_options = together(
         help="Whether the first row names the columns. If not, they are 1, 2, ...",
     ),
     click.option("--header-row", type=COUNT, metavar="N", help="The header's row, from 1, under a title."),
-    click.option("--sheet", metavar="NAME", help="Of a workbook."),
+    click.option("--sheet", metavar="NAME", help="The sheet of a workbook to read."),
 )
 
 target_options = together(
-    click.option("--source-encoding", metavar="NAME", help="For the sources alone."),
-    click.option(
-        "--target-text", multiple=True, metavar="COL", help="If the target differs from the source."
-    ),
-    click.option("--target-vectors", multiple=True, metavar="COL", help="Likewise, as are the next eight."),
+    click.option("--source-encoding", metavar="NAME", help="The encoding of the sources alone."),
+    click.option("--target-text", multiple=True, metavar="COL", help="Like --text, for the target alone."),
+    click.option("--target-vectors", multiple=True, metavar="COL", help="And so on for the flags below."),
     click.option("--target-label", metavar="COL"),
     click.option("--target-id", metavar="COL"),
     click.option("--target-encoding", metavar="NAME"),
@@ -65,31 +72,31 @@ target_options = together(
 )
 
 keep_columns_option = click.option(
-    "--keep-columns", is_flag=True, help="Give back every column of the input, before the predictions."
+    "--keep-columns", is_flag=True, help="Copy the input's columns into the predictions."
 )
 
 format_option = click.option(
     "--out-format",
     type=click.Choice(OUT_FORMATS),
-    help="Also write the predictions so. With xlsx, the sheets to fill in are workbooks.",
+    help="Also write the predictions in this format. With xlsx, the sheets to fill in are workbooks too.",
 )
 
 view_options = together(
     column_options,
     click.option("--no-text", is_flag=True, help="Read only the --vectors columns."),
-    click.option("--chars", is_flag=True, help="Words and runs of characters."),
+    click.option("--chars", is_flag=True, help="Read words and character n-grams."),
     click.option(
         "--embed",
         is_flag=False,
         flag_value=CHOSEN_ENCODER,
         metavar="[MODEL]",
-        help="Words and this sentence encoder: a Hugging Face name or a folder. Without a name, the chosen "
-        "encoder reads every row of a large corpus.",
+        help="Read words and use this sentence encoder: a Hugging Face name or a folder. Without a name, the "
+        "default encoder reads every row, even of a large corpus.",
     ),
     click.option("--no-embed", is_flag=True, help="Leave out the sentence encoder."),
     click.option("--no-words", is_flag=True, help="Read the text only by --chars or --embed."),
-    click.option("--ngrams", type=COUNT, metavar="N", help="Words, and runs of up to N of them."),
-    click.option("--max-features", type=COUNT, metavar="N", help="Most terms kept.  [default: 1000000]"),
+    click.option("--ngrams", type=COUNT, metavar="N", help="Read word n-grams up to this length."),
+    click.option("--max-features", type=COUNT, metavar="N", help="Terms to keep.  [default: 1000000]"),
 )
 
 cluster_options = together(
@@ -99,14 +106,14 @@ cluster_options = together(
         metavar="N",
         help="Local workers.  [default: none for small inputs, else one a core]",
     ),
-    click.option("--scheduler", "--scheduler-file", metavar="ADDRESS", help=SCHEDULER_HELP),
+    click.option("--scheduler", metavar="ADDRESS", help=SCHEDULER_HELP),
 )
 
 precision_option = click.option(
     "--precision",
     type=float,
     metavar="P",
-    help="Such as 0.95: mark the rows that an audit lets through unread.",
+    help="Mark the rows that need no review, once an audit shows this precision, such as 0.95.",
 )
 
 new_class_option = click.option(
@@ -114,15 +121,14 @@ new_class_option = click.option(
     "new_classes",
     multiple=True,
     metavar="NAME",
-    help="A class or tag in your answers that is new, though it looks like a slip.",
+    help="Accept this new class or tag in your answers, even if it looks like a typo.",
 )
 
 run_options = together(
     click.option("--store", metavar="URL", help="Where scratch blocks go.  [default: in RUN]"),
     click.option("--keep-blocks", is_flag=True, help="Leave the scratch blocks in place."),
-    click.option("--resume", is_flag=True, help="Go on with the unfinished run in RUN."),
+    click.option("--resume", is_flag=True, help="Continue the unfinished run in RUN."),
     cluster_options,
-    click.help_option("-h", "--help"),
 )
 
 
@@ -189,7 +195,7 @@ def _value(text: str) -> Any:
 method_options = together(
     click.option("--kernels", metavar="LIST", help="Such as linear,gaussian:2,polynomial:3."),
     click.option(
-        "--memory", metavar="SIZE", help="Most for the driver, such as 8GiB.  [default: what is free]"
+        "--memory", metavar="SIZE", help="Memory to plan for, such as 8GiB.  [default: what is free]"
     ),
     click.option(
         "--set",

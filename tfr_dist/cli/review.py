@@ -27,11 +27,10 @@ def _open(run: str, **inputs: Any) -> "RunReview":
 @click.command()
 @click.argument("run")
 @click.option("--rows", type=COUNT, default=100, show_default=True, metavar="N", help="How many to draw.")
-@click.option("--seed", type=click.IntRange(min=0), metavar="N", help="For another draw than the run's own.")
+@click.option("--seed", type=click.IntRange(min=0), metavar="N", help="Draw a different sample.")
 @format_option
-@click.help_option("-h", "--help")
 def audit(run: str, rows: int, seed: int | None, out_format: str | None) -> None:
-    """Draw random rows into RUN/audit.csv. Your answers to them show how good the labels are."""
+    """Draw random rows for you to answer, to measure the labels. They go to RUN/audit.csv."""
     (count, name), run = _open(run)._write_audit(rows, seed, out_format), redact(run)
     say(
         f"Wrote {count:,} random rows to {run.rstrip('/')}/{name}."
@@ -50,13 +49,12 @@ def audit(run: str, rows: int, seed: int | None, out_format: str | None) -> None
     "--source",
     multiple=True,
     metavar="FILE",
-    help="Each of the fit's sources. A folder of version 1 needs it once.",
+    help="Each of the fit's sources, if RUN/review is missing or damaged.",
 )
 @click.option("--target", metavar="FILE", help="The fit's target, likewise.")
-@click.option("--label", metavar="COL", help="With those, as the fit had it.")
-@click.option("--id", metavar="COL", help="With those, as the fit had it.")
-@click.option("--encoding", metavar="NAME", help="With those, as the fit had it.")
-@click.help_option("-h", "--help")
+@click.option("--label", metavar="COL", help="With --source, if the fit had this flag.")
+@click.option("--id", metavar="COL", help="With --source, if the fit had this flag.")
+@click.option("--encoding", metavar="NAME", help="With --source, if the fit had this flag.")
 def update(
     run: str,
     files: tuple[str, ...],
@@ -81,9 +79,8 @@ def update(
 @click.command()
 @click.argument("run")
 @click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="[default: a free one]")
-@click.help_option("-h", "--help")
 def review(run: str, port: int) -> None:
-    """Answer RUN's documents in a browser, one key each. Ctrl-C ends it, and updates RUN."""
+    """Correct and measure the labels in a browser. Ctrl-C ends it, and updates RUN."""
     from tfr_dist.runs.page.desk import Desk
     from tfr_dist.runs.page.server import serve
 
@@ -103,9 +100,8 @@ def review(run: str, port: int) -> None:
 @click.command()
 @click.argument("run")
 @click.argument("ids", nargs=-1, required=True, metavar="ID...")
-@click.help_option("-h", "--help")
 def explain(run: str, ids: tuple[str, ...]) -> None:
-    """Show why these target rows have their labels: the weightiest words, and the nearest labelled rows."""
+    """Show why these target rows have their labels. It lists the decisive words and similar documents."""
     opened = _open(run)
     for at, explanation in enumerate([opened.explain(own) for own in ids]):
         say("\n" * bool(at) + f"Id {explanation['id']}")

@@ -38,7 +38,7 @@ def finish(run):
 def test_a_fit_of_inputs_that_only_the_departed_client_had(cluster, tickets, undisturbed, tmp_path):
     laptop, run = shutil.copytree(tickets[0].parent, tmp_path / "laptop"), tmp_path / "run"
     inputs = f"{PRIVATE}/source.csv", f"{PRIVATE}/t*.csv"
-    submit = ("submit", "--scheduler-file", cluster.file)
+    submit = ("submit", "--scheduler", cluster.file)
     client = tfr_process(*submit, "fit", *inputs, "--out", "../run", *fit_flags(), cwd=laptop)
     assert client.returncode == 0, client.stderr
     shutil.rmtree(laptop)
