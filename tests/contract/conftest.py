@@ -1,4 +1,4 @@
-"""What users rely on. These tests import only public names, use the command line, and patch nothing."""
+"""What users rely on. These tests use public names and the command line, and patch nothing in the package."""
 
 import pytest
 

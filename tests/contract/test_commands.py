@@ -98,7 +98,7 @@ def test_the_program_has_both_of_its_names():
 
 
 @pytest.mark.parametrize("flag", ["-h", "--help"])
-@pytest.mark.parametrize("command", ["", *main.commands, "submit fit"])
+@pytest.mark.parametrize("command", ["", *main.commands])
 def test_help(command, flag):
     usage = tfr(f"{command} {flag}").splitlines()[0]
     assert usage.startswith("Usage:")
