@@ -144,18 +144,11 @@ def test_status_and_cancel_read_an_unfinished_run():
     assert "cancelled" in tfr("cancel unfinished").lower()
 
 
-@pytest.mark.parametrize("fingerprint", [None, "0" * 20], ids=["as written", "of an unknown version"])
-def test_an_unfinished_run_resumes_or_is_refused_and_left_intact(fingerprint, commands, cluster):
-    if fingerprint:
-        started = Path("unfinished/status/started.json")
-        origin = {"fingerprint": fingerprint, "code": "unknown"}
-        started.write_text(json.dumps(json.loads(started.read_bytes()) | origin))
+def test_an_unfinished_run_is_refused_and_left_intact(commands, cluster):
+    """Only the code that started a run can resume it."""
     before = contents("unfinished")
+    assert any(name.startswith("blocks/checkpoints/") for name in before)
     result = attempt(f"{commands['unfinished']} --out unfinished --resume {cluster}")
-    if result.exit_code == 0 and not fingerprint:
-        assert_same_table("unfinished/predictions.csv", "fit/predictions.csv")
-        assert "State: finished" in tfr("status unfinished")
-        return
     assert result.exit_code == 1, result.output
     message = result.stderr.partition("Error:")[2]
     assert all(word in message for word in ("unfinished", "version", "--out")), message
