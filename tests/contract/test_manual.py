@@ -216,7 +216,7 @@ def write_files():
 
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
-    """A folder with the pages' files and a finished run. Tiny networks stand in for the encoders."""
+    """A folder with the pages' files. Tiny networks stand in for the encoders."""
     folder, hub = tmp_path_factory.mktemp("manual"), tmp_path_factory.mktemp("hub")
     for name in ENCODERS:
         write_fetched(hub, name)
@@ -224,7 +224,6 @@ def files(tmp_path_factory):
     with using_cache(hub, offline=True):
         with chdir(folder):
             write_files()
-            tfr("fit source.csv target.csv --out run")
         yield folder
 
 
@@ -240,9 +239,11 @@ def answer_sheets():
 def run_command(line):
     words = shlex.split(line, comments=True)[1:]
     out = Path(words[words.index("--out") + 1]) if "--out" in words else None
-    # The page makes these itself.
-    if words == ["demo"] or out == Path("run"):
-        shutil.rmtree(out or "tfr-demo")
+    if words == ["demo"]:
+        shutil.rmtree("tfr-demo")
+    # A page may start from a finished run.
+    if out != Path("run") and {"run", "run/model.tfr"} & set(words) and not Path("run").exists():
+        tfr("fit source.csv target.csv --out run")
     if words[0] == "update":
         answer_sheets()
     printed = tfr(shlex.join(words))
@@ -290,6 +291,7 @@ def test_the_tutorial_reaches_an_audited_result(files, tmp_path):
     assert "kernel" not in (TUTORIALS[0].read_text("utf-8") + printed).lower()
 
 
+@pytest.mark.slow
 def test_the_python_tutorial_reaches_an_audited_result(files, tmp_path):
     _, variables = follow(TUTORIALS[1], files, tmp_path)
     assert (variables["target"].prediction == variables["target"].label).mean() > 0.9
