@@ -1,4 +1,4 @@
-"""A random sample of the target, and what it shows of the labels. docs/audits.md has the reasoning."""
+"""A random sample of the target, and what it shows of the labels. docs/explanation/audits.md has the reasoning."""
 
 from dataclasses import dataclass, field
 from functools import cached_property

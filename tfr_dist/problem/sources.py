@@ -16,7 +16,7 @@ from tfr_dist.problem.plan import SMALL_TILE_ROWS
 from tfr_dist.problem.views import Choice
 from tfr_dist.runtime.workspace import Workspace
 
-# docs/method.md, "Several sources", has the reason for each.
+# docs/explanation/method.md, "Several sources", has the reason for each.
 ROWS_A_SOURCE, MOST_ROWS, TARGET_ROWS = 500, 4000, 200
 FEWEST_ROWS = 30
 POOR_SHARE = 0.5
