@@ -150,7 +150,7 @@ def print_rounds(name: str, jobs: Sequence[Job], draws: int) -> None:
     print_row("an audit of 100", f"{none + fmean(audits):.1f}")
     print()
     print_header("an update says that more answers", "rounds", "points that the next 20 gain")
-    for title, pays in (("still pay", True), ("add little", False)):
+    for title, pays in (("should still help", True), ("add little", False)):
         gains = [
             after - before
             for run in runs

@@ -211,7 +211,7 @@ def choices_of(data: Dataset, views: Mapping[str, View], adaptation: str | None)
         ways = "; ".join(dict.fromkeys(view.describe() for view in views.values()))
         sentences.append(f"Read the documents by: {ways}.")
         sentences += [
-            f"The corpus is large, so {way} read a sample, and taught the rest."
+            f"The corpus is large, so {way} read a sample, whose pseudo-labels trained the other views."
             for way in dict.fromkeys(view.describe() for view in data.choice.sampled.values())
         ]
     return sentences + ([ADAPTATIONS[adaptation]] if adaptation in ADAPTATIONS else [])

@@ -40,7 +40,7 @@ def test_answers_accumulate_and_every_output_follows(run, tfr, truth, job):
     )
     second = fill(run / "to_check.csv", truth, 20)
     assert "Answers used: 40, of which 20 are new" in (printed := tfr("update", run))
-    assert "still pay" in printed
+    assert "should still help" in printed
 
     labels, summary, answered = labels_in(run), read_summary(run), truth.index.isin(first + second)
     assert (labels == truth)[answered].sum() == summary["rows"]["checked"] == 40
@@ -137,7 +137,7 @@ def test_a_route_needs_an_audit_and_is_remembered(run, tfr, truth):
     printed, table = tfr("update", run), read_csv(run / "predictions.csv").set_index("id")
     unread = table.drop(audited).query("route == 'auto'")
     assert list(table)[-1] == "route"
-    assert f"{len(unread)} rows can go through unread" in printed
+    assert f"{len(unread)} rows can be used without review" in printed
     assert (unread.prediction == truth[unread.index]).mean() >= 0.7
 
 

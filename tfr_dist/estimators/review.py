@@ -154,7 +154,7 @@ class Review:
         )
 
     def to_check(self) -> pd.DataFrame:
-        """The rows whose answers would teach the most. Answer about 20, and ask again.
+        """The rows whose answers would help the most. Answer about 20, and ask again.
 
         Returns
         -------
@@ -209,7 +209,7 @@ class Review:
         return self._state.audit.estimates()
 
     def routing(self, precision: float) -> dict[str, Any]:
-        """How many rows can go through unread, if at least this share of those must be right.
+        """How many rows can be used without review, if at least this share of those must be right.
 
         Parameters
         ----------

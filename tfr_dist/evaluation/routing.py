@@ -1,4 +1,4 @@
-"""Which rows can go through unread. See docs/explanation/audits.md."""
+"""Which rows can be used without review. See docs/explanation/audits.md."""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -125,7 +125,7 @@ def routing(found: Mapping[str, Any]) -> str:
     precision, more = f"{100 * found['precision']:g}%", found["more_audit_rows"]
     if found["unread"]:
         return (
-            f"{found['unread']:,} rows can go through unread, beside those that you answered when asked, "
+            f"{found['unread']:,} rows can be used without review, beside those that you answered when asked, "
             f"and {found['review']:,} need review. With {found['confidence']:.0%} confidence, at least "
             f"{precision} of the unread ones are right."
         )
@@ -138,7 +138,7 @@ def routing(found: Mapping[str, Any]) -> str:
     )
     if found["blank"]:
         advice = f"First answer the audit's rows that you left blank: {found['blank']:,}."
-    return f"No row can go through unread at {precision} precision yet. {advice}"
+    return f"No row can be used without review at {precision} precision yet. {advice}"
 
 
 def payoff(update: Mapping[str, Any]) -> str:
@@ -147,8 +147,8 @@ def payoff(update: Mapping[str, Any]) -> str:
             "With this method an answer corrects its own row alone. The default method learns from answers."
         )
     if (last := update["last_round"]) is None:
-        return "It takes twenty answers to tell whether more will pay."
-    verdict = "More answers still pay" if last["pays"] else "More answers now add little"
+        return "It takes twenty answers to tell whether more will help."
+    verdict = "More answers should still help" if last["pays"] else "More answers now add little"
     return (
         f"{verdict}: the model had {last['corrected']:,} of the last {last['answers']} wrong, and those "
         f"answers changed {last['changed']:,} labels in all."

@@ -116,7 +116,7 @@ class Tags(Targets):
         notes, untagged = super().notes(), int(np.sum(~self._has[self.labels].any(axis=1)))
         if 2 * untagged > len(self.labels):
             notes.append(
-                f"{untagged:,} of {len(self.labels):,} source rows have no tag, and teach that none applies. "
+                f"{untagged:,} of {len(self.labels):,} source rows have no tag, and count as examples with no tag. "
                 "Remove any that nobody has read."
             )
         joined = [tag for tag in map(str, self.tags) if "," in tag or "|" in tag]

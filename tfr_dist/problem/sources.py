@@ -48,7 +48,7 @@ def appraised(data: Dataset, workspace: Workspace) -> Dataset:
             )
     notes += [
         f"{sources[one]['name']} and {sources[other]['name']} use {_named(data, output)} in opposite ways. "
-        "Both were kept. Mend the wrong one, or leave it out."
+        "Both were kept. Fix the wrong one, or leave it out."
         for (one, other), output in clashes.items()
         if sources[one]["used"] and sources[other]["used"]
     ]

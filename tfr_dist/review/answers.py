@@ -88,7 +88,7 @@ class Answers:
                 self._take(int(name[:8]) if name[:8].isdigit() else self.edition, entry)
             except (ValueError, TypeError) as error:
                 raise InputError(
-                    f"{self.folder / name} is damaged. It holds one batch of answers: mend it, or remove it "
+                    f"{self.folder / name} is damaged. It holds one batch of answers: fix it, or remove it "
                     "and give those again."
                 ) from error
             self._files.add(name)

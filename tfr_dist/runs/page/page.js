@@ -5,7 +5,7 @@ const TYPING_MS = 400; // between the letters of a word, at most
 const MANY_CLASSES = 10;
 const KINDS = {
   audit: ["Audit", "A random row, shown without the model's guess."],
-  useful: ["Useful", "One of the rows that should teach the model most."],
+  useful: ["Useful", "One of the rows that should improve the model most."],
   recheck: ["Second look", "The other answers speak against yours."],
 };
 const SKIPPED = "You skipped this one. The audit needs your best answer.";
