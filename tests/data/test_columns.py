@@ -6,9 +6,10 @@ import json
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
-from tests.data.saved import opened, read, saved, workbook
+from tests.data.saved import PIECE_BYTES, opened, read, rows_of, saved, workbook
 from tfr_dist.data.files.output import write_table
 from tfr_dist.data.files.whole import WholeRows
 from tfr_dist.data.memory import as_table
@@ -20,7 +21,7 @@ def whole(path, **parsing):
 
 
 def test_cells_as_typed_in_step_with_the_batches(tmp_path, monkeypatch):
-    monkeypatch.setattr("tfr_dist.data.files.pieces.PIECE_BYTES", 100)
+    monkeypatch.setattr(PIECE_BYTES, 100)
     monkeypatch.setattr("tfr_dist.data.files.reader.BATCH_ROWS", 7)
     lines = [f'{row:03},"doc\n{row}", 1.50,NA\n' + ",,,\n,text,n,n\n" * (row % 9 == 0) for row in range(40)]
     path = saved(tmp_path / "a.csv", "Title\n,text,n,n\n" + "".join(lines))
@@ -69,6 +70,29 @@ def test_files_that_differ_give_every_column(tmp_path):
     saved(tmp_path / "2.csv", "note,Text,id\nx,b,007\n")
     expected = {"id": ["1", "007"], "text": ["a", "b"], "v": [[0.5], None], "note": [None, "x"]}
     assert whole(tmp_path).to_pydict() == expected
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.xlsx"])
+def test_a_header_alone_keeps_its_columns(tmp_path, name):
+    content = "id,text,note" if name == "a.csv" else workbook(rows=[["id", "text", "note"]])
+    rows = WholeRows(opened(saved(tmp_path / name, content)))
+    assert rows.schema.names == ["id", "text", "note"]
+    assert list(rows) == []
+
+
+@pytest.mark.parametrize("index", [range(1, 61), range(600, 0, -10)], ids=str)
+@pytest.mark.parametrize("piece_bytes", [500, 2**20])
+def test_an_index_in_the_metadata_of_parquet_stays_with_its_rows(index, piece_bytes, tmp_path, monkeypatch):
+    monkeypatch.setattr(PIECE_BYTES, piece_bytes)
+    monkeypatch.setattr("tfr_dist.data.files.parquet._MOST_ROWS_PER_READ", 4)
+    frame = pd.DataFrame({"text": [f"document {own}" for own in index]}, pd.RangeIndex(index, name="id"))
+    frame.to_parquet(path := tmp_path / "a.parquet", row_group_size=7)
+    assert pq.read_schema(path).names == ["text"]
+    table = opened(path)
+    assert (len(table.pieces) > 1) == (piece_bytes == 500)
+    assert rows_of(table, label=None, id="id") == list(frame.text.items())
+    assert rows_of(table, None, None, "id") == [(own,) for own in index]
+    assert WholeRows(table).take(60).to_pydict() == frame.reset_index().to_dict("list")
 
 
 def test_documents_lines_and_matrices(tmp_path):

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tfr_dist.data.files import open_table
+from tests.data.saved import PIECE_BYTES, opened
 from tfr_dist.data.table import Request
 from tfr_dist.errors import InputError
 
@@ -41,10 +41,10 @@ JSON_BODY = '{"id": 1, "text": "x", "label": "a"}\n' * 150
 def read(monkeypatch):
     def read(location, piece_bytes, **options):
         """The count of pieces, and the rows or the message that refused them."""
-        monkeypatch.setattr("tfr_dist.data.files.pieces.PIECE_BYTES", piece_bytes)
+        monkeypatch.setattr(PIECE_BYTES, piece_bytes)
         pieces = ()
         try:
-            pieces = pickle.loads(pickle.dumps(open_table(str(location), **options).pieces))
+            pieces = pickle.loads(pickle.dumps(opened(location, **options).pieces))
             batches = [batch for piece in pieces for batch in piece.batches(TEXT)]
         except InputError as error:
             return len(pieces), str(error)
@@ -133,6 +133,11 @@ def test_only_safe_cuts_are_made(compare, name, content, encoding, is_split):
     count, found = compare(name, content.encode(encoding), encoding=encoding)
     assert (count > 1) == is_split
     assert isinstance(found, list)
+
+
+def test_the_parts_start_under_a_named_header_row(compare):
+    count, found = compare("a.csv", '"unclosed, title\n' + HEADER + BODY, header_row=2)
+    assert (count > 2, len(found)) == (True, 150)
 
 
 def test_compressed_files_stay_whole(compare):
