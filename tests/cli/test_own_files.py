@@ -1,7 +1,9 @@
 """People's own files in, and their own sheet back."""
 
 import json
+import sys
 import unicodedata
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +27,22 @@ def fit(tfr):
 
 def is_right(run="run"):
     return read_csv(f"{run}/predictions.csv").prediction.tolist() == TARGET.label.tolist()
+
+
+def test_a_fit_opens_each_file_at_most_four_times(fit, tfr):
+    opens, watched = Counter(), {str(Path(name).resolve()) for name in ("source.csv", "target.csv")}
+
+    def count(event, arguments):
+        if watched and event == "open" and str(arguments[0]) in watched:
+            opens[arguments[0]] += 1
+
+    sys.addaudithook(count)
+    try:
+        tfr("fit", "source.csv", "target.csv", "--out", "run", "--no-embed")
+    finally:
+        watched.clear()  # a hook cannot be removed
+    assert len(opens) == 2
+    assert max(opens.values()) <= 4
 
 
 def test_the_only_column_of_documents_is_used_and_named(fit, tfr):
@@ -235,4 +253,4 @@ def test_advice_on_a_file_of_answers_names_no_flag(fit, tfr):
     with pd.ExcelWriter("mine.xlsx") as book:
         for name in "AB":
             TARGET[["id", "label"]].to_excel(book, sheet_name=name, index=False)
-    tfr("update", "run", "mine.xlsx", refused="a workbook of one sheet")
+    tfr("update", "run", "mine.xlsx", refused="several sheets: 'A', 'B'. Save the answers alone")

@@ -15,12 +15,12 @@ from odf.opendocument import OpenDocumentSpreadsheet
 from odf.table import Table, TableCell, TableRow
 from odf.text import P
 
-from tfr_dist.data.files import open_table
-from tfr_dist.data.files.parsing import Parsing
+from tfr_dist.data.files.file import Parsing
+from tfr_dist.data.files.open import open_table
 from tfr_dist.data.table import Request
 from tfr_dist.numerics.arrays import to_dense
 
-PIECE_BYTES = "tfr_dist.data.files.pieces.PIECE_BYTES"
+PIECE_BYTES = "tfr_dist.data.files.open.PIECE_BYTES"
 
 
 def saved(path, content):
@@ -29,8 +29,8 @@ def saved(path, content):
     return path
 
 
-def opened(path, encoding="utf-8", **parsing):
-    return open_table(str(path), encoding=encoding, parsing=Parsing(**parsing))
+def opened(path, **parsing):
+    return open_table(str(path), Parsing(**parsing))
 
 
 def rows_of(table, text="text", label="label", id=None, vectors=()):

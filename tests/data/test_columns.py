@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.data.saved import PIECE_BYTES, opened, read, rows_of, saved, workbook
-from tfr_dist.data.files.output import write_table
 from tfr_dist.data.files.whole import WholeRows
+from tfr_dist.data.files.write import write_table
 from tfr_dist.data.memory import as_table
 from tfr_dist.errors import InputError
 
@@ -22,7 +22,7 @@ def whole(path, **parsing):
 
 def test_cells_as_typed_in_step_with_the_batches(tmp_path, monkeypatch):
     monkeypatch.setattr(PIECE_BYTES, 100)
-    monkeypatch.setattr("tfr_dist.data.files.reader.BATCH_ROWS", 7)
+    monkeypatch.setattr("tfr_dist.data.files.header.BATCH_ROWS", 7)
     lines = [f'{row:03},"doc\n{row}", 1.50,NA\n' + ",,,\n,text,n,n\n" * (row % 9 == 0) for row in range(40)]
     path = saved(tmp_path / "a.csv", "Title\n,text,n,n\n" + "".join(lines))
     rows = WholeRows(opened(path))
@@ -35,7 +35,7 @@ def test_cells_as_typed_in_step_with_the_batches(tmp_path, monkeypatch):
 
 
 def test_json_comes_back_as_it_was(tmp_path, monkeypatch):
-    monkeypatch.setattr("tfr_dist.data.files.reader.BATCH_ROWS", 1)
+    monkeypatch.setattr("tfr_dist.data.files.header.BATCH_ROWS", 1)
     records = [
         {"text": "one", "n": 2**60, "x": 1, "ok": True, "meta": {"tags": ["é", 1.5]}, "late": None},
         dict.fromkeys(["text", "n", "x", "ok", "meta", "late"]),

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from tests.data.saved import PIECE_BYTES, joined, json_lines, npz, opened, parquet, read, saved, written
-from tfr_dist.data.files.cells import to_batch
+from tfr_dist.data.files.columns import to_batch
 from tfr_dist.data.files.file import DOCUMENT_BYTES
 from tfr_dist.data.table import BATCH_BYTES, BATCH_ROWS, MATRIX_COLUMN, Request
 from tfr_dist.errors import InputError
@@ -44,7 +44,7 @@ def test_the_kinds_of_column(tmp_path, name, content):
 def test_no_column_is_chosen_for_the_user_if_the_header_seems_missing(tmp_path):
     path = saved(tmp_path / "a.tsv", joined((f"the kettle number {at} leaks", "a") for at in range(6)))
     assert opened(path).only_text_column() is None
-    assert opened(path, header="no").only_text_column() == "1"
+    assert opened(path, header=False).only_text_column() == "1"
 
 
 @pytest.mark.parametrize("layout", ["C", "F", "csr", "csc", "coo"])
@@ -71,7 +71,7 @@ def test_npz_numbers_of_any_type(tmp_path, stored, held):
 def test_small_files_share_a_batch_whether_or_not_ids_are_read(tmp_path, monkeypatch):
     saved(tmp_path / "1.parquet", parquet(id=[1], text=["x"], label=["a"]))
     saved(tmp_path / "2.csv", f"id,text,label\n007,y,{'b' * 100}\n")
-    monkeypatch.setattr("tfr_dist.data.files.pieces.BATCH_BYTES", 100)
+    monkeypatch.setattr("tfr_dist.data.files.open.BATCH_BYTES", 100)
     for request in (TEXT, Request(texts=("text",))):
         assert [batch.size for batch in batches(tmp_path, request)] == [2]
     assert batches(tmp_path)[0].ids.to_pylist() == ["1", "007"]
@@ -113,7 +113,7 @@ def test_to_batch_counts_rows_from_the_offset():
 
 @pytest.mark.parametrize(
     ("name", "value"),
-    [("separator", "::"), ("separator", ""), ("quoting", "x"), ("header", ""), ("encoding", "utf-99")],
+    [("separator", "::"), ("separator", ""), ("quoting", "x"), ("header_row", 0), ("encoding", "utf-99")],
 )
 def test_wrong_settings(tmp_path, name, value):
     with pytest.raises(InputError, match=f"`target_{name}` (must be|'utf-99' is unknown)"):
@@ -123,7 +123,9 @@ def test_wrong_settings(tmp_path, name, value):
 def test_an_error_reaches_the_driver_whole(tmp_path):
     with pytest.raises(InputError, match=r"line 3.*`separator='none'`") as caught:
         read(saved(tmp_path / "a.csv", "text\nfine\nslow, loud\n"), label=None)
-    assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
+    error = pickle.loads(pickle.dumps(caught.value))
+    assert str(error) == str(caught.value) == f"{error.cause} {error.advice}"
+    assert "`" not in error.cause
 
 
 CELLS = st.text(st.sampled_from("ab0 é\"',;|\t\r\n\\=\u2028😀"), max_size=8)
@@ -163,7 +165,7 @@ def test_an_unquoted_tsv_gives_all_its_rows_or_names_the_flag(tmp_path, monkeypa
 @pytest.mark.parametrize("seed", range(20))
 def test_an_array_gives_the_rows_of_its_lines_wherever_a_read_ends(tmp_path, monkeypatch, seed):
     rng = random.Random(seed)
-    monkeypatch.setattr("tfr_dist.data.files.json_records.SCAN_BYTES", rng.randrange(1, 40))
+    monkeypatch.setattr("tfr_dist.data.files.json.SCAN_BYTES", rng.randrange(1, 40))
     values = [1e-7, -float("inf"), float("nan"), 10**25, None, True, "007"]
     records = [
         {

@@ -128,7 +128,7 @@ for what, content in {
     "spaces after the commas": 'id, text, label\n007, "one, two", -1\n2, NA, null\n3, "a\nb", \n',
     "carriage returns alone": 'id,text,label\r007,"one, two",-1\r2,NA,null\r3,"a\nb",\r',
 }.items():
-    case(what, "a.csv", content, CLEAN_ROWS, id="id")
+    case(what, "a.csv", content, CLEAN_ROWS, id="id", remark="row 3 was taken" if "title" in what else None)
 case("no such column", "a.csv", "id,body,label\n1,x,a\n", "no column 'text'.*'body'.*`text`")
 case("a name twice", "a.csv", "text,text,label\nx,y,a\n", "2 columns named 'text'")
 case("the exact name wins", "a.csv", "Text,text, Label \nx,y,a\n", [("y", "a")])
@@ -153,6 +153,7 @@ case(
     text="came early",
     label=None,
     separator=";",
+    remark="row 2",
 )
 for text in ("text", "body"):
     for name in ('"Score 1;2;3;4;5"', "one of x|y|z"):
@@ -185,6 +186,7 @@ for quoting in (csv.QUOTE_MINIMAL, csv.QUOTE_ALL):
         case("late quoted cells", "a.tsv", written([HEADER, *rows], delimiter="\t", quoting=quoting), rows)
 content = written([HEADER, *ROWS * 10], delimiter="\t", quoting=csv.QUOTE_ALL) + '"cut\t"a"\n'
 case("quoted throughout, and damaged", "a.tsv", content, "line 122: a quote is not closed")
+case("unquoted and ragged", "a.tsv", joined([HEADER, ('"Oh" no', "a"), *ROWS, "x"]), "line 15: the row has 1")
 for line_end in ("\r\n", "\n"):
     for pasted in ("\nname\tvalue\nfoo\tbar", "\n1\tred\n2\tblue", "\na\tb" * 6):
         rows = [("id", "text"), *NUMBERED[:4], ("44", TEXTS[0] + pasted), *NUMBERED[4:]]
@@ -221,15 +223,15 @@ case(
 
 # Headers and titles
 
-for top, body, remark in [
-    ([["Ticket export"], ["id", "text"]], NUMBERED, None),
-    ([["Ticket export", ""], ["Exported", "2024-01-01"], ["id", "text"]], NUMBERED, "row 3"),
-    ([["Ticket export"], ["text"]], ALONE, "row 2.*`header_row`"),
-    ([["Ticket export", "", "March"], [], ["id", "text"]], NUMBERED, None),
-    ([["Report", "Tickets"], ["ID", "4711"], ["Ticket", "Comment"]], NUMBERED, "row 3.*`header_row`"),
-    ([*[["Filtered by month"]] * 5, ["id", "text"]], NUMBERED, None),
+for top, body in [
+    ([["Ticket export"], ["id", "text"]], NUMBERED),
+    ([["Ticket export", ""], ["Exported", "2024-01-01"], ["id", "text"]], NUMBERED),
+    ([["Ticket export"], ["text"]], ALONE),
+    ([["Ticket export", "", "March"], [], ["id", "text"]], NUMBERED),
+    ([["Report", "Tickets"], ["ID", "4711"], ["Ticket", "Comment"]], NUMBERED),
+    ([*[["Filtered by month"]] * 5, ["id", "text"]], NUMBERED),
 ]:
-    column = top[-1][-1]
+    column, remark = top[-1][-1], f"row {len(top)} was taken for the header.*`header_row`"
     in_both("title rows", top + body, ALONE, text=column, label=None, named=(column,), remark=remark)
 rows = [["Ticket export", ""], ["Exported", "2024-01-01"], ["Ticket", "Comment"], *NUMBERED]
 in_both("a dated title above unknown names", rows, "`header_row`", label=None, remark="`header_row`")
@@ -242,17 +244,38 @@ for rows in (
 ):
     in_both("no title", rows, alone(row[-1] for row in rows[1:]), text=rows[0][-1], label=None)
 rows = [["Our tickets", ""], ["Sender", "Comment"], ["Ann", "text"], *(["Bo", text] for text in TEXTS)]
-in_both("a title, and a cell that reads text", rows, [("text",), *ALONE], text="Comment", label=None)
+in_both(
+    "a title, and a cell that reads text",
+    rows,
+    [("text",), *ALONE],
+    text="Comment",
+    label=None,
+    remark="row 2",
+)
 for title in ("Export\n", "Export;\n", "All of our kettles\n"):
     content = title + joined([("body", "topic"), *ROWS], ";")
-    case("a title above unknown names", "a.csv", content, ROWS, text="body", label="topic")
-    case("and the usual names missing", "a.csv", content, "taken for a title.*`separator='none'`")
+    case("a title above unknown names", "a.csv", content, ROWS, text="body", label="topic", remark="row 2")
+    case(
+        "and the usual names missing",
+        "a.csv",
+        content,
+        "taken for a title.*`separator='none'`",
+        remark="row 2",
+    )
 content = 'Export\t\nbody\ttopic\n"a\nb"\tc\n' + joined(ROWS)
-case("a title above unknown names", "a.tsv", content, [("a\nb", "c"), *ROWS], text="body", label="topic")
+case(
+    "a title above unknown names",
+    "a.tsv",
+    content,
+    [("a\nb", "c"), *ROWS],
+    text="body",
+    label="topic",
+    remark="row 2",
+)
 for above, names, remark in [
-    ([["Kettles"]], ["body", "topic"], None),
+    ([["Kettles"]], ["body", "topic"], "row 2"),
     ([[], [None, "Kettles"], ["All of March"], []], ["body", "topic"], "row 5"),
-    ([["Exported", "today"]], ["text", "label", "note"], None),
+    ([["Exported", "today"]], ["text", "label", "note"], "row 2"),
     ([["Kettles"], []], ["text"], "row 3"),
     ([["All our kettles"], []], ["body"], "row 3"),
     ([], ["body"], None),
@@ -276,10 +299,10 @@ for name, content in {
 }.items():
     missing = "`target_text`. Its header seems to be missing.*`target_no_header`"
     case("header missing", name, content, missing, prefix="target_")
-    case("no header", name, content, rows, text="1", label="2", header="no")
+    case("no header", name, content, rows, text="1", label="2", header=False)
 rows = [["2023", "2024"], ["5", "6"]]
 in_both("numbers for a header", rows, "not a header.*`no_header`")
-in_both("said to be the header", rows, [("5", "6")], text="2023", label="2024", header="yes")
+in_both("said to be the header", rows, [("5", "6")], text="2023", label="2024", header=True)
 
 # Workbooks
 
@@ -303,7 +326,7 @@ for name, content in {
     "a.xls": old_workbook(rows),
     "a.ods": open_document(rows),
 }.items():
-    case("stored values", name, content, AS_TYPED, id="id")
+    case("stored values", name, content, AS_TYPED, id="id", remark="row 3")
 values = [dt.date(2024, 3, 1), dt.datetime(2024, 3, 1, 9, 5), dt.time(9, 5), True, 1.5e18]
 texts = ["2024-03-01", "2024-03-01 09:05:00", "09:05:00", "true", "1500000000000000000"]
 case("dates and truth", "a.xlsx", workbook(rows=[["text"], *alone(values)]), alone(texts), label=None)
@@ -480,11 +503,11 @@ case("one document a line", "a.txt", "\r\n\r\n".join(texts), alone(texts), label
 case("blank lines alone", "a.txt", "\n \n", "is empty")
 case("a table", "a.txt", joined([HEADER, *ROWS]), ROWS)
 case("tabs in most lines", "a.txt", joined(ROWS), "`separator='tab'`.*`separator='none'`")
-case("which divide columns", "a.txt", joined(ROWS), ROWS, text="1", label="2", separator="tab", header="no")
+case("which divide columns", "a.txt", joined(ROWS), ROWS, text="1", label="2", separator="tab", header=False)
 case("which do not", "a.txt", joined(ROWS), alone(joined(ROWS).splitlines()), label=None, separator="none")
 content = written([["id", "Comment"], *NUMBERED])
 case("no hint of a table", "a.txt", content, alone(content.splitlines()), label=None, named=("text",))
-for hint in ({"header": "yes"}, {"named": ("comment",)}, {"header_row": 1}):
+for hint in ({"header": True}, {"named": ("comment",)}, {"header_row": 1}):
     case("a hint of a table", "a.txt", content, ALONE, text="Comment", label=None, **hint)
 
 # Vectors and matrices

@@ -14,14 +14,14 @@ import pytest
 from scipy import sparse
 
 from tests.data.saved import archive, read, saved, workbook
-from tfr_dist.data.files import open_table
+from tfr_dist.data.files.open import open_table
 from tfr_dist.data.table import MATRIX_COLUMN, Request
 from tfr_dist.errors import InputError
 
 CAPPED_READ = """
 import resource, sys
 resource.setrlimit(resource.RLIMIT_AS, (2**31, 2**31))
-from tfr_dist.data.files import open_table
+from tfr_dist.data.files.open import open_table
 from tfr_dist.data.table import Request
 from tfr_dist.errors import InputError
 try:
@@ -42,7 +42,7 @@ def test_only_a_file_that_is_both_large_and_repetitive_is_refused(tmp_path, monk
 
     repetitive = (b"x" * 4095 + b"\n") * 1024
     assert len(read(pack(repetitive), label=None)) == 1024
-    monkeypatch.setattr("tfr_dist.data.files.packed.UNPACKED_BYTES", 2**20)
+    monkeypatch.setattr("tfr_dist.data.files.file.UNPACKED_BYTES", 2**20)
     with pytest.raises(InputError, match="unpacks to over"):
         read(pack(repetitive), label=None)
     assert len(read(pack(random.Random(0).randbytes(2**20).hex("\n", 1024).encode()), label=None)) == 1024
@@ -104,7 +104,7 @@ MATRIX = Request(vectors=((MATRIX_COLUMN,),))
 
 @pytest.mark.parametrize("key", ["X", "y"])
 def test_an_npz_that_unpacks_to_far_more_is_refused_unread(key, tmp_path, monkeypatch):
-    monkeypatch.setattr("tfr_dist.data.files.packed.UNPACKED_BYTES", 2**20)
+    monkeypatch.setattr("tfr_dist.data.files.file.UNPACKED_BYTES", 2**20)
     arrays = {"X": np.eye(2), "y": [0, 1]} | {
         key: np.zeros((2, 2**17)) if key == "X" else np.zeros(2, "U200000")
     }
@@ -124,7 +124,7 @@ def test_so_is_a_sparse_matrix_of_countless_empty_rows(tmp_path):
 @pytest.mark.parametrize("order", "CF")
 def test_a_dense_npz_is_streamed_unless_it_is_stored_by_columns(order, tmp_path, monkeypatch):
     monkeypatch.setattr("tfr_dist.data.files.matrices.CHUNK_BYTES", 2**16)
-    monkeypatch.setattr("tfr_dist.data.files.pieces.BATCH_BYTES", 2**16)
+    monkeypatch.setattr("tfr_dist.data.files.open.BATCH_BYTES", 2**16)
     matrix = np.arange(2**20, dtype=">f8").reshape(-1, 256).copy(order)
     np.savez(tmp_path / "a.npz", X=matrix)
     table, done = open_table(str(tmp_path / "a.npz")), 0

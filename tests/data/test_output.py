@@ -12,9 +12,9 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from tfr_dist.data.files import open_table
-from tfr_dist.data.files.output import check_output, check_room, write_table
+from tfr_dist.data.files.open import open_table
 from tfr_dist.data.files.whole import WholeRows
+from tfr_dist.data.files.write import check_output, check_room, write_table
 from tfr_dist.data.files.xlsx import CELL_LETTERS, DropDown
 from tfr_dist.errors import InputError
 

@@ -15,9 +15,14 @@ import pyarrow as pa
 from dask.delayed import Delayed
 from scipy import sparse
 
-from tfr_dist.data.files.cells import to_batch
-from tfr_dist.data.files.prose import lacks_text, prose_columns
-from tfr_dist.data.files.reader import PREVIEW_ROWS, is_list, kind_of_cell
+from tfr_dist.data.files.columns import (
+    PREVIEW_ROWS,
+    is_list,
+    kind_of_cell,
+    lacks_text,
+    prose_columns,
+    to_batch,
+)
 from tfr_dist.data.table import (
     BATCH_BYTES,
     BATCH_ROWS,

@@ -125,8 +125,8 @@ class Table:
 
     def columns_except(self, reserved: Iterable[str]) -> dict[str, str]:
         # A column without a name is the row index that pandas saves.
-        left_out = {"", *map(_loosely, reserved)}
-        return {name: kind for name, kind in self.columns.items() if _loosely(name) not in left_out}
+        left_out = {"", *map(loosely, reserved)}
+        return {name: kind for name, kind in self.columns.items() if loosely(name) not in left_out}
 
     def batches(self, request: Request) -> Iterator[Batch]:
         return (batch for piece in self.pieces for batch in piece.batches(request))
@@ -145,11 +145,11 @@ class ColumnNames:
         self.where = where
         self._positions: dict[str, list[int]] = defaultdict(list)
         for position, name in enumerate(self.names):
-            self._positions[_loosely(name)].append(position)
+            self._positions[loosely(name)].append(position)
 
     def find(self, name: str) -> int | None:
         """The position of the exact name, or else of the one that differs only in case and outer spaces."""
-        similar = self._positions.get(_loosely(name), [])
+        similar = self._positions.get(loosely(name), [])
         matches = [position for position in similar if self.names[position] == name] or similar
         if len(matches) > 1:
             raise InputError(f"{self.where} has {len(matches)} columns named {name!r}. Rename all but one.")
@@ -182,7 +182,8 @@ def listed(names: list[str]) -> str:
     return f"{shown} and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else shown
 
 
-def _loosely(name: str) -> str:
+def loosely(name: str) -> str:
+    """A column's name as it is matched."""
     return name.strip().casefold()
 
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from tfr_dist.data.domain import Domain
-from tfr_dist.data.files import open_table
-from tfr_dist.data.files.parsing import Parsing
+from tfr_dist.data.files.file import Parsing
+from tfr_dist.data.files.open import open_table
 from tfr_dist.data.spelling import without
 from tfr_dist.data.table import RESERVED, TEXT_COLUMN, Table
 from tfr_dist.data.targets import TASKS, Classes, Targets
@@ -30,7 +30,6 @@ def open_input(
 ) -> Table:
     """By the options with this prefix. `also` are further columns to look for."""
     given = {name: getattr(reading, prefix + name) for name in PARSING}
-    given["header"] = {None: "guess", True: "yes", False: "no"}[given["header"]]
     encoding = (reading.target_encoding if prefix else reading.source_encoding) or reading.encoding
     texts, label = (
         (reading.target_text or reading.text, reading.target_label)
@@ -38,8 +37,8 @@ def open_input(
         else (reading.text, reading.label)
     )
     named = tuple(filter(None, (*(texts or ()), label, *also)))
-    parsing = Parsing(**given, named=named, label_optional=not labelled, prefix=prefix)
-    table = open_table(location, encoding=encoding, parsing=parsing)
+    parsing = Parsing(**given, encoding=encoding, named=named, label_optional=not labelled, prefix=prefix)
+    table = open_table(location, parsing)
     if prefix and table.bare and reading.target_text and table.find(reading.target_text[0]) is None:
         raise InputError(
             f"{table.name} has no columns, so leave out `target_text`, or give `target_separator`."

@@ -10,9 +10,8 @@ import pandas as pd
 import pyarrow as pa
 
 from tfr_dist.data.checked import Located, as_written, is_given, is_same_id, locate, plain_id
-from tfr_dist.data.files import open_table
-from tfr_dist.data.files.file import WrongEncodingError
-from tfr_dist.data.files.parsing import Parsing
+from tfr_dist.data.files.file import Parsing, ParsingError, WrongEncodingError
+from tfr_dist.data.files.open import open_table
 from tfr_dist.data.table import Request, Table, row_ids
 from tfr_dist.errors import InputError
 from tfr_dist.numerics.arrays import Array
@@ -142,20 +141,16 @@ def _differs(place: Located, theirs: str, ours: str) -> bool:
 
 
 def _in_its_encoding(location: str, reading: ReadOptions, read: Callable[[Table], Sheet]) -> Sheet:
-    parsing = Parsing(named=tuple(filter(None, ("label", reading.target_label or reading.label))))
+    named = tuple(filter(None, ("label", reading.target_label or reading.label)))
     # to_check.csv is written in UTF-8, whatever the encoding of the run's inputs.
     for encoding in dict.fromkeys(["utf-8", reading.target_encoding or reading.encoding]):
         try:
-            return read(open_table(location, encoding=encoding, parsing=parsing))
+            return read(open_table(location, Parsing(encoding=encoding, named=named)))
         except WrongEncodingError:
             continue
-        except InputError as error:
-            if "`" not in str(error):
-                raise
-            # No flag applies to a file of answers.
-            cause = " ".join(own for own in re.split(r"(?<=\.) ", str(error)) if "`" not in own)
+        except ParsingError as error:  # its advice names flags, and none applies to a file of answers
             raise InputError(
-                f"{cause} Save the answers alone, as a CSV file or a workbook of one sheet."
+                f"{error.cause} Save the answers alone, as a CSV file or a workbook of one sheet."
             ) from error
     raise InputError(f"{Location.of(location)} is not UTF-8 text. Save it as CSV UTF-8.")
 

@@ -39,7 +39,7 @@ def _work(job: Job) -> float:
 
 
 def _bytes_at(location: str) -> float:
-    return sum(map(_unpacked_bytes, locate(location, "utf-8")))
+    return sum(map(_unpacked_bytes, locate(location)))
 
 
 def _unpacked_bytes(file: File) -> float:

@@ -1,4 +1,4 @@
-"""Input files: which ones a location stands for, and their bytes or lines, with failures explained."""
+"""An input file: where it is, what the user says of its layout, and its bytes or lines."""
 
 import codecs
 import io
@@ -11,24 +11,32 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import IO, Any
 
 import pyarrow as pa
 from fsspec import AbstractFileSystem
+from fsspec.compression import compr
 
-from tfr_dist.data.files import packed
-from tfr_dist.data.files.packed import COMPRESSIONS
-from tfr_dist.data.files.parsing import Parsing
+from tfr_dist.data.files import QUOTINGS
+from tfr_dist.data.table import loosely
 from tfr_dist.errors import InputError, TFRError
 from tfr_dist.runtime.paths import resolve
 
-DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
 DOCUMENT_BYTES = 16 * 2**20
 # Room for a document whose every character is escaped, and for its neighbours in the row.
 LINE_CHARACTERS = 8 * DOCUMENT_BYTES
 SCAN_BYTES = 2**20
+# A compressed file is refused only past both. Real text shrinks some five times, so any corpus passes.
+UNPACKED_BYTES, UNPACKED_RATIO = 2**30, 100
+ZIP_START, OLD_WORKBOOK_START = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+# For a file of one column. The csv module needs some separator, and no document holds this one.
+NO_SEPARATOR = "\x1f"
 
+# A shell passes \t on as two characters.
+_SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", r"\t": "\t", "pipe": "|", "none": NO_SEPARATOR}
+_COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz", ".zst": "zstd", ".zip": "zip"}
+_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
 # These keep no state, and never use an ASCII byte inside another character.
 _CUTTABLE_ENCODING = re.compile(r"utf-8(-sig)?|ascii|iso8859-\d+|cp125\d")
 # What operating systems, editors and job runners leave beside the data.
@@ -37,17 +45,75 @@ _CLUTTER = re.compile(
     r"|_(started|committed)_.*|(readme|licen[cs]e)(\.(md|txt|rst))?",
     re.IGNORECASE,
 )
-_WILDCARD = re.compile(r"[*?\[]")
-
-_Entry = dict[str, Any]
 
 
-class WrongEncodingError(InputError):
+class ParsingError(InputError):
+    """Another `Parsing` might read the file. The advice names arguments, so a caller may have to omit it."""
+
+    def __init__(self, cause: str, advice: str = "", line: int = 0) -> None:
+        super().__init__(f"{cause} {advice}".strip())
+        self.cause, self.advice, self.line = cause, advice, line
+
+
+class WrongEncodingError(ParsingError):
     """The bytes are not text in the file's encoding."""
 
 
-def document_too_long(where: str) -> InputError:
-    return InputError(f"{where}: a document is over {DOCUMENT_BYTES >> 20} MiB. Shorten it or split it.")
+@dataclass(frozen=True, kw_only=True)
+class Parsing:
+    """None leaves the choice to the file's content. A format ignores what does not apply to it."""
+
+    encoding: str = "utf-8"
+    separator: str | None = None  # one character, or its name
+    quoting: str | None = None  # one of QUOTINGS
+    header: bool | None = None  # True: the first row, and no title above it; False: columns are "1", "2", ...
+    header_row: int | None = None  # the header's line or sheet row, from 1; all above it is skipped
+    sheet: str | None = None
+    named: tuple[str, ...] = ()  # columns that are wanted: a hint for finding the header and the sheet
+    label_optional: bool = False  # labels that cannot be read are missing, unless their column is `named`
+    prefix: str = ""  # before each argument that a message names, such as "target_"
+
+    def __post_init__(self) -> None:
+        spelled = self.spelled
+        try:
+            io.TextIOWrapper(io.BytesIO(), encoding=self.encoding)
+        except (LookupError, ValueError) as error:
+            raise InputError(
+                f"{spelled('encoding')} {self.encoding!r} is unknown. Try utf-8, cp1252 or utf-16."
+            ) from error
+        if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in "\r\n\0\"'\\"):
+            raise InputError(
+                f"{spelled('separator')} must be one character other than a quote or a backslash, "
+                f"or one of comma, semicolon, tab, pipe, none, not {self.separator!r}."
+            )
+        if self.quoting not in (*QUOTINGS, None):
+            raise InputError(
+                f"{spelled('quoting')} must be one of {', '.join(QUOTINGS)}, not {self.quoting!r}."
+            )
+        if self.header_row is not None and self.header_row < 1:
+            raise InputError(f"{spelled('header_row')} must be 1 or more, not {self.header_row}.")
+        if self.header_row and self.header is False:
+            raise InputError(f"Pass {spelled('header_row')} or {spelled('no_header')}, not both.")
+
+    @property
+    def delimiter(self) -> str | None:
+        """The character that `separator` stands for."""
+        return self.separator and _SEPARATORS.get(self.separator, self.separator)
+
+    @property
+    def guesses_header(self) -> bool:
+        return self.header is None and self.header_row is None
+
+    @property
+    def insists_on_header(self) -> bool:
+        return bool(self.header or self.header_row)
+
+    def is_named(self, column: str) -> bool:
+        return loosely(column) in map(loosely, self.named)
+
+    def spelled(self, argument: str, value: str | None = None) -> str:
+        """As a message spells it."""
+        return f"`{self.prefix}{argument}`" if value is None else f"`{self.prefix}{argument}={value!r}`"
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,30 +122,16 @@ class File:
     path: str
     relative_path: str  # from the folder that was named, or from the fixed start of a glob
     size: int | None  # some servers do not say
-    encoding: str
-    parsing: Parsing = field(default_factory=Parsing)
-    format: str = ""  # which reader it needs, once that is known
-    dialect: Any = None  # of a TSV or large CSV file, so that its parts need not each work that out
+    parsing: Parsing
+    format: str = ""  # its key in the table of formats, once that is known
+    dialect: Any = None  # of delimited text, once that is known
     # A part of a large file: bytes of text, or row groups of Parquet.
     start: int = 0
     stop: int | None = None
 
     @property
-    def is_part(self) -> bool:
-        return self.start > 0 or self.stop is not None
-
-    @property
     def whole(self) -> "File":
         return replace(self, start=0, stop=None)
-
-    @property
-    def is_on_web(self) -> bool:
-        return self.path.startswith(("http://", "https://"))
-
-    @property
-    def can_be_cut(self) -> bool:
-        # A web server need not serve byte ranges.
-        return not self.is_on_web and bool(_CUTTABLE_ENCODING.fullmatch(codecs.lookup(self.encoding).name))
 
     @property
     def url(self) -> str:
@@ -92,49 +144,57 @@ class File:
 
     @property
     def compression(self) -> str | None:
-        return COMPRESSIONS.get(posixpath.splitext(self._lower_path)[1])
+        return _COMPRESSIONS.get(posixpath.splitext(self._lower_path)[1])
 
     @property
     def ending(self) -> str:
         """The ending that tells the format: ".csv" for "Posts.CSV.gz"."""
         stem, last = posixpath.splitext(self._lower_path)
-        return posixpath.splitext(stem)[1] if last in COMPRESSIONS else last
+        return posixpath.splitext(stem)[1] if last in _COMPRESSIONS else last
+
+    @property
+    def can_be_cut(self) -> bool:
+        """As text. A web server need not serve byte ranges."""
+        codec = codecs.lookup(self.parsing.encoding).name
+        return not self._is_on_web and bool(_CUTTABLE_ENCODING.fullmatch(codec))
+
+    @property
+    def _is_on_web(self) -> bool:
+        return self.path.startswith(("http://", "https://"))
 
     @property
     def _lower_path(self) -> str:
-        return (self.path.partition("?")[0] if self.is_on_web else self.path).lower()
+        return (self.path.partition("?")[0] if self._is_on_web else self.path).lower()
+
+    def parsed(self, **changes: Any) -> "File":
+        return replace(self, parsing=replace(self.parsing, **changes))
 
     @contextmanager
-    def open_bytes(self) -> Iterator[IO[bytes]]:
+    def open_bytes(self, *, seekable: bool = False) -> Iterator[IO[bytes]]:
+        """Unpacked. A format that is read out of order asks for a `seekable` stream."""
         try:
             with ExitStack() as stack:
                 stream = stack.enter_context(self.filesystem.open(self.path, "rb"))
-                if self.compression:
-                    stream = self._decompressed(stream, stack)
+                if self.compression == "zip":
+                    stream = stack.enter_context(_only_member(stream, self.name))
+                elif self.compression:
+                    stream = io.BufferedReader(_Unpacking(self, stream, stack))
+                if self.compression and seekable:
+                    shutil.copyfileobj(stream, copy := stack.enter_context(tempfile.TemporaryFile()))
+                    stream = copy
+                    stream.seek(0)
                 yield stream
         except (TFRError, MemoryError):
             raise
         except (FileNotFoundError, PermissionError) as error:
             raise InputError(f"{self.name} cannot be opened: {error.strerror or error}.") from error
-        except DAMAGE as error:
+        except _DAMAGE as error:
             raise self.damaged(error) from error
-
-    @contextmanager
-    def open_seekable(self) -> Iterator[IO[bytes]]:
-        """For formats that are read out of order, which a compressed stream does not allow."""
-        with self.open_bytes() as stream:
-            if not self.compression:
-                yield stream
-                return
-            with tempfile.TemporaryFile() as copy:
-                shutil.copyfileobj(stream, copy)
-                copy.seek(0)
-                yield copy
 
     @contextmanager
     def open_text(self) -> Iterator[IO[str]]:
         """Line endings are left as they are, since they may be part of a document."""
-        encoding = self.encoding
+        encoding = self.parsing.encoding
         if codecs.lookup(encoding).name in ("utf-8", "utf-8-sig"):
             encoding = "utf-8" if self.start else "utf-8-sig"
         with self.open_bytes() as stream:
@@ -146,26 +206,23 @@ class File:
             try:
                 yield io.TextIOWrapper(stream, encoding=encoding, newline="")
             except UnicodeError as error:
-                raise self.wrong_encoding() from error
-
-    def inner_ending(self) -> str:
-        """That of the one file in a zip archive."""
-        with self.open_bytes() as stream:
-            return posixpath.splitext(stream.name)[1].lower()
+                raise self.not_text() from error
 
     def lines(self) -> Iterator[str]:
         with self.open_text() as text:
             line = text.readline(LINE_CHARACTERS)
-            if "\0" in line and not self.start:
-                raise self.wrong_encoding()
+            if "\0" in line and not self.start:  # UTF-16 without a byte-order mark is also valid UTF-8
+                raise self.not_text()
             while line:
                 if len(line) == LINE_CHARACTERS:
                     raise document_too_long(self.name)
                 yield line
                 line = text.readline(LINE_CHARACTERS)
 
-    def line_starts(self, start: int, step: int) -> Iterator[int]:
-        """Byte positions about `step` apart. Only the bytes near each are read."""
+    def line_starts(self, step: int, start: int = 0) -> Iterator[int]:
+        """Byte positions about `step` apart, if the file can be cut. Only the bytes near each are read."""
+        if not self.can_be_cut:
+            return
         with self.open_bytes() as stream:
             position = stream.seek(start + step)
             while block := stream.read(min(step, SCAN_BYTES)):
@@ -181,32 +238,80 @@ class File:
             "Copy or export it again."
         )
 
-    def wrong_encoding(self) -> WrongEncodingError:
+    def not_text(self) -> InputError:
+        with self.open_bytes() as stream:
+            if stream.read(4) in (ZIP_START, OLD_WORKBOOK_START):
+                return InputError(
+                    f"{self.name} looks like an Excel or other workbook, or a zip archive. "
+                    "Give it the right ending, such as .xlsx."
+                )
         return WrongEncodingError(
-            f"{self.name} is not {self.encoding} text. Pass its encoding with "
-            f"{self.parsing.spelled('encoding')} (such as cp1252, latin-1 or utf-16), or save it as UTF-8."
+            f"{self.name} is not {self.parsing.encoding} text.",
+            f"Pass its encoding with {self.parsing.spelled('encoding')} (such as cp1252, latin-1 or "
+            "utf-16), or save it as UTF-8.",
         )
 
-    def _decompressed(self, stream: IO[bytes], stack: ExitStack) -> IO[bytes]:
-        if self.compression != "zip":
-            unpacked = stack.enter_context(packed.decompressed(stream, str(self.compression)))
-            return io.BufferedReader(packed.Watched(unpacked, stream, self._measure))
-        try:
-            archive = zipfile.ZipFile(stream)
-            return stack.enter_context(
-                archive.open(packed.only_member(archive, self.name, _CLUTTER.fullmatch))
-            )
-        except RuntimeError as error:  # a password, or a method that Python lacks
-            raise InputError(f"{self.name} cannot be read ({error}). Unpack it first.") from error
+
+def document_too_long(where: str) -> InputError:
+    return InputError(f"{where}: a document is over {DOCUMENT_BYTES >> 20} MiB. Shorten it or split it.")
+
+
+def require_modest(unpacked: int, packed: int, name: str, remedy: str = "unpack it first") -> None:
+    if unpacked > max(UNPACKED_BYTES, UNPACKED_RATIO * packed):
+        raise InputError(
+            f"{name} unpacks to over {UNPACKED_BYTES >> 30} GiB, and to over {UNPACKED_RATIO} times its "
+            f"size. If you trust it, {remedy}."
+        )
+
+
+class _Unpacking(io.RawIOBase):
+    """A compressed stream, which does not declare how far it unpacks."""
+
+    def __init__(self, file: File, packed: IO[bytes], stack: ExitStack) -> None:
+        self._file, self._packed, self._count, self._is_measured = file, packed, 0, False
+        self._stream = stack.enter_context(self._unpacked(packed))
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        length = self._stream.readinto(buffer)
+        self._count += length
+        if not self._is_measured and self._count > max(SCAN_BYTES, UNPACKED_RATIO * self._packed.tell()):
+            self._measure()
+        return length
 
     def _measure(self) -> None:
-        with self.filesystem.open(self.path, "rb") as stream:
-            packed.measure(stream, str(self.compression), self.size, self.name)
+        """Once it grows as no real text does. Parsing up to the limit would take minutes."""
+        file, count, self._is_measured = self._file, 0, True
+        with file.filesystem.open(file.path, "rb") as packed, self._unpacked(packed) as stream:
+            while block := stream.read(SCAN_BYTES):
+                count += len(block)
+                require_modest(count, file.size or packed.tell(), file.name)
+
+    def _unpacked(self, packed: IO[bytes]) -> Any:
+        if self._file.compression == "zstd":  # fsspec would need one more package for it
+            return io.BufferedReader(pa.CompressedInputStream(packed, "zstd"))
+        return compr[self._file.compression](packed, mode="rb")
 
 
-def locate(location: str, encoding: str) -> list[File]:
+def _only_member(stream: IO[bytes], name: str) -> IO[bytes]:
+    """fsspec would take the first member of a zip archive, and say nothing of the others."""
+    try:
+        archive = zipfile.ZipFile(stream)
+        members = [member for member in archive.infolist() if not member.is_dir()]
+        members = [member for member in members if not _is_clutter(member.filename)] or members
+        if len(members) != 1:
+            raise InputError(f"{name} holds {len(members)} files, not one. Unpack it first.")
+        require_modest(members[0].file_size, members[0].compress_size, name)
+        return archive.open(members[0])
+    except RuntimeError as error:  # a password, or a method that Python lacks
+        raise InputError(f"{name} cannot be read ({error}). Unpack it first.") from error
+
+
+def locate(location: str, parsing: Parsing | None = None) -> list[File]:
     """At least one file, in natural order."""
-    filesystem, path = resolve(location)
+    (filesystem, path), parsing = resolve(location), parsing or Parsing()
     try:
         root, entries = _search(filesystem, path, location)
     except TFRError:
@@ -217,12 +322,12 @@ def locate(location: str, encoding: str) -> list[File]:
         raise InputError(f"No data files were found at {location}.")
     sizes = {entry["name"]: entry.get("size") for entry in entries}
     return [
-        File(filesystem, name, name.removeprefix(root).lstrip("/"), sizes[name], encoding)
+        File(filesystem, name, name.removeprefix(root).lstrip("/"), sizes[name], parsing)
         for name in sorted(sizes, key=_natural_order)
     ]
 
 
-def _search(filesystem: AbstractFileSystem, path: str, location: str) -> tuple[str, list[_Entry]]:
+def _search(filesystem: AbstractFileSystem, path: str, location: str) -> tuple[str, list[dict[str, Any]]]:
     if filesystem.exists(path):
         entry = filesystem.info(path)
         if entry["type"] == "directory":
@@ -230,19 +335,14 @@ def _search(filesystem: AbstractFileSystem, path: str, location: str) -> tuple[s
         if entry["type"] == "other":
             raise InputError(f"{location} is a pipe or a device. Input is read twice: save it to a file.")
         return posixpath.dirname(path), [entry]
-    wildcard = _WILDCARD.search(path)
-    if wildcard is None:
+    if (wildcard := re.search(r"[*?\[]", path)) is None:
         raise InputError(f"{location} does not exist.")
-    root = posixpath.dirname(path[: wildcard.start()])
-    return root, [
-        entry
-        for name, match in filesystem.glob(path, detail=True).items()
-        if not any(_CLUTTER.fullmatch(part) for part in name.removeprefix(root).split("/"))
-        for entry in _files_under(filesystem, match)
-    ]
+    root, matches = posixpath.dirname(path[: wildcard.start()]), filesystem.glob(path, detail=True)
+    kept = (match for name, match in matches.items() if not _is_clutter(name.removeprefix(root)))
+    return root, [entry for match in kept for entry in _files_under(filesystem, match)]
 
 
-def _files_under(filesystem: AbstractFileSystem, entry: _Entry) -> Iterator[_Entry]:
+def _files_under(filesystem: AbstractFileSystem, entry: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """`filesystem.find` would leave out a linked folder, and one that it may not read."""
     if entry.get("islink"):  # a listing describes the link, not what it points to
         entry = filesystem.info(entry["name"])
@@ -251,8 +351,12 @@ def _files_under(filesystem: AbstractFileSystem, entry: _Entry) -> Iterator[_Ent
     elif entry["type"] == "directory":
         for child in filesystem.ls(entry["name"], detail=True):
             is_folder_marker = child["name"].rstrip("/") == entry["name"].rstrip("/")  # object stores
-            if not is_folder_marker and not _CLUTTER.fullmatch(posixpath.basename(child["name"])):
+            if not is_folder_marker and not _is_clutter(posixpath.basename(child["name"])):
                 yield from _files_under(filesystem, child)
+
+
+def _is_clutter(path: str) -> bool:
+    return any(map(_CLUTTER.fullmatch, path.split("/")))
 
 
 def _natural_order(path: str) -> tuple[list[int | str], str]:

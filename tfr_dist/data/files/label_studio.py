@@ -3,11 +3,9 @@
 from collections import Counter, defaultdict
 from typing import Any
 
-from tfr_dist.data.files.json_records import Pairs
 
-
-def answers(task: Pairs) -> dict[str, list[str]] | None:
-    """By question, the classes chosen. None if the object is not a task."""
+def answers(task: tuple[tuple[str, Any], ...]) -> dict[str, list[str]] | None:
+    """By question, the classes chosen. None if the JSON object, given as its pairs, is not a task."""
     fields = dict(task)
     annotations = fields.get("annotations", fields.get("completions"))
     if not (isinstance(fields.get("data"), tuple) and isinstance(annotations, list)):

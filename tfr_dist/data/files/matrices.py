@@ -1,11 +1,10 @@
 """The formats that hold one matrix and perhaps labels: NumPy archives and svmlight."""
 
 import io
-import math
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from tokenize import TokenError
 from typing import IO, NamedTuple
 
@@ -15,32 +14,60 @@ from numpy.lib import format as npy
 from numpy.lib.npyio import NpzFile
 from scipy import sparse
 
-from tfr_dist.data.files.cells import LABEL_COLUMN, Place, require_finite_cells, to_batch
-from tfr_dist.data.files.file import File
-from tfr_dist.data.files.packed import require_modest
-from tfr_dist.data.files.reader import CHUNK_BYTES, Kind, Preview, chunked, first_rows
+from tfr_dist.data.files.columns import LABEL_COLUMN, Place, Preview, require_finite_cells, to_batch
+from tfr_dist.data.files.file import File, require_modest
+from tfr_dist.data.files.header import CHUNK_BYTES, chunked, first_rows
 from tfr_dist.data.table import BATCH_ROWS, MATRIX_COLUMN, Batch, ColumnNames, Request, listed
 from tfr_dist.errors import InputError
 from tfr_dist.numerics.arrays import Array, Matrix
 
 _NUMERIC_LABEL = re.compile(r"[-+.\deE]*")
 _FIRST_PAIR = re.compile(r"(qid:\d+\s+)?\d+:[-+.\deE]+(\s|$)")
+_UNLABELLED = Preview({MATRIX_COLUMN: "vector"}, has_rows=True)
+_LABELLED = Preview({MATRIX_COLUMN: "vector", LABEL_COLUMN: "text"}, has_rows=True)
 
 
 def preview_npz(file: File) -> Preview:
     with _archive(file) as (_, keys):
-        return _preview(labelled=keys.find("y") is not None)
+        return _UNLABELLED if keys.find("y") is None else _LABELLED
 
 
 def npz_batches(file: File, request: Request) -> Iterator[Batch]:
-    for start, part, labels in _npz_parts(file):
-        part = part.astype(np.float32 if part.dtype.char == "f" else np.float64)
-        yield _to_batch(part, None if labels is None else pa.array(labels), request, Place(file.name, start))
+    with _archive(file) as (archive, keys), ExitStack() as stack:
+        assert archive.zip
+        x, y = (None if at is None else archive.zip.namelist()[at] for at in map(keys.find, ("X", "y")))
+        if x is None:
+            shape, dtype = (matrix := _sparse(archive, file)).shape, matrix.dtype
+        else:
+            shape, dtype, matrix = _dense(stream := stack.enter_context(archive.zip.open(x)))
+        if len(shape) != 2 or shape[1] <= 0 or dtype.kind not in "biuf":
+            raise InputError(
+                f"{file.name}: X is {dtype} of shape {shape}. "
+                "It must be a matrix of real numbers, with one row for each sample."
+            )
+        (rows, width), labels = shape, None if y is None else np.asarray(archive[y])
+        if labels is not None:
+            if labels.shape not in ((rows,), (rows, 1), (1, rows)):
+                raise InputError(f"{file.name}: y has shape {labels.shape}, but X needs {rows} labels.")
+            labels = labels.ravel().astype(labels.dtype.newbyteorder("="), copy=False)
+        entries = rows * width if matrix is None else matrix.size
+        step = max(1, min(BATCH_ROWS, CHUNK_BYTES * rows // max(1, 8 * entries)))
+        for start in range(0, rows, step):
+            if matrix is None:
+                height = min(step, rows - start)
+                part = np.frombuffer(stream.read(height * width * dtype.itemsize), dtype).reshape(
+                    height, width
+                )
+            else:
+                part = matrix[start : start + step]
+            part = part.astype(np.float32 if dtype.char == "f" else np.float64)
+            own = None if labels is None else pa.array(labels[start : start + step])
+            yield _to_batch(part, own, request, Place(file.name, start))
 
 
 @contextmanager
 def _archive(file: File) -> Iterator[tuple[NpzFile, ColumnNames]]:
-    with file.open_seekable() as stream:
+    with file.open_bytes(seekable=True) as stream:
         try:
             archive = NpzFile(stream, allow_pickle=False)
             keys = ColumnNames(archive.files, file.name)
@@ -71,63 +98,24 @@ def _require_modest(archive: NpzFile, file: File, more: int = 0) -> None:
     )
 
 
-def _npz_parts(file: File) -> Iterator[tuple[int, Matrix, Array | None]]:
-    with _archive(file) as (archive, keys), ExitStack() as stack:
-        assert archive.zip
-        x, y = (None if at is None else archive.zip.namelist()[at] for at in map(keys.find, ("X", "y")))
-        matrix = _sparse(archive, file) if x is None else _dense(stack.enter_context(archive.zip.open(x)))
-        if len(matrix.shape) != 2 or matrix.shape[1] <= 0 or matrix.dtype.kind not in "biuf":
-            raise InputError(
-                f"{file.name}: X is {matrix.dtype} of shape {matrix.shape}. "
-                "It must be a matrix of real numbers, with one row for each sample."
-            )
-        rows, labels = matrix.shape[0], None if y is None else np.asarray(archive[y])
-        if labels is not None:
-            if labels.shape not in ((rows,), (rows, 1), (1, rows)):
-                raise InputError(f"{file.name}: y has shape {labels.shape}, but X needs {rows} labels.")
-            labels = labels.ravel().astype(labels.dtype.newbyteorder("="), copy=False)
-        step = max(1, min(BATCH_ROWS, CHUNK_BYTES * rows // max(1, 8 * matrix.size)))
-        for start in range(0, rows, step):
-            span = slice(start, min(start + step, rows))
-            yield start, matrix[span], None if labels is None else labels[span]
-
-
 def _sparse(archive: NpzFile, file: File) -> Matrix:
     # As CSR, even an empty row takes room.
     _require_modest(archive, file, 8 * int(archive["shape"][0]))
-    with file.open_seekable() as stream:
+    with file.open_bytes(seekable=True) as stream:
         loaded = sparse.load_npz(stream)
     if hasattr(loaded, "check_format"):  # converting trusts the indices
         loaded.check_format()
     return sparse.csr_array(loaded)
 
 
-@dataclass(frozen=True)
-class _Streamed:
-    """An array whose rows are taken in order, so that it is never in memory whole."""
-
-    stream: IO[bytes]
-    shape: tuple[int, ...]
-    dtype: np.dtype
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    def __getitem__(self, rows: slice) -> Array:
-        shape = rows.stop - rows.start, self.shape[1]
-        return np.frombuffer(self.stream.read(math.prod(shape) * self.dtype.itemsize), self.dtype).reshape(
-            shape
-        )
-
-
-def _dense(stream: IO[bytes]) -> _Streamed | Array:
+def _dense(stream: IO[bytes]) -> tuple[tuple[int, ...], np.dtype, Array | None]:
+    """Its shape and type. The array itself is loaded only if its rows cannot be streamed."""
     read_header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
     shape, by_columns, dtype = read_header(stream)
-    if by_columns or dtype.hasobject:
-        stream.seek(0)
-        return npy.read_array(stream)
-    return _Streamed(stream, shape, dtype)
+    if not (by_columns or dtype.hasobject):
+        return shape, dtype, None
+    stream.seek(0)
+    return shape, dtype, npy.read_array(stream)
 
 
 class _Row(NamedTuple):
@@ -151,7 +139,7 @@ def is_svmlight(file: File) -> bool:
 
 
 def preview_svmlight(file: File) -> Preview:
-    return _preview(labelled=True) if _head(file) else Preview({}, has_table=False)
+    return _LABELLED if _head(file) else Preview({}, has_rows=False)
 
 
 def svmlight_batches(file: File, request: Request) -> Iterator[Batch]:
@@ -190,13 +178,6 @@ def _parsed(rows: list[_Row], file: File) -> Matrix:
             f"{file.name}, line {rows[0].line}: expected `label index:value ...` with rising indices "
             f"({str(error)[:120]})."
         ) from error
-
-
-def _preview(*, labelled: bool) -> Preview:
-    columns: dict[str, Kind] = {MATRIX_COLUMN: "vector"}
-    if labelled:
-        columns[LABEL_COLUMN] = "text"
-    return Preview(columns, has_table=True)
 
 
 def _to_batch(matrix: Matrix, labels: pa.Array | None, request: Request, place: Place) -> Batch:

@@ -3,54 +3,41 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from itertools import islice
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tfr_dist.data.files.cells import to_batch
+from tfr_dist.data.files.columns import flattened
 from tfr_dist.data.files.file import File
-from tfr_dist.data.files.prose import lacks_text, prose_columns
-from tfr_dist.data.files.reader import CHUNK_BYTES, PREVIEW_ROWS, Preview, is_text, kind_of_type
-from tfr_dist.data.table import Batch, ColumnNames, Request
+from tfr_dist.data.files.header import CHUNK_BYTES
+from tfr_dist.data.table import ColumnNames, Request
 
 # The footer gives encoded sizes, which understate repeated documents, so they alone cannot size a read.
 _MOST_ROWS_PER_READ = 1024
 _BUFFER_BYTES = 2**18
 
 
-def preview(file: File) -> Preview:
+def tables(file: File, request: Request | None) -> Iterator[pa.Table]:
     with _opened(file) as parquet:
-        fields = [
-            field
-            for field in _schema(parquet)
-            if not field.name.startswith("__index_level_")  # the unnamed index of a pandas frame
-        ]
-        columns = {field.name: kind_of_type(field.type) for field in fields}
-        texts = [name for name, kind in columns.items() if kind == "text"]
-        prose: tuple[str, ...] = ()
-        if texts and lacks_text(columns):
-            for rows in islice(_tables(parquet, file, texts), 1):
-                prose = prose_columns(_texts_among(_flat(rows).slice(0, PREVIEW_ROWS)))
-        return Preview(columns, parquet.metadata.num_rows > 0, prose)
-
-
-def batches(file: File, request: Request) -> Iterator[Batch]:
-    with _opened(file) as parquet:
-        names = _schema(parquet).names
-        if not names:
+        ranges, empty, stored = _ranges(parquet), parquet.schema_arrow.empty_table(), None
+        if not empty.num_columns:
             return
-        positions = ColumnNames(names, file.name).positions(request)
-        wanted = list(dict.fromkeys(names[position] for position in positions.values()))
-        done = 0
-        for rows in _tables(parquet, file, wanted):
-            yield to_batch(_flat(rows), request, file.name, done)
-            done += rows.num_rows
-
-
-def whole_rows(file: File) -> Iterator[pa.Table]:
-    with _opened(file) as parquet:
-        yield from _tables(parquet, file, None)
+        if request:
+            names = [*flattened(empty).column_names, *ranges]
+            wanted = {names[at] for at in ColumnNames(names, file.name).positions(request).values()}
+            stored = sorted(wanted - set(ranges))
+        elif not parquet.metadata.num_rows:
+            yield empty
+        groups = range(parquet.num_row_groups)[file.start : file.stop]
+        done = sum(parquet.metadata.row_group(group).num_rows for group in range(groups.start))
+        for batch in parquet.iter_batches(
+            _rows_per_read(parquet.metadata), groups, stored, use_threads=False
+        ):
+            rows = pa.Table.from_batches([batch])
+            for name, values in ranges.items():
+                rows = rows.append_column(name, pa.array(values[done : done + batch.num_rows], pa.int64()))
+            done += batch.num_rows
+            yield rows
 
 
 def cuts(file: File, step: int) -> Iterator[int]:
@@ -68,31 +55,13 @@ def cuts(file: File, step: int) -> Iterator[int]:
 
 @contextmanager
 def _opened(file: File) -> Iterator[pq.ParquetFile]:
-    with file.open_seekable() as stream:
+    with file.open_bytes(seekable=True) as stream:
         try:
             yield pq.ParquetFile(
                 stream, buffer_size=_BUFFER_BYTES, pre_buffer=False, page_checksum_verification=True
             )
         except UnicodeDecodeError as error:
             raise file.damaged("its column names are unreadable") from error
-
-
-def _tables(parquet: pq.ParquetFile, file: File, columns: list[str] | None) -> Iterator[pa.Table]:
-    groups = range(parquet.num_row_groups)[file.start : file.stop]
-    ranges = {name: own for name, own in _ranges(parquet).items() if columns is None or name in columns}
-    stored = columns and [name for name in columns if name not in ranges]
-    done = sum(parquet.metadata.row_group(group).num_rows for group in range(groups.start))
-    for batch in parquet.iter_batches(_rows_per_read(parquet.metadata), groups, stored, use_threads=False):
-        rows = pa.Table.from_batches([batch])
-        for name, values in ranges.items():
-            rows = rows.append_column(name, pa.array(values[done : done + batch.num_rows], pa.int64()))
-        done += batch.num_rows
-        yield rows
-
-
-def _schema(parquet: pq.ParquetFile) -> pa.Schema:
-    stored = _flat(parquet.schema_arrow.empty_table()).schema
-    return pa.schema([*stored, *((name, pa.int64()) for name in _ranges(parquet))])
 
 
 def _ranges(parquet: pq.ParquetFile) -> dict[str, range]:
@@ -111,20 +80,6 @@ def _ranges(parquet: pq.ParquetFile) -> dict[str, range]:
             if len(own) == parquet.metadata.num_rows and name not in schema.names
         }
     return {}
-
-
-def _flat(table: pa.Table) -> pa.Table:
-    """A field inside another is a column with a dotted name."""
-    while any(map(pa.types.is_struct, table.schema.types)):
-        table = table.flatten()
-    return table
-
-
-def _texts_among(table: pa.Table) -> dict[str, list[object]]:
-    return {
-        field.name: column.to_pylist() if is_text(getattr(field.type, "value_type", field.type)) else []
-        for field, column in zip(table.schema, table.columns, strict=True)
-    }
 
 
 def _rows_per_read(metadata: pq.FileMetaData) -> int:

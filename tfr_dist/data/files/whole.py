@@ -1,18 +1,37 @@
-"""Every column of an input, to be given back beside the predictions."""
+"""Every column of an input, to be given back beside the predictions.
 
-from collections.abc import Iterator
-from itertools import islice
+In JSON and workbooks each cell has a type of its own. Their columns travel as text, marked with the forms
+seen, since only the last row shows which type suits them all.
+"""
+
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import pyarrow as pa
 
-from tfr_dist.data.files import typed
-from tfr_dist.data.files.formats import reader_for
-from tfr_dist.data.files.pieces import DocumentsPiece
-from tfr_dist.data.files.values import as_text
-from tfr_dist.data.table import Table
+from tfr_dist.data.files.columns import NESTED, as_text
+from tfr_dist.data.table import Table, loosely
 from tfr_dist.errors import InputError
 
-_Key = tuple[str, int]
+_FORMS = b"forms"
+_WHOLE = re.compile(r"0|-?[1-9]\d*")
+_DATE = re.compile(r"\d{4}-")
+_TYPES: list[tuple[set[str], pa.DataType]] = [
+    ({"boolean"}, pa.bool_()),
+    ({"whole", "long"}, pa.int64()),
+    ({"whole", "real"}, pa.float64()),
+    ({"date"}, pa.date32()),
+    ({"date", "moment"}, pa.timestamp("us")),
+]
+
+
+class Typed(str):
+    """A cell that is not text, as JSON or ISO 8601 spells it. An id must not pass through a float."""
+
+    __slots__ = ()
 
 
 class WholeRows:
@@ -24,22 +43,23 @@ class WholeRows:
 
     def __init__(self, table: Table) -> None:
         self._table = table
-        names: dict[_Key, str] = {}
-        forms: dict[_Key, set[str | pa.DataType]] = {}
-        for rows in _tables(table, for_schema=True):
-            for key, field in zip(_keys(rows), rows.schema, strict=True):
+        names: dict[tuple[str, int], str] = {}
+        forms = defaultdict(set)
+        for rows in self._tables(for_schema=True):
+            # Files of one folder may spell a name differently.
+            for key, field in numbered((loosely(field.name), field) for field in rows.schema).items():
                 names.setdefault(key, field.name)
-                forms.setdefault(key, set()).update(typed.forms_of(field))
+                forms[key] |= _forms_of(field)
         self._keys = list(names)
-        self.schema = pa.schema(typed.field_for(names[key], forms[key]) for key in names)
+        self.schema = pa.schema(_field_for(names[key], forms[key]) for key in names)
         self._ahead, self._held = iter(self), self.schema.empty_table()
 
     def __iter__(self) -> Iterator[pa.Table]:
         """From the first row, in tables of a few megabytes."""
-        for rows in _tables(self._table, for_schema=False):
+        for rows in self._tables(for_schema=False):
             if not rows.num_rows:
                 continue
-            found = dict(zip(_keys(rows), rows.columns, strict=True))
+            found = numbered(zip(map(loosely, rows.column_names), rows.columns, strict=True))
             columns = [
                 _cast(found[key], field.type) if key in found else pa.nulls(rows.num_rows, field.type)
                 for key, field in zip(self._keys, self.schema, strict=True)
@@ -55,26 +75,64 @@ class WholeRows:
         taken, self._held = self._held.slice(0, count), self._held.slice(count)
         return taken
 
-
-def _tables(table: Table, *, for_schema: bool) -> Iterator[pa.Table]:
-    for piece in table.pieces:
-        if isinstance(piece, DocumentsPiece):
-            yield from piece.tables(with_text=not for_schema)
-            continue
-        # A large file is read in one go, so that a message counts lines from its start.
-        for file in (own.whole for own in piece.files if not own.start):
-            reader = reader_for(file)
-            if reader.whole_rows is None:
-                raise InputError(f"{file.name} holds a matrix, so it has no columns to keep.")
-            yield from islice(reader.whole_rows(file), 1 if for_schema and reader.has_schema else None)
+    def _tables(self, *, for_schema: bool) -> Iterator[pa.Table]:
+        return (rows for piece in self._table.pieces for rows in piece.whole_rows(for_schema=for_schema))
 
 
-def _keys(rows: pa.Table) -> list[_Key]:
-    """Files of one folder may spell a name differently."""
-    return typed.numbered(name.strip().casefold() for name in rows.column_names)
+def typed_table(names: Sequence[str], columns: Sequence[Sequence[str | None]]) -> pa.Table:
+    forms = (" ".join({_form(cell) for cell in cells if cell is not None}) for cells in columns)
+    fields = [
+        pa.field(name, pa.string(), metadata={_FORMS: own}) for name, own in zip(names, forms, strict=True)
+    ]
+    return pa.table(list(map(text_array, columns)), schema=pa.schema(fields))
+
+
+def text_array(texts: Sequence[str | None]) -> pa.Array:
+    try:
+        return pa.array(texts, pa.string())
+    except UnicodeEncodeError:  # JSON allows half a surrogate pair, as in a post cut off inside an emoji
+        return pa.array([text and text.encode(errors="replace") for text in texts], pa.string())
+
+
+def numbered(pairs: Iterable[tuple[str, Any]]) -> dict[tuple[str, int], Any]:
+    """Keyed by name and by how often that came before, which tells repeated ones apart."""
+    values, counts = {}, Counter[str]()
+    for name, value in pairs:
+        values[name, counts[name]] = value
+        counts[name] += 1
+    return values
+
+
+def _form(cell: str) -> str:
+    if not isinstance(cell, Typed):
+        return "text"
+    if cell.startswith(("[", "{", "true", "false")):
+        return "nested" if cell[0] in "[{" else "boolean"
+    if _DATE.match(cell):
+        return "moment" if " " in cell else "date"
+    # It stays text if neither int64 nor float64 would hold all its digits.
+    digits = len(cell.lower().partition("e")[0].replace(".", "").lstrip("-0"))
+    if _WHOLE.fullmatch(cell):
+        return "whole" if digits <= 15 else "long" if digits <= 19 and abs(int(cell)) < 2**63 else "text"
+    return "real" if digits <= 17 and math.isfinite(float(cell)) else "text"
+
+
+def _forms_of(field: pa.Field) -> set[str | pa.DataType]:
+    """A column that is not marked has one type throughout."""
+    if _FORMS in (field.metadata or {}):
+        return set(field.metadata[_FORMS].decode().split())
+    return set() if pa.types.is_null(field.type) else {field.type}
+
+
+def _field_for(name: str, forms: set[str | pa.DataType]) -> pa.Field:
+    """Text wherever another type would change a cell."""
+    if len(forms) == 1 and isinstance(only := next(iter(forms)), pa.DataType):
+        return pa.field(name, only)
+    suited = (column_type for held, column_type in _TYPES if forms and held >= forms)
+    return pa.field(name, next(suited, pa.string()), metadata=NESTED if forms == {"nested"} else None)
 
 
 def _cast(column: pa.ChunkedArray, wanted: pa.DataType) -> pa.ChunkedArray | pa.Array:
     if column.type == wanted:
         return column
-    return as_text(column.combine_chunks()) if wanted == pa.string() else column.cast(wanted)
+    return as_text(column) if wanted == pa.string() else column.cast(wanted)

@@ -1,0 +1,300 @@
+"""JSON objects as rows, from lines or from an array. A field inside another has a dotted name."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from tfr_dist.data.files import label_studio, whole
+from tfr_dist.data.files.columns import LABEL_COLUMN, Kind, Preview, commonest, prose_columns
+from tfr_dist.data.files.file import LINE_CHARACTERS, SCAN_BYTES, File, ParsingError, document_too_long
+from tfr_dist.data.files.header import chunked, first_rows
+from tfr_dist.data.files.whole import Typed
+from tfr_dist.data.table import (
+    TAG_SEPARATOR,
+    TEXT_COLUMN,
+    ColumnNames,
+    Request,
+    listed,
+    loosely,
+    requested_names,
+)
+from tfr_dist.errors import InputError
+
+MOST_DEPTH = 100
+_BETWEEN_OBJECTS = re.compile(r"[\s,\[\]]*")
+_LONGEST_TOKEN = 16  # of those that are not strings or numbers
+# An object is a tuple of pairs, so that a key given twice is noticed, and a number is `Typed` text.
+# ijson and Arrow refuse the NaN that Python writes, and respell numbers.
+_DECODER = json.JSONDecoder(
+    object_pairs_hook=tuple,
+    parse_int=Typed,
+    parse_float=Typed,
+    parse_constant=lambda word: None if word == "NaN" else Typed(word),
+    strict=False,
+)
+_length = attrgetter("length")
+
+
+class _Record(NamedTuple):
+    line: int
+    length: int
+    pairs: tuple[tuple[str, Any], ...]
+
+
+class _Unclear(NamedTuple):
+    """Stands for the label once an export has shown answers to several questions."""
+
+    columns: list[str]
+
+
+def preview(file: File) -> Preview:
+    head = first_rows(_rows(file), _length)
+    values: dict[str, list[Any]] = {}
+    for record in head:
+        for key, value in record.pairs:
+            if type(value) is not tuple:  # an object's fields are the columns
+                values.setdefault(key, []).append(value)
+    kinds = {key: commonest(map(_kind, seen)) for key, seen in values.items()}
+    doubt = ""
+    if len(head) == 1 and any(isinstance(value, list | tuple) for _, value in head[0].pairs):
+        doubt = (
+            "It holds one object, which is one row. If the rows are inside that, save them as an array of "
+            "objects, as pandas does with orient='records'."
+        )
+    remarks = tuple(
+        f"{file.name} has spans, or answers to several questions, in {key!r}. "
+        f"Those rows are unlabelled. For other labels, name a column with {file.parsing.spelled('label')}."
+        for key, seen in values.items()
+        if loosely(key) == LABEL_COLUMN and _is_optional(key, file) and any(map(_is_no_label, seen))
+    )
+    return Preview(kinds, bool(head), () if doubt else prose_columns(values), doubt, remarks)
+
+
+def tables(file: File, request: Request | None) -> Iterator[pa.Table]:
+    return _whole_rows(file) if request is None else _requested(file, request)
+
+
+def cuts(file: File, step: int) -> Iterator[int]:
+    return file.line_starts(step) if _is_in_lines(file) else iter(())
+
+
+def _requested(file: File, request: Request) -> Iterator[pa.Table]:
+    names, vector_names = requested_names(request), {name for group in request.vectors for name in group}
+    optional = request.label if request.label and _is_optional(request.label, file) else None
+    never_seen, chunk = set(names), None
+
+    @lru_cache(maxsize=64)
+    def positions_among(keys: tuple[str, ...]) -> list[int | None]:
+        positions = list(map(ColumnNames(keys, file.name).find, names))
+        never_seen.intersection_update(name for name, at in zip(names, positions, strict=True) if at is None)
+        return positions
+
+    for chunk in chunked(_rows(file), _length):
+        columns: dict[str, list[Any]] = {name: [] for name in names}
+        for record in chunk:
+            positions = positions_among(tuple(key for key, _ in record.pairs))
+            for (name, cells), position in zip(columns.items(), positions, strict=True):
+                value = None if position is None else record.pairs[position][1]
+                if name == optional and _is_no_label(value):
+                    value = None
+                if name == request.label and isinstance(value, list):
+                    tags = (_cell(tag, False, name, record, file) or "" for tag in value)
+                    value = TAG_SEPARATOR.join(tags)
+                cells.append(_cell(value, name in vector_names, name, record, file))
+        _refuse_absent(never_seen & vector_names, file)
+        yield pa.table({name: _array(cells) for name, cells in columns.items()} or {"": pa.nulls(len(chunk))})
+    if chunk and never_seen:  # a row may leave a key out, so only the whole file shows that none has it
+        for record in _rows(file.whole) if file.start or file.stop else ():
+            positions_among(tuple(key for key, _ in record.pairs))
+            if not never_seen:
+                break
+        _refuse_absent(never_seen, file)
+
+
+def _whole_rows(file: File) -> Iterator[pa.Table]:
+    """The objects' own keys, so that what was nested stays so."""
+    for chunk in chunked(_records(file), _length):
+        rows = [whole.numbered(record.pairs) for record in chunk]
+        keys = dict.fromkeys(key for row in rows for key in row)
+        columns = [[_typed(row.get(key)) for row in rows] for key in keys]
+        table = whole.typed_table([name for name, _ in keys], columns)
+        yield table if keys else pa.table({"": pa.nulls(len(chunk))}).select([])
+
+
+def _records(file: File) -> Iterator[_Record]:
+    return _from_lines(file) if _is_in_lines(file.whole) else _from_array(file)
+
+
+def _is_in_lines(file: File) -> bool:
+    """And not an array, or objects that spread over several lines."""
+    with file.open_text() as text:
+        start = text.read(4096).lstrip()
+    if "\0" in start[:4]:
+        raise file.not_text()
+    return not re.match(r"\[|\{\s*?[\r\n]", start)
+
+
+def _from_lines(file: File) -> Iterator[_Record]:
+    for number, line in enumerate(file.lines(), start=1):
+        if line.isspace():
+            continue
+        try:
+            value = _DECODER.decode(line)
+        except json.JSONDecodeError as error:
+            raise _malformed(file, number, error.msg) from error
+        except RecursionError:
+            raise _too_deep(file, number) from None
+        yield _record(value, line, number, file)
+
+
+def _from_array(file: File) -> Iterator[_Record]:
+    """Or from indented objects. Only enough text is held for the decoder to see one whole object."""
+    text, at, line, depth = "", 0, 1, 0
+    with file.open_text() as stream:
+        while True:
+            gap = _BETWEEN_OBJECTS.match(text, at)[0]  # type: ignore[index]
+            start, inside = at + len(gap), depth + gap.count("[") - gap.count("]")
+            first_line = line + gap.count("\n")
+            if inside > 1:
+                raise (
+                    _too_deep(file, line) if inside > MOST_DEPTH else _malformed(file, first_line, "an array")
+                )
+            try:
+                value, end = _DECODER.raw_decode(text, start)
+            except RecursionError:
+                raise _too_deep(file, first_line) from None
+            except json.JSONDecodeError as error:
+                if len(text) - at >= LINE_CHARACTERS:
+                    raise document_too_long(f"{file.name}, line {line}") from None
+                is_cut = error.msg.startswith("Unterminated") or error.pos > len(text) - _LONGEST_TOKEN
+                if is_cut and (more := stream.read(max(SCAN_BYTES, len(text) - at))):  # doubling the text
+                    text, at = text[at:] + more, 0
+                    continue
+                if start == len(text) and not inside:
+                    return
+                cause = "the file ends inside the array" if start == len(text) else error.msg
+                raise _malformed(file, line + text.count("\n", at, error.pos), cause) from error
+            if depth and not gap.strip():
+                raise _malformed(file, first_line, "a comma is missing")
+            yield _record(value, source := text[start:end], first_line, file)
+            at, line, depth = end, first_line + source.count("\n"), inside
+
+
+def _record(value: Any, source: str, line: int, file: File) -> _Record:
+    if source.count("[") + source.count("{") > MOST_DEPTH and _is_deeper(value, MOST_DEPTH):
+        raise _too_deep(file, line)
+    if not isinstance(value, tuple):
+        raise _malformed(file, line, "an array or a bare value")
+    return _Record(line, len(source), value)
+
+
+def _is_deeper(value: Any, depth: int) -> bool:
+    inside = value if isinstance(value, list) else (own for _, own in value)
+    return not depth or any(_is_deeper(own, depth - 1) for own in inside if isinstance(own, list | tuple))
+
+
+def _too_deep(file: File, line: int) -> InputError:
+    return InputError(f"{file.name}, line {line}: the JSON is nested over {MOST_DEPTH} deep. Flatten it.")
+
+
+def _malformed(file: File, line: int, cause: str) -> InputError:
+    return InputError(
+        f"{file.name}, line {line}: not a complete JSON object ({cause}). Each row must be one {{...}}, "
+        "on a line of its own or in one array."
+    )
+
+
+def _rows(file: File) -> Iterator[_Record]:
+    questions: dict[str, None] = {}
+    for record in _records(file):
+        if not any(type(value) is tuple for _, value in record.pairs):
+            yield record
+            continue
+        added = dict(_nested(record.pairs))
+        if (answers := label_studio.answers(record.pairs)) is not None:
+            columns = {f"annotations.{question}": chosen for question, chosen in answers.items()}
+            questions |= dict.fromkeys(columns)
+            label = _Unclear(list(questions)) if len(questions) > 1 else next(iter(columns.values()), None)
+            added |= {LABEL_COLUMN: label, **columns}
+            if (text := f"data.{TEXT_COLUMN}") in added:
+                added[TEXT_COLUMN] = added[text]
+        own = dict(record.pairs)
+        yield record._replace(pairs=(*record.pairs, *(pair for pair in added.items() if pair[0] not in own)))
+
+
+def _nested(pairs: tuple[tuple[str, Any], ...], path: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in pairs:
+        if path:
+            yield path + key, value
+        if type(value) is tuple:
+            yield from _nested(value, f"{path}{key}.")
+
+
+def _is_optional(label: str, file: File) -> bool:
+    return file.parsing.label_optional and not file.parsing.is_named(label)
+
+
+def _is_no_label(value: Any) -> bool:
+    """An object, several questions' answers, or a list of spans."""
+    return isinstance(value, tuple) or (
+        isinstance(value, list) and any(isinstance(item, list | tuple) for item in value)
+    )
+
+
+def _refuse_absent(names: set[str], file: File) -> None:
+    if names:
+        ColumnNames(preview(file.whole).columns, file.name).require(min(names))
+
+
+def _kind(value: Any) -> Kind | None:
+    if value is None:
+        return None
+    if isinstance(value, list) and all(item is None or isinstance(item, Typed) for item in value):
+        return "vector" if value else None
+    return "number" if isinstance(value, Typed | bool) else "text"
+
+
+def _typed(value: Any) -> str | None:
+    return value if value is None or isinstance(value, str) else Typed(_as_json(value))
+
+
+def _as_json(value: Any) -> str:
+    """With its numbers as they were typed."""
+    if isinstance(value, tuple):
+        return "{" + ", ".join(f"{_as_json(key)}: {_as_json(own)}" for key, own in value) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_as_json, value)) + "]"
+    return value if isinstance(value, Typed) else json.dumps(value, ensure_ascii=False)
+
+
+def _cell(value: Any, is_vector: bool, name: str, record: _Record, file: File) -> Any:
+    """A single value becomes what a CSV cell would hold, so that both formats follow the same rules."""
+    if value is None or isinstance(value, str) or (is_vector and isinstance(value, list)):
+        return value
+    if isinstance(value, bool):
+        return str(int(value)) if is_vector else str(value).lower()
+    if isinstance(value, _Unclear):
+        raise ParsingError(
+            f"{file.name} has answers to several questions: {listed(value.columns)}.",
+            f"Name one with {file.parsing.spelled('label')}.",
+        )
+    inside = [f"{name}.{key}" for key, _ in value] if isinstance(value, tuple) else []
+    raise InputError(
+        f"{file.name}, line {record.line}: {name!r} holds a list or an object, where one value is needed."
+        + (f" Its fields are: {listed(inside)}." if inside else "")
+    )
+
+
+def _array(cells: list[Any]) -> pa.Array:
+    if all(isinstance(cell, list) for cell in cells):
+        with suppress(pa.ArrowException, UnicodeEncodeError):
+            return pa.array(cells, pa.list_(pa.string()))
+    # Lists among other values, or of other things than numbers, are judged row by row as text.
+    texts = [f"[{','.join(map(str, cell))}]" if isinstance(cell, list) else cell for cell in cells]
+    return whole.text_array(texts)
