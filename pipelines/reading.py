@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from pipelines.markdown import print_header, print_row
 from pipelines.measure import Measurement, measure
-from tfr_dist.data.files.output import write_table
+from tfr_dist.data.files.write import write_table
 from tfr_dist.data.table import BATCH_ROWS
 
 GROWTH = 10
@@ -24,7 +24,7 @@ FORMATS = {
     "tsv": ("read_csv(path, dtype=str, sep='\\t')", 10),
 }
 OURS = """
-from tfr_dist.data.files import open_table
+from tfr_dist.data.files.open import open_table
 from tfr_dist.data.table import Request
 rows = sum(batch.size for batch in open_table(path).batches(Request(("text",), id="id", label="label")))
 """

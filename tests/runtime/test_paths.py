@@ -12,7 +12,7 @@ from fsspec.implementations.memory import MemoryFileSystem
 from fsspec.registry import _registry
 from pyarrow import fs
 
-from tfr_dist.data.files.output import check_output, write_table
+from tfr_dist.data.files.write import check_output, write_table
 from tfr_dist.errors import InputError, ResourceError
 from tfr_dist.runtime import paths
 from tfr_dist.runtime.paths import Location, resolve

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import click
 
-from tfr_dist.data.files.parsing import QUOTINGS
+from tfr_dist.data.files import QUOTINGS
 from tfr_dist.runs.jobs import CHOSEN_ENCODER, OUT_FORMATS, ReadOptions
 
 Command = TypeVar("Command", bound=Callable[..., Any])

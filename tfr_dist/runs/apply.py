@@ -8,8 +8,8 @@ from itertools import chain
 import pandas as pd
 import pyarrow as pa
 
-from tfr_dist.data.files.output import check_output, write_table
 from tfr_dist.data.files.whole import WholeRows
+from tfr_dist.data.files.write import check_output, write_table
 from tfr_dist.data.spelling import without
 from tfr_dist.data.table import RESERVED, Batch, Piece, Request, Table, request_for, row_ids
 from tfr_dist.data.targets import Tags

@@ -14,8 +14,8 @@ import pandas as pd
 import pyarrow as pa
 
 from tfr_dist.data.checked import as_written
-from tfr_dist.data.files.output import write_table
 from tfr_dist.data.files.whole import WholeRows
+from tfr_dist.data.files.write import write_table
 from tfr_dist.data.files.xlsx import DropDown
 from tfr_dist.data.table import Table
 from tfr_dist.data.targets import NO_TAGS, Targets, labels_by_row

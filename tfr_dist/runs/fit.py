@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tfr_dist._version import __version__
-from tfr_dist.data.files.output import check_room
+from tfr_dist.data.files.write import check_room
 from tfr_dist.errors import InputError
 from tfr_dist.evaluation.report import Summary, mkl_page
 from tfr_dist.evaluation.routing import require_precision

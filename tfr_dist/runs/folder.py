@@ -10,7 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from tfr_dist.data.files.output import write_table
+from tfr_dist.data.files.write import write_table
 from tfr_dist.errors import InputError, RefusedError, ResourceError, redact
 from tfr_dist.runs.jobs import Job
 from tfr_dist.runs.status import STATUS as STATUS

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tfr_dist.data.checked import as_written, unguarded
-from tfr_dist.data.files import open_table
+from tfr_dist.data.files.open import open_table
 from tfr_dist.data.spelling import meaning
 from tfr_dist.data.table import Request
 from tfr_dist.data.targets import Classes, codes_of, labels_by_row

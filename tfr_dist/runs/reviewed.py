@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tfr_dist.data.files.output import check_room
+from tfr_dist.data.files.write import check_room
 from tfr_dist.data.targets import NO_TAGS
 from tfr_dist.errors import InputError
 from tfr_dist.evaluation.report import Examples, Summary, one_line

@@ -79,7 +79,7 @@ def _reachable(client: Client, inputs: Location, progress: Progress, location: s
     given = Location.of(location)
     if not given.is_local:
         return location
-    files = locate(location, "utf-8")
+    files = locate(location)
     if all_see(partial(_on_scheduler, client), [file.url for file in files]):
         return given.url
     progress.begin("Copying the input", len(files))

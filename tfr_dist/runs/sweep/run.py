@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from tfr_dist._version import __version__
-from tfr_dist.data.files.output import write_table
+from tfr_dist.data.files.write import write_table
 from tfr_dist.errors import ResourceError, TFRError, TFRWarning
 from tfr_dist.evaluation.report import sweep_page
 from tfr_dist.methods.findings import Summary
