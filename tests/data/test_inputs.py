@@ -378,6 +378,7 @@ case("renamed", "a.xlsx", old_workbook(TYPED), "old format")
 RECORDS = [{"text": text, "label": label} for text, label in ROWS]
 case("lines", "a.ndjson", json_lines(RECORDS), ROWS)
 case("an array", "a.json", json.dumps(RECORDS), ROWS)
+case("a comma at the end", "a.json", json.dumps(RECORDS)[:-1] + ",]", ROWS)
 case("an indented array", "a.json", json.dumps(RECORDS, indent=1), ROWS)
 case("indented objects", "a.json", "\n".join(json.dumps(own, indent=1) for own in RECORDS), ROWS)
 content = '{"id":1,"text":"a\\ud83d","label":1}\n\n{"Label":NaN,"id":"007"}\n{"id":1.50,"label":true}\n'
@@ -396,6 +397,7 @@ for what, (content, message) in {
     "no lines": ("\n", "is empty"),
     "cut short": ('[{"text": "a"},\n{"text": "b"}', "line 2.*ends inside the array"),
     "no comma": ('[{"text": "a"}\n{"text": "b"}]', "line 2.*comma is missing"),
+    "a bracket too many": ('[{"text": "a"}]\n]', "line 2.*stray bracket"),
     "a bare word": ('[{"text": "a"},\n{\n"text": b}]', "line 3.*Expecting value"),
     "rows as arrays": ('[["text", "a"]]', "line 1: not a complete JSON object"),
     "rows inside an object": ('{"rows": [{"text": "a"}]}', "one object"),

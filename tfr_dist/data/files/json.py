@@ -161,10 +161,10 @@ def _from_array(file: File) -> Iterator[_Record]:
             gap = _BETWEEN_OBJECTS.match(text, at)[0]  # type: ignore[index]
             start, inside = at + len(gap), depth + gap.count("[") - gap.count("]")
             first_line = line + gap.count("\n")
-            if inside > 1:
-                raise (
-                    _too_deep(file, line) if inside > MOST_DEPTH else _malformed(file, first_line, "an array")
-                )
+            if inside > MOST_DEPTH:
+                raise _too_deep(file, first_line)
+            if inside not in (0, 1):
+                raise _malformed(file, first_line, "an array, or a stray bracket")
             try:
                 value, end = _DECODER.raw_decode(text, start)
             except RecursionError:

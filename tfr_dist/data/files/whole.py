@@ -44,7 +44,7 @@ class WholeRows:
     def __init__(self, table: Table) -> None:
         self._table = table
         names: dict[tuple[str, int], str] = {}
-        forms = defaultdict(set)
+        forms: dict[tuple[str, int], set[str | pa.DataType]] = defaultdict(set)
         for rows in self._tables(for_schema=True):
             # Files of one folder may spell a name differently.
             for key, field in numbered((loosely(field.name), field) for field in rows.schema).items():

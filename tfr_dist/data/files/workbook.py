@@ -133,6 +133,7 @@ def _messages(file: File, *, tops_only: bool = False) -> Iterator[Any]:
             shutil.copyfileobj(stream, copy)
             _check_container(copy, file)
         copy.seek(0)
+        # -P keeps this folder, with its json.py, off the script's path.
         command = [sys.executable, "-P", str(_SCRIPT), json.dumps(arguments)]
         process = subprocess.run(command, stdin=copy, stdout=output, stderr=subprocess.PIPE)
         if process.returncode:
