@@ -24,8 +24,8 @@ TEXT = Request(texts=("text",), id="id", label="label")
 MATRIX = Request(vectors=((MATRIX_COLUMN,),), label="label")
 
 
-def batches(location, request=TEXT):
-    return list(opened(location).batches(request))
+def batches(location, request=TEXT, **parsing):
+    return list(opened(location, **parsing).batches(request))
 
 
 @pytest.mark.parametrize(
@@ -91,7 +91,7 @@ def test_url_and_linked_folder(tmp_path):
 def test_batches_are_bounded_and_read_lazily(tmp_path):
     path = saved(tmp_path / "a.csv", "id,text,label\n" + "1,x,a\n" * (3 * BATCH_ROWS) + "ragged\n")
     assert next(opened(path).batches(TEXT)).size == BATCH_ROWS
-    long = batches(saved(tmp_path / "b.csv", "id,text,label\n" + f"1,{'x' * 2**20},a\n" * 20))
+    long = batches(saved(tmp_path / "b.csv", "id,text,label\n" + f"1,{'x' * 2**20},a\n" * 20), separator=",")
     assert sum(batch.size for batch in long) == 20
     assert max(batch.texts["text"].nbytes for batch in long) <= BATCH_BYTES
 
@@ -102,7 +102,7 @@ def test_batches_are_bounded_and_read_lazily(tmp_path):
 )
 def test_document_limit(tmp_path, name, start, end):
     with pytest.raises(InputError, match="over 16 MiB"):
-        read(saved(tmp_path / name, start + "x" * (DOCUMENT_BYTES + 1) + end))
+        read(saved(tmp_path / name, start + "x" * (DOCUMENT_BYTES + 1) + end), separator=",")
 
 
 def test_to_batch_counts_rows_from_the_offset():

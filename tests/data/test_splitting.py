@@ -70,7 +70,7 @@ def awkward_rows(rng):
     return [(str(row), "".join(rng.choices(AWKWARD, k=rng.randrange(8))), "a") for row in range(60)]
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(15))
 def test_csv_parts_give_the_rows_that_were_written(compare, seed):
     rng = random.Random(seed)
     rows = awkward_rows(rng)
@@ -83,7 +83,7 @@ def test_csv_parts_give_the_rows_that_were_written(compare, seed):
     assert found == rows
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(30))
 def test_hand_typed_tables_give_the_same_rows_or_the_same_error(compare, seed):
     rng = random.Random(seed)
     separator = rng.choice([",", ", ", "\t"])

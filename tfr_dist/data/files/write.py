@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from pyarrow import csv
 
 from tfr_dist.data.files.columns import NESTED, as_json, as_text, decoded, is_number
-from tfr_dist.data.files.xlsx import DropDown, check_size, write_workbook
+from tfr_dist.data.files.xlsx import OTHER_FORMATS, SHEET_COLUMNS, SHEET_ROWS, DropDown, write_workbook
 from tfr_dist.data.table import BATCH_ROWS
 from tfr_dist.errors import InputError, ResourceError
 from tfr_dist.runtime.paths import Location, resolve
@@ -47,8 +47,11 @@ def check_output(location: str) -> None:
 
 def check_room(location: str, rows: int, columns: int = 0) -> None:
     """Refuse a table that is too large for the format, which only a workbook can be."""
-    if resolve(location)[1].lower().endswith(".xlsx"):
-        check_size(location, rows, columns)
+    for count, most, what in ((rows, SHEET_ROWS, "rows"), (columns, SHEET_COLUMNS, "columns")):
+        if count > most and resolve(location)[1].lower().endswith(".xlsx"):
+            raise InputError(
+                f"{location} would have over {most:,} {what}, which no sheet holds. {OTHER_FORMATS}"
+            )
 
 
 def write_table(
@@ -76,6 +79,7 @@ def write_table(
         try:
             for table in chain([first], remaining):
                 count += table.num_rows
+                check_room(location, count, table.num_columns)
                 yield from filter(len, table.to_batches(None if name.endswith(".parquet") else BATCH_ROWS))
         except OSError as error:  # which must not be blamed on the destination
             failure = error

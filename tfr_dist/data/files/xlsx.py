@@ -28,7 +28,7 @@ _NUMBER_FORMATS = {
     pa.types.is_date: "yyyy-mm-dd",
     pa.types.is_timestamp: "yyyy-mm-dd hh:mm:ss",
 }
-_OTHER_FORMATS = "Use .csv, .jsonl or .parquet instead."
+OTHER_FORMATS = "Use .csv, .jsonl or .parquet instead."
 # XlsxWriter spells a control character as _x0001_, and misses such a form where two of them overlap.
 _OVERLAP = re.compile("(?<=_x[0-9A-Fa-f]{4})(?=_x[0-9A-Fa-f]{4}|[\x00-\x08\x0b-\x1f\ufffe\uffff])")
 
@@ -38,14 +38,6 @@ class DropDown(NamedTuple):
 
     column: str
     choices: Sequence[str]
-
-
-def check_size(location: str, rows: int, columns: int = 0) -> None:
-    for count, most, what in ((rows, SHEET_ROWS, "rows"), (columns, SHEET_COLUMNS, "columns")):
-        if count > most:
-            raise InputError(
-                f"{location} would have over {most:,} {what}, which no sheet holds. {_OTHER_FORMATS}"
-            )
 
 
 def write_workbook(
@@ -66,7 +58,7 @@ def write_workbook(
         for problem, remedy in changes:
             place = f"row {row}, column {schema.names[column][:60]!r}"
             if warn is None:
-                raise InputError(f"{location}, {place}: a sheet's cells cannot {problem}. {_OTHER_FORMATS}")
+                raise InputError(f"{location}, {place}: a sheet's cells cannot {problem}. {OTHER_FORMATS}")
             changed[problem, remedy].append(place)
         return sheet.write_string(row, column, text, *style) if text else 0
 
@@ -77,7 +69,7 @@ def write_workbook(
         sheet = book.add_worksheet("rows")
         sheet.add_write_handler(str, write_text)  # XlsxWriter's own would make formulas and links
         try:
-            _fill(book, sheet, schema, batches, location, drop_down)
+            _fill(book, sheet, schema, batches, drop_down)
             book.close()
         except FileCreateError as error:
             raise error.args[0] from None
@@ -95,21 +87,14 @@ def write_workbook(
 
 
 def _fill(
-    book: Any,
-    sheet: Any,
-    schema: pa.Schema,
-    batches: Iterable[pa.RecordBatch],
-    location: str,
-    drop_down: DropDown | None,
+    book: Any, sheet: Any, schema: pa.Schema, batches: Iterable[pa.RecordBatch], drop_down: DropDown | None
 ) -> None:
-    check_size(location, 0, len(schema))
     styles, widths, count = [_style(book, own) for own in schema.types], list(map(len, schema.names)), 0
     for column, style in enumerate(styles):  # a cell takes its column's, as its row is written
         sheet.set_column(column, column, None, style)
     sheet.write_row(0, 0, schema.names, book.add_format({"num_format": "@", "bold": True}))
     sheet.freeze_panes(1, 0)
     for rows in batches:
-        check_size(location, count + rows.num_rows)
         for values in zip(*map(_values, rows.columns), strict=True):
             sheet.write_row(count := count + 1, 0, values)
             if count <= PREVIEW_ROWS:
