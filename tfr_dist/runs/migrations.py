@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tfr_dist.data.files.pieces import open_table
+from tfr_dist.data.files.open import open_table
 from tfr_dist.data.identity import as_written, unguarded
 from tfr_dist.data.table import Request
 from tfr_dist.errors import InputError

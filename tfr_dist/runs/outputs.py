@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from tfr_dist.data.files.output import write_table
+from tfr_dist.data.files.write import write_table
 from tfr_dist.data.files.xlsx import DropDown
 from tfr_dist.data.identity import as_written
 from tfr_dist.errors import InputError

@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from tfr_dist.data.files.output import check_room
+from tfr_dist.data.files.write import check_room
 from tfr_dist.errors import InputError
 from tfr_dist.estimators.review import Review
 from tfr_dist.evaluation.report import Summary
