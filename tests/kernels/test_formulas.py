@@ -12,8 +12,7 @@ from tests.support import oracle
 from tests.support.banks import EVERY_KERNEL, laplace
 from tfr_dist import InputError
 from tfr_dist.kernels import Custom, Gaussian, Kernel, Linear, Polynomial, maps
-from tfr_dist.kernels.formulas import Pairs
-from tfr_dist.kernels.spec import bind_kernels, group_by_base
+from tfr_dist.kernels.formulas import Pairs, bind_kernels, group_by_base
 from tfr_dist.numerics.arrays import squared_distances, squared_norms
 
 ROWS = np.random.default_rng(0).standard_normal((25, 4))

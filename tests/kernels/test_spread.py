@@ -15,8 +15,8 @@ from tests.fixtures.problems import blobs, documents
 from tests.support.banks import VIEW, make_features
 from tfr_dist import TFR, TFRRegressor
 from tfr_dist.kernels import Gaussian, Linear
-from tfr_dist.kernels.banks.landmarks import LandmarkBank
-from tfr_dist.kernels.banks.spread import SpreadKernel
+from tfr_dist.kernels.factors import SpreadKernel
+from tfr_dist.kernels.landmarks import LandmarkBank
 
 
 @pytest.mark.parametrize("problem", [blobs(), documents()], ids=["dense", "sparse"])
@@ -35,7 +35,7 @@ def test_a_spread_fit_is_the_drivers_fit(problem, adaptation, monkeypatch):
         TFR, "_plan", lambda *given: replace(plan(*given), spread_bytes=2**30, resident_bytes=0)
     )
     monkeypatch.setattr(
-        "tfr_dist.kernels.banks.spread.parts_of", lambda layout, _: np.array_split(layout.shards, 5)
+        "tfr_dist.kernels.factors.parts_of", lambda layout, _: np.array_split(layout.shards, 5)
     )
     monkeypatch.setattr(
         SpreadKernel, "iterate", lambda own, *given: parts.append(len(own.spans)) or iterate(own, *given)
@@ -70,8 +70,8 @@ def test_rows_that_a_lost_worker_held_are_loaded_again(monkeypatch, tmp_path):
     model = TFR(form="landmarks", block_rows=10, graph_weight=1, embed=False, store=tmp_path)
     expected, times, products = model.fit(*problem.training).target_proba_, SpreadKernel._loss_times, []
     monkeypatch.setattr("tfr_dist.methods.plan.LEAST_SPREAD_BYTES", 0)
-    monkeypatch.setattr("tfr_dist.kernels.banks.landmarks.FEATURES_A_ROW", 1000)
-    monkeypatch.setattr("tfr_dist.kernels.banks.spread.FEWEST_PART_ROWS", 10)
+    monkeypatch.setattr("tfr_dist.kernels.landmarks.FEATURES_A_ROW", 1000)
+    monkeypatch.setattr("tfr_dist.kernels.factors.FEWEST_PART_ROWS", 10)
     settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
     with LocalCluster(n_workers=2, **settings) as cluster, Client(cluster.scheduler_address) as client:
 
@@ -90,7 +90,7 @@ def test_rows_that_a_lost_worker_held_are_loaded_again(monkeypatch, tmp_path):
 
 @pytest.mark.slow
 def test_each_worker_keeps_to_its_own_part_wherever_the_rows_have_gone(monkeypatch, tmp_path):
-    monkeypatch.setattr("tfr_dist.kernels.banks.spread.FEWEST_PART_ROWS", 10)
+    monkeypatch.setattr("tfr_dist.kernels.factors.FEWEST_PART_ROWS", 10)
     settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
     with (
         dask.config.set({"distributed.scheduler.work-stealing": False}),

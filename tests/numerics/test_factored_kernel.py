@@ -5,7 +5,7 @@ from scipy import sparse
 
 from tfr_dist.numerics import operators
 from tfr_dist.numerics.arrays import centred
-from tfr_dist.numerics.operators import FactoredKernel, column_runs
+from tfr_dist.numerics.solvers import FactoredKernel, column_runs
 
 
 @pytest.mark.parametrize(("entries", "runs"), [(10**6, 1), (500, 2), (1, 4)])

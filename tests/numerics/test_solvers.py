@@ -6,8 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from tfr_dist.numerics import solvers
-from tfr_dist.numerics.operators import DenseKernel, LowRank, thin_product
-from tfr_dist.numerics.solvers import DenseSolver, IterativeSolver
+from tfr_dist.numerics.solvers import DenseKernel, DenseSolver, IterativeSolver, LowRank, thin_product
 
 SIZE, MU = 30, 0.05
 

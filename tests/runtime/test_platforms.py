@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import faiss
 import numpy as np
 
-from tfr_dist.numerics import ann
+from tfr_dist.numerics import graphs
 
 
 def test_functions_are_compiled_where_no_cache_can_be_written():
@@ -18,8 +18,8 @@ def test_functions_are_compiled_where_no_cache_can_be_written():
 def test_faiss_keeps_to_one_thread_on_macos(monkeypatch):
     threads = []
     monkeypatch.setattr(faiss, "omp_set_num_threads", threads.append)
-    monkeypatch.setattr(ann, "os", SimpleNamespace(environ={}))
+    monkeypatch.setattr(graphs, "os", SimpleNamespace(environ={}))
     for platform, expected in (("linux", []), ("darwin", [1])):
-        monkeypatch.setattr(ann, "sys", SimpleNamespace(platform=platform))
-        assert ann.nearest_lists(*[np.eye(4, dtype=np.float32)] * 2)[:, 0].tolist() == [0, 1, 2, 3]
-        assert (threads, "KMP_DUPLICATE_LIB_OK" in ann.os.environ) == (expected, bool(expected))
+        monkeypatch.setattr(graphs, "sys", SimpleNamespace(platform=platform))
+        assert graphs.nearest_lists(*[np.eye(4, dtype=np.float32)] * 2)[:, 0].tolist() == [0, 1, 2, 3]
+        assert (threads, "KMP_DUPLICATE_LIB_OK" in graphs.os.environ) == (expected, bool(expected))

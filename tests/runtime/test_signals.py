@@ -47,8 +47,8 @@ def test_ctrl_c_lets_a_local_cluster_finish_that_step(step, monkeypatch):
         yield
         take("close")
 
-    monkeypatch.setattr(cluster, "LocalCluster", local_cluster)
-    monkeypatch.setattr(cluster, "Client", nullcontext)
+    monkeypatch.setattr("distributed.LocalCluster", local_cluster)
+    monkeypatch.setattr("distributed.Client", nullcontext)
     with pytest.raises(KeyboardInterrupt), signals.interruptible(), cluster.connect(None, 1):
         done.append("work")
     assert done == (["start", "close"] if step == "start" else ["start", "work", "close"])

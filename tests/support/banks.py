@@ -6,10 +6,10 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from tfr_dist.kernels import Custom, Gaussian, Linear, Polynomial
-from tfr_dist.kernels.banks.features import Features
-from tfr_dist.kernels.banks.landmarks import LandmarkBank
-from tfr_dist.kernels.banks.tiles import TileBank, Tiles
-from tfr_dist.kernels.spec import bind_kernels
+from tfr_dist.kernels.features import Features
+from tfr_dist.kernels.formulas import bind_kernels
+from tfr_dist.kernels.landmarks import LandmarkBank
+from tfr_dist.kernels.tiles import TileBank, Tiles
 from tfr_dist.runtime.shards import Layout, ShardedMatrix, given_rows
 from tfr_dist.runtime.workspace import open_workspace
 

@@ -9,8 +9,17 @@ from numba import njit
 from numpy.typing import DTypeLike
 from scipy import sparse
 
-from tfr_dist.kernels.formulas import LOWEST_EXPONENT, Base, Gaussian, Kernel, Linear, Pairs, Polynomial
-from tfr_dist.kernels.spec import Views, view_rows
+from tfr_dist.kernels.formulas import (
+    LOWEST_EXPONENT,
+    Base,
+    Gaussian,
+    Kernel,
+    Linear,
+    Pairs,
+    Polynomial,
+    Views,
+    view_rows,
+)
 from tfr_dist.numerics.arrays import (
     Array,
     Matrix,

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from scipy import linalg
 
-from tfr_dist.kernels.banks.features import Features
+from tfr_dist.kernels.features import Features
 from tfr_dist.kernels.formulas import Linear
 from tfr_dist.kernels.maps import FeatureMap, KernelTerm, LinearTerm
 from tfr_dist.numerics.arrays import Array, centred

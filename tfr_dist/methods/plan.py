@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from dask.utils import format_bytes
 
 from tfr_dist.errors import RefusedError
-from tfr_dist.kernels.banks.landmarks import FEATURES_A_ROW, MOST_UNSPREAD_ROWS
-from tfr_dist.kernels.banks.neighbours import search_bytes
+from tfr_dist.kernels.landmarks import FEATURES_A_ROW, MOST_UNSPREAD_ROWS
+from tfr_dist.kernels.neighbours import search_bytes
 from tfr_dist.runtime.workspace import Resources
 
 TILE_ROWS = 2048

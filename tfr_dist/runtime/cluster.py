@@ -1,21 +1,33 @@
-"""A client for the command line: on a local cluster of its own, or on a given scheduler."""
+"""A client for the command line: on a local cluster of its own, or on a given scheduler.
+
+Dask is imported late, so that `start_importing` can come first.
+"""
 
 import json
 import logging
+import multiprocessing
 import os
+import signal
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-
-import dask
-from dask.system import CPU_COUNT
-from distributed import Client, LocalCluster, Security
-from threadpoolctl import threadpool_limits
+from typing import TYPE_CHECKING
 
 from tfr_dist.errors import RefusedError
-from tfr_dist.runtime.forkserver import START_METHOD
 from tfr_dist.runtime.signals import postponing
+
+if TYPE_CHECKING:
+    from distributed import Client, Security
+
+# Read when BLAS and Python start, which is before Dask could set them.
+WORKER_ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    "PYTHONHASHSEED": "6640",
+}
+START_METHOD = "forkserver" if "forkserver" in multiprocessing.get_all_start_methods() else "spawn"
 
 CONNECT_SECONDS = 10
 LOCAL_SETTINGS = {
@@ -33,8 +45,33 @@ IGNORE_CTRL_C = "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN)"
 DASK_LOGGERS = ("distributed", "distributed.client", "distributed.gc", "tornado.application", "asyncio")
 
 
+def start_importing(modules: Sequence[str]) -> None:
+    """One process does the workers' imports while the driver does its own. That saves over a second."""
+    if START_METHOD != "forkserver":
+        return
+    from multiprocessing import forkserver, resource_tracker
+
+    resource_tracker.ensure_running()  # first, since it resets the mask
+    # Ctrl-C reaches the whole process group. Workers inherit this mask, and leave it to the driver.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    before = os.environ.copy()
+    os.environ.update(WORKER_ENVIRONMENT)
+    try:
+        forkserver.set_forkserver_preload(["distributed", *modules])
+        forkserver.ensure_running()
+    finally:
+        os.environ.clear()
+        os.environ.update(before)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
 @contextmanager
-def connect(scheduler: str | None, workers: int | None, security: Security | None = None) -> Iterator[Client]:
+def connect(
+    scheduler: str | None, workers: int | None, security: "Security | None" = None
+) -> Iterator["Client"]:
+    from dask.system import CPU_COUNT
+    from threadpoolctl import threadpool_limits
+
     # The nanny leaves one BLAS thread in this process's environment, and the solve here wants them all.
     with (
         _quiet(),
@@ -47,6 +84,8 @@ def connect(scheduler: str | None, workers: int | None, security: Security | Non
 @contextmanager
 def _quiet() -> Iterator[None]:
     """Dask logs pages of tracebacks for a fault that also reaches us as an error."""
+    import dask
+
     is_configured = dask.config.get("logging", None) or dask.config.get("distributed.logging", None)
     levels = {
         logger: logger.level for logger in map(logging.getLogger, () if is_configured else DASK_LOGGERS)
@@ -61,7 +100,10 @@ def _quiet() -> Iterator[None]:
 
 
 @contextmanager
-def _local(workers: int) -> Iterator[Client]:
+def _local(workers: int) -> Iterator["Client"]:
+    import dask
+    from distributed import Client, LocalCluster
+
     stack = ExitStack()
     try:
         # Dask cannot close a cluster that has half started, or half closed.
@@ -87,7 +129,9 @@ def _local(workers: int) -> Iterator[Client]:
 
 
 @contextmanager
-def _remote(scheduler: str, security: Security | None) -> Iterator[Client]:
+def _remote(scheduler: str, security: "Security | None") -> Iterator["Client"]:
+    from distributed import Client
+
     is_file = scheduler.endswith(".json") or os.path.isfile(scheduler)
     try:
         # Given the file itself, Dask would wait for ever if it were missing or malformed.

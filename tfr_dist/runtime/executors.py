@@ -19,8 +19,7 @@ from threadpoolctl import ThreadpoolController, threadpool_limits
 
 from tfr_dist.errors import ResourceError
 from tfr_dist.runtime.store import BlockStore
-from tfr_dist.runtime.watch import Watch, patience
-from tfr_dist.runtime.workers import all_see, ask_workers, check_store, check_versions
+from tfr_dist.runtime.watch import Watch, all_see, ask_workers, check_store, check_versions, patience
 
 if TYPE_CHECKING:
     from distributed import Client, as_completed

@@ -1,7 +1,8 @@
 """Sentence embeddings as a view."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Self, TypeVar
@@ -9,19 +10,18 @@ from typing import Any, ClassVar, Self, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from tfr_dist.data.domain import RawColumn, Segment
+from tfr_dist.data.domain import RawBlock, RawColumn, Segment
 from tfr_dist.data.typography import normalised
 from tfr_dist.errors import InputError
 from tfr_dist.numerics.arrays import Array
 from tfr_dist.runtime.executors import Threads
-from tfr_dist.runtime.records import Record, fingerprint
+from tfr_dist.runtime.records import Record, digest, fingerprint, pack_matrix
 from tfr_dist.runtime.shards import ShardedMatrix
-from tfr_dist.runtime.store import BlockStore
+from tfr_dist.runtime.store import BlockStore, DamagedBlockError
 from tfr_dist.runtime.workspace import BlockSpec, Workspace
 from tfr_dist.settings import Rule, one_of, require_count, require_flag
 from tfr_dist.views.base import Encoder, Size, View, stored
 from tfr_dist.views.cache import MOST_HELD_VECTORS
-from tfr_dist.views.embedded_rows import DOCUMENTS_PER_TASK, embed_rows
 from tfr_dist.views.hub import Source, is_repository
 from tfr_dist.views.network import Network
 from tfr_dist.views.pretrained import BACKENDS, KNOWN, Recipe, find_files, find_recipe, warn_of_layers
@@ -30,6 +30,9 @@ T = TypeVar("T", "Embedding", "EmbeddingEncoder")
 
 # Four in the task's part, and four in the shard.
 EMBEDDING_BYTES_PER_NUMBER = 8
+
+DOCUMENTS_PER_TASK = 128
+Embed = Callable[[Sequence[str]], Array]
 
 
 def _require_text(name: str, value: object) -> None:
@@ -243,3 +246,58 @@ def _remember(
 ) -> None:
     documents = [text for segment in segments for text in segment.read_texts(store)]
     encoder.network().remember(encoder.view.read(documents), matrix.read(store, shard))
+
+
+def embed_rows(
+    workspace: Workspace,
+    folder: str,
+    embed: Embed,
+    shards: Sequence[Sequence[Segment]],
+    matrix: ShardedMatrix,
+) -> None:
+    """Fills `matrix`, a few documents a task. `folder` stands for all that `embed` depends on.
+
+    A part holds some rows of one raw block. So a sample, a fold and a resumed run find each other's rows.
+    """
+    wanted: dict[RawBlock, Array] = {}
+    for segment in (segment for segments in shards for segment in segments):
+        wanted[segment.block] = np.union1d(wanted.get(segment.block, segment.rows), segment.rows)
+    listings = [partial(_parts, f"{folder}/{block.name}", rows) for block, rows in wanted.items()]
+    parts = dict(zip(wanted, workspace.map(None, listings), strict=True))
+    specs = [
+        BlockSpec(name, partial(_embed_part, embed, Segment(block, rows)))
+        for block, own in parts.items()
+        for name, rows in own.items()
+    ]
+    workspace.build("Embedding documents", specs)
+
+    def placed(segment: Segment) -> tuple[Array, list[str]]:
+        own = parts[segment.block]
+        return segment.rows, [name for name, rows in own.items() if np.isin(rows, segment.rows).any()]
+
+    matrix.build(workspace, None, [partial(_join, list(map(placed, segments))) for segments in shards])
+
+
+def _parts(folder: str, wanted: Array, store: BlockStore) -> dict[str, Array]:
+    """By name, the rows of the parts that cover the wanted ones: those that are there, and then new ones."""
+    parts = {}
+    for name in (store.location / folder).names():
+        with suppress(DamagedBlockError):
+            rows = store.read(f"{folder}/{name}", ["rows"])["rows"]
+            if (is_held := np.isin(wanted, rows)).any():
+                parts[f"{folder}/{name}"], wanted = rows, wanted[~is_held]
+    new = (wanted[start : start + DOCUMENTS_PER_TASK] for start in range(0, len(wanted), DOCUMENTS_PER_TASK))
+    return parts | {f"{folder}/part-{digest(rows)}": rows for rows in new}
+
+
+def _embed_part(embed: Embed, part: Segment, store: BlockStore) -> Record:
+    return {"vectors": embed(part.read_texts(store)), "rows": part.rows}
+
+
+def _join(segments: Sequence[tuple[Array, Sequence[str]]], store: BlockStore) -> Record:
+    found = []
+    for rows, names in segments:
+        parts = list(map(store.read, names))
+        held, vectors = (np.concatenate([part[key] for part in parts]) for key in ("rows", "vectors"))
+        found.append(vectors[np.intersect1d(held, rows, return_indices=True)[1]])
+    return pack_matrix(np.concatenate(found))

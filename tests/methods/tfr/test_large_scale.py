@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 from tests.support.banks import VIEW, make_features, shifted_classes
 from tfr_dist import TFR, InputError, ResourceError, load
 from tfr_dist.kernels import Gaussian, Linear, paper_kernels
-from tfr_dist.kernels.banks.neighbours import approximate_target_neighbours, exact_target_neighbours, recall
+from tfr_dist.kernels.neighbours import approximate_target_neighbours, exact_target_neighbours, recall
 from tfr_dist.methods.plan import JobSize
 from tfr_dist.methods.tfr.forms import choose_form
 from tfr_dist.numerics.graphs import Neighbours

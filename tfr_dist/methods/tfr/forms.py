@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from tfr_dist.kernels.formulas import Kernel, Linear
-from tfr_dist.kernels.spec import group_by_base
+from tfr_dist.kernels.formulas import Kernel, Linear, group_by_base
 from tfr_dist.methods.plan import JobSize, Plan, plan_landmarks, plan_tiles
 from tfr_dist.runtime.workspace import Resources
 

@@ -8,22 +8,24 @@ from typing import Any
 
 import numpy as np
 
-from tfr_dist.kernels.banks.factors import (
+from tfr_dist.kernels.factors import (
     ExactFeatures,
     Factors,
     Panel,
+    Parts,
+    SpreadFactor,
+    SpreadKernel,
     expand,
     gather,
     project,
     take,
+    term_weights,
 )
-from tfr_dist.kernels.banks.features import Features
-from tfr_dist.kernels.banks.spread import Parts, SpreadFactor, SpreadKernel, term_weights
-from tfr_dist.kernels.formulas import Base, Kernel, Linear, Pairs
+from tfr_dist.kernels.features import Features
+from tfr_dist.kernels.formulas import Base, Kernel, Linear, Pairs, group_by_base, require_finite
 from tfr_dist.kernels.maps import FeatureMap, KernelTerm, LinearTerm
-from tfr_dist.kernels.spec import group_by_base, require_finite
 from tfr_dist.numerics.arrays import Array, Matrix, centred, squared_norms
-from tfr_dist.numerics.operators import (
+from tfr_dist.numerics.solvers import (
     FactoredKernel,
     KernelOperator,
     column_runs,

@@ -5,20 +5,23 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from tfr_dist.kernels.banks.features import Features
+from tfr_dist.kernels.features import Features
 from tfr_dist.kernels.formulas import Base
-from tfr_dist.numerics.ann import (
+from tfr_dist.numerics.arrays import Array, Matrix, squared_distances, squared_norms, stack_rows
+from tfr_dist.numerics.graphs import (
     LIST_ROWS,
     MOST_INDEXED,
     POINTS_A_CENTRE,
+    Neighbours,
     Points,
     Reduction,
+    best_candidates,
     find_centres,
     nearest_lists,
+    pack_candidates,
     propose_neighbours,
+    unpack_candidates,
 )
-from tfr_dist.numerics.arrays import Array, Matrix, squared_distances, squared_norms, stack_rows
-from tfr_dist.numerics.graphs import Neighbours, best_candidates, pack_candidates, unpack_candidates
 from tfr_dist.runtime.records import Record, fingerprint, unpack_matrix
 from tfr_dist.runtime.shards import Layout, ShardedMatrix, given_rows
 from tfr_dist.runtime.store import BlockStore

@@ -9,11 +9,10 @@ from itertools import combinations_with_replacement
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tfr_dist.kernels.banks.factors import linear_term
-from tfr_dist.kernels.banks.features import Features
-from tfr_dist.kernels.formulas import Base, Kernel, Linear, Pairs
+from tfr_dist.kernels.factors import linear_term
+from tfr_dist.kernels.features import Features
+from tfr_dist.kernels.formulas import Base, Kernel, Linear, Pairs, group_by_base, require_finite
 from tfr_dist.kernels.maps import FeatureMap, KernelTerm, LinearTerm
-from tfr_dist.kernels.spec import group_by_base, require_finite
 from tfr_dist.numerics.arrays import Array, centred, squared_norms
 from tfr_dist.numerics.graphs import (
     NEIGHBOUR_LIST_LENGTH,
@@ -22,7 +21,7 @@ from tfr_dist.numerics.graphs import (
     pack_candidates,
     unpack_candidates,
 )
-from tfr_dist.numerics.operators import DenseKernel, KernelOperator, inverse_scales
+from tfr_dist.numerics.solvers import DenseKernel, KernelOperator, inverse_scales
 from tfr_dist.runtime.records import Record, fingerprint
 from tfr_dist.runtime.shards import ShardedMatrix, given_rows
 from tfr_dist.runtime.store import BlockStore

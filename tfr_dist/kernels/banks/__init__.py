@@ -1,1 +1,0 @@
-"""Kernels on the training rows, as Dask tasks over the store."""
