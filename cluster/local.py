@@ -8,8 +8,7 @@ from dask.system import CPU_COUNT
 from distributed import LocalCluster
 from serving import LOOPBACK, PRIVATE_HTTP, scheduler_file_option, serve
 
-from tfr_dist.runtime.cluster import LOCAL_SETTINGS
-from tfr_dist.runtime.forkserver import start_importing
+from tfr_dist.runtime.cluster import LOCAL_SETTINGS, start_importing
 
 
 @click.command(help=__doc__)

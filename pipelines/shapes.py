@@ -19,7 +19,7 @@ from pipelines.markdown import print_header, print_row
 from pipelines.measure import CommandError, measure
 from pipelines.speed import accuracy_in, shifted_domains
 from pipelines.tasks import SUITES, UNLABELLED_REVIEW, Task, text_task
-from tfr_dist.kernels.banks.landmarks import MOST_UNSPREAD_ROWS
+from tfr_dist.kernels.landmarks import MOST_UNSPREAD_ROWS
 from tfr_dist.methods.plan import DENSE_ROWS_A_ROOT
 from tfr_dist.methods.tfr.constants import MOST_INVERTED_ROWS
 from tfr_dist.methods.tfr.forms import MOST_EXACT_GRAPH_ROWS, MOST_TILED_DOCUMENTS, MOST_TILED_ROWS

@@ -5,7 +5,7 @@ from typing import Any
 
 from tfr_dist.baselines import CDML, IGML, JDA, SSTCA, TCA, NoAdaptation, SourceMKL, SubspaceAlignment, TrFLDA
 from tfr_dist.errors import InputError
-from tfr_dist.kernels.spec import parse_kernels
+from tfr_dist.kernels.formulas import parse_kernels
 from tfr_dist.methods.base import Adapter, DomainAdapter
 from tfr_dist.methods.mkl.estimators import MKLClassifier, MKLRegressor
 from tfr_dist.methods.model_file import STORED_TYPES, read_model_file

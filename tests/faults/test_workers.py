@@ -14,8 +14,7 @@ from tests.support.tables import read_summary
 from tfr_dist.cli.jobs import WORKER_MODULES
 from tfr_dist.runs.execute import prepare
 from tfr_dist.runs.jobs import ApplyJob
-from tfr_dist.runtime.cluster import connect
-from tfr_dist.runtime.forkserver import start_importing
+from tfr_dist.runtime.cluster import connect, start_importing
 from tfr_dist.runtime.progress import Progress
 
 

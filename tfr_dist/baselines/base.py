@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tfr_dist.kernels.banks.features import Features, TrainingRows
+from tfr_dist.kernels.features import Features, TrainingRows
 from tfr_dist.kernels.maps import FeatureMap
 from tfr_dist.methods.base import DomainAdapter
 from tfr_dist.methods.dataset import Dataset

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from tfr_dist.baselines.base import Projection, class_centres, inverse_root, reduction, unreduced_entries
-from tfr_dist.kernels.banks.features import TrainingRows
+from tfr_dist.kernels.features import TrainingRows
 from tfr_dist.kernels.maps import FeatureMap
 from tfr_dist.methods.plan import JobSize
 from tfr_dist.numerics.arrays import Array

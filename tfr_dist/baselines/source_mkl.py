@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from tfr_dist.errors import InputError
-from tfr_dist.kernels.banks.features import Features
+from tfr_dist.kernels.features import Features
+from tfr_dist.kernels.formulas import Views
 from tfr_dist.kernels.maps import FeatureMap
-from tfr_dist.kernels.spec import Views
 from tfr_dist.methods.base import DomainAdapter
 from tfr_dist.methods.dataset import Dataset
 from tfr_dist.methods.heads import Margins

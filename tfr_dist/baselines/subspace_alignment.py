@@ -9,7 +9,7 @@ import numpy as np
 
 from tfr_dist.baselines.base import Projection
 from tfr_dist.errors import InputError
-from tfr_dist.kernels.banks.features import TrainingRows
+from tfr_dist.kernels.features import TrainingRows
 from tfr_dist.kernels.maps import FeatureMap
 from tfr_dist.methods.predictor import Predictor, answer_rows
 from tfr_dist.numerics.arrays import Array, skew_signs

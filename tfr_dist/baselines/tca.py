@@ -11,10 +11,18 @@ from scipy.sparse.linalg import aslinearoperator
 
 from tfr_dist.baselines.base import Projection
 from tfr_dist.errors import InputError
-from tfr_dist.kernels.banks.features import TrainingRows
-from tfr_dist.kernels.formulas import Kernel, Linear, Pairs
+from tfr_dist.kernels.features import TrainingRows
+from tfr_dist.kernels.formulas import (
+    Kernel,
+    Linear,
+    Pairs,
+    bind_kernels,
+    listed_kernels,
+    parse_kernels,
+    require_columns,
+    require_finite,
+)
 from tfr_dist.kernels.maps import FeatureMap, KernelTerm
-from tfr_dist.kernels.spec import bind_kernels, listed_kernels, parse_kernels, require_columns, require_finite
 from tfr_dist.methods.heads import NearestRow
 from tfr_dist.methods.plan import JobSize
 from tfr_dist.numerics.arrays import (

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tfr_dist.baselines.base import Projection, class_centres
-from tfr_dist.kernels.banks.features import TrainingRows
+from tfr_dist.kernels.features import TrainingRows
 from tfr_dist.kernels.formulas import LOWEST_EXPONENT
 from tfr_dist.kernels.maps import FeatureMap
 from tfr_dist.methods.plan import JobSize

@@ -9,14 +9,14 @@ from tfr_dist.cli.options import SCHEDULER_HELP
 from tfr_dist.cli.output import print_findings, say
 from tfr_dist.errors import redact
 from tfr_dist.runs.jobs import FitJob, Job
-from tfr_dist.runtime.forkserver import start_importing
+from tfr_dist.runtime.cluster import start_importing
 from tfr_dist.runtime.progress import showing_progress
 from tfr_dist.runtime.signals import interruptible
 
 WORKER_MODULES = (
     "tfr_dist.methods.predictor",
-    "tfr_dist.kernels.banks.tiles",
-    "tfr_dist.kernels.banks.landmarks",
+    "tfr_dist.kernels.tiles",
+    "tfr_dist.kernels.landmarks",
 )
 SUBMIT_TO, JOB = "tfr_dist.submit_to", "tfr_dist.job"  # keys of click's shared context
 

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from tfr_dist.data.spelling import finder, stands_for_none
 from tfr_dist.data.targets import Classes, Numbers, Targets
 from tfr_dist.errors import InputError, TFRWarning
-from tfr_dist.kernels.banks.features import Features
+from tfr_dist.kernels.features import Features
 from tfr_dist.methods.copies import FittedRows
 from tfr_dist.methods.dataset import Dataset, labels_for, one_for_each_row, read_arguments
 from tfr_dist.methods.findings import Findings

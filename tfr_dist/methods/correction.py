@@ -6,8 +6,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from tfr_dist.data.targets import Targets
-from tfr_dist.kernels.maps import FeatureMap
-from tfr_dist.kernels.similarity import Similarity, Views, rows_of
+from tfr_dist.kernels.maps import FeatureMap, Similarity, Views, rows_of
 from tfr_dist.methods.growth import class_members, tag_members
 from tfr_dist.methods.heads import Head, LargestScore, ScoreHead, TagThreshold
 from tfr_dist.methods.posterior import Likelihood, stacked, summed, times, total

@@ -25,7 +25,7 @@ from tfr_dist.data.targets import (
     to_numbers,
 )
 from tfr_dist.errors import InputError
-from tfr_dist.kernels.banks.features import Features
+from tfr_dist.kernels.features import Features
 from tfr_dist.methods.plan import JobSize
 from tfr_dist.numerics.arrays import UNKNOWN, Array
 from tfr_dist.runtime.records import digest, fingerprint

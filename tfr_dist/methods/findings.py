@@ -13,7 +13,7 @@ from tfr_dist.data.domain import Segment
 from tfr_dist.evaluation.estimates import Audit
 from tfr_dist.evaluation.guesses import Guesses, NumberGuesses
 from tfr_dist.evaluation.report import Examples, Scatter, Summary, fit_page, one_line, scatter_of
-from tfr_dist.kernels.banks.features import Features
+from tfr_dist.kernels.features import Features
 from tfr_dist.methods.dataset import Dataset
 from tfr_dist.methods.plan import Plan
 from tfr_dist.methods.result import Candidate

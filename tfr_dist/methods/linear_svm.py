@@ -11,8 +11,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import LinearSVC
 
 from tfr_dist.errors import InputError
-from tfr_dist.kernels.banks.factors import ExactFeatures, expand
-from tfr_dist.kernels.banks.features import Features, TrainingRows
+from tfr_dist.kernels.factors import ExactFeatures, expand
+from tfr_dist.kernels.features import Features, TrainingRows
 from tfr_dist.kernels.maps import FeatureMap, LinearTerm
 from tfr_dist.methods.dataset import Dataset
 from tfr_dist.methods.plan import JobSize

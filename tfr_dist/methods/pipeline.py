@@ -14,8 +14,8 @@ from tfr_dist.data.table import request_for, requested_names
 from tfr_dist.data.targets import Classes
 from tfr_dist.errors import InputError
 from tfr_dist.evaluation.review import answered_top
-from tfr_dist.kernels.banks.features import Features
-from tfr_dist.kernels.similarity import Similarity, rows_of
+from tfr_dist.kernels.features import Features
+from tfr_dist.kernels.maps import Similarity, rows_of
 from tfr_dist.methods.copies import FittedRows, shared_by_copies
 from tfr_dist.methods.correction import GROWING_ROWS, MOST_TEACHING_ANSWERS, Update
 from tfr_dist.methods.dataset import Dataset

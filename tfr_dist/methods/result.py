@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tfr_dist.evaluation.guesses import Guesses
-from tfr_dist.kernels.banks.features import Features
+from tfr_dist.kernels.features import Features
 from tfr_dist.kernels.formulas import Kernel
 from tfr_dist.kernels.maps import FeatureMap
 from tfr_dist.methods.copies import FittedRows

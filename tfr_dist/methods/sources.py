@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tfr_dist.data.domain import BLANK
-from tfr_dist.kernels.similarity import Similarity
+from tfr_dist.kernels.maps import Similarity
 from tfr_dist.methods.dataset import Dataset
 from tfr_dist.methods.plan import SMALL_TILE_ROWS
 from tfr_dist.numerics.arrays import Array, centred

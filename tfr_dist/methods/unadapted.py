@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from tfr_dist.kernels.banks.features import Features
+from tfr_dist.kernels.features import Features
 from tfr_dist.methods.base import DomainAdapter
 from tfr_dist.methods.dataset import Dataset
 from tfr_dist.methods.heads import LargestScore

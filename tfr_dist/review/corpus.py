@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfr_dist.errors import InputError
-from tfr_dist.kernels.similarity import Similarity, Views
+from tfr_dist.kernels.maps import Similarity, Views
 from tfr_dist.numerics.arrays import Array, squared_norms, stack_rows
 from tfr_dist.runtime.paths import Location
 from tfr_dist.runtime.records import Record, pack_matrix, pack_strings, unpack_matrix, unpack_strings

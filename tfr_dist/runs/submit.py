@@ -23,8 +23,7 @@ from tfr_dist.runtime import cluster
 from tfr_dist.runtime.paths import Location
 from tfr_dist.runtime.progress import Progress
 from tfr_dist.runtime.store import BlockStore
-from tfr_dist.runtime.watch import PATIENCE, Watch, patience
-from tfr_dist.runtime.workers import all_see, check_store, check_versions
+from tfr_dist.runtime.watch import PATIENCE, Watch, all_see, check_store, check_versions, patience
 
 INPUTS = "inputs"
 START_SECONDS = 60

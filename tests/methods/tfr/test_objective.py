@@ -15,9 +15,8 @@ from tests.support.banks import make_bank, shifted_classes
 from tfr_dist.kernels import Gaussian, Linear, Polynomial
 from tfr_dist.methods.tfr.objective import UNKNOWN, ClassObjective, Evaluation
 from tfr_dist.methods.tfr.weights import WeightSearch
-from tfr_dist.numerics.operators import DenseKernel
 from tfr_dist.numerics.simplex import STEPS, SimplexDescent
-from tfr_dist.numerics.solvers import DenseSolver, IterativeSolver
+from tfr_dist.numerics.solvers import DenseKernel, DenseSolver, IterativeSolver
 
 SOURCE, LABELS, TARGET, TARGET_LABELS = shifted_classes()
 KERNELS = [Linear(), Gaussian(0.5), Gaussian(2), Polynomial(2)]

@@ -11,8 +11,7 @@ from tfr_dist.kernels import Gaussian, Linear
 from tfr_dist.methods.tfr.cautious import HeldOutRidge
 from tfr_dist.methods.tfr.evidence import Witness
 from tfr_dist.methods.tfr.strong import StrongRule
-from tfr_dist.numerics.operators import DenseKernel, LowRank
-from tfr_dist.numerics.solvers import IterativeSolver
+from tfr_dist.numerics.solvers import DenseKernel, IterativeSolver, LowRank
 
 
 def test_strong_labels_without_promise_are_given_up_and_no_label_changes(monkeypatch):

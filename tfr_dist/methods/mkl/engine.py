@@ -8,9 +8,8 @@ import numpy as np
 from dask.utils import format_bytes
 
 from tfr_dist.errors import InputError, RefusedError
-from tfr_dist.kernels.formulas import Kernel
+from tfr_dist.kernels.formulas import Kernel, Views, bind_kernels, listed_kernels
 from tfr_dist.kernels.maps import FeatureMap, MixtureTerm
-from tfr_dist.kernels.spec import Views, bind_kernels, listed_kernels
 from tfr_dist.methods.mkl.dual import DualSolution, Loss, Penalty
 from tfr_dist.methods.mkl.kernel_values import Bank, ComputedKernels, GivenKernels, PackedBank
 from tfr_dist.methods.mkl.newton import solve_newton

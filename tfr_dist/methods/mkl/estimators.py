@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from tfr_dist.data.targets import to_numbers
 from tfr_dist.errors import InputError, TFRWarning
-from tfr_dist.kernels.spec import Views
+from tfr_dist.kernels.formulas import Views
 from tfr_dist.methods.base import forget_fit
 from tfr_dist.methods.heads import Margins
 from tfr_dist.methods.mkl.dual import Loss

@@ -7,8 +7,7 @@ import numpy as np
 
 from tfr_dist.errors import InputError
 from tfr_dist.kernels.batched import CustomMeasure, KernelSet, compiled
-from tfr_dist.kernels.formulas import Kernel
-from tfr_dist.kernels.spec import Views, require_columns, require_finite
+from tfr_dist.kernels.formulas import Kernel, Views, require_columns, require_finite
 from tfr_dist.numerics.arrays import Array
 
 ASYMMETRY = 1e-5  # of the largest entry, which allows for float32

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from tfr_dist.errors import RefusedError
-from tfr_dist.kernels.banks.features import Features
-from tfr_dist.kernels.banks.tiles import Tiles
-from tfr_dist.kernels.formulas import Base
+from tfr_dist.kernels.features import Features
+from tfr_dist.kernels.formulas import Base, bind_kernels, group_by_base
 from tfr_dist.kernels.maps import FeatureMap
-from tfr_dist.kernels.spec import bind_kernels, group_by_base
+from tfr_dist.kernels.tiles import Tiles
 from tfr_dist.methods.base import DomainAdapter
 from tfr_dist.methods.dataset import Dataset
 from tfr_dist.methods.heads import NearestRow

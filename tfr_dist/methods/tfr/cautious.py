@@ -18,8 +18,16 @@ from tfr_dist.methods.tfr.constants import (
     TARGET_RIDGE,
 )
 from tfr_dist.numerics.arrays import Array, centred
-from tfr_dist.numerics.operators import KernelOperator, LowRank, column_dots
-from tfr_dist.numerics.solvers import IterativeSolver, Solution, ratio, shifted, solution_of
+from tfr_dist.numerics.solvers import (
+    IterativeSolver,
+    KernelOperator,
+    LowRank,
+    Solution,
+    column_dots,
+    ratio,
+    shifted,
+    solution_of,
+)
 
 HALVED_TOLERANCE = 1e-2  # a share of the objective at zero
 

@@ -6,9 +6,8 @@ from functools import partial
 from typing import Any, ClassVar
 
 from tfr_dist.errors import InputError
-from tfr_dist.kernels.banks.features import Features
-from tfr_dist.kernels.formulas import Gaussian, Kernel, Linear
-from tfr_dist.kernels.spec import bind_kernels, group_by_base
+from tfr_dist.kernels.features import Features
+from tfr_dist.kernels.formulas import Gaussian, Kernel, Linear, bind_kernels, group_by_base
 from tfr_dist.methods.base import Adapter, DomainAdapter
 from tfr_dist.methods.copies import FittedRows
 from tfr_dist.methods.dataset import Dataset

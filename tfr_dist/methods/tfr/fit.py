@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tfr_dist.kernels.banks.features import Features
-from tfr_dist.kernels.banks.landmarks import LandmarkBank
-from tfr_dist.kernels.banks.tiles import TileBank, Tiles
 from tfr_dist.kernels.centres import without_own_rows
+from tfr_dist.kernels.features import Features
 from tfr_dist.kernels.formulas import Kernel
+from tfr_dist.kernels.landmarks import LandmarkBank
+from tfr_dist.kernels.tiles import TileBank, Tiles
 from tfr_dist.methods.dataset import Dataset
 from tfr_dist.methods.heads import NearestRow
 from tfr_dist.methods.pipeline import fit_fingerprint
@@ -33,8 +33,7 @@ from tfr_dist.methods.tfr.weights import (
     starting_sample,
 )
 from tfr_dist.numerics.arrays import UNKNOWN, Array, unit_length
-from tfr_dist.numerics.operators import DenseKernel
-from tfr_dist.numerics.solvers import shortfall_notes
+from tfr_dist.numerics.solvers import DenseKernel, shortfall_notes
 from tfr_dist.runtime.executors import thread_pools
 from tfr_dist.runtime.records import fingerprint
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy import sparse
 
-from tfr_dist.kernels.banks.features import Features
-from tfr_dist.kernels.banks.neighbours import (
+from tfr_dist.kernels.features import Features
+from tfr_dist.kernels.neighbours import (
     approximate_target_neighbours,
     exact_target_neighbours,
     neighbours_of,

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import brentq
 
-from tfr_dist.kernels.banks.features import Features
+from tfr_dist.kernels.features import Features
 from tfr_dist.kernels.formulas import Base
 from tfr_dist.methods.dataset import Dataset
 from tfr_dist.methods.heads import LargestScore

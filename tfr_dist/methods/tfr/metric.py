@@ -5,8 +5,7 @@ from scipy import sparse
 
 from tfr_dist.methods.tfr.objective import ClassObjective, class_means
 from tfr_dist.numerics.arrays import Array
-from tfr_dist.numerics.operators import DenseKernel, LowRank
-from tfr_dist.numerics.solvers import DenseSolver, Solution
+from tfr_dist.numerics.solvers import DenseKernel, DenseSolver, LowRank, Solution
 
 # Up to this many rows the eigenpairs are exact; beyond, subspace iteration finds them.
 EXACT_ROWS = 2000

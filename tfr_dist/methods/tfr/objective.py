@@ -15,8 +15,7 @@ from scipy import sparse
 from scipy.linalg import helmert
 
 from tfr_dist.numerics.arrays import UNKNOWN, Array, Matrix
-from tfr_dist.numerics.operators import KernelBank, KernelOperator, LowRank
-from tfr_dist.numerics.solvers import Solution, Solver, shifted
+from tfr_dist.numerics.solvers import KernelBank, KernelOperator, LowRank, Solution, Solver, shifted
 
 HESSIAN_ENTRIES = 2**22
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tfr_dist.kernels.banks.features import Features
+from tfr_dist.kernels.features import Features
 from tfr_dist.methods.tfr.cautious import HeldOutRidge
 from tfr_dist.methods.tfr.constants import (
     ALIKE_AUC,
@@ -18,7 +18,7 @@ from tfr_dist.methods.tfr.constants import (
 )
 from tfr_dist.numerics.arrays import Array, area_under_curve, centred
 from tfr_dist.numerics.graphs import Neighbours, homophily, nearest_in
-from tfr_dist.numerics.operators import KernelOperator
+from tfr_dist.numerics.solvers import KernelOperator
 
 
 @dataclass(frozen=True)

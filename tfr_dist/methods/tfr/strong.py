@@ -20,8 +20,7 @@ from tfr_dist.methods.tfr.objective import ClassObjective
 from tfr_dist.methods.tfr.shares import bias_for_shares, mixture_shares
 from tfr_dist.methods.tfr.weights import WeightSearch
 from tfr_dist.numerics.arrays import Array, margins
-from tfr_dist.numerics.operators import LowRank
-from tfr_dist.numerics.solvers import Solution
+from tfr_dist.numerics.solvers import LowRank, Solution
 
 
 @dataclass(frozen=True)

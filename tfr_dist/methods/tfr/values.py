@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from tfr_dist.data.targets import Tags
-from tfr_dist.kernels.banks.features import Features
+from tfr_dist.kernels.features import Features
 from tfr_dist.methods.dataset import Dataset
 from tfr_dist.methods.heads import MedianCurve, TagThreshold
 from tfr_dist.methods.tfr.calibration import held_out_scores, median_curve, tag_chances

@@ -7,13 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from tfr_dist.kernels.banks.features import Features
+from tfr_dist.kernels.features import Features
 from tfr_dist.kernels.formulas import Kernel, Linear
 from tfr_dist.methods.tfr.objective import Evaluation, Objective
 from tfr_dist.numerics.arrays import Array
-from tfr_dist.numerics.operators import DenseKernel, KernelBank, KernelOperator, LowRank
 from tfr_dist.numerics.simplex import SimplexDescent
-from tfr_dist.numerics.solvers import DenseSolver, IterativeSolver, Solution, Solver
+from tfr_dist.numerics.solvers import (
+    DenseKernel,
+    DenseSolver,
+    IterativeSolver,
+    KernelBank,
+    KernelOperator,
+    LowRank,
+    Solution,
+    Solver,
+)
 
 GAP_TOLERANCE = 0.01
 MAX_STEPS = {"newton": 20, "reduced-gradient": 100}
