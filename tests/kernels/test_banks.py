@@ -9,6 +9,8 @@ from tests.support import oracle
 from tests.support.banks import EVERY_KERNEL, FORMS, VIEW, make_bank, shifted_classes
 from tfr_dist import InputError
 from tfr_dist.kernels import Gaussian, Linear, Polynomial, paper_kernels
+from tfr_dist.numerics.arrays import centred
+from tfr_dist.numerics.solvers import IterativeSolver, LowRank
 
 SOURCE, _, TARGET, _ = shifted_classes()
 ROWS = np.vstack([SOURCE, TARGET])
@@ -17,6 +19,12 @@ BASIS = oracle.centred_kernels(EVERY_KERNEL, ROWS, ROWS)
 VECTORS = np.random.default_rng(0).standard_normal((len(ROWS), 3)) + 1
 MIXED = np.random.default_rng(0).dirichlet(np.ones(len(EVERY_KERNEL)))
 IDENTITY = np.eye(len(ROWS))
+
+
+def map_of(bank, weights):
+    """With VECTORS as the rows' coefficients."""
+    features = bank.combine(weights).features
+    return bank.feature_map(weights, features.transposed_times(VECTORS) if features else VECTORS)
 
 
 @pytest.fixture(scope="module", params=FORMS)
@@ -50,12 +58,24 @@ def test_products_come_in_the_order_asked(bank):
 
 @pytest.mark.parametrize("weights", [MIXED, np.eye(len(MIXED))[0], np.eye(len(MIXED))[9]])
 def test_combination(bank, weights):
-    assert_allclose(bank.combine(weights).times(IDENTITY), oracle.mix(weights, BASIS), atol=1e-5)
+    kernel, expected, rows = bank.combine(weights), oracle.mix(weights, BASIS), np.arange(0, len(ROWS), 3)
+    assert_allclose(kernel.times(IDENTITY), expected, atol=1e-5)
+    assert_allclose(centred(centred(kernel.block(rows) - expected[np.ix_(rows, rows)]).T), 0, atol=1e-4)
+
+
+@pytest.mark.parametrize("link", [0, 0.2])
+def test_a_solve(bank, link):
+    size, mu = len(ROWS), 0.5
+    loss = sparse.diags_array([-link, 0.5, -link], offsets=[-1, 0, 1], shape=(size, size)).tocsr()
+    low_rank, kernel = LowRank(VECTORS[:, :1] / size, np.array([2.0])), oracle.mix(MIXED, BASIS) + 1
+    system = loss @ kernel + low_rank.times(kernel) + mu * IDENTITY
+    solution = IterativeSolver(bank.combine(MIXED), loss, mu, 1e-6).solve(VECTORS, low_rank)
+    assert_allclose(solution.scores, kernel @ np.linalg.solve(system, VECTORS), atol=2e-3)
 
 
 def test_new_rows(bank):
     kernel = oracle.mix(MIXED, oracle.centred_kernels(EVERY_KERNEL, NEW, ROWS)) + 1
-    assert_allclose(bank.feature_map(MIXED, VECTORS).apply({VIEW: NEW}), kernel @ VECTORS, atol=1e-4)
+    assert_allclose(map_of(bank, MIXED).apply({VIEW: NEW}), kernel @ VECTORS, atol=1e-4)
 
 
 @pytest.mark.parametrize("as_matrix", [np.asarray, sparse.csr_array])
@@ -65,7 +85,7 @@ def test_sparse_and_dense_rows_with_empty_ones(tmp_path, form, as_matrix):
     bank = make_bank(tmp_path, as_matrix(rows), len(SOURCE), kernels, form=form)
     basis, weights = oracle.centred_kernels(kernels, rows, rows), np.full(4, 0.25)
     assert_allclose(bank.products(VECTORS, range(4)), basis @ VECTORS, atol=1e-4)
-    features = bank.feature_map(weights, VECTORS).apply({VIEW: as_matrix(rows)})
+    features = map_of(bank, weights).apply({VIEW: as_matrix(rows)})
     assert_allclose(features, (oracle.mix(weights, basis) + 1) @ VECTORS, atol=1e-4)
 
 
@@ -77,7 +97,7 @@ def test_default_kernels_ignore_units_and_origin(tmp_path, form, unit, origin):
         bank.products(IDENTITY, range(11)), oracle.centred_kernels(kernels, ROWS, ROWS), atol=2e-5
     )
     kernel = oracle.mix(weights, oracle.centred_kernels(kernels, NEW, ROWS)) + 1
-    features = bank.feature_map(weights, VECTORS).apply({VIEW: unit * NEW + origin})
+    features = map_of(bank, weights).apply({VIEW: unit * NEW + origin})
     assert_allclose(features, kernel @ VECTORS, atol=1e-3)
 
 

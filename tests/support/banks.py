@@ -10,6 +10,7 @@ from tfr_dist.kernels.features import Features
 from tfr_dist.kernels.formulas import bind_kernels
 from tfr_dist.kernels.landmarks import LandmarkBank
 from tfr_dist.kernels.tiles import TileBank, Tiles
+from tfr_dist.methods.plan import Plan
 from tfr_dist.runtime.shards import Layout, ShardedMatrix, given_rows
 from tfr_dist.runtime.workspace import open_workspace
 
@@ -68,16 +69,23 @@ def _tile_bank(*arguments):
     return TileBank(make_tiles(*arguments))
 
 
-def _every_row_a_landmark(resident_bytes, folder, rows, n_source, kernels, block_rows):
-    features = make_features(folder, rows, n_source, block_rows)
-    return LandmarkBank(features, bind_kernels(kernels, [VIEW]), rows.shape[0], resident_bytes)
+def landmark_bank(features, kernels, placement, unknowns, held_panels=0):
+    """Every row is a landmark."""
+    choices = {"placement": placement, "unknowns": unknowns, "held_panels": held_panels}
+    plan = Plan("landmarks", "iterative", 0, 0, 0, 0, landmarks=features.layout.size, **choices)
+    return LandmarkBank(features, bind_kernels(kernels, [VIEW]), plan)
+
+
+def _placed(choices, folder, rows, n_source, kernels, block_rows):
+    return landmark_bank(make_features(folder, rows, n_source, block_rows), kernels, *choices)
 
 
 # A form listed here runs every test of the KernelBank protocol.
 FORMS = {
     "tiles": _tile_bank,
-    "resident panels": partial(_every_row_a_landmark, 2**30),
-    "streamed panels": partial(_every_row_a_landmark, 0),
+    "rows, three panels held": partial(_placed, ("driver", "rows", 3)),
+    "features, three panels held": partial(_placed, ("driver", "features", 3)),
+    "rows, in the store": partial(_placed, ("store", "rows")),
 }
 
 

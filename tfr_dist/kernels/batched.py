@@ -117,8 +117,7 @@ class CustomMeasure:
         return column_variances(rows).sum(keepdims=True)
 
     def between(self, left: Matrix, right: Matrix, dtype: DTypeLike) -> Array:
-        block = self.kernel.base.block(left, right, np.float64)
-        pairs = Pairs(block, squared_norms(left), squared_norms(right), self.spread)
+        pairs = Pairs(**self.kernel.base.pairs(left, right, np.float64), spread=self.spread)
         return self.kernel.values(pairs).astype(dtype).reshape(-1, 1)
 
     def diagonal(self, rows: Matrix) -> Array:

@@ -15,6 +15,7 @@ from tfr_dist.numerics.arrays import (
     Array,
     Matrix,
     squared_distances,
+    squared_norms,
     to_dense,
 )
 from tfr_dist.settings import require_count, require_number
@@ -25,6 +26,7 @@ STRIP_ENTRIES = 196_608
 PAPER_WIDTHS = (0.5, 1, 2, 5, 7, 10, 12, 15, 17, 20)
 # Below this exponent float32 turns subnormal in later products, which slows them many times over.
 LOWEST_EXPONENT = -60.0
+PAIR_FIELDS = ("base", "left_norms", "right_norms")  # what a block in the store holds of its `Pairs`
 
 Views = Mapping[str, Matrix]
 
@@ -74,6 +76,12 @@ class Base:
                 f"{expected[1]}. It must take two matrices of rows and return shape {expected}."
             )
         return block
+
+    def pairs(self, left: Matrix, right: Matrix, dtype: DTypeLike) -> dict[str, Array]:
+        """The `PAIR_FIELDS`. An overflow is reported once, by whoever checks the kernel's values."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            block = self.block(left, right, dtype)
+        return {"base": block, "left_norms": squared_norms(left), "right_norms": squared_norms(right)}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,11 +9,11 @@ from itertools import combinations_with_replacement
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tfr_dist.kernels.factors import linear_term
+from tfr_dist.kernels.factors import ExactFeatures, project
 from tfr_dist.kernels.features import Features
-from tfr_dist.kernels.formulas import Base, Kernel, Linear, Pairs, group_by_base, require_finite
+from tfr_dist.kernels.formulas import PAIR_FIELDS, Base, Kernel, Linear, Pairs, group_by_base, require_finite
 from tfr_dist.kernels.maps import FeatureMap, KernelTerm, LinearTerm
-from tfr_dist.numerics.arrays import Array, centred, squared_norms
+from tfr_dist.numerics.arrays import Array, centred
 from tfr_dist.numerics.graphs import (
     NEIGHBOUR_LIST_LENGTH,
     Neighbours,
@@ -46,8 +46,7 @@ class Tile:
         return 1 if self.on_diagonal else 2
 
     def read(self, store: BlockStore) -> Pairs:
-        record = store.read(self.name, ("base", "left_norms", "right_norms"))
-        return Pairs(record["base"], record["left_norms"], record["right_norms"], self.spread)
+        return Pairs(**store.read(self.name, PAIR_FIELDS), spread=self.spread)
 
     def strips(self, pairs: Pairs, kernels: Sequence[Kernel]) -> Iterator[tuple[int, slice, Array]]:
         """Each kernel's position, some rows, and its values on them."""
@@ -75,20 +74,14 @@ def make_tile(
     """The base block, with the kernels' normalising sums and the neighbour candidates from the same pass."""
     left = matrix.read(store, tile.left)
     right = left if tile.on_diagonal else matrix.read(store, tile.right)
-    # An overflow is reported once, by the driver, which checks the sums.
-    with np.errstate(over="ignore", invalid="ignore"):
-        block = base.block(left, right, dtype)
-        if tile.on_diagonal and base.function is None:
-            np.fill_diagonal(block, 0)
-        pairs = Pairs(block, squared_norms(left), squared_norms(right), tile.spread)
+    record = base.pairs(left, right, dtype)
+    if tile.on_diagonal and base.function is None:
+        np.fill_diagonal(record["base"], 0)
+    pairs = Pairs(**record, spread=tile.spread)
+    with np.errstate(over="ignore", invalid="ignore"):  # the driver checks the sums
         sums = _sums(tile, pairs, kernels)
-    return {
-        "base": block,
-        "left_norms": pairs.left_norms,
-        "right_norms": pairs.right_norms,
-        "sums": sums,
-        "candidates": _candidates(tile, pairs, search) if search else np.zeros((0, 0), np.uint64),
-    }
+    candidates = _candidates(tile, pairs, search) if search else np.zeros((0, 0), np.uint64)
+    return record | {"sums": sums, "candidates": candidates}
 
 
 def _sums(tile: Tile, pairs: Pairs, kernels: Sequence[Kernel]) -> Array:
@@ -342,10 +335,11 @@ class TileBank:
         terms: list[LinearTerm | KernelTerm] = []
         curved = []
         for member in np.flatnonzero(factors).tolist():
-            if isinstance(kernels[member], Linear):
-                term, shift = linear_term(features, kernels[member], factors[member] * coefficients)
-                terms.append(term)
-                offset += shift
+            if isinstance(kernel := kernels[member], Linear):
+                exact = ExactFeatures(features.matrix(kernel.base))
+                (own,) = project(features.workspace, exact, factors[member] * coefficients)
+                terms.append(LinearTerm(kernel, own))
+                offset -= features.summary(kernel.base).mean @ own
             else:
                 curved.append(member)
                 offset -= factors[member] * (self.row_means[member] @ coefficients)

@@ -1,21 +1,31 @@
-"""The plan: form, block size, memory and disk, settled and checked before any heavy work."""
+"""The plan: form, solver, placement, memory and disk, settled and checked before any heavy work."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from dask.utils import format_bytes
 
 from tfr_dist.errors import RefusedError
-from tfr_dist.kernels.landmarks import FEATURES_A_ROW, MOST_UNSPREAD_ROWS
+from tfr_dist.kernels.features import Features
+from tfr_dist.kernels.formulas import Kernel, Linear
 from tfr_dist.kernels.neighbours import search_bytes
 from tfr_dist.runtime.workspace import Resources
+
+# Landmarks are as quick from here on, and on text as accurate. Narrow Gaussians need tiles for longer.
+MOST_TILED_DOCUMENTS, MOST_TILED_ROWS = 4000, 20_000
+MOST_EXACT_GRAPH_ROWS = 20_000
+# A factorisation costs N^3, and conjugate gradients N c or more, so the two meet at a multiple of sqrt(c).
+DENSE_ROWS_A_ROOT, MOST_DENSE_ROWS = 1415, 10_000
+# With more features for each row, the solver is quicker with the rows as its unknowns.
+FEATURES_A_ROW = 2
+# With fewer bytes of features, a product takes no longer than its messages would.
+LEAST_SPREAD_BYTES = 2**26
 
 TILE_ROWS = 2048
 SMALL_TILE_ROWS = 1024
 SMALLEST_BLOCK_ROWS = 64
 SHARD_ROWS = 8192
 SHARD_BYTES = 2**24
-# A factorisation costs N^3, and conjugate gradients N c or more, so the two meet at a multiple of sqrt(c).
-DENSE_ROWS_A_ROOT, MOST_DENSE_ROWS = 1415, 10_000
 # What a task holds for each byte of input in a shard, and for each entry of the block that it makes.
 TASK_BYTES_PER_RAW_BYTE = 20
 TASK_BYTES_PER_ENTRY = 24
@@ -24,8 +34,7 @@ SOLVER_ARRAYS = 16
 ROW_BYTES = 600
 # And width x c arrays, where the solver has a weight for each feature.
 WEIGHT_ARRAYS = 12
-# With fewer bytes of features, a product takes no longer than its messages would.
-LEAST_SPREAD_BYTES = 2**26
+STACKING = 1.5  # joining a factor's shards takes half as much again, for a moment
 
 
 @dataclass(frozen=True)
@@ -85,6 +94,33 @@ class Plan:
     landmarks: int = 0
     resident_bytes: int = 0  # the part of driver_memory that may hold features, panels or kernel rows
     spread_bytes: int = 0  # what a cluster's workers may hold of them, for the solver to run there
+    placement: str = ""  # who holds the kernel between products: "driver", "workers", or only the "store"
+    held_panels: int = 0  # of those with weight; any others are read from the store for each product
+    unknowns: str = ""  # of the solver: "rows" or "features"
+    most_features: int = 0  # that it takes as unknowns
+
+    def with_widths(self, features: Features, kernels: Sequence[Kernel]) -> "Plan":
+        """Placed by the views' true sizes, which for text were estimates until the terms were counted."""
+        if self.form != "landmarks":
+            return self
+        linear = [kernel.base for kernel in kernels if isinstance(kernel, Linear)]
+        width = sum(features.matrix(base).width for base in linear)
+        n_bytes = sum(features.summary(base).n_bytes for base in linear)
+        return self._placed(features.layout.size, width, n_bytes, len(kernels) - len(linear))
+
+    def _placed(self, size: int, width: int, n_bytes: int, n_panels: int) -> "Plan":
+        """`width` and `n_bytes` are those of the linear kernels' features."""
+        is_wide = width + n_panels * self.landmarks > self.most_features
+        # The workers need the features as unknowns, so very many are better off on the driver.
+        on_workers = self.spread_bytes and not (is_wide and STACKING * n_bytes <= self.resident_bytes)
+        room = (self.spread_bytes if on_workers else self.resident_bytes) - STACKING * n_bytes
+        held = min(n_panels, int(room // (STACKING * 4 * size * self.landmarks))) if n_panels else 0
+        if room < 0 or not (n_bytes or held):
+            return replace(self, placement="store", held_panels=0, unknowns="rows")
+        unknowns = "features" if on_workers or not is_wide else "rows"
+        return replace(
+            self, placement="workers" if on_workers else "driver", held_panels=held, unknowns=unknowns
+        )
 
     def shortfall(self, resources: Resources, advice: str) -> str | None:
         """What does not fit, in words. `advice` says how to need less of the driver's memory."""
@@ -148,19 +184,20 @@ def plan_landmarks(
         + shape.size * (ROW_BYTES + 8 * (1 + n_kernels) * (shape.n_classes - 1))
         + 16 * n_kernels * landmarks**2
     )
-    useful = int(1.5 * (2 * shape.feature_bytes + n_kernels * panel_bytes))
+    useful = int(STACKING * (2 * shape.feature_bytes + n_kernels * panel_bytes))
     weight_bytes = 8 * WEIGHT_ARRAYS * (shape.n_classes - 1)
     on_workers, spare = min(useful, resources.cluster_memory // 2), max(0, resources.driver_memory - needed)
     spread = (
         on_workers >= max(LEAST_SPREAD_BYTES, min(useful, spare // 3)) and weight_bytes * shape.width <= spare
     )
-    if not spread and shape.size > MOST_UNSPREAD_ROWS:
-        needed += weight_bytes * min(shape.width, FEATURES_A_ROW * shape.size)
+    most_features = min(FEATURES_A_ROW * shape.size, spare // (2 * weight_bytes))
+    if not spread:
+        needed += weight_bytes * min(shape.width + n_kernels * landmarks, most_features)
     resident = min(useful, max(0, resources.driver_memory - needed) // 3)
     task_bytes = (
         shape.task_bytes(rows, landmarks) + 40 * landmarks**2 + 24 * shape.width * (shape.n_classes - 1)
     )
-    return Plan(
+    plan = Plan(
         "landmarks",
         "iterative",
         rows,
@@ -171,7 +208,9 @@ def plan_landmarks(
         landmarks,
         resident,
         on_workers * spread,
+        most_features=most_features,
     )
+    return plan._placed(shape.size, shape.width, shape.feature_bytes, n_kernels)
 
 
 def plan_on_driver(

@@ -4,29 +4,43 @@ M is sparse plus low rank, and K includes the intercept 1 1'.
 """
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import partial
-from itertools import pairwise
-from typing import Protocol, runtime_checkable
+from typing import Protocol
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg import lu_factor, lu_solve
 
 from tfr_dist.errors import InputError
-from tfr_dist.numerics.arrays import Array, Matrix, centred, sparse_inner, stack_columns, to_dense
+from tfr_dist.numerics.arrays import Array, Matrix, to_dense
 
 # Up to this many columns, one matrix-vector call for each beats a blocked matrix-matrix call.
 FEW_COLUMNS = 4
-# The runs do not depend on the cores, so that sums are rounded alike on any machine.
-MOST_RUNS, LEAST_RUN_ENTRIES = 4, 2**17
 
 MAX_ITERATIONS = 1000
 
 
+class FeatureMatrix(Protocol):
+    """P, where P P' = K + 1 1', and the last column is the ones."""
+
+    are_rare: bool  # whether few rows have each feature, as with terms
+
+    def times(self, weights: Array) -> Array: ...
+
+    def transposed_times(self, vectors: Matrix) -> Array: ...
+
+    def normal_times(self, matrix: Matrix, weights: Array) -> Array:
+        """P' M P W, for a sparse M."""
+
+    def normal_diagonal(self, matrix: Matrix) -> Array:
+        """Of P' M P, roughly."""
+
+
 class KernelOperator(Protocol):
     """sum_m d_m K_m, centred, without the intercept."""
+
+    @property
+    def features(self) -> FeatureMatrix | None:
+        """If there are any, a solution's coefficients are their weights. Otherwise each row has one."""
 
     def times(self, vectors: Array) -> Array: ...
 
@@ -49,67 +63,13 @@ class KernelBank(Protocol):
 @dataclass(frozen=True)
 class DenseKernel:
     matrix: Array
+    features = None
 
     def times(self, vectors: Array) -> Array:
         return thin_product(self.matrix, vectors).astype(np.float64)
 
     def block(self, rows: Array) -> Array:
         return self.matrix[np.ix_(rows, rows)]
-
-
-@dataclass(frozen=True)
-class FactoredKernel:
-    """A sum of C F G F' C, where C centres. A sparse F is held as runs of columns, and its G is a number."""
-
-    terms: Sequence[tuple[Sequence[Matrix], Array]]
-
-    def times(self, vectors: Array) -> Array:
-        vectors, total = centred(vectors), np.zeros(vectors.shape)
-        for runs, middle in self.terms:
-            through = partial(_through, middle, vectors.astype(runs[0].dtype))
-            with ThreadPoolExecutor(len(runs)) as pool:
-                for product in (pool.map if len(runs) > 1 else map)(through, runs):
-                    total += product
-        total -= total.mean(axis=0)
-        return total
-
-    def block(self, rows: Array) -> Array:
-        total = np.zeros((len(rows), len(rows)))
-        for runs, middle in self.terms:
-            total += factored_block(stack_columns([_by_rows(run[rows]) for run in runs]), middle)
-        return total
-
-
-def column_runs(factor: Matrix) -> list[Matrix]:
-    """For threads to share out. BLAS has threads of its own, so a dense factor stays whole.
-
-    By columns, a product looks up rows, which are fewer than terms and so stay in the processor's cache.
-    """
-    if not sparse.issparse(factor):
-        return [factor]
-    factor = sparse.csc_array(factor)
-    count = int(np.clip(factor.nnz // LEAST_RUN_ENTRIES, 1, MOST_RUNS))
-    cuts = np.searchsorted(factor.indptr, np.linspace(0, factor.nnz, count + 1)[1:-1])
-    return [factor[:, start:stop] for start, stop in pairwise([0, *cuts, factor.shape[1]])]
-
-
-def _by_rows(part: Matrix) -> Matrix:
-    return sparse.csr_array(part) if sparse.issparse(part) else part
-
-
-def _through(middle: Array, vectors: Array, factor: Matrix) -> Array:
-    projected = thin_product(factor.T, vectors)
-    if middle.ndim:
-        return thin_product(factor, middle @ projected)
-    return middle * thin_product(factor, projected)
-
-
-def factored_block(factor: Matrix, middle: Array) -> Array:
-    """F G F', where G is a matrix or a number."""
-    if sparse.issparse(factor):
-        return middle * sparse_inner(factor, factor)
-    factor = centred(factor.astype(np.float64))
-    return np.dot(factor, middle) @ factor.T
 
 
 @dataclass(frozen=True)
@@ -157,6 +117,12 @@ class Solution:
         return float(np.vdot(self.coefficients, self.scores))
 
 
+class _FeatureSolution(Solution):
+    @property
+    def squared_norm(self) -> float:
+        return float(np.vdot(self.coefficients, self.coefficients))
+
+
 class Solver(Protocol):
     kernel: KernelOperator
 
@@ -202,26 +168,9 @@ class DenseSolver:
         return solution.coefficients
 
 
-@runtime_checkable
-class SolvingKernel(Protocol):
-    """One with a solver of its own, whose coefficients are weights of features."""
-
-    def solution_of(self, vectors: Array) -> Solution: ...
-
-    def constant(self, level: Array, like: Array) -> Array: ...
-
-    def iterate(
-        self, solver: "IterativeSolver", rhs: Array, low_rank: LowRank, start: Solution | None
-    ) -> Solution: ...
-
-
 @dataclass
 class IterativeSolver:
-    """Conjugate gradients in the inner product u'K v, where the system is symmetric positive definite.
-
-    It stops once the objective's excess, which |residual|_K^2 / mu bounds, is under `tolerance`. The plain
-    norm would not do: with a singular K, the part of the residual that K cannot see never shrinks.
-    """
+    """Conjugate gradients, until a bound on the objective's excess is under `tolerance`."""
 
     kernel: KernelOperator
     sparse_part: Matrix
@@ -241,8 +190,16 @@ class IterativeSolver:
         return product
 
     def solve(self, rhs: Array, low_rank: LowRank, start: Solution | None = None) -> Solution:
-        if isinstance(self.kernel, SolvingKernel):
-            return self.kernel.iterate(self, rhs, low_rank, start)
+        if features := self.kernel.features:
+            return self._by_features(features, rhs, low_rank, start)
+        return self._by_rows(rhs, low_rank, start)
+
+    def _by_rows(self, rhs: Array, low_rank: LowRank, start: Solution | None) -> Solution:
+        """In the inner product u'K v, where the system is symmetric positive definite.
+
+        The bound is |residual|_K^2 / mu. The plain norm would not do: with a singular K, the part of the
+        residual that K cannot see never shrinks.
+        """
         coefficients = np.zeros(rhs.shape) if start is None else start.coefficients.copy()
         scores = np.zeros(rhs.shape) if start is None else start.scores.copy()
         residual = rhs - self._system_times(low_rank, coefficients, scores)
@@ -268,27 +225,76 @@ class IterativeSolver:
             self.shortfalls.append(excess)
         return Solution(coefficients, scores)
 
+    def _by_features(
+        self, features: FeatureMatrix, rhs: Array, low_rank: LowRank, start: Solution | None
+    ) -> Solution:
+        """On (P' M P + mu I) W = P' B.
+
+        Common and rare terms differ in spread by about the number of rows. Dividing by the diagonal undoes
+        that, so the iterations do not grow with the rows. The low-rank part is inverted with it.
+        """
+        inverse = 1 / (features.normal_diagonal(self.sparse_part) + self.mu)[:, None]
+        residual = features.transposed_times(rhs)
+        columns = residual[:, :0]
+        if len(low_rank.strengths):
+            columns = features.transposed_times(low_rank.columns) * np.sqrt(low_rank.strengths)
+        middle = np.linalg.inv(np.eye(columns.shape[1]) + columns.T @ (inverse * columns))
+
+        def system_times(weights: Array) -> Array:
+            product = features.normal_times(self.sparse_part, weights)
+            product += self.mu * weights
+            if columns.size:
+                product += (weights.T @ columns @ columns.T).T
+            return product
+
+        weights = np.zeros_like(residual) if start is None else start.coefficients.copy("F")
+        residual -= 0 if start is None else system_times(weights)
+        direction, previous = np.zeros_like(residual), np.full(residual.shape[1], np.inf)
+        gains = [np.inf]
+        for _ in range(MAX_ITERATIONS):
+            excess = float(column_dots(residual, residual).sum() / self.mu)
+            # That bound loosens as the rows grow. Among many rare features, the latest gains predict the
+            # rest. Among dense ones they do not: a few wide directions can hold up the first steps.
+            if features.are_rare:
+                excess = min(excess, sum(gains[-max(2, len(gains) // 4) :]))
+            if excess <= self.tolerance:
+                break
+            eased = inverse * residual
+            if columns.size:
+                eased -= inverse * (eased.T @ columns @ middle @ columns.T).T
+            energy = column_dots(residual, eased)
+            direction *= ratio(energy, previous)
+            direction += eased
+            image = system_times(direction)
+            step, previous = ratio(energy, column_dots(direction, image)), energy
+            gains.append(float(step @ energy))
+            weights += step * direction
+            residual -= step * image
+        else:
+            self.shortfalls.append(excess)
+        return _FeatureSolution(weights, features.times(weights))
+
     def whole_coefficients(self, rhs: Array, low_rank: LowRank, solution: Solution) -> Array:
         return (rhs - self.sparse_part @ solution.scores - low_rank.times(solution.scores)) / self.mu
 
 
 def solution_of(kernel: KernelOperator, coefficients: Array) -> Solution:
     """From a centred coefficient for each row."""
-    if isinstance(kernel, SolvingKernel):
-        return kernel.solution_of(coefficients)
-    return Solution(coefficients, kernel.times(coefficients))
+    if not kernel.features:
+        return Solution(coefficients, kernel.times(coefficients))
+    weights = kernel.features.transposed_times(coefficients)
+    weights[-1] = 0
+    return _FeatureSolution(weights, kernel.features.times(weights))
 
 
 def shifted(kernel: KernelOperator, solution: Solution, level: Array) -> Solution:
     """With this added to every row's scores."""
-    coefficients = solution.coefficients
-    # The kernel is centred, so what all rows' coefficients share moves the intercept alone.
-    added = (
-        kernel.constant(level, coefficients)
-        if isinstance(kernel, SolvingKernel)
-        else level / len(coefficients)
-    )
-    return Solution(coefficients + added, solution.scores + level)
+    coefficients = solution.coefficients.copy()
+    if kernel.features:
+        coefficients[-1] += level
+    else:  # the kernel is centred, so what all rows' coefficients share moves the intercept alone
+        coefficients += level / len(coefficients)
+    return Solution(coefficients, solution.scores + level)
 
 
 def shortfall_notes(shortfalls: list[float]) -> list[str]:

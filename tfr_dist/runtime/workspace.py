@@ -84,7 +84,7 @@ class Workspace:
         self, stage: str | None, jobs: Sequence[BlockSpec], returns: Sequence[str] = ()
     ) -> list[Record]:
         """Makes the blocks that the store lacks, and gives back the arrays `returns` of each."""
-        results = self._repairing(partial(self._ensure, stage, jobs, returns, verify=False))
+        results = self.repairing(partial(self._ensure, stage, jobs, returns, verify=False))
         if jobs:
             self.built.setdefault(
                 _name_of(jobs), (replace(self, store=replace(self.store, cache=None)), jobs)
@@ -108,7 +108,7 @@ class Workspace:
             steps = self._delay(tasks, shared)
             return self._compute(stage, steps, steps)
 
-        return self._repairing(attempt)
+        return self.repairing(attempt)
 
     def map_over(self, stage: str | None, task: Callable[..., T], inputs: Sequence[Any]) -> list[T]:
         """`task(store, value)` for each of `inputs`, which may be Dask values."""
@@ -126,18 +126,7 @@ class Workspace:
                 ]
             return self._compute(stage, level, steps)[0]
 
-        return self._repairing(attempt)
-
-    def hold(
-        self, tasks: Sequence[Callable[..., Any]], summarise: Callable[[Any], T], homes: Sequence[str]
-    ) -> tuple[list[Any], list[T]]:
-        """Handles on the tasks' values, which stay on the workers, and a summary of each."""
-
-        def attempt() -> tuple[list[Any], list[T]]:
-            held = self.executor.hold([(partial(task, self.store),) for task in tasks], homes)
-            return held, self.executor.fetch(self.executor.hold([(summarise, own) for own in held], homes))
-
-        return self._repairing(attempt)
+        return self.repairing(attempt)
 
     def _delay(self, tasks: Sequence[Callable[..., Any]], shared: Sequence[Any]) -> list[Delayed]:
         inputs = [as_delayed(value) for value in shared]
@@ -157,7 +146,8 @@ class Workspace:
         ]
         return self._compute(stage, steps, steps)
 
-    def _repairing(self, attempt: Callable[[], T]) -> T:
+    def repairing(self, attempt: Callable[[], T]) -> T:
+        """If the attempt meets a damaged block, that is made again, and so is the attempt."""
         for _ in range(MAX_REPAIRS):
             try:
                 return attempt()

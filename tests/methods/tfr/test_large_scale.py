@@ -123,10 +123,34 @@ def test_tiles_last_longer_for_many_classes_and_for_gaussians_on_numbers(rows, j
 
 def test_only_a_large_job_on_workers_of_their_own_is_solved_there():
     cluster = replace(LAPTOP, cluster_memory=64 * GIB)
-    assert plan_for(1_000_000, cluster).spread_bytes
-    assert not plan_for(19_000, cluster, classes=300, is_text=True, memory="4GiB").spread_bytes
-    assert not plan_for(1_000_000).spread_bytes
-    assert not plan_for(5000, cluster, kernels=[Linear()]).spread_bytes
+    assert plan_for(1_000_000, cluster).placement == "workers"
+    assert plan_for(19_000, cluster, classes=300, is_text=True, memory="4GiB").placement == "driver"
+    assert plan_for(1_000_000).placement == "driver"
+    assert plan_for(5000, cluster, kernels=[Linear()]).placement == "driver"
+
+
+def test_what_the_memory_cannot_hold_stays_in_the_store():
+    assert (plan_for(30_000).held_panels, plan_for(200_000).held_panels) == (10, 2)
+    long = plan_for(1_000_000, Resources(8 * GIB, 2 * GIB, None), document_bytes=10_000)
+    assert (long.placement, long.unknowns) == ("store", "rows")
+
+
+@pytest.mark.parametrize(
+    ("width", "memory", "expected"),
+    [
+        (100, {}, ("driver", "features")),
+        (1000, {}, ("driver", "rows")),
+        (100, {"spread_bytes": GIB}, ("workers", "features")),
+        (1000, {"spread_bytes": GIB}, ("driver", "rows")),
+        (1000, {"spread_bytes": GIB, "resident_bytes": 0}, ("workers", "features")),
+        (100, {"resident_bytes": 0}, ("store", "rows")),
+    ],
+)
+def test_the_true_widths_settle_the_placement_and_the_unknowns(width, memory, expected, tmp_path):
+    features = make_features(tmp_path, sparse.random_array((100, width), format="csr", random_state=0), 50)
+    kernels = [Linear(view=VIEW)]
+    plan = replace(plan_for(100, form="landmarks", kernels=kernels), **memory).with_widths(features, kernels)
+    assert (plan.placement, plan.unknowns) == expected
 
 
 @pytest.mark.parametrize(

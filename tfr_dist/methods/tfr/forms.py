@@ -2,22 +2,33 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from tfr_dist.kernels.formulas import Kernel, Linear, group_by_base
-from tfr_dist.methods.plan import JobSize, Plan, plan_landmarks, plan_tiles
+from tfr_dist.methods.plan import (
+    MOST_EXACT_GRAPH_ROWS,
+    MOST_TILED_DOCUMENTS,
+    MOST_TILED_ROWS,
+    JobSize,
+    Plan,
+    plan_landmarks,
+    plan_tiles,
+)
 from tfr_dist.runtime.workspace import Resources
 
-if TYPE_CHECKING:
-    from tfr_dist.methods.tfr.estimator import KernelAdapter
 
-# Landmarks are as quick from here on, and on text as accurate. Narrow Gaussians need tiles for longer.
-MOST_TILED_DOCUMENTS, MOST_TILED_ROWS = 4000, 20_000
-MOST_EXACT_GRAPH_ROWS = 20_000
+class FormSettings(Protocol):
+    form: str
+    solver: str
+    graph: str
+    embedding: str
+    n_landmarks: int
+    block_rows: int | None
+    memory: int | str | None
 
 
 def choose_form(
-    given: "KernelAdapter", size: JobSize, resources: Resources, kernels: Sequence[Kernel], is_text: bool
+    given: FormSettings, size: JobSize, resources: Resources, kernels: Sequence[Kernel], is_text: bool
 ) -> Plan:
     """`is_text` says that the kernels are the default ones, on chosen views or on terms."""
     resources, needs_dense = (
@@ -28,7 +39,8 @@ def choose_form(
     tiles = plan_tiles(
         size, resources, "dense" if dense else "iterative", given.block_rows, 2 if dense else 1, 4
     )
-    tiles = replace(tiles, graph="approximate") if given.graph == "approximate" else tiles
+    graph = "approximate" if given.graph == "approximate" else "exact"
+    tiles = replace(tiles, graph=graph, placement="driver", unknowns="rows")
     if given.form == "tiles" or needs_dense:
         return tiles.check(resources, "Leave `form` and `solver` at auto, which need no N x N matrix.")
     curved = [kernel for kernel in kernels if not isinstance(kernel, Linear)]
