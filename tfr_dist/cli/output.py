@@ -38,7 +38,7 @@ def print_table(header: list[str], rows: list[list[str]]) -> None:
 def print_plan(plan: Mapping[str, Any], resources: Mapping[str, int | None]) -> None:
     from dask.utils import format_bytes
 
-    choices = ("form", "landmarks", "solver", "graph", "block_rows")
+    choices = ("form", "landmarks", "solver", "unknowns", "placement", "graph", "block_rows")
     print_table(["Plan", ""], [[name.replace("_", " "), str(plan[name])] for name in choices if plan[name]])
     rows = [
         [

@@ -102,9 +102,7 @@ class Fit(ABC):
         if plan.form == "tiles":
             bank = self._tile_bank(features, "Computing kernel blocks")
         else:
-            bank = LandmarkBank(
-                features, self.kernels, plan.landmarks, plan.resident_bytes, plan.spread_bytes
-            )
+            bank = LandmarkBank(features, self.kernels, plan.with_widths(features, self.kernels))
         return bank, self._geometry(bank)
 
     @abstractmethod
