@@ -50,7 +50,8 @@ def test_methods_are_found():
 def test_the_documented_parameters_are_those_of_the_signature(name):
     entries = re.findall(r"^[\w*][^:\n]*", sections(name).get("Parameters", ""), flags=re.MULTILINE)
     documented = [parameter.strip(" *") for entry in entries for parameter in entry.split(",")]
-    assert sorted(documented) == sorted(inspect.signature(PUBLIC[name]).parameters.keys() - {"self"})
+    # Only stored models set `marks`.
+    assert sorted(documented) == sorted(inspect.signature(PUBLIC[name]).parameters.keys() - {"self", "marks"})
 
 
 @pytest.mark.parametrize("name", PUBLIC)

@@ -9,7 +9,6 @@ from tests.fixtures.problems import documents
 from tfr_dist import TFR, InputError, load
 from tfr_dist.methods.dataset import read_arguments
 from tfr_dist.runtime.workspace import open_workspace
-from tfr_dist.views import pretrained
 from tfr_dist.views.embedding import Embedding, EmbeddingEncoder
 
 TEXT = documents()
@@ -93,10 +92,10 @@ def test_a_folder_without_a_model_is_explained(name, message, tmp_path):
         EmbeddingEncoder.of(Embedding(tmp_path / name))
 
 
-@pytest.mark.parametrize("owner", ["", "sentence-transformers/", "Xenova/"])
+@pytest.mark.parametrize("owner", ["", "sentence-transformers/"])
 def test_minilm_by_each_of_its_names(owner, real_encoders):
     encoder = EmbeddingEncoder.of(Embedding(f"{owner}all-MiniLM-L6-v2"))
-    assert (encoder.width, encoder.recipe) == (384, pretrained.Recipe("mean", 256))
+    assert (encoder.width, encoder.recipe.pooling, encoder.recipe.max_tokens) == (384, "mean", 256)
     texts = ["My parcel never arrived.", "The delivery is missing.", "Owls hunt at night. " * 200]
     parcel, delivery, owls = encoder.embed(texts)
     assert parcel @ delivery > 0.3 + parcel @ owls

@@ -4,6 +4,7 @@ import builtins
 import os
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import huggingface_hub
 import pandas as pd
@@ -35,12 +36,6 @@ def new_machine():
 def net(tmp_path):
     write_network(tmp_path / "net", pooling="cls_token")
     return tmp_path / "net"
-
-
-def publish_conversion(hub, net, name, made_from):
-    copy = shutil.copytree(net, net.with_name("copy"), ignore=shutil.ignore_patterns("1_*", "sentence_*"))
-    write_settings(copy, {"config.json": {"_name_or_path": made_from}})
-    hub.publish(f"Xenova/{name}", copy)
 
 
 def encoder_of(name, **settings):
@@ -105,12 +100,11 @@ def test_a_whole_download_serves_offline(name, hub, tmp_path, monkeypatch):
     write_bert(tmp_path / "bert")
     if name == pretrained.ENGLISH:  # with every file that the real one has, it needs no list of them
         write_settings(tmp_path / "bert", {"modules.json": []})
-    elif not hasattr(huggingface_hub, "get_cached_repo_tree"):
-        pytest.skip("this client keeps no list of a download's files")
     commit = hub.publish(name, tmp_path / "bert")
-    huggingface_hub.snapshot_download(name, endpoint=hub.url)
+    snapshot = Path(huggingface_hub.snapshot_download(name, endpoint=hub.url))
     if name == pretrained.ENGLISH:
-        monkeypatch.setattr("tfr_dist.views.hub.Source._tree", lambda _: [])
+        shutil.rmtree(snapshot.parents[1] / "trees")
+    new_process()
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     assert encoder_of(name, backend="bert").revision == commit
 
@@ -125,33 +119,34 @@ def test_a_model_fetched_once_needs_no_hub(name, hub, net, monkeypatch):
     assert online.recipe == FIRST_TOKEN
 
 
-def test_offline_a_conversion_does_not_guess_its_originals_settings(hub, net, monkeypatch):
+@pytest.mark.parametrize("has_list", [True, False])
+def test_a_half_fetched_model_is_refused_offline_and_completed_online(has_list, hub, net, monkeypatch):
     hub.publish("acme/net", net)
-    publish_conversion(hub, net, "net", "acme/net")
-    assert encoder_of("net").recipe == FIRST_TOKEN
-    shutil.rmtree(f"{constants.HF_HUB_CACHE}/models--acme--net")
+    snapshot = Path(huggingface_hub.snapshot_download("acme/net", endpoint=hub.url, ignore_patterns="1_*"))
+    if not has_list:
+        shutil.rmtree(snapshot.parents[1] / "trees")
     new_process()
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
-    with pytest.raises(HubUnreachableError, match="acme/net"):
-        encoder_of("net")
+    with pytest.raises(HubUnreachableError, match="lacks" + " 1_Pooling" * has_list):
+        encoder_of("acme/net")
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    assert encoder_of("acme/net").recipe == FIRST_TOKEN
 
 
-def test_an_outage_does_not_choose_another_repository(hub, net):
+def test_a_name_without_an_owner_is_one_of_sentence_transformers(hub, net):
     hub.publish("sentence-transformers/net", net)
-    publish_conversion(hub, net, "net", "sentence-transformers/net")
-    hub.faults["Xenova"] = (503,)
-    with pytest.raises(HubUnreachableError, match="Xenova/net"):
-        encoder_of("net")
+    assert encoder_of("net").origin == "sentence-transformers/net"
+    assert all("sentence-transformers/net" in path for path in hub.requests)
 
 
-@pytest.mark.parametrize("path", ["/root/.cache/acme_net/", "tmp/", "output/final"])
-def test_a_conversion_may_name_a_folder_as_its_original(path, hub, net):
-    publish_conversion(hub, net, "net", path)
+def test_a_network_that_does_not_say_how_it_pools_is_warned_of_and_keeps_a_saved_recipe(hub, net):
+    expected = encoder_of(net).embed(TEXT.Xt)
+    shutil.rmtree(net / "1_Pooling")
+    hub.publish("acme/net", net)
     with pytest.warns(TFRWarning, match="does not say how it pools"):
-        assert encoder_of("net").recipe == Recipe("mean", 512)
-    hub.publish("sentence-transformers/net", net)
-    new_process()
-    assert encoder_of("net").recipe == FIRST_TOKEN
+        encoder = encoder_of("acme/net")
+    assert encoder.recipe.pooling == "mean"
+    assert_array_equal(replace(encoder, view=Embedding("net"), recipe=FIRST_TOKEN).embed(TEXT.Xt), expected)
 
 
 @pytest.mark.parametrize("fault", [(403, "GatedRepo"), (401, "GatedRepo"), (403,)])
@@ -246,7 +241,7 @@ def test_weights_beside_the_network_are_fetched(name, hub, net):
     assert_array_equal(encoder_of("acme/net").embed(TEXT.Xt), expected)
 
 
-def test_a_known_model_gets_its_prompt_and_length_unless_it_ran_before(hub, net, tmp_path):
+def test_a_known_model_gets_its_prompt_and_length_on_every_backend(hub, net, tmp_path):
     write_bert(tmp_path / "bert")
     hub.publish(pretrained.ENGLISH, tmp_path / "bert")
     built = Recipe("mean", 128, prompt="query: ", backend="bert", quantise=True)
@@ -257,7 +252,7 @@ def test_a_known_model_gets_its_prompt_and_length_unless_it_ran_before(hub, net,
     shutil.copy(net / "model.onnx", tmp_path / "bert")
     hub.publish(pretrained.ENGLISH, tmp_path / "bert")
     new_machine()
-    assert encoder_of(pretrained.ENGLISH).recipe == Recipe("mean", MAX_TOKENS)
+    assert encoder_of(pretrained.ENGLISH).recipe == Recipe("mean", 128, prompt="query: ")
     assert encoder_of(pretrained.ENGLISH, backend="bert").recipe == built
 
 

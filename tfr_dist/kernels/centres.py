@@ -22,9 +22,8 @@ POWER_STEPS = 5
 def without_own_rows(feature_map: FeatureMap, features: Features) -> tuple[FeatureMap, Array]:
     """The nearest such map, and what it adds to the features of each training row. Its views are dense."""
     curved = [term for term in feature_map.terms if isinstance(term, KernelTerm)]
-    found = replace(
-        feature_map, terms=tuple(term for term in feature_map.terms if not isinstance(term, KernelTerm))
-    )
+    linear_terms = tuple(term for term in feature_map.terms if not isinstance(term, KernelTerm))
+    found = replace(feature_map, terms=linear_terms)
     change = np.zeros((features.layout.size, len(feature_map.offset)))
     sample = features.sample(np.arange(features.layout.size), SAMPLE_ROWS)
     for term in curved:
@@ -32,12 +31,9 @@ def without_own_rows(feature_map: FeatureMap, features: Features) -> tuple[Featu
         rows = features.views[view].take(features.workspace, sample).astype(np.float64)
         own, linear = _refitted(term, view, rows[np.argsort(features.ranks[sample])])
         found = replace(found, terms=(*found.terms, own)).plus(linear)
-        task = partial(
-            _difference, FeatureMap((own,), 0 * linear.offset).plus(linear), term, features.views[view]
-        )
-        change += np.concatenate(
-            features.workspace.map(None, [partial(task, at) for at in features.layout.shards])
-        )
+        new = FeatureMap((own,), 0 * linear.offset).plus(linear)
+        tasks = [partial(_difference, new, term, features.views[view], at) for at in features.layout.shards]
+        change += np.concatenate(features.workspace.map(None, tasks))
     return found, change
 
 
@@ -51,10 +47,8 @@ def _difference(
 def _refitted(term: KernelTerm, view: str, rows: Array) -> tuple[KernelTerm, FeatureMap]:
     """By least squares on these rows, with a linear part."""
     centres = np.array(_centres(rows, max(FEWEST_ROWS, len(rows) // MOST_CENTRES)))
-    term, wanted = (
-        replace(term, anchors=centres, coefficients=np.eye(len(centres))[None]),
-        term.apply({view: rows}),
-    )
+    wanted = term.apply({view: rows})
+    term = replace(term, anchors=centres, coefficients=np.eye(len(centres))[None])
     columns = np.c_[term.apply({view: rows}), rows]
     scales = np.maximum(np.linalg.norm(centred(columns), axis=0), 1e-6 * np.abs(columns).max() + 1e-30)
     scaled = centred(columns) / scales

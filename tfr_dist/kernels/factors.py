@@ -28,6 +28,7 @@ DIAGONAL_ROWS = 1000  # of a part, from which a dense feature's spread is judged
 MOST_DENSITY = 0.02  # of features that count as rare, as terms do
 
 Strips = Iterator[tuple[int, slice, Matrix]]  # a factor's position, some rows, and F on them
+Sent = tuple[list[list[Array]], Array]  # for each group its factors' weights, and the offset
 Handle = Any
 
 
@@ -82,7 +83,10 @@ class Part:
     held: Matrix | None = None
 
     def __sizeof__(self) -> int:
-        return _n_bytes(self.held)
+        """Dask places a task beside its largest input, and cannot itself tell the size of this one."""
+        if sparse.issparse(rows := self.held):
+            return rows.data.nbytes + rows.indices.nbytes
+        return 0 if rows is None else rows.nbytes
 
     def strips(self) -> Strips:
         if self.held is not None:
@@ -224,22 +228,6 @@ def _through(middle: Array, vectors: Array, factor: Matrix) -> Array:
 
 
 @dataclass(frozen=True)
-class Sized:
-    """Dask places a task beside its largest input, and cannot itself tell the size of these."""
-
-    value: Any
-
-    def __sizeof__(self) -> int:
-        return _n_bytes(self.value)
-
-
-def _n_bytes(value: Any) -> int:
-    if isinstance(value, list | tuple):
-        return sum(map(_n_bytes, value))
-    return value.data.nbytes + value.indices.nbytes if sparse.issparse(value) else getattr(value, "nbytes", 0)
-
-
-@dataclass(frozen=True)
 class PartedFactors:
     parts: list[Handle]
     means: list[Array]  # of each factor's rows
@@ -356,7 +344,7 @@ class PartedFeatures:
             [own.astype(group.dtype, copy=False) for own in islice(each, len(group.means))]
             for group in self.groups
         ]
-        return self._hold([(partial(Sized, (by_group, offset)),)])[0]
+        return self._hold([(partial(_beside, (by_group, offset)),)])[0]
 
     def _scores(self, sent: Handle) -> list[Handle]:
         return self._at_home([(_expand, part, sent) for part in self._parts])
@@ -370,7 +358,7 @@ class PartedFeatures:
                 level = self._hold([(_added, level[at : at + FAN_IN]) for at in range(0, len(level), FAN_IN)])
             return level
 
-        *projected, total = _added(self.partition.fetched(tree)).value
+        *projected, total = _added(self.partition.fetched(tree))
         # By columns, as NumPy is slow along rows of a few numbers.
         columns = [
             _times(root.T, own - np.outer(total, mean).T).T
@@ -397,27 +385,26 @@ def _times(root: Array, vectors: Array) -> Array:
     return root @ vectors if root.ndim else root * vectors
 
 
-def _expand(parts: list[Part], sent: Sized) -> Array:
-    by_group, offset = sent.value
+def _expand(parts: list[Part], sent: Sent) -> Array:
+    by_group, offset = sent
     return sum((own for products in map(Part.expand, parts, by_group) for own in products), offset)
 
 
-def _project(vectors: Matrix, parts: list[Part]) -> Sized:
+def _project(vectors: Matrix, parts: list[Part]) -> list[Array]:
     """F' V for each factor, and then V's column sums."""
-    return Sized([*(own for part in parts for own in part.project(vectors)), np.asarray(vectors.sum(axis=0))])
+    return [*(own for part in parts for own in part.project(vectors)), np.asarray(vectors.sum(axis=0))]
 
 
-def _weigh(parts: list[Part], loss: Sized, scores: list[Array]) -> Sized:
-    return _project(loss.value @ np.concatenate(scores), parts)
+def _weigh(parts: list[Part], loss: Matrix, scores: list[Array]) -> list[Array]:
+    return _project(loss @ np.concatenate(scores), parts)
 
 
-def _weigh_alone(parts: list[Part], loss: Sized, sent: Sized) -> Sized:
+def _weigh_alone(parts: list[Part], loss: Matrix, sent: Sent) -> list[Array]:
     return _weigh(parts, loss, [_expand(parts, sent)])
 
 
-def _added(projections: list[Sized]) -> Sized:
-    by_factor = zip(*(own.value for own in projections), strict=True)
-    return Sized([sum(own[1:], own[0].astype(np.float64)) for own in by_factor])
+def _added(projections: list[list[Array]]) -> list[Array]:
+    return [sum(own[1:], own[0].astype(np.float64)) for own in zip(*projections, strict=True)]
 
 
 def _spreads(roots: list[Array], means: list[Array], weights: Array, parts: list[Part]) -> Array:
@@ -437,6 +424,6 @@ def _spreads(roots: list[Array], means: list[Array], weights: Array, parts: list
     return np.concatenate([*found, [weights.sum()]])
 
 
-def _beside(value: Any, _: object) -> Sized:
-    """The second argument only draws the task to the part's worker, if that is not its home."""
-    return Sized(value)
+def _beside(value: Any, *parts: list[Part]) -> Any:
+    """The parts only draw the task to their worker, if that is not their home."""
+    return value

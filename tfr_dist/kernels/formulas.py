@@ -11,13 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tfr_dist.errors import InputError
-from tfr_dist.numerics.arrays import (
-    Array,
-    Matrix,
-    squared_distances,
-    squared_norms,
-    to_dense,
-)
+from tfr_dist.numerics.arrays import Array, Matrix, squared_distances, squared_norms, to_dense
 from tfr_dist.settings import require_count, require_number
 
 # Strips of this many entries stay in the processor's cache while every kernel maps them.

@@ -17,6 +17,7 @@ from tfr_dist.numerics.graphs import (
     Reduction,
     best_candidates,
     find_centres,
+    nearest_candidates,
     nearest_lists,
     pack_candidates,
     propose_neighbours,
@@ -66,10 +67,8 @@ def exact_target_neighbours(features: Features, view: str, count: int) -> Neighb
 def _search_shard(
     matrix: ShardedMatrix, queries: str, rows: Array, count: int, shard: int, ranks: Array, store: BlockStore
 ) -> Record:
-    own = rows - matrix.layout.bounds[shard]
-    return {
-        "candidates": _best(unpack_matrix(store.read(queries)), own, matrix.read(store, shard), ranks, count)
-    }
+    asked, own = unpack_matrix(store.read(queries)), rows - matrix.layout.bounds[shard]
+    return {"candidates": _best(asked, own, matrix.read(store, shard), ranks, count)}
 
 
 def _search_target(matrix: ShardedMatrix, count: int, shard: int, store: BlockStore, ranks: Array) -> Record:
@@ -94,10 +93,7 @@ def _best(queries: Matrix, own: Array, rows: Matrix, ranks: Array, count: int) -
         distances[inside, at[inside]] = np.inf
         distances[:, empty] = np.inf
         distances[squared_norms(part) == 0] = np.inf
-        found += [
-            best_candidates(pack_candidates(distances[i : i + 32], ranks), count)
-            for i in range(0, len(at), 32)
-        ]
+        found.append(nearest_candidates(distances, ranks, count))
     return np.concatenate(found)
 
 
@@ -178,10 +174,7 @@ def _search_group(
     layout = matrix.layout
 
     def read(shard: int) -> Points:
-        points, lists = (
-            store.read(f"{name}/points-{shard}")["points"],
-            store.read(f"{name}/lists-{shard}")["lists"],
-        )
+        points, lists = (store.read(f"{name}/{key}-{shard}")[key] for key in ("points", "lists"))
         return Points(points, lists, np.arange(layout.bounds[shard], layout.bounds[shard + 1]))
 
     queries, centres = Points.joined(map(read, shards)), store.read(f"{name}/centres")["centres"]

@@ -18,7 +18,7 @@ from tfr_dist.numerics.graphs import (
     NEIGHBOUR_LIST_LENGTH,
     Neighbours,
     best_candidates,
-    pack_candidates,
+    nearest_candidates,
     unpack_candidates,
 )
 from tfr_dist.numerics.solvers import DenseKernel, KernelOperator, inverse_scales
@@ -109,13 +109,7 @@ def _candidates(tile: Tile, pairs: Pairs, search: NeighbourSearch) -> Array:
         np.fill_diagonal(distances, np.inf)
     else:
         sides.append((distances.T, search.left_ranks))
-    return np.concatenate(
-        [
-            best_candidates(pack_candidates(np.ascontiguousarray(side[at : at + 64]), ranks), search.count)
-            for side, ranks in sides
-            for at in range(0, len(side), 64)
-        ]
-    )
+    return np.concatenate([nearest_candidates(side, ranks, search.count) for side, ranks in sides])
 
 
 def tile_traces(tile: Tile, kernels: Sequence[Kernel], left: Array, right: Array, store: BlockStore) -> Array:
@@ -128,8 +122,8 @@ def tile_traces(tile: Tile, kernels: Sequence[Kernel], left: Array, right: Array
 
 
 def tile_inner_products(tile: Tile, kernels: Sequence[Kernel], other: str, store: BlockStore) -> Array:
-    """This tile's part of <K_m, R>, with R's tile in the block `other`."""
-    block = store.read(other)["values"]
+    """This tile's part of <K_m, R>, with R's tiles in the folder `other`."""
+    block = store.read(f"{other}/{tile.left}-{tile.right}")["values"]
     products = np.zeros(len(kernels))
     for position, rows, values in tile.strips(tile.read(store), kernels):
         products[position] += np.vdot(block[rows], values)
@@ -188,17 +182,14 @@ class Tiles:
             Tile(f"tiles/{name}/{left}-{right}", left, right, spread, self.shifted)
             for left, right in self.positions
         ]
-        is_view = base == Base(base.view)
+        is_view, source = base == Base(base.view), self.layout.source_shards
         jobs = []
         for tile in tiles:
-            search = None
-            if is_view and (tile.left in self.layout.source_shards) == (
-                tile.right in self.layout.source_shards
-            ):
-                search = NeighbourSearch(list_length, *self.sides(tile, features.ranks))
-            jobs.append(
-                BlockSpec(tile.name, partial(make_tile, tile, base, matrix, kernels, self.dtype, search))
-            )
+            is_one_domain = (tile.left in source) == (tile.right in source)
+            ranks = self.sides(tile, features.ranks)
+            search = NeighbourSearch(list_length, *ranks) if is_view and is_one_domain else None
+            make = partial(make_tile, tile, base, matrix, kernels, self.dtype, search)
+            jobs.append(BlockSpec(tile.name, make))
         records = self.workspace.build(stage, jobs, returns=("sums", "candidates"))
         self.tiles[base] = tiles
         for tile, record in zip(tiles, records, strict=True):
@@ -213,9 +204,8 @@ class Tiles:
         found: list[list[Array]] = [[] for _ in self.layout.shards]
         for tile, record in zip(tiles, records, strict=True):
             rows = self.layout.rows(tile.left)
-            for shard, part in zip(
-                (tile.left, tile.right), np.split(record["candidates"], [rows.stop - rows.start]), strict=True
-            ):
+            parts = np.split(record["candidates"], [rows.stop - rows.start])
+            for shard, part in zip((tile.left, tile.right), parts, strict=True):
                 if part.size:
                     found[shard].append(part)
         packed = np.concatenate([best_candidates(np.hstack(parts), count) for parts in found])
@@ -239,19 +229,15 @@ class Tiles:
     def inner_products(self, symmetric: Array) -> Array:
         """<K_m, R> for every m. R goes to the store tile by tile, where the workers meet it."""
         name = f"matrices/{uuid.uuid4().hex}"
+        rows = self.layout.rows
         jobs = [
-            BlockSpec(
-                f"{name}/{left}-{right}",
-                partial(given_rows, symmetric[self.layout.rows(left), self.layout.rows(right)]),
-            )
+            BlockSpec(f"{name}/{left}-{right}", partial(given_rows, symmetric[rows(left), rows(right)]))
             for left, right in self.positions
         ]
         with self.workspace.on_driver().transient(name, jobs):
             return self.sum_by_kernel(
                 "Reducing trace terms",
-                lambda tile, kernels: partial(
-                    tile_inner_products, tile, kernels, f"{name}/{tile.left}-{tile.right}"
-                ),
+                lambda tile, kernels: partial(tile_inner_products, tile, kernels, name),
             )
 
     def assemble(self, factors: Array, offsets: Array | None = None) -> Array:
@@ -327,11 +313,8 @@ class TileBank:
 
     def feature_map(self, weights: Array, coefficients: Array) -> FeatureMap:
         features, kernels = self.tiles.features, self.tiles.kernels
-        factors, offset, coefficients = (
-            weights * self.inverse_scales,
-            coefficients.sum(axis=0),
-            centred(coefficients),
-        )
+        factors, offset = weights * self.inverse_scales, coefficients.sum(axis=0)
+        coefficients = centred(coefficients)
         terms: list[LinearTerm | KernelTerm] = []
         curved = []
         for member in np.flatnonzero(factors).tolist():

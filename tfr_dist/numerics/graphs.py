@@ -55,6 +55,12 @@ def best_candidates(packed: Array, count: int) -> Array:
     return np.sort(np.partition(packed, count, axis=1)[:, :count], axis=1)
 
 
+def nearest_candidates(distances: Array, ranks: Array, count: int) -> Array:
+    """The best of each row, packed. A few rows at a time stay in the processor's cache."""
+    strips = (np.ascontiguousarray(distances[at : at + 32]) for at in range(0, len(distances), 32))
+    return np.concatenate([best_candidates(pack_candidates(strip, ranks), count) for strip in strips])
+
+
 def unpack_candidates(packed: Array, ranks: Array) -> Neighbours:
     distances = (packed >> np.uint64(32)).astype(np.uint32).view(np.float32)
     return Neighbours(np.argsort(ranks)[packed.astype(np.uint32)], distances.astype(np.float64))

@@ -15,7 +15,6 @@ from tfr_dist.numerics.arrays import Array, Matrix, to_dense
 
 # Up to this many columns, one matrix-vector call for each beats a blocked matrix-matrix call.
 FEW_COLUMNS = 4
-
 MAX_ITERATIONS = 1000
 
 
@@ -121,15 +120,6 @@ class _FeatureSolution(Solution):
     @property
     def squared_norm(self) -> float:
         return float(np.vdot(self.coefficients, self.coefficients))
-
-
-class Solver(Protocol):
-    kernel: KernelOperator
-
-    def solve(self, rhs: Array, low_rank: LowRank, start: Solution | None = None) -> Solution: ...
-
-    def whole_coefficients(self, rhs: Array, low_rank: LowRank, solution: Solution) -> Array:
-        """U with the part that a singular K cannot see. Other kernels can, so derivatives need it."""
 
 
 class DenseSolver:
@@ -275,7 +265,11 @@ class IterativeSolver:
         return _FeatureSolution(weights, features.times(weights))
 
     def whole_coefficients(self, rhs: Array, low_rank: LowRank, solution: Solution) -> Array:
+        """U with the part that a singular K cannot see. Other kernels can, so derivatives need it."""
         return (rhs - self.sparse_part @ solution.scores - low_rank.times(solution.scores)) / self.mu
+
+
+Solver = DenseSolver | IterativeSolver
 
 
 def solution_of(kernel: KernelOperator, coefficients: Array) -> Solution:

@@ -9,7 +9,7 @@ from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import cycle, islice, zip_longest
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import dask
 from dask import local, threaded
@@ -26,46 +26,6 @@ if TYPE_CHECKING:
 
 Name = TypeVar("Name")
 Value = TypeVar("Value")
-
-
-class Executor(Protocol):
-    def compute(
-        self, wanted: Sequence[Delayed], steps: Sequence[Delayed], tick: Callable[[], None]
-    ) -> list[Any]:
-        """The values of `wanted`. Calls `tick` as each of `steps` finishes."""
-
-    def stream(self, task: Callable[[Any, Any], Any], shared: Any, items: Iterable[Any]) -> Iterator[Any]:
-        """`task(shared, item)` for each item, in order, with only a few items in memory at once."""
-
-    def spread(self, calls: Mapping[Name, Callable[[], Value]]) -> Iterator[tuple[Name, Value | Exception]]:
-        """Each call's value or error, as it ends. One that fails does not stop the rest."""
-
-    def homes(self, count: int) -> list[str]:
-        """A worker for each of so many calls, so that all are equally busy. Threads need none."""
-
-    def hold(self, calls: Sequence[tuple[Any, ...]], homes: Sequence[str] = ()) -> list[Any]:
-        """Starts each function on its arguments, at its home if that is there, and leaves the values there.
-
-        The handles on them may be arguments of later calls, also in lists.
-        """
-
-    def fetch(self, handles: Sequence[Any]) -> list[Any]:
-        """The values of handles from `hold`."""
-
-    def is_apart(self) -> bool:
-        """Whether the workers may have other processors than the driver."""
-
-    def slots(self) -> int:
-        """How many tasks run at once."""
-
-    def memory_per_slot(self) -> int | None:
-        """The least that any worker's thread has; None where tasks share the driver's memory."""
-
-    def check(self, store: BlockStore | None) -> None:
-        """Refuses workers that lack this version of Python or of the package, or cannot see the store."""
-
-    def sees(self, urls: Sequence[str]) -> bool:
-        """Whether tasks can read these files."""
 
 
 @cache
@@ -87,11 +47,14 @@ def _in_order(
 
 @dataclass(frozen=True)
 class Threads:
+    """`Cluster` has the same methods, which are explained here."""
+
     count: int = CPU_COUNT
 
     def compute(
         self, wanted: Sequence[Delayed], steps: Sequence[Delayed], tick: Callable[[], None]
     ) -> list[Any]:
+        """The values of `wanted`. Calls `tick` as each of `steps` finishes."""
         keys = {step.key for step in steps}
 
         def after_task(key: object, *_: object) -> None:
@@ -111,12 +74,14 @@ class Threads:
         return list(results)
 
     def stream(self, task: Callable[[Any, Any], Any], shared: Any, items: Iterable[Any]) -> Iterator[Any]:
+        """`task(shared, item)` for each item, in order, with only a few items in memory at once."""
         with ThreadPoolExecutor(self.count) as pool:
             yield from _in_order(
                 lambda item: pool.submit(task, shared, item), futures.Future.result, items, 2 * self.count
             )
 
     def spread(self, calls: Mapping[Name, Callable[[], Any]]) -> Iterator[tuple[Name, Any]]:
+        """Each call's value or error, as it ends. One that fails does not stop the rest."""
         pool = ThreadPoolExecutor(self.count)
         try:
             with threadpool_limits(1):
@@ -127,9 +92,14 @@ class Threads:
             pool.shutdown(cancel_futures=True)
 
     def homes(self, count: int) -> list[str]:
+        """A worker for each of so many calls, so that all are equally busy. Threads need none."""
         return []
 
     def hold(self, calls: Sequence[tuple[Any, ...]], homes: Sequence[str] = ()) -> list[Any]:
+        """Starts each function on its arguments, at its home if that is there, and leaves the values there.
+
+        The handles on them may be fetched, or be arguments of later calls, also in lists.
+        """
         with ThreadPoolExecutor(self.count) as pool, thread_pools().limit(limits=1, user_api="blas"):
             return list(pool.map(lambda call: call[0](*call[1:]), calls))
 
@@ -137,18 +107,22 @@ class Threads:
         return list(handles)
 
     def is_apart(self) -> bool:
+        """Whether the workers may have other processors than the driver."""
         return False
 
     def slots(self) -> int:
+        """How many tasks run at once."""
         return self.count
 
-    def memory_per_slot(self) -> None:
+    def memory_per_slot(self) -> int | None:
+        """The least that any worker's thread has; None where tasks share the driver's memory."""
         return None
 
     def check(self, store: BlockStore | None) -> None:
-        """Threads share the driver's package and files."""
+        """Refuses workers that lack this version of Python or of the package, or cannot see the store."""
 
     def sees(self, urls: Sequence[str]) -> bool:
+        """Whether tasks can read these files."""
         return True
 
 
@@ -253,6 +227,9 @@ class Cluster:
 
     def sees(self, urls: Sequence[str]) -> bool:
         return all_see(partial(ask_workers, self.client), urls)
+
+
+Executor = Threads | Cluster
 
 
 def _itself(value: Any) -> Any:

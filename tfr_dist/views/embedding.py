@@ -1,6 +1,7 @@
 """Sentence embeddings as a view."""
 
 import os
+import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, replace
@@ -12,7 +13,7 @@ import pyarrow as pa
 
 from tfr_dist.data.domain import RawBlock, RawColumn, Segment
 from tfr_dist.data.typography import normalised
-from tfr_dist.errors import InputError
+from tfr_dist.errors import InputError, TFRWarning
 from tfr_dist.numerics.arrays import Array
 from tfr_dist.runtime.executors import Threads
 from tfr_dist.runtime.records import Record, digest, fingerprint, pack_matrix
@@ -24,7 +25,7 @@ from tfr_dist.views.base import Encoder, Size, View, stored
 from tfr_dist.views.cache import MOST_HELD_VECTORS
 from tfr_dist.views.hub import Source, is_repository
 from tfr_dist.views.network import Network
-from tfr_dist.views.pretrained import BACKENDS, KNOWN, Recipe, find_files, find_recipe, warn_of_layers
+from tfr_dist.views.pretrained import BACKENDS, KNOWN, Recipe, find_files, find_recipe, omissions
 
 T = TypeVar("T", "Embedding", "EmbeddingEncoder")
 
@@ -169,9 +170,10 @@ class EmbeddingEncoder(Encoder):
         if view.revision and not source.revision:
             raise InputError(f"`revision` is for a model on Hugging Face, but {view.model} is a folder.")
         recipe = find_recipe(files, view.prompt, view.pooling, view.max_tokens, view.quantise)
-        network = Network(files.fingerprints()[0], recipe, source.origin, files)
+        network = Network(files.fingerprint(), recipe, source.origin, files)
         if not (running := network.loaded()).is_whole:
-            warn_of_layers(source)
+            for message in omissions(files, bool(view.pooling)):
+                warnings.warn(message, TFRWarning, stacklevel=1)
         return cls(
             view, source.origin, network.fingerprint, recipe, running.embed(["a"]).shape[1], source.revision
         )
@@ -214,13 +216,13 @@ class EmbeddingEncoder(Encoder):
             os.path.isabs(self.origin) and not os.path.isdir(self.origin) and os.path.isdir(self.view.model)
         )
         files = find_files(self.view.model if moved else self.origin, self.revision, self.recipe.backend)
-        if self.fingerprint not in (found := files.fingerprints()):
+        if self.fingerprint not in ((found := files.fingerprint()), files.format_1_fingerprint()):
             raise InputError(
                 f"{files.source.origin} has other weights or another tokenizer than this model was fitted "
-                f"with (fingerprint {found[0][:12]}, not {self.fingerprint[:12]}). Restore those files, or "
+                f"with (fingerprint {found[:12]}, not {self.fingerprint[:12]}). Restore those files, or "
                 "fit again."
             )
-        return Network(found[0], self.recipe, self.origin, files)
+        return Network(found, self.recipe, self.origin, files)
 
 
 def _carrying(value: T, carried: Any) -> T:

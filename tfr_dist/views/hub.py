@@ -7,13 +7,12 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from threading import Thread
 from typing import Any, TypeVar
 
 from tfr_dist.errors import InputError
-from tfr_dist.views.cache import remembered
 
 T = TypeVar("T")
 
@@ -35,45 +34,45 @@ class HubUnreachableError(HubError):
 class Source:
     origin: str  # an absolute folder, or a repository
     revision: str | None = None
-    cached_only: bool = False
 
-    def names(self) -> list[str]:
-        """Of all its files. A commit's never change."""
+    def names(self, wanted: str = "the list of files") -> list[str]:
+        """Of all its files; none if there is no such repository or revision. An error names `wanted`."""
         if os.path.isabs(self.origin):
             paths = filter(Path.is_file, Path(self.origin).rglob("*"))
             return sorted(path.relative_to(self.origin).as_posix() for path in paths)
+        from huggingface_hub import errors, get_cached_repo_tree
 
-        def ask() -> bytes:
-            with _explained(self.origin, "the list of files"):
-                return json.dumps(sorted(self._tree() or listing(self.origin, self.revision)[1])).encode()
+        with _explained(self.origin, wanted):
+            try:
+                files = get_cached_repo_tree(self.origin, revision=self.revision)
+            except errors.CachedRepoTreeNotFoundError:
+                files = _retried(partial(_in_time, self._fetch_list))
+        return sorted(file.path for file in files)
 
-        return json.loads(remembered(f"files of {self.origin} at {self.revision}", ask))
+    def _fetch_list(self) -> list[Any]:
+        """A snapshot, here of the small files, leaves the commit's list in the cache, for use offline."""
+        from huggingface_hub import errors, get_cached_repo_tree, snapshot_download
+
+        try:
+            snapshot_download(self.origin, revision=self.revision, allow_patterns="*config.json")
+        except errors.GatedRepoError:
+            raise
+        except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError):
+            return []
+        return get_cached_repo_tree(self.origin, revision=self.revision)
 
     def find(self, name: str) -> Path | None:
         """None only if there is no such file. What was asked before needs no connection."""
         if os.path.isabs(self.origin):
             return Path(self.origin, name) if Path(self.origin, name).is_file() else None
-        from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
+        from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-        if not is_repository(self.origin):
-            return None
         if known := try_to_load_from_cache(self.origin, name, revision=self.revision):
             return Path(known) if isinstance(known, str) else None
-        if (tree := self._tree()) and name not in tree:
+        if name not in self.names(name):
             return None
-        if self.cached_only:
-            raise HubUnreachableError(f"{name} of {self.origin} is not on this machine.")
         with _explained(self.origin, name):
-            commit, names = listing(self.origin, self.revision)
-            if name in names:
-                return Path(_retried(partial(hf_hub_download, self.origin, name, revision=self.revision)))
-        # The client's own mark for a missing file. It makes none behind a mirror, whose 404 names no commit.
-        folder = Path(constants.HF_HUB_CACHE, _folder_name(self.origin))
-        if commit and folder.is_dir():
-            with suppress(OSError):
-                (mark := folder / ".no_exist" / commit / name).parent.mkdir(parents=True, exist_ok=True)
-                mark.touch()
-        return None
+            return Path(_retried(partial(hf_hub_download, self.origin, name, revision=self.revision)))
 
     def is_fetched(self) -> bool:
         """Whether this machine has fetched this commit before."""
@@ -83,16 +82,6 @@ class Source:
             isinstance(try_to_load_from_cache(self.origin, name, revision=self.revision), str)
             for name in SIGNS
         )
-
-    def _tree(self) -> list[str]:
-        """The list of files that `hf download` leaves. It marks no file as missing."""
-        # Older clients keep no such list.
-        with suppress(ImportError):
-            from huggingface_hub import errors, get_cached_repo_tree
-
-            with suppress(errors.CachedRepoTreeNotFoundError):
-                return [file.path for file in get_cached_repo_tree(self.origin, revision=self.revision)]
-        return []
 
     def settings(self, name: str, kind: type = dict) -> Any:
         """A JSON file's content, which is empty if there is no such file."""
@@ -114,35 +103,21 @@ def is_repository(name: str) -> bool:
     return False
 
 
-@cache
-def listing(repository: str, revision: str | None) -> tuple[str | None, frozenset[str]]:
-    """The commit and its files; none if there is no such repository or revision."""
-    from huggingface_hub import errors
+def _in_time(request: Callable[[], T]) -> T:
+    """The client would wait for ever for a list of files."""
+    from huggingface_hub import constants, utils
 
-    try:
-        info = _retried(partial(_model_info, repository, revision))
-    except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError) as error:
-        if isinstance(error, errors.GatedRepoError):
-            raise
-        return None, frozenset()
-    return info.sha, frozenset(file.rfilename for file in info.siblings)
-
-
-def _model_info(repository: str, revision: str | None) -> Any:
-    from huggingface_hub import HfApi, constants
-
-    answer: Future[Any] = Future()
-    patience = constants.HF_HUB_ETAG_TIMEOUT
+    answer: Future[T] = Future()
 
     def ask() -> None:
         try:
-            answer.set_result(HfApi().model_info(repository, revision=revision, timeout=patience))
+            answer.set_result(request())
         except Exception as error:
             answer.set_exception(error)
 
-    # The client's timeout leaves out the name lookup, and starts anew for each of the hub's addresses.
-    Thread(target=ask, daemon=True).start()
-    return answer.result(patience)
+    with utils.disable_progress_bars():
+        Thread(target=ask, daemon=True).start()
+        return answer.result(constants.HF_HUB_ETAG_TIMEOUT)
 
 
 def _retried(request: Callable[[], T]) -> T:
@@ -164,7 +139,6 @@ def _retried(request: Callable[[], T]) -> T:
 
 
 def _response(error: Exception) -> Any:
-    # An older client's own errors have the attribute, and leave it empty.
     own = getattr(error, "response", None)
     return getattr(error.__cause__, "response", None) if own is None else own
 
@@ -187,10 +161,6 @@ def _explained(repository: str, wanted: str) -> Iterator[None]:
         cause = f"HTTP {status}" if status else type(error.__cause__ or error).__name__
         raise HubUnreachableError(
             f"Hugging Face cannot be reached ({cause}), and this machine lacks {wanted} of {repository}. "
-            "Check the connection and HF_HUB_OFFLINE, or copy the folder "
-            f"~/.cache/huggingface/hub/{_folder_name(repository)} from a machine that has fetched it."
+            "Check the connection and HF_HUB_OFFLINE, or copy the folder ~/.cache/huggingface/hub/"
+            f"models--{repository.replace('/', '--')} from a machine that has fetched it."
         ) from error
-
-
-def _folder_name(repository: str) -> str:
-    return f"models--{repository.replace('/', '--')}"

@@ -183,10 +183,7 @@ def _started(network: Network, files: ModelFiles) -> OnnxNetwork | LibraryNetwor
 
 
 def _built(files: ModelFiles, recipe: Recipe) -> bytes:
-    key, config = (
-        digest("graph", files.fingerprints()[0], recipe.quantise),
-        files.source.settings("config.json"),
-    )
+    key, config = digest("graph", files.fingerprint(), recipe.quantise), files.source.settings("config.json")
     return cache.remembered(key, lambda: build_graph(files.folder, config, recipe.quantise))
 
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
@@ -10,14 +9,14 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from tfr_dist.errors import InputError, ResourceError, TFRWarning
+from tfr_dist.errors import InputError, ResourceError
 from tfr_dist.views.base import stored
 from tfr_dist.views.bert import WEIGHTS, first_position, is_bert
 from tfr_dist.views.hub import SIGNS, TOKENIZER, HubError, HubUnreachableError, Source, is_repository
 
 NETWORKS = ("onnx/model.onnx", "model.onnx")
-DEFAULT_OWNER, ONNX_OWNER = "sentence-transformers", "Xenova"
-FLAG = "pooling_mode_"
+DEFAULT_OWNER = "sentence-transformers"
+POOLING, FLAG = "1_Pooling/config.json", "pooling_mode_"
 POOLINGS = {"mean_tokens": "mean", "mean_sqrt_len_tokens": "mean", "cls_token": "cls", "max_tokens": "max"}
 MOST_TOKENS = 512
 PLAIN_LAYERS = ("Transformer", "Pooling", "Normalize")
@@ -43,16 +42,21 @@ class ModelFiles:
     folder: Path
     names: tuple[str, ...]  # the network comes first, where there is one
 
-    def fingerprints(self) -> tuple[str, str]:
-        """Of them all; and as format 1 took it, blind to weights in files not named after the network."""
-        paths = [self.folder / name for name in self.names]
-        first = paths
-        if self.backend == "onnx":
-            first = [*sorted(paths[0].parent.glob(f"{paths[0].name}*")), self.folder / TOKENIZER]
-        paths = first + [path for path in paths if path not in first]
-        hashes = [_file_hash(path, path.stat().st_mtime_ns) for path in paths]
-        whole, old = (hashlib.sha256(b"".join(own)).hexdigest() for own in (hashes, hashes[: len(first)]))
-        return whole, old
+    def fingerprint(self) -> str:
+        named = self._named_first()
+        return _joint_hash(
+            [*named, *(own for name in self.names if (own := self.folder / name) not in named)]
+        )
+
+    def format_1_fingerprint(self) -> str:
+        """As a model file of format 1 holds it: blind to weights in files not named after the network."""
+        return _joint_hash(self._named_first())
+
+    def _named_first(self) -> list[Path]:
+        if self.backend != "onnx":
+            return [self.folder / name for name in self.names]
+        network = self.folder / self.names[0]
+        return [*sorted(network.parent.glob(f"{network.name}*")), self.folder / TOKENIZER]
 
 
 @stored
@@ -64,6 +68,10 @@ class Recipe:
     prompt: str = ""
     backend: str = "onnx"
     quantise: bool = False
+
+
+def _joint_hash(paths: list[Path]) -> str:
+    return hashlib.sha256(b"".join(_file_hash(path, path.stat().st_mtime_ns) for path in paths)).hexdigest()
 
 
 @lru_cache(maxsize=256)
@@ -90,22 +98,11 @@ def find_files(model: str, revision: str | None, backend: str | None) -> ModelFi
 
 @cache
 def _files_on_hub(model: str, revision: str | None, backend: str | None) -> ModelFiles:
-    owner, _, name = model.rpartition("/")
-    places = {model: backend}
-    if owner in ("", DEFAULT_OWNER):
-        places = {f"{ONNX_OWNER}/{name}": "onnx"} if backend in (None, "onnx") else {}
-        places[f"{DEFAULT_OWNER}/{name}"] = backend
-    failure: HubError | None = None
-    for repository, wanted in places.items():
-        # In an outage, the second choice serves only if it has served before.
-        outage = isinstance(failure, HubUnreachableError)
-        try:
-            if files := _files_at(Source(repository, revision, cached_only=outage), wanted):
-                return files
-        except HubError as error:
-            failure = failure if outage else error
-    raise failure or HubError(
-        f"There is no folder {model}, and Hugging Face has no {' or '.join(places)} with {NEEDED[backend]}"
+    repository = model if "/" in model else f"{DEFAULT_OWNER}/{model}"
+    if is_repository(repository) and (files := _files_at(Source(repository, revision), backend)):
+        return files
+    raise HubError(
+        f"There is no folder {model}, and Hugging Face has no {repository} with {NEEDED[backend]}"
         f"{f' at the revision {revision}' if revision else ''}. Check the name. "
         "A private model needs HF_TOKEN."
     )
@@ -183,16 +180,13 @@ def find_recipe(
     files: ModelFiles, prompt: str | None, pooling: str | None, max_tokens: int | None, quantise: bool | None
 ) -> Recipe:
     """What is not given comes from the model."""
-    source, backend = original_of(files.source), files.backend
+    source, backend = files.source, files.backend
     own = source.settings("sentence_bert_config.json")
     if max_tokens and max_tokens > (positions := _positions(source) or max_tokens):
         raise InputError(f"`max_tokens` is {max_tokens}, but {source.origin} reads at most {positions}.")
     if pooling and backend == LIBRARY:
         raise InputError(f"{source.origin} runs in sentence-transformers, which takes no `pooling`.")
-    # Networks that come as ONNX keep the vectors that they have always had.
-    usual_prompt, usual_limit = (
-        ("", None) if backend == "onnx" else KNOWN.get(source.origin) or (_own_prompt(source), None)
-    )
+    usual_prompt, usual_limit = KNOWN.get(source.origin) or (_own_prompt(source), None)
     prompt = usual_prompt if prompt is None else prompt
     return Recipe(
         pooling or ("own" if backend == LIBRARY else _pooling(source, bool(prompt))),
@@ -204,28 +198,13 @@ def find_recipe(
     )
 
 
-@cache
-def original_of(source: Source) -> Source:
-    """Conversions to ONNX leave out the pooling, but name the model, or the folder, that they came from."""
-    owner, _, name = source.origin.partition("/")
-    if owner != ONNX_OWNER:
-        return source
-    named = str(source.settings("config.json").get("_name_or_path", ""))
-    for repository in filter(is_repository, (named, f"{DEFAULT_OWNER}/{name}")):
-        if Source(repository).find("1_Pooling/config.json") or Source(repository).find("config.json"):
-            return Source(repository)
-    if not source.find("1_Pooling/config.json"):
-        _warn(f"{source.origin} does not say how it pools, nor name a model that does. The mean is taken.")
-    return source
-
-
 def _own_prompt(source: Source) -> str:
     named = source.settings("config_sentence_transformers.json")
     return (named.get("prompts") or {}).get(named.get("default_prompt_name"), "")
 
 
 def _pooling(source: Source, has_prompt: bool) -> str:
-    settings = source.settings("1_Pooling/config.json")
+    settings = source.settings(POOLING)
     flagged = [key.removeprefix(FLAG) for key, value in settings.items() if key.startswith(FLAG) and value]
     named = flagged or settings.get("pooling_mode", "mean")
     modes = [POOLINGS.get(mode, mode) for mode in (named if isinstance(named, list) else [named])]
@@ -257,15 +236,13 @@ def _other_layers(source: Source) -> list[str]:
     return [kind for kind in kinds if kind not in PLAIN_LAYERS]
 
 
-def warn_of_layers(source: Source) -> None:
-    """For a network that ends at the tokens' states."""
+def omissions(files: ModelFiles, is_pooling_given: bool) -> Iterator[str]:
+    """Warnings for a network that ends at the tokens' states."""
+    source = files.source
+    if files.backend == "onnx" and not (is_pooling_given or source.find(POOLING)):
+        yield f"{source.origin} does not say how it pools, so the mean is taken. `pooling` chooses another."
     try:
-        if layers := _other_layers(original_of(source)):
-            _warn(f"{source.origin} has layers outside its network, which are not run: {', '.join(layers)}.")
-    except HubUnreachableError:
-        # The vectors do not depend on the answer.
-        _warn(f"Without Hugging Face it is unknown whether {source.origin} has layers that are not run.")
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, TFRWarning, stacklevel=1)
+        if layers := _other_layers(source):
+            yield f"{source.origin} has layers outside its network, which are not run: {', '.join(layers)}."
+    except HubUnreachableError:  # the vectors do not depend on the answer
+        yield f"Without Hugging Face it is unknown whether {source.origin} has layers that are not run."

@@ -19,13 +19,7 @@ from tfr_dist.data.domain import RawColumn, Segment
 from tfr_dist.data.typography import normalised
 from tfr_dist.errors import InputError
 from tfr_dist.numerics.arrays import Array, Matrix, squared_norms
-from tfr_dist.runtime.records import (
-    Record,
-    pack_matrix,
-    pack_strings,
-    unpack_matrix,
-    unpack_strings,
-)
+from tfr_dist.runtime.records import Record, pack_matrix, pack_strings, unpack_matrix, unpack_strings
 from tfr_dist.runtime.shards import ShardedMatrix
 from tfr_dist.runtime.store import BlockStore
 from tfr_dist.runtime.workspace import BlockSpec, Workspace
@@ -116,8 +110,6 @@ class Words(TextView):
         A term is kept only if it occurs in at most this share of the documents.
     normalise : bool, default=True
         Whether curly quotes, no-break spaces, ligatures and other typographic variants count as plain ones.
-    marks : bool, default=True
-        False ends a word at a combining mark, as scikit-learn does. That cuts up Hindi, Tamil and the like.
 
     See Also
     --------
@@ -137,11 +129,7 @@ class Words(TextView):
     """
 
     _: KW_ONLY
-    marks: bool = True
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_flag("marks", self.marks)
+    marks: bool = True  # False only in a model file of format 1, whose words end at a combining mark
 
     def describe(self) -> str:
         return {1: "words", 2: "words and word pairs"}.get(self.ngrams, f"runs of up to {self.ngrams} words")
