@@ -80,7 +80,7 @@ class Part:
     factors: Factors
     shards: Sequence[int]
     store: BlockStore
-    held: Matrix | None = None
+    held: Matrix = None
 
     def __sizeof__(self) -> int:
         """Dask places a task beside its largest input, and cannot itself tell the size of this one."""

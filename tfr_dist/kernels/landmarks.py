@@ -130,7 +130,9 @@ class LandmarkBank:
         chosen = choose_landmarks(features, plan.landmarks)
         for members in group_by_base(kernels, np.setdiff1d(range(len(kernels)), linear)).values():
             self._groups.append(_panel_group(features, [kernels[own] for own in members], members, chosen))
-        self._loaded: dict[tuple[Any, ...], Any] = {}  # by whether a group is held, and its members
+        self._loaded: dict[
+            tuple[bool, tuple[int, ...]], Any
+        ] = {}  # by whether a group is held, and its members
         self._roots: dict[int, Array] = {}
         self._partition = None
         if plan.unknowns == "features" and plan.placement == "driver":
@@ -164,7 +166,7 @@ class LandmarkBank:
         return products
 
     def combine(self, weights: Array) -> FactoredKernel:
-        placed = {(is_held, *group.members): group for is_held, group in self._placed(weights)}
+        placed = {(is_held, tuple(group.members)): group for is_held, group in self._placed(weights)}
         # Those that have lost their weight go first, to make room.
         self._loaded = {key: loaded for key, loaded in self._loaded.items() if key in placed}
         for key, group in placed.items():
