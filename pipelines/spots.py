@@ -179,13 +179,7 @@ OF_SCRIPTS = {
     "views": ["topics by terms", "reviews by terms"],
     "wider --no-embed": ["tags", "ratings", "answers", "audit"],
     "wider": ["tweets", "tags", "ratings", "answers", "audit"],
-    **{
-        timing: []
-        for timing in (
-            *("mkl large", "mkl speed", "reading", "review_speed", "scaling"),
-            *("shapes", "shares", "speed", "sweep_benchmark speed"),
-        )
-    },
+    **{timing: [] for timing in ("mkl large", "mkl speed", "sweep_benchmark speed", "timings")},
 }
 
 

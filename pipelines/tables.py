@@ -2,7 +2,7 @@
 
 A page marks each place with the command that prints it:
 
-    <!-- python -m pipelines.speed work -->
+    <!-- python -m pipelines.timings work -->
     <!-- end -->
 """
 

@@ -1,6 +1,6 @@
 """Draw the scaling results: one column for each series, with time above and memory below."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,32 +8,33 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pipelines.scaling_results import Result, stage_names
+from pipelines.timings.harness import Timing
 
-AXIS_TITLES = {"rows": "documents", "classes": "classes", "workers": "workers"}
+AXIS_TITLES = {"rows": "documents", "classes": "classes"}
 # Stages that never take this share of a run are drawn as one, to keep the legend readable.
 SMALLEST_SHARE = 0.04
 COLOURS = [*colormaps["tab10"]([0, 1, 2, 3, 4, 5, 6, 8, 9]), *colormaps["Set3"](range(8))]
 
 
-def draw(series: Mapping[str, Sequence[Result]], path: Path) -> None:
-    runs = [result for results in series.values() for result in results]
+def stage_names(fits: Iterable[Timing]) -> list[str]:
+    return list(dict.fromkeys(name for fit in fits for name in fit.stages))
+
+
+def draw(series: Mapping[str, Mapping[int, Timing]], path: Path) -> None:
+    """`series` has, by what varies, the fit at each value."""
+    runs = [fit for fits in series.values() for fit in fits.values()]
     stages = [
         name
         for name in stage_names(runs)
-        if any(run.seconds_in([name]) >= SMALLEST_SHARE * run.total.seconds for run in runs)
+        if any(_cost(run, name)[0] >= SMALLEST_SHARE * run.seconds for run in runs)
     ][: len(COLOURS)]
     figure = Figure(figsize=(3 + 3.2 * len(series), 7), layout="constrained")
     panels = figure.subplots(2, len(series), squeeze=False)
-    for (varied, results), (time_axes, memory_axes) in zip(series.items(), panels.T, strict=True):
-        _draw_time(time_axes, results, stages)
-        _draw_memory(memory_axes, results, stages)
-        fixed = (
-            f"{getattr(results[0].case, key):,} {AXIS_TITLES[key]}" for key in AXIS_TITLES if key != varied
-        )
-        time_axes.set_title(", ".join(fixed), fontsize="medium")
+    for (varied, fits), (time_axes, memory_axes) in zip(series.items(), panels.T, strict=True):
+        _draw_time(time_axes, list(fits.values()), stages)
+        _draw_memory(memory_axes, list(fits.values()), stages)
         for axes in (time_axes, memory_axes):
-            axes.set_xticks(range(len(results)), [f"{getattr(run.case, varied):,}" for run in results])
+            axes.set_xticks(range(len(fits)), [f"{value:,}" for value in fits])
             axes.set_xlabel(AXIS_TITLES[varied])
             axes.spines[["top", "right"]].set_visible(False)
     panels[0, 0].set_ylabel("seconds")
@@ -43,25 +44,29 @@ def draw(series: Mapping[str, Sequence[Result]], path: Path) -> None:
     figure.savefig(path, dpi=110)
 
 
-def _draw_time(axes: Axes, results: Sequence[Result], stages: Sequence[str]) -> None:
+def _cost(run: Timing, stage: str) -> tuple[float, float]:
+    return run.stages.get(stage, (0, 0))
+
+
+def _draw_time(axes: Axes, results: Sequence[Timing], stages: Sequence[str]) -> None:
     places, below = np.arange(len(results)), np.zeros(len(results))
     for name, colour in zip(stages, COLOURS, strict=False):
-        seconds = [run.seconds_in([name]) for run in results]
+        seconds = [_cost(run, name)[0] for run in results]
         axes.bar(places, seconds, 0.6, bottom=below, color=colour, label=name)
         below = below + seconds
-    totals = np.array([run.total.seconds for run in results])
+    totals = np.array([run.seconds for run in results])
     top = axes.bar(places, totals - below, 0.6, bottom=below, color="lightgrey", label="Everything else")
     axes.bar_label(top, [f"{total:,.0f} s" for total in totals])
     axes.set_ylim(0, 1.1 * totals.max())
 
 
-def _draw_memory(axes: Axes, results: Sequence[Result], stages: Sequence[str]) -> None:
+def _draw_memory(axes: Axes, results: Sequence[Timing], stages: Sequence[str]) -> None:
     # Peaks do not add up, so the stages stand side by side under a line for the whole run.
     places, width = np.arange(len(results)), 0.8 / max(len(stages), 1)
     for index, (name, colour) in enumerate(zip(stages, COLOURS, strict=False)):
-        peaks = [run.stages[name].gibibytes if name in run.stages else 0 for run in results]
+        peaks = [_cost(run, name)[1] for run in results]
         axes.bar(places - 0.4 + index * width, peaks, width, align="edge", color=colour)
-    totals = [run.total.gibibytes for run in results]
+    totals = [run.gibibytes for run in results]
     axes.hlines(totals, places - 0.4, places + 0.4, color="black", linewidth=1)
     for place, total in enumerate(totals):
         axes.text(place, total, f"{total:.1f} GiB", ha="center", va="bottom")

@@ -1,8 +1,8 @@
 """Time and peak memory of reading each format at two sizes, beside pandas on the same files."""
 
-import argparse
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -11,12 +11,13 @@ import pyarrow as pa
 
 from pipelines.markdown import print_header, print_row
 from pipelines.measure import Measurement, measure
+from pipelines.timings.harness import in_turns
 from tfr_dist.data.files.output import write_table
 from tfr_dist.data.table import BATCH_ROWS
 
 GROWTH = 10
 WORDS_A_ROW = 40
-# By ending: how pandas reads it, and its rows as a multiple of --rows.
+# By ending: how pandas reads it, and its rows as a multiple of a workbook's.
 FORMATS = {
     "xlsx": ("read_excel(path, engine='calamine', dtype=str)", 1),
     "json": ("read_json(path, dtype=False)", 5),
@@ -56,25 +57,16 @@ def read(code: str, path: Path, rows: int) -> Measurement:
     return measure([sys.executable, "-c", f"path = {str(path)!r}\n{code}\nassert rows == {rows}, rows"])
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=100_000, help="of the larger workbook")
-    parser.add_argument("--formats", nargs="+", choices=FORMATS, default=list(FORMATS))
-    options = parser.parse_args(arguments)
+def print_formats(repeats: int, workbook_rows: int = 100_000) -> None:
     print("Each figure is of a whole process. The files of one row show what starting up costs.\n")
     print_header("Format", "Rows", "File, MB", "Seconds", "Peak MB", "pandas, seconds", "pandas, peak MB")
-    for ending in options.formats:
-        call, multiple = FORMATS[ending]
-        most = options.rows * multiple
+    for ending, (call, multiple) in FORMATS.items():
+        most = workbook_rows * multiple
         for rows in (1, max(1, most // GROWTH), most):
             with TemporaryDirectory() as folder:
                 save(path := Path(folder, f"rows.{ending}"), rows)
                 cells = [ending, f"{rows:,}", f"{path.stat().st_size / 1e6:.1f}"]
-                for code in (OURS, f"import pandas\nrows = len(pandas.{call})"):
-                    cost = read(code, path, rows)
+                codes = OURS, f"import pandas\nrows = len(pandas.{call})"
+                for cost in in_turns(repeats, *(partial(read, code, path, rows) for code in codes)):
                     cells += [f"{cost.seconds:.1f}", f"{cost.peak_bytes / 1e6:.0f}"]
             print_row(*cells)
-
-
-if __name__ == "__main__":
-    main()

@@ -1,11 +1,10 @@
 """Time `tfr update` beside the fit that it follows, and the review page's replies."""
 
-import argparse
 import json
 import subprocess
-import sys
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from http.client import HTTPConnection
 from pathlib import Path
 from statistics import median
@@ -17,15 +16,12 @@ from urllib.parse import parse_qs, urlsplit
 import numpy as np
 import pandas as pd
 
-from pipelines.datasets import MissingDataError
 from pipelines.markdown import print_header, print_row
-from pipelines.measure import CommandError, measure
-from pipelines.speed import cache_with_model_alone
+from pipelines.measure import measure
 from pipelines.tasks import SUITES, Task
+from pipelines.timings.harness import TFR, in_turns, written
 
-TFR = (sys.executable, "-m", "tfr_dist")
 PAGE_ANSWERS = 100
-SIZES = {"small": "work", "large": "reviews-108k"}
 
 
 def fill(sheet: Path, task: Task, rows: int) -> None:
@@ -62,49 +58,37 @@ def page_seconds(run: Path, task: Task) -> tuple[list[float], list[float]]:
             process.kill()
 
 
-def print_task(task: Task, flags: Sequence[str]) -> None:
-    with TemporaryDirectory(prefix="tfr-speed-") as scratch:
-        folder = Path(scratch)
-        # As a user's target is: without labels.
-        files, run = (
-            replace(task, labelled=np.ones(len(task.target_labels), bool)).write(folder),
-            folder / "run",
-        )
-        fit = measure(
-            [*TFR, "fit", *files, "--out", run, *flags], cache_with_model_alone(folder / "cache", flags)
-        )
+@dataclass(frozen=True)
+class Session:
+    seconds: float  # of the fit
+    updates: tuple[float, float]
+    replies: tuple[list[float], list[float]]
+
+
+def _session(task: Task, flags: Sequence[str]) -> Session:
+    # As a user's target is: without labels.
+    unlabelled = replace(task, labelled=np.ones(len(task.target_labels), bool))
+    with written(unlabelled) as job, TemporaryDirectory(prefix="tfr-timing-") as folder:
+        fit, run = job.fit_into(Path(folder), *flags), Path(folder, "run")
         fill(run / "to_check.csv", task, 20)
         first = measure([*TFR, "update", run])
         measure([*TFR, "audit", run, "--seed", "0"])
         fill(run / "audit.csv", task, 100)
         second = measure([*TFR, "update", run])
-        shown, learned = page_seconds(run, task)
-    print_row(
-        f"{len(task.source_labels) + len(task.target_labels):,}" + "".join(f", `{flag}`" for flag in flags),
-        f"{fit.seconds:.1f}",
-        *(f"{update.seconds:.1f} ({update.seconds / fit.seconds:.2f})" for update in (first, second)),
-        *(f"{1000 * median(own):.0f} ({1000 * max(own):.0f})" for own in (shown, learned)),
-    )
+        return Session(fit.seconds, (first.seconds, second.seconds), page_seconds(run, task))
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(prog="python -m pipelines.review_speed", description=__doc__)
-    parser.add_argument("size", nargs="?", choices=SIZES, default="small")
-    size = parser.parse_args(arguments).size
-    print_header(
-        "documents",
-        "fit, s",
-        "update with 20 answers, s (of the fit)",
-        "with an audit of 100 too",
-        "next document, median ms (most)",
-        "updated model",
-    )
-    try:
-        for flags in ([], ["--no-embed"]) if size == "small" else ([],):
-            print_task(next(SUITES[SIZES[size]]()), flags)
-    except (MissingDataError, CommandError) as error:
-        sys.exit(str(error))
-
-
-if __name__ == "__main__":
-    main()
+def print_updates(suite: str, variants: Sequence[Sequence[str]], repeats: int) -> None:
+    """On the suite's first task, with each set of flags."""
+    task = next(SUITES[suite]())
+    updates = "update with 20 answers, s (of the fit)", "with an audit of 100 too"
+    print_header("documents", "fit, s", *updates, "next document, median ms (most)", "updated model")
+    for flags in variants:
+        (found,) = in_turns(repeats, partial(_session, task, flags))
+        print_row(
+            f"{len(task.source_labels) + len(task.target_labels):,}"
+            + "".join(f", `{flag}`" for flag in flags),
+            f"{found.seconds:.1f}",
+            *(f"{seconds:.1f} ({seconds / found.seconds:.2f})" for seconds in found.updates),
+            *(f"{1000 * median(own):.0f} ({1000 * max(own):.0f})" for own in found.replies),
+        )

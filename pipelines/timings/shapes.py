@@ -1,59 +1,37 @@
 """Jobs of awkward shapes, and jobs on either side of each size at which the plan changes. Files to files."""
 
-import argparse
-import json
-import sys
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate
 from pathlib import Path
-from statistics import median
 from tempfile import TemporaryDirectory
 
 import pandas as pd
 
-from pipelines.datasets import MissingDataError, load_film_reviews
+from pipelines.datasets import load_film_reviews
 from pipelines.generated import write_corpus
 from pipelines.markdown import print_header, print_row
-from pipelines.measure import CommandError, measure
-from pipelines.speed import accuracy_in, shifted_domains
 from pipelines.tasks import SUITES, UNLABELLED_REVIEW, Task, text_task
-from tfr_dist.kernels.landmarks import MOST_UNSPREAD_ROWS
-from tfr_dist.methods.plan import DENSE_ROWS_A_ROOT
+from pipelines.timings.harness import Timing, in_turns, written
+from pipelines.timings.rivals import shifted_domains
+from tfr_dist.methods.plan import (
+    DENSE_ROWS_A_ROOT,
+    FEATURES_A_ROW,
+    MOST_EXACT_GRAPH_ROWS,
+    MOST_TILED_DOCUMENTS,
+    MOST_TILED_ROWS,
+)
 from tfr_dist.methods.tfr.constants import MOST_INVERTED_ROWS
-from tfr_dist.methods.tfr.forms import MOST_EXACT_GRAPH_ROWS, MOST_TILED_DOCUMENTS, MOST_TILED_ROWS
 from tfr_dist.runs.sizing import SMALL_BYTES
 
 
-@dataclass(frozen=True)
-class Cost:
-    form: str
-    seconds: float
-    gibibytes: float
-    accuracy: float
-
-    @property
-    def cells(self) -> list[str]:
-        return [f"{self.seconds:.1f}", f"{self.gibibytes:.2f}", f"{self.accuracy:.1f}"]
-
-
-def cost_of(task: Task, repeats: int, flags: Sequence[str] = (), *, plain: bool = False) -> Cost:
-    with TemporaryDirectory(prefix="tfr-shapes-") as scratch:
-        files, runs, form = task.write(Path(scratch)), [], "plain script"
-        for repeat in range(repeats):
-            out = Path(scratch, f"run-{repeat}")
-            command = (
-                ["pipelines.plain"] if plain else ["tfr_dist", "fit", *["--no-embed"] * task.is_text, *flags]
-            )
-            runs.append(measure([sys.executable, "-m", *command, *files, "--out", out]))
-        if not plain:
-            plan = json.loads((out / "status/started.json").read_bytes())["plan"]
-            form = f"{plan['form']}, {plan['solver']}" + ", approximate graph" * (plan["graph"] != "exact")
-        accuracy = accuracy_in(task, out if plain else out / "predictions.csv")
-    return Cost(
-        form, median(run.seconds for run in runs), max(run.peak_bytes for run in runs) / 2**30, accuracy
+def route_of(fit: Timing) -> str:
+    plan = fit.summary["plan"]
+    remarks = ", by features" * (plan["unknowns"] == "features") + ", approximate graph" * (
+        plan["graph"] != "exact"
     )
+    return f"{plan['form']}, {plan['solver']}{remarks}"
 
 
 def cut(task: Task, n_source: int, n_target: int) -> Task:
@@ -98,8 +76,9 @@ def print_awkward(repeats: int) -> None:
         "20,000 short reviews as source, 5 as target": cut(short_reviews(), 20_000, 5),
         "300 classes, 3,000 generated documents a side": cut(generated(15_000, 300), 3000, 3000),
     }.items():
-        cost = cost_of(task, repeats)
-        print_row(name, cost.form, *cost.cells, *cost_of(task, repeats, plain=True).cells)
+        with written(task) as job:
+            plain, fit = job.against("plain", repeats, "--no-embed")
+        print_row(name, route_of(fit), *fit.cells, *plain.cells)
 
 
 def most_for_threads(task: Task, n_source: int) -> int:
@@ -114,7 +93,8 @@ def switches() -> Iterator[tuple[str, Task, Task, Sequence[str]]]:
     """What changes, the largest job before that, one with two more target rows, and the flags of both."""
     topics, groups, reviews = next(SUITES["newsgroups"]()), twenty_groups(), short_reviews()
     dense_two, dense_twenty = (int(DENSE_ROWS_A_ROOT * classes**0.5) // 2 for classes in (2, 20))
-    tiled, graph, unspread = MOST_TILED_DOCUMENTS // 2, MOST_EXACT_GRAPH_ROWS, MOST_UNSPREAD_ROWS // 2
+    tiled, graph = MOST_TILED_DOCUMENTS // 2, MOST_EXACT_GRAPH_ROWS
+    wide = (8000 + 10 * 1000) // FEATURES_A_ROW // 2 - 1  # the terms, and ten Gaussians' landmarks
     large = generated(200_000, 4)
     for name, task, n_source, n_target, flags in (
         ("Solver, two topics", topics, dense_two, dense_two, ()),
@@ -123,8 +103,7 @@ def switches() -> Iterator[tuple[str, Task, Task, Sequence[str]]]:
         ("Form, short reviews, eleven kernels", reviews, tiled, tiled, ("--ngrams", "2")),
         ("Form, 20 groups", groups, dense_twenty, dense_twenty, ()),
         ("Cautious rounds, short reviews", reviews, 2000, MOST_INVERTED_ROWS, ()),
-        ("Same unknowns, short reviews, all terms", reviews, unspread, unspread, ()),
-        ("Unknowns, short reviews, 20,000 terms", reviews, unspread, unspread, ("--max-features", "20000")),
+        ("Unknowns, short reviews, 8,000 terms", reviews, wide, wide, ("--max-features", "8000")),
         ("Graph, generated", generated(26_000, 4), 5000, graph, ()),
         ("Threads or workers, generated", large, 10_000, most_for_threads(large, 10_000), ()),
     ):
@@ -148,22 +127,7 @@ def print_switches(repeats: int) -> None:
     print_header("What changes", "Rows", "Form", "Seconds", "GiB", "Accuracy")
     for name, *tasks, flags in switches():
         for title, task in zip((name, ""), tasks, strict=True):
-            cost = cost_of(task, repeats, flags)
-            print_row(
-                title, f"{len(task.source_labels):,} + {len(task.target_labels):,}", cost.form, *cost.cells
-            )
-
-
-def main(arguments: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(prog="python -m pipelines.shapes", description=__doc__)
-    parser.add_argument("table", choices=("awkward", "switches"))
-    parser.add_argument("--repeats", type=int, default=1, metavar="N", help="for a median (default: 1)")
-    options = parser.parse_args(arguments)
-    try:
-        (print_awkward if options.table == "awkward" else print_switches)(options.repeats)
-    except (MissingDataError, CommandError) as error:
-        sys.exit(str(error))
-
-
-if __name__ == "__main__":
-    main()
+            with written(task) as job:
+                (fit,) = in_turns(repeats, partial(job.fit, *["--no-embed"] * task.is_text, *flags))
+            rows = f"{len(task.source_labels):,} + {len(task.target_labels):,}"
+            print_row(title, rows, route_of(fit), *fit.cells)

@@ -5,8 +5,8 @@ import pytest
 
 from pipelines import accuracy, scores
 from pipelines.accuracy import Result
-from pipelines.speed import shifted_domains
 from pipelines.tasks import Task
+from pipelines.timings.rivals import shifted_domains
 
 SCORE = {"accuracy": 80, "macro_f1": 70}
 FIT = SCORE | {"confidence": 80, "rows": 4, "sure": 3, "sure_and_right": 2, "strong": True, "warned": False}

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from pipelines import markdown, records, scores, spots, tables
-from pipelines.speed import shifted_domains
 from pipelines.tasks import SUITES
+from pipelines.timings.rivals import shifted_domains
 
 FIGURE = '''"""Words."""
 import sys

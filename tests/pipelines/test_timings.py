@@ -1,10 +1,16 @@
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from pipelines import speed
+from pipelines import tables
+from pipelines.measure import Measurement
 from pipelines.tasks import Task
+from pipelines.timings import rivals, scaling
+from pipelines.timings.__main__ import CASES, main
+from pipelines.timings.harness import GIBIBYTE, Timing, generated_job, in_turns
+from pipelines.timings.plot import draw
 
 
 @pytest.mark.slow
@@ -14,7 +20,7 @@ def test_both_commands_run_and_are_scored_from_their_files(capsys):
     texts = [" ".join(generator.choice(words, 3)) for words in [animals, trees] * 40]
     labels = np.array(["animal", "tree"] * 20)
 
-    speed.compare_with_script(Task("nature", texts[:40], labels, texts[40:], labels), 1, "plain")
+    rivals.compare_with_script(Task("nature", texts[:40], labels, texts[40:], labels), 1, "plain")
 
     _, _, plain, tfr = (
         line.strip("| ").split(" | ") for line in capsys.readouterr().out.strip().splitlines()
@@ -25,7 +31,7 @@ def test_both_commands_run_and_are_scored_from_their_files(capsys):
 
 def test_skada_and_tfr_fit_the_same_rows(capsys):
     pytest.importorskip("skada")
-    speed.compare_with_skada(speed.shifted_domains(30, 5), repeats=1)
+    rivals.compare_with_skada(rivals.shifted_domains(30, 5), repeats=1)
 
     assert "60 generated rows of 5 features" in capsys.readouterr().out
 
@@ -33,4 +39,53 @@ def test_skada_and_tfr_fit_the_same_rows(capsys):
 def test_without_skada_the_message_says_how_to_get_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "skada", None)
     with pytest.raises(SystemExit, match=r"pip install.*bench"):
-        speed.main(["skada"])
+        rivals.compare_with_skada(rivals.shifted_domains(30, 5), repeats=1)
+
+
+def test_runs_take_turns_and_the_median_one_is_kept():
+    seconds = iter([9, 1, 2, 5, 4, 3])
+    first, second = in_turns(3, *[lambda: SimpleNamespace(seconds=next(seconds))] * 2)
+    assert (first.seconds, second.seconds) == (4, 3)
+
+
+def staged():
+    measurement = Measurement(9, [(moment, size * GIBIBYTE) for moment, size in enumerate([1, 4, 9, 2, 3])])
+    spans = [("a", 0, 1.5), ("b", 1.5, 1), ("a", 2.5, 1), ("between samples", 3.5, 0.25)]
+    stages = [dict(zip(("stage", "started", "seconds"), span, strict=True)) for span in spans]
+    return Timing(measurement, 9, 100, {"stages": stages})
+
+
+def test_a_recurring_stage_adds_its_times_and_keeps_its_highest_peak():
+    assert staged().stages == {"a": (2.5, 4), "b": (1, 9), "between samples": (0.25, 3)}
+
+
+def test_the_stages_are_drawn(tmp_path):
+    draw({"rows": {100: staged(), 200: staged()}, "classes": {5: staged()}}, tmp_path / "plot.png")
+    assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_without_adaptation_the_generated_task_is_neither_hopeless_nor_solved():
+    with generated_job(3000, 2) as job:
+        assert 60 < job.script("plain").accuracy < 92
+
+
+@pytest.mark.slow
+def test_the_processor_time_is_shared_out(capsys):
+    scaling.print_shares([500], [1], repeats=1)
+    documents, workers, _, _, driver, scheduler, *_ = (
+        capsys.readouterr().out.splitlines()[-1][2:].split(" | ")
+    )
+    assert (documents, workers) == ("500", "1")
+    assert 0 < int(driver) < 100 - int(scheduler)
+
+
+def test_every_timing_on_a_page_is_a_case():
+    names = {own.name for own in tables.measurements() if own.name.startswith("timings ")}
+    assert names
+    assert names <= {f"timings {case}" for case in CASES}
+
+
+@pytest.mark.parametrize("arguments", [["nothing"], ["work", "--repeats", "0"]])
+def test_a_wrong_command_is_refused(arguments):
+    with pytest.raises(SystemExit, match="2"):
+        main(arguments)

@@ -1,0 +1,1 @@
+"""Time and peak memory. `__main__` has the table of cases."""

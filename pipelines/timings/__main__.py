@@ -1,0 +1,61 @@
+"""Print one of the tables of time and peak memory."""
+
+import argparse
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from pipelines.datasets import MissingDataError
+from pipelines.measure import CommandError
+from pipelines.records import ROOT
+from pipelines.timings import reading, review, rivals, scaling, shapes
+
+# By name: what it times, what prints it given the number of repeats, and that number by default.
+CASES: dict[str, tuple[str, Callable[[int], None], int]] = {
+    "work": ("a default fit, against the encoder script", rivals.print_work, 3),
+    "small": ("small fits, against the plain script and skada", rivals.print_small, 5),
+    "reviews": ("a default fit of 108,000 reviews, against the plain script", rivals.print_reviews, 1),
+    "update": (
+        "tfr update and the review page",
+        partial(review.print_updates, "work", ([], ["--no-embed"])),
+        1,
+    ),
+    "update-large": ("the same on 108,000 reviews", partial(review.print_updates, "reviews-108k", ([],)), 1),
+    "reading": ("reading each format, against pandas", reading.print_formats, 1),
+    "awkward": ("jobs of awkward shapes", shapes.print_awkward, 3),
+    "switches": ("jobs on either side of each size at which the plan changes", shapes.print_switches, 1),
+    "shares": (
+        "the driver's share of the processor time",
+        partial(scaling.print_shares, [300_000], [1, 2]),
+        3,
+    ),
+    "shares-large": ("the same by size", partial(scaling.print_shares, [100_000, 1_000_000], [2]), 1),
+    "scaling": (
+        "each stage, by documents and by classes; it draws docs/images/scaling.png",
+        partial(scaling.print_series, scaling.SERIES, ROOT / "docs/images/scaling.png"),
+        1,
+    ),
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(
+        prog="python -m pipelines.timings",
+        description=__doc__,
+        epilog="\n".join(f"{name:14}{subject}" for name, (subject, _, _) in CASES.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("case", choices=CASES, metavar="CASE", help="one of those below")
+    parser.add_argument("--repeats", type=int, metavar="N", help="of each run; the median one is shown")
+    options = parser.parse_args(arguments)
+    if options.repeats is not None and options.repeats < 1:
+        parser.error("--repeats must be at least 1")
+    _, print_case, repeats = CASES[options.case]
+    try:
+        print_case(options.repeats or repeats)
+    except (MissingDataError, CommandError) as error:
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    main()
