@@ -14,14 +14,13 @@ from tfr_dist.data.domain import RawColumn, read_segments
 from tfr_dist.data.table import request_for, requested_names
 from tfr_dist.errors import InputError
 from tfr_dist.evaluation.report import Summary
-from tfr_dist.kernels.banks.features import Features
+from tfr_dist.kernels.features import Features
 from tfr_dist.methods.base import Learned, Method
-from tfr_dist.methods.tfr.constants import TEACHER_SOURCE_ROWS, TEACHER_TARGET_ROWS
 from tfr_dist.methods.unadapted import LinearSVM, svm_bytes
 from tfr_dist.model.predictor import Predictor, empty_documents_note, is_empty
 from tfr_dist.numerics.arrays import Matrix
 from tfr_dist.problem.dataset import Dataset, Supervision
-from tfr_dist.problem.plan import SHARD_ROWS, Plan
+from tfr_dist.problem.plan import SHARD_ROWS, TEACHER_SOURCE_ROWS, TEACHER_TARGET_ROWS, Plan
 from tfr_dist.problem.preparation import Problem
 from tfr_dist.problem.views import Choice
 from tfr_dist.review.batch import LabelledBatch
@@ -200,7 +199,7 @@ def _facts(fitted: Fit, data: Dataset, plan: Plan) -> Summary:
         **state.guesses.spread("source", state.targets.values(data.labels)),
         **asdict(diagnostics),
         "warnings": attributes["warnings_"],
-        "plan": asdict(plan),
+        "plan": asdict(fitted.learned.plan or plan),
     }
 
 

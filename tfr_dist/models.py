@@ -11,7 +11,7 @@ from tfr_dist.estimators.base import Adapter, DomainAdapter
 from tfr_dist.estimators.mkl import MKLClassifier, MKLRegressor
 from tfr_dist.estimators.tfr import TFR, PaperTFR, TFRRegressor, TFRTagger
 from tfr_dist.fit import Fit
-from tfr_dist.kernels.spec import parse_kernels
+from tfr_dist.kernels.formulas import parse_kernels
 from tfr_dist.methods.base import Method
 from tfr_dist.methods.tfr.values import UNADAPTED_SETTINGS
 from tfr_dist.model.file import Model

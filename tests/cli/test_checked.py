@@ -51,9 +51,10 @@ def checked_labels(tfr, *arguments):
 def write_task(ids=("a", "b", "c", "d"), classes=("x", "y"), encoding="utf-8", **more):
     """The words say nothing of the class, so only a checked row is certain."""
     text = ["red fox", "red fox", "old hen", "old hen"]
+    others = ["red fox", "fox red", "old hen", "hen old"]  # copies would share an answer
     source = pd.DataFrame({"text": text * 3, "label": list(classes) * 6})
     source.to_csv("source.csv", index=False, encoding=encoding)
-    pd.DataFrame({"id": ids, "text": text, **more}).to_csv("target.csv", index=False, encoding=encoding)
+    pd.DataFrame({"id": ids, "text": others, **more}).to_csv("target.csv", index=False, encoding=encoding)
     return "source.csv", "target.csv"
 
 

@@ -73,8 +73,7 @@ def test_the_labels_are_good_and_a_saved_model_repeats_them(fitted, tmp_path):
 @pytest.mark.parametrize("settings", [{"form": "landmarks"}, {"solver": "iterative"}], ids=str)
 def test_the_large_scale_forms_are_as_good(fitted, settings, monkeypatch):
     task, _, target = fitted
-    for module in ("cautious", "calibration"):
-        monkeypatch.setattr(f"tfr_dist.methods.tfr.{module}.MOST_INVERTED_ROWS", 50)
+    monkeypatch.setattr("tfr_dist.problem.plan.MOST_INVERTED_ROWS", 50)
     source = JOBS[task][0]
     model = KINDS[task](embed=False, **settings).fit(source.text, source.label, target.text, report=False)
     assert is_good(task, value := score(task, target.label, model.transduction_))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfr_dist.kernels.banks.features import Features, TrainingRows
+from tfr_dist.kernels.features import Features, TrainingRows
 from tfr_dist.kernels.maps import FeatureMap
 from tfr_dist.labels.classes import ROWS_AT_ONCE, NearestRow
 from tfr_dist.methods.base import Learned, Method

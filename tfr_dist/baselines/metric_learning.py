@@ -13,7 +13,7 @@ from tfr_dist.baselines.base import (
     unreduced_entries,
 )
 from tfr_dist.estimators.base import DomainAdapter, constructor
-from tfr_dist.kernels.banks.features import TrainingRows
+from tfr_dist.kernels.features import TrainingRows
 from tfr_dist.numerics.arrays import Array, squared_distances
 from tfr_dist.numerics.graphs import adjacency, nearest_in, normalised_laplacian, same_class_laplacian
 from tfr_dist.problem.plan import JobSize

@@ -9,9 +9,9 @@ import numpy as np
 
 from tfr_dist.errors import InputError
 from tfr_dist.estimators.base import DomainAdapter, constructor
-from tfr_dist.kernels.banks.features import Features
+from tfr_dist.kernels.features import Features
+from tfr_dist.kernels.formulas import Views
 from tfr_dist.kernels.maps import FeatureMap
-from tfr_dist.kernels.spec import Views
 from tfr_dist.labels.classes import Margins
 from tfr_dist.methods.base import Diagnostics, Learned, Method, kernel_shares
 from tfr_dist.methods.mkl.engine import Route, Trainer, class_losses, takes_grams

@@ -8,7 +8,7 @@ import numpy as np
 from tfr_dist.baselines.base import Projected, Projection
 from tfr_dist.errors import InputError
 from tfr_dist.estimators.base import DomainAdapter, constructor
-from tfr_dist.kernels.banks.features import TrainingRows
+from tfr_dist.kernels.features import TrainingRows
 from tfr_dist.model.predictor import Predictor, answer_rows
 from tfr_dist.numerics.arrays import Array, skew_signs
 from tfr_dist.numerics.eigen import principal_axes

@@ -6,7 +6,7 @@ import numpy as np
 
 from tfr_dist.baselines.base import Projected, Projection, class_centres
 from tfr_dist.estimators.base import DomainAdapter, constructor
-from tfr_dist.kernels.banks.features import TrainingRows
+from tfr_dist.kernels.features import TrainingRows
 from tfr_dist.kernels.formulas import LOWEST_EXPONENT
 from tfr_dist.numerics.arrays import Array, centred, skew_signs, squared_distances
 from tfr_dist.numerics.eigen import principal_axes

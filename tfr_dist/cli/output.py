@@ -38,7 +38,18 @@ def print_table(header: list[str], rows: list[list[str]]) -> None:
 def print_plan(plan: Mapping[str, Any], resources: Mapping[str, int | None]) -> None:
     from dask.utils import format_bytes
 
-    choices = ("form", "landmarks", "solver", "graph", "block_rows")
+    choices = (
+        "form",
+        "landmarks",
+        "solver",
+        "unknowns",
+        "placement",
+        "graph",
+        "block_rows",
+        "weight_sample",
+        "source_held_out",
+        "target_held_out",
+    )
     print_table(["Plan", ""], [[name.replace("_", " "), str(plan[name])] for name in choices if plan[name]])
     rows = [
         [

@@ -302,8 +302,6 @@ class Adapter(TransformerMixin, BaseEstimator):
         check_is_fitted(self, "predictor_")
         model_of(self).write(Location.of(path))
 
-    # What a method may override. docs/architecture.md shows how to add one.
-
     def _require_findings(self) -> Findings:
         check_is_fitted(self, "predictor_")
         if self._findings is None:

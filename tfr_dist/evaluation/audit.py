@@ -1,4 +1,4 @@
-"""A random sample of the target, and what it shows of the labels. docs/explanation/audits.md has the reasoning."""
+"""A random sample of the target, and what it shows of the labels. See docs/explanation/audits.md."""
 
 from dataclasses import dataclass, field
 from functools import cached_property

@@ -125,9 +125,9 @@ def routing(found: Mapping[str, Any]) -> str:
     precision, more = f"{100 * found['precision']:g}%", found["more_audit_rows"]
     if found["unread"]:
         return (
-            f"{found['unread']:,} rows can be used without review, beside those that you answered when asked, "
-            f"and {found['review']:,} need review. With {found['confidence']:.0%} confidence, at least "
-            f"{precision} of the unread ones are right."
+            f"{found['unread']:,} rows can be used without review, beside those that you answered when "
+            f"asked, and {found['review']:,} need review. With {found['confidence']:.0%} confidence, at "
+            f"least {precision} of the unread ones are right."
         )
     if not found["review"]:
         return "Every row has your answer, so none needs review."

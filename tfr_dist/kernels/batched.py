@@ -9,8 +9,17 @@ from numba import njit
 from numpy.typing import DTypeLike
 from scipy import sparse
 
-from tfr_dist.kernels.formulas import LOWEST_EXPONENT, Base, Gaussian, Kernel, Linear, Pairs, Polynomial
-from tfr_dist.kernels.spec import Views, view_rows
+from tfr_dist.kernels.formulas import (
+    LOWEST_EXPONENT,
+    Base,
+    Gaussian,
+    Kernel,
+    Linear,
+    Pairs,
+    Polynomial,
+    Views,
+    view_rows,
+)
 from tfr_dist.numerics.arrays import (
     Array,
     Matrix,
@@ -108,8 +117,7 @@ class CustomMeasure:
         return column_variances(rows).sum(keepdims=True)
 
     def between(self, left: Matrix, right: Matrix, dtype: DTypeLike) -> Array:
-        block = self.kernel.base.block(left, right, np.float64)
-        pairs = Pairs(block, squared_norms(left), squared_norms(right), self.spread)
+        pairs = Pairs(**self.kernel.base.pairs(left, right, np.float64), spread=self.spread)
         return self.kernel.values(pairs).astype(dtype).reshape(-1, 1)
 
     def diagonal(self, rows: Matrix) -> Array:

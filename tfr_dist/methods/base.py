@@ -9,7 +9,7 @@ from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
-from tfr_dist.kernels.banks.features import Features
+from tfr_dist.kernels.features import Features
 from tfr_dist.kernels.formulas import Kernel
 from tfr_dist.kernels.maps import FeatureMap
 from tfr_dist.labels.base import Head, Targets
@@ -47,6 +47,7 @@ class Learned:
     diagnostics: Diagnostics = field(default_factory=Diagnostics)
     of_empty: Array | None = None  # as Predictor has it
     attributes: dict[str, Any] = field(default_factory=dict)  # the estimator's own; they are saved
+    plan: Plan | None = None  # if the views' true widths have made it more exact
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,11 +15,10 @@ import numpy as np
 from scipy.linalg import inv, solve_triangular
 
 from tfr_dist.errors import RefusedError
-from tfr_dist.kernels.banks.features import Features
-from tfr_dist.kernels.banks.tiles import Tiles
-from tfr_dist.kernels.formulas import Base
+from tfr_dist.kernels.features import Features
+from tfr_dist.kernels.formulas import Base, bind_kernels, group_by_base
 from tfr_dist.kernels.maps import FeatureMap
-from tfr_dist.kernels.spec import bind_kernels, group_by_base
+from tfr_dist.kernels.tiles import Tiles
 from tfr_dist.labels.classes import NearestRow
 from tfr_dist.methods.base import Diagnostics, Learned, Method, kernel_shares
 from tfr_dist.numerics.arrays import Array, squared_distances

@@ -1,16 +1,108 @@
-"""Two solvers of (M K + mu I) U = B, where M is sparse plus low rank and K includes the intercept 1 1'."""
+"""Kernels as operators on N x k matrices, and the solvers of (M K + mu I) U = B.
 
+M is sparse plus low rank, and K includes the intercept 1 1'.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Protocol, runtime_checkable
+from typing import Protocol
 
 import numpy as np
 from scipy.linalg import lu_factor, lu_solve
 
 from tfr_dist.errors import InputError
 from tfr_dist.numerics.arrays import Array, Matrix, to_dense
-from tfr_dist.numerics.operators import FEW_COLUMNS, DenseKernel, KernelOperator, LowRank, column_dots
 
+# Up to this many columns, one matrix-vector call for each beats a blocked matrix-matrix call.
+FEW_COLUMNS = 4
 MAX_ITERATIONS = 1000
+
+
+class FeatureMatrix(Protocol):
+    """P, where P P' = K + 1 1', and the last column is the ones."""
+
+    are_rare: bool  # whether few rows have each feature, as with terms
+
+    def times(self, weights: Array) -> Array: ...
+
+    def transposed_times(self, vectors: Matrix) -> Array: ...
+
+    def normal_times(self, matrix: Matrix, weights: Array) -> Array:
+        """P' M P W, for a sparse M."""
+
+    def normal_diagonal(self, matrix: Matrix) -> Array:
+        """Of P' M P, roughly."""
+
+
+class KernelOperator(Protocol):
+    """sum_m d_m K_m, centred, without the intercept."""
+
+    @property
+    def features(self) -> FeatureMatrix | None:
+        """If there are any, a solution's coefficients are their weights. Otherwise each row has one."""
+
+    def times(self, vectors: Array) -> Array: ...
+
+    def block(self, rows: Array) -> Array:
+        """Among a few rows, in ascending order. It is right only once centred."""
+
+
+class KernelBank(Protocol):
+    """The basis kernels K_m, each centred and scaled to mean diagonal 1."""
+
+    def traces(self, vectors: Array) -> Array:
+        """tr(V' K_m V) for every m."""
+
+    def products(self, vectors: Array, chosen: Sequence[int]) -> Array:
+        """K_m V for the chosen m, stacked."""
+
+    def combine(self, weights: Array) -> KernelOperator: ...
+
+
+@dataclass(frozen=True)
+class DenseKernel:
+    matrix: Array
+    features = None
+
+    def times(self, vectors: Array) -> Array:
+        return thin_product(self.matrix, vectors).astype(np.float64)
+
+    def block(self, rows: Array) -> Array:
+        return self.matrix[np.ix_(rows, rows)]
+
+
+@dataclass(frozen=True)
+class LowRank:
+    """columns diag(strengths) columns'"""
+
+    columns: Matrix
+    strengths: Array
+
+    @classmethod
+    def zero(cls, size: int) -> "LowRank":
+        return cls(np.zeros((size, 0)), np.zeros(0))
+
+    def times(self, vectors: Array) -> Array:
+        return self.columns @ (self.strengths[:, None] * (self.columns.T @ vectors))
+
+
+def thin_product(matrix: Matrix, vectors: Array) -> Array:
+    """In the matrix's own precision, so that it is never copied."""
+    vectors = vectors.astype(matrix.dtype, copy=False)
+    if 1 < vectors.shape[1] <= FEW_COLUMNS and matrix.size > 2**20:
+        return np.array([matrix @ column for column in np.ascontiguousarray(vectors.T)]).T
+    return matrix @ vectors
+
+
+def column_dots(left: Array, right: Array) -> Array:
+    return np.einsum("ij,ij->j", left, right, dtype=np.float64)
+
+
+def inverse_scales(diagonal_means: Array, grand_means: Array) -> Array:
+    """What brings each centred kernel to mean diagonal 1. A constant kernel has nothing left, and gets 0."""
+    scales = diagonal_means - grand_means
+    usable = scales > 1e-9 * np.abs(diagonal_means) + 1e-30
+    return usable / np.where(usable, scales, 1)
 
 
 @dataclass(frozen=True)
@@ -24,13 +116,10 @@ class Solution:
         return float(np.vdot(self.coefficients, self.scores))
 
 
-class Solver(Protocol):
-    kernel: KernelOperator
-
-    def solve(self, rhs: Array, low_rank: LowRank, start: Solution | None = None) -> Solution: ...
-
-    def whole_coefficients(self, rhs: Array, low_rank: LowRank, solution: Solution) -> Array:
-        """U with the part that a singular K cannot see. Other kernels can, so derivatives need it."""
+class _FeatureSolution(Solution):
+    @property
+    def squared_norm(self) -> float:
+        return float(np.vdot(self.coefficients, self.coefficients))
 
 
 class DenseSolver:
@@ -69,26 +158,9 @@ class DenseSolver:
         return solution.coefficients
 
 
-@runtime_checkable
-class SolvingKernel(Protocol):
-    """One with a solver of its own, whose coefficients are weights of features."""
-
-    def solution_of(self, vectors: Array) -> Solution: ...
-
-    def constant(self, level: Array, like: Array) -> Array: ...
-
-    def iterate(
-        self, solver: "IterativeSolver", rhs: Array, low_rank: LowRank, start: Solution | None
-    ) -> Solution: ...
-
-
 @dataclass
 class IterativeSolver:
-    """Conjugate gradients in the inner product u'K v, where the system is symmetric positive definite.
-
-    It stops once the objective's excess, which |residual|_K^2 / mu bounds, is under `tolerance`. The plain
-    norm would not do: with a singular K, the part of the residual that K cannot see never shrinks.
-    """
+    """Conjugate gradients, until a bound on the objective's excess is under `tolerance`."""
 
     kernel: KernelOperator
     sparse_part: Matrix
@@ -108,8 +180,16 @@ class IterativeSolver:
         return product
 
     def solve(self, rhs: Array, low_rank: LowRank, start: Solution | None = None) -> Solution:
-        if isinstance(self.kernel, SolvingKernel):
-            return self.kernel.iterate(self, rhs, low_rank, start)
+        if features := self.kernel.features:
+            return self._by_features(features, rhs, low_rank, start)
+        return self._by_rows(rhs, low_rank, start)
+
+    def _by_rows(self, rhs: Array, low_rank: LowRank, start: Solution | None) -> Solution:
+        """In the inner product u'K v, where the system is symmetric positive definite.
+
+        The bound is |residual|_K^2 / mu. The plain norm would not do: with a singular K, the part of the
+        residual that K cannot see never shrinks.
+        """
         coefficients = np.zeros(rhs.shape) if start is None else start.coefficients.copy()
         scores = np.zeros(rhs.shape) if start is None else start.scores.copy()
         residual = rhs - self._system_times(low_rank, coefficients, scores)
@@ -135,27 +215,80 @@ class IterativeSolver:
             self.shortfalls.append(excess)
         return Solution(coefficients, scores)
 
+    def _by_features(
+        self, features: FeatureMatrix, rhs: Array, low_rank: LowRank, start: Solution | None
+    ) -> Solution:
+        """On (P' M P + mu I) W = P' B.
+
+        Common and rare terms differ in spread by about the number of rows. Dividing by the diagonal undoes
+        that, so the iterations do not grow with the rows. The low-rank part is inverted with it.
+        """
+        inverse = 1 / (features.normal_diagonal(self.sparse_part) + self.mu)[:, None]
+        residual = features.transposed_times(rhs)
+        columns = residual[:, :0]
+        if len(low_rank.strengths):
+            columns = features.transposed_times(low_rank.columns) * np.sqrt(low_rank.strengths)
+        middle = np.linalg.inv(np.eye(columns.shape[1]) + columns.T @ (inverse * columns))
+
+        def system_times(weights: Array) -> Array:
+            product = features.normal_times(self.sparse_part, weights)
+            product += self.mu * weights
+            if columns.size:
+                product += (weights.T @ columns @ columns.T).T
+            return product
+
+        weights = np.zeros_like(residual) if start is None else start.coefficients.copy("F")
+        residual -= 0 if start is None else system_times(weights)
+        direction, previous = np.zeros_like(residual), np.full(residual.shape[1], np.inf)
+        gains = [np.inf]
+        for _ in range(MAX_ITERATIONS):
+            excess = float(column_dots(residual, residual).sum() / self.mu)
+            # That bound loosens as the rows grow. Among many rare features, the latest gains predict the
+            # rest. Among dense ones they do not: a few wide directions can hold up the first steps.
+            if features.are_rare:
+                excess = min(excess, sum(gains[-max(2, len(gains) // 4) :]))
+            if excess <= self.tolerance:
+                break
+            eased = inverse * residual
+            if columns.size:
+                eased -= inverse * (eased.T @ columns @ middle @ columns.T).T
+            energy = column_dots(residual, eased)
+            direction *= ratio(energy, previous)
+            direction += eased
+            image = system_times(direction)
+            step, previous = ratio(energy, column_dots(direction, image)), energy
+            gains.append(float(step @ energy))
+            weights += step * direction
+            residual -= step * image
+        else:
+            self.shortfalls.append(excess)
+        return _FeatureSolution(weights, features.times(weights))
+
     def whole_coefficients(self, rhs: Array, low_rank: LowRank, solution: Solution) -> Array:
+        """U with the part that a singular K cannot see. Other kernels can, so derivatives need it."""
         return (rhs - self.sparse_part @ solution.scores - low_rank.times(solution.scores)) / self.mu
+
+
+Solver = DenseSolver | IterativeSolver
 
 
 def solution_of(kernel: KernelOperator, coefficients: Array) -> Solution:
     """From a centred coefficient for each row."""
-    if isinstance(kernel, SolvingKernel):
-        return kernel.solution_of(coefficients)
-    return Solution(coefficients, kernel.times(coefficients))
+    if not kernel.features:
+        return Solution(coefficients, kernel.times(coefficients))
+    weights = kernel.features.transposed_times(coefficients)
+    weights[-1] = 0
+    return _FeatureSolution(weights, kernel.features.times(weights))
 
 
 def shifted(kernel: KernelOperator, solution: Solution, level: Array) -> Solution:
     """With this added to every row's scores."""
-    coefficients = solution.coefficients
-    # The kernel is centred, so what all rows' coefficients share moves the intercept alone.
-    added = (
-        kernel.constant(level, coefficients)
-        if isinstance(kernel, SolvingKernel)
-        else level / len(coefficients)
-    )
-    return Solution(coefficients + added, solution.scores + level)
+    coefficients = solution.coefficients.copy()
+    if kernel.features:
+        coefficients[-1] += level
+    else:  # the kernel is centred, so what all rows' coefficients share moves the intercept alone
+        coefficients += level / len(coefficients)
+    return Solution(coefficients, solution.scores + level)
 
 
 def shortfall_notes(shortfalls: list[float]) -> list[str]:

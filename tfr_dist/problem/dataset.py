@@ -8,7 +8,7 @@ import numpy as np
 
 from tfr_dist.data.domain import Domain, RawColumn
 from tfr_dist.errors import InputError
-from tfr_dist.kernels.banks.features import Features
+from tfr_dist.kernels.features import Features
 from tfr_dist.labels.base import Targets
 from tfr_dist.labels.classes import Classes
 from tfr_dist.labels.reading import add_answers

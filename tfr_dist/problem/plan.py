@@ -1,21 +1,40 @@
-"""The plan: form, block size, memory and disk, settled and checked before any heavy work."""
+"""The plan, with every choice that depends on the size of a job. It is checked before any heavy work."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from dask.utils import format_bytes
 
 from tfr_dist.errors import RefusedError
-from tfr_dist.kernels.banks.landmarks import FEATURES_A_ROW, MOST_UNSPREAD_ROWS
-from tfr_dist.kernels.banks.neighbours import search_bytes
+from tfr_dist.kernels.features import Features
+from tfr_dist.kernels.formulas import Kernel, Linear
+from tfr_dist.kernels.neighbours import search_bytes
 from tfr_dist.runtime.workspace import Resources
+
+# Landmarks are as quick from here on, and on text as accurate. Narrow Gaussians need tiles for longer.
+MOST_TILED_DOCUMENTS, MOST_TILED_ROWS = 4000, 20_000
+MOST_EXACT_GRAPH_ROWS = 20_000
+# A factorisation costs N^3, and conjugate gradients N c or more, so the two meet at a multiple of sqrt(c).
+DENSE_ROWS_A_ROOT, MOST_DENSE_ROWS = 1415, 10_000
+# With more features for each row, the solver is quicker with the rows as its unknowns.
+FEATURES_A_ROW = 2
+# With fewer bytes of features, a product takes no longer than its messages would.
+LEAST_SPREAD_BYTES = 2**26
+# Rows of a domain whose leave-one-out predictions come from one inverse. More are split, or sampled.
+MOST_INVERTED_ROWS = 3000
+# From twice this many rows on, the kernel weights start from those of a sample.
+WEIGHT_SAMPLE_ROWS = 1500
+# Past this many, the sentence encoder reads only a sample of each domain, whose labels are distilled.
+MOST_EMBEDDED_DOCUMENTS = 20_000
+TEACHER_SOURCE_ROWS, TEACHER_TARGET_ROWS = 1000, 2000
+# Of text, past which short documents are no longer read by their characters as well.
+MOST_CHARACTER_BYTES = 20_000_000
 
 TILE_ROWS = 2048
 SMALL_TILE_ROWS = 1024
 SMALLEST_BLOCK_ROWS = 64
 SHARD_ROWS = 8192
 SHARD_BYTES = 2**24
-# A factorisation costs N^3, and conjugate gradients N c or more, so the two meet at a multiple of sqrt(c).
-DENSE_ROWS_A_ROOT, MOST_DENSE_ROWS = 1415, 10_000
 # What a task holds for each byte of input in a shard, and for each entry of the block that it makes.
 TASK_BYTES_PER_RAW_BYTE = 20
 TASK_BYTES_PER_ENTRY = 24
@@ -24,8 +43,7 @@ SOLVER_ARRAYS = 16
 ROW_BYTES = 600
 # And width x c arrays, where the solver has a weight for each feature.
 WEIGHT_ARRAYS = 12
-# With fewer bytes of features, a product takes no longer than its messages would.
-LEAST_SPREAD_BYTES = 2**26
+STACKING = 1.5  # joining a factor's shards takes half as much again, for a moment
 
 
 @dataclass(frozen=True)
@@ -45,6 +63,13 @@ class JobSize:
     @property
     def suits_dense_solver(self) -> bool:
         return self.size <= min(DENSE_ROWS_A_ROOT * self.n_classes**0.5, MOST_DENSE_ROWS)
+
+    def suits_tiles(self, *, needs_them_longer: bool) -> bool:
+        return self.size <= (MOST_TILED_ROWS if needs_them_longer else MOST_TILED_DOCUMENTS)
+
+    @property
+    def graph(self) -> str:
+        return "exact" if self.n_target <= MOST_EXACT_GRAPH_ROWS else "approximate"
 
     @property
     def solver_bytes(self) -> int:
@@ -85,6 +110,46 @@ class Plan:
     landmarks: int = 0
     resident_bytes: int = 0  # the part of driver_memory that may hold features, panels or kernel rows
     spread_bytes: int = 0  # what a cluster's workers may hold of them, for the solver to run there
+    placement: str = ""  # who holds the kernel between products: "driver", "workers", or only the "store"
+    held_panels: int = 0  # of those with weight; any others are read from the store for each product
+    unknowns: str = ""  # of the solver: "rows" or "features"
+    most_features: int = 0  # that it takes as unknowns
+    # How the rows of each domain are predicted without their own labels: "one by one", or in "parts".
+    source_held_out: str = ""
+    target_held_out: str = ""
+    weight_sample: int = 0  # rows on which the kernel weights are learned first
+
+    def with_widths(self, features: Features, kernels: Sequence[Kernel]) -> "Plan":
+        """Placed by the views' true sizes, which for text were estimates until the terms were counted."""
+        if self.form != "landmarks":
+            return self
+        linear = [kernel.base for kernel in kernels if isinstance(kernel, Linear)]
+        width = sum(features.matrix(base).width for base in linear)
+        n_bytes = sum(features.summary(base).n_bytes for base in linear)
+        return self._placed(features.layout.size, width, n_bytes, len(kernels) - len(linear))
+
+    def with_rounds(self, shape: JobSize) -> "Plan":
+        """With TFR's other choices, which are the same in either form."""
+        source, target = (
+            "one by one" if rows <= MOST_INVERTED_ROWS else "parts"
+            for rows in (shape.n_source, shape.n_target)
+        )
+        sample = WEIGHT_SAMPLE_ROWS if shape.size >= 2 * WEIGHT_SAMPLE_ROWS else 0
+        return replace(self, source_held_out=source, target_held_out=target, weight_sample=sample)
+
+    def _placed(self, size: int, width: int, n_bytes: int, n_panels: int) -> "Plan":
+        """`width` and `n_bytes` are those of the linear kernels' features."""
+        is_wide = width + n_panels * self.landmarks > self.most_features
+        # The workers need the features as unknowns, so very many are better off on the driver.
+        on_workers = self.spread_bytes and not (is_wide and STACKING * n_bytes <= self.resident_bytes)
+        room = (self.spread_bytes if on_workers else self.resident_bytes) - STACKING * n_bytes
+        held = min(n_panels, int(room // (STACKING * 4 * size * self.landmarks))) if n_panels else 0
+        if room < 0 or not (n_bytes or held):
+            return replace(self, placement="store", held_panels=0, unknowns="rows")
+        unknowns = "features" if on_workers or not is_wide else "rows"
+        return replace(
+            self, placement="workers" if on_workers else "driver", held_panels=held, unknowns=unknowns
+        )
 
     def shortfall(self, resources: Resources, advice: str) -> str | None:
         """What does not fit, in words. `advice` says how to need less of the driver's memory."""
@@ -148,19 +213,20 @@ def plan_landmarks(
         + shape.size * (ROW_BYTES + 8 * (1 + n_kernels) * (shape.n_classes - 1))
         + 16 * n_kernels * landmarks**2
     )
-    useful = int(1.5 * (2 * shape.feature_bytes + n_kernels * panel_bytes))
+    useful = int(STACKING * (2 * shape.feature_bytes + n_kernels * panel_bytes))
     weight_bytes = 8 * WEIGHT_ARRAYS * (shape.n_classes - 1)
     on_workers, spare = min(useful, resources.cluster_memory // 2), max(0, resources.driver_memory - needed)
     spread = (
         on_workers >= max(LEAST_SPREAD_BYTES, min(useful, spare // 3)) and weight_bytes * shape.width <= spare
     )
-    if not spread and shape.size > MOST_UNSPREAD_ROWS:
-        needed += weight_bytes * min(shape.width, FEATURES_A_ROW * shape.size)
+    most_features = min(FEATURES_A_ROW * shape.size, spare // (2 * weight_bytes))
+    if not spread:
+        needed += weight_bytes * min(shape.width + n_kernels * landmarks, most_features)
     resident = min(useful, max(0, resources.driver_memory - needed) // 3)
     task_bytes = (
         shape.task_bytes(rows, landmarks) + 40 * landmarks**2 + 24 * shape.width * (shape.n_classes - 1)
     )
-    return Plan(
+    plan = Plan(
         "landmarks",
         "iterative",
         rows,
@@ -171,7 +237,9 @@ def plan_landmarks(
         landmarks,
         resident,
         on_workers * spread,
+        most_features=most_features,
     )
+    return plan._placed(shape.size, shape.width, shape.feature_bytes, n_kernels)
 
 
 def plan_on_driver(

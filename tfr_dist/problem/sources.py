@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tfr_dist.data.identity import BLANK
-from tfr_dist.kernels.similarity import Similarity
+from tfr_dist.kernels.maps import Similarity
 from tfr_dist.numerics.arrays import Array, centred
 from tfr_dist.problem.dataset import Dataset
 from tfr_dist.problem.plan import SMALL_TILE_ROWS

@@ -13,6 +13,7 @@ from tfr_dist.data.table import RESERVED, TEXT_COLUMN, Table
 from tfr_dist.errors import InputError
 from tfr_dist.numerics.arrays import Array
 from tfr_dist.numerics.graphs import Neighbours, homophily
+from tfr_dist.problem.plan import MOST_CHARACTER_BYTES, MOST_EMBEDDED_DOCUMENTS
 from tfr_dist.runtime.workspace import Workspace
 from tfr_dist.views.base import View
 from tfr_dist.views.embedding import Embedding
@@ -23,10 +24,8 @@ from tfr_dist.views.vectors import Vectors
 
 # docs/reference/views.md or scale.md gives the reason for each of these.
 FOREIGN_SHARE, FEWEST_FOREIGN = 0.2, 10
-MOST_EMBEDDED_DOCUMENTS = 20_000
 SHORT_LETTERS = EXCERPT_LETTERS
 MOST_LETTERS = 1000
-MOST_CHARACTER_BYTES = 20_000_000
 LEAST_FAMILIARITY = 0.4
 FEWEST_WORDS_TO_JUDGE = 500
 NEIGHBOURS, TOPICAL_HOMOPHILY = 5, 0.35

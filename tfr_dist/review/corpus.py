@@ -14,7 +14,8 @@ import pyarrow as pa
 
 from tfr_dist.data.domain import RawColumn, Segment, read_segments
 from tfr_dist.errors import InputError
-from tfr_dist.kernels.similarity import Similarity, Views
+from tfr_dist.kernels.formulas import Views
+from tfr_dist.kernels.maps import Similarity
 from tfr_dist.numerics.arrays import Array, Matrix, squared_norms, stack_rows
 from tfr_dist.problem.dataset import Dataset
 from tfr_dist.runtime.paths import Location

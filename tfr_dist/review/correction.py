@@ -6,8 +6,8 @@ from typing import cast
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from tfr_dist.kernels.maps import FeatureMap
-from tfr_dist.kernels.similarity import Similarity, Views, rows_of
+from tfr_dist.kernels.formulas import Views
+from tfr_dist.kernels.maps import FeatureMap, Similarity, rows_of
 from tfr_dist.labels.base import ScoreHead, Targets
 from tfr_dist.labels.tags import TagThreshold
 from tfr_dist.model.predictor import Predictor

@@ -231,7 +231,7 @@ def reviews_with_words_of_their_own(size, domain, seed):
 
 @pytest.mark.parametrize("form", ["tiles", "landmarks"])
 def test_all_of_a_large_target_teaches_cautious_labels_and_the_model_keeps_the_gain(monkeypatch, form):
-    monkeypatch.setattr("tfr_dist.methods.tfr.cautious.MOST_INVERTED_ROWS", 100)
+    monkeypatch.setattr("tfr_dist.problem.plan.MOST_INVERTED_ROWS", 100)
     source, (target, truth), (new, new_truth) = (
         reviews_with_words_of_their_own(size, domain, seed)
         for seed, (size, domain) in enumerate([(300, "book"), (1500, "film"), (1000, "film")])

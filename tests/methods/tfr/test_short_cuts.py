@@ -11,8 +11,7 @@ from tfr_dist.kernels import Gaussian, Linear
 from tfr_dist.methods.tfr.cautious import HeldOutRidge
 from tfr_dist.methods.tfr.evidence import Diagnosis
 from tfr_dist.methods.tfr.strong import StrongRule
-from tfr_dist.numerics.operators import DenseKernel, LowRank
-from tfr_dist.numerics.solvers import IterativeSolver
+from tfr_dist.numerics.solvers import DenseKernel, IterativeSolver, LowRank
 
 
 def test_strong_labels_without_promise_are_given_up_and_no_label_changes(monkeypatch):
@@ -40,7 +39,7 @@ def test_strong_labels_that_were_asked_for_are_never_given_up(monkeypatch):
 @pytest.mark.parametrize(("width", "starts_linear"), [(20, True), (0.5, False)])
 def test_a_panel_starts_with_weight_only_if_the_sample_needs_it(width, starts_linear, monkeypatch):
     """A wide Gaussian is all but linear, so the sample leaves the weights equal."""
-    monkeypatch.setattr("tfr_dist.methods.tfr.weights.SAMPLE_ROWS", 100)
+    monkeypatch.setattr("tfr_dist.problem.plan.WEIGHT_SAMPLE_ROWS", 100)
     rows = np.random.default_rng(0).standard_normal((400, 2))
     labels = rows[:, 0] > 0 if starts_linear else rows.prod(axis=1) > 0
     model = TFR([Linear(), Gaussian(width), Gaussian(2 * width)], form="landmarks")

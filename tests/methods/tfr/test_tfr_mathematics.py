@@ -73,7 +73,7 @@ def test_other_routes_reach_the_same_minimum(default, settings):
 
 
 def test_weights_started_on_a_sample_reach_the_same_minimum(default, monkeypatch):
-    monkeypatch.setattr("tfr_dist.methods.tfr.weights.SAMPLE_ROWS", 30)
+    monkeypatch.setattr("tfr_dist.problem.plan.WEIGHT_SAMPLE_ROWS", 30)
     model = fit()
     assert np.abs(model.history_[0]["kernel_weights"] - EQUAL).max() > 0.1
     assert model.history_[-1]["objective"] == pytest.approx(default.history_[-1]["objective"], rel=0.01)

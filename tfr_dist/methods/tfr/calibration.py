@@ -16,7 +16,6 @@ from tfr_dist.methods.tfr.constants import (
     HELD_OUT_EVERY,
     MOST_FOLDS,
     MOST_HELD_OUT,
-    MOST_INVERTED_ROWS,
     MOST_KNOTS,
     MOST_SHARE_POWER,
     ROWS_A_KNOT,
@@ -27,6 +26,7 @@ from tfr_dist.methods.tfr.strong import Labelling
 from tfr_dist.methods.tfr.weights import WeightSearch
 from tfr_dist.numerics.arrays import UNKNOWN, Array, centred
 from tfr_dist.numerics.solvers import IterativeSolver
+from tfr_dist.problem.plan import Plan
 
 CALIBRATION_TOLERANCE = 1e-3
 LEAST_SLOPE = 0.1
@@ -49,9 +49,7 @@ class HeldOut:
     def unadapted(
         cls, objective: ClassObjective, search: WeightSearch, ranks: Array, penalties: Sequence[float]
     ) -> "HeldOut":
-        """With the multiple of the penalty that predicts best. A large source tries only the first."""
-        if objective.n_source > MOST_INVERTED_ROWS:
-            return cls.of_sample(objective, search, ranks, None)
+        """With the multiple of the penalty that predicts best."""
         rows, labels = np.arange(objective.n_source), objective.labels[: objective.n_source]
         sizes = np.bincount(labels)[labels]
         # A fold takes from all classes alike. One row alone would leave its own class the smallest.
@@ -138,10 +136,12 @@ def spread(scores: Array) -> float:
     return found if found > LEAST_SPREAD else 0
 
 
-def held_out_scores(objective: Objective, search: WeightSearch, ranks: Array) -> tuple[Array, Array]:
-    """Source rows, and their scores. A source that is small enough leaves out each row in turn."""
+def held_out_scores(
+    objective: Objective, search: WeightSearch, ranks: Array, plan: Plan
+) -> tuple[Array, Array]:
+    """Source rows, and their scores."""
     rows, kernel = np.arange(objective.n_source), search.solver.kernel
-    if len(rows) <= MOST_INVERTED_ROWS:
+    if plan.source_held_out != "parts":
         ridge = HeldOutRidge.among(kernel, rows, objective.mu / objective.row_weights[rows])
         return rows, ridge.predict(objective.targets[rows])
     rows, weights = _held_out_rows(np.zeros(len(rows), int), ranks), objective.row_weights.copy()

@@ -12,14 +12,21 @@ from tfr_dist.methods.tfr.constants import (
     CAUTIOUS_ROUNDS,
     HALVED_ROUNDS,
     INTERPOLATION_RIDGE,
-    MOST_INVERTED_ROWS,
     MOST_TARGET_SAY,
     SAY_BY_CORRELATION,
     TARGET_RIDGE,
 )
 from tfr_dist.numerics.arrays import Array, centred
-from tfr_dist.numerics.operators import KernelOperator, LowRank, column_dots
-from tfr_dist.numerics.solvers import IterativeSolver, Solution, ratio, shifted, solution_of
+from tfr_dist.numerics.solvers import (
+    IterativeSolver,
+    KernelOperator,
+    LowRank,
+    Solution,
+    column_dots,
+    ratio,
+    shifted,
+    solution_of,
+)
 
 HALVED_TOLERANCE = 1e-2  # a share of the objective at zero
 
@@ -121,10 +128,11 @@ class CautiousRule:
     beliefs: Callable[[Array], Array]  # from their scores, the labels that they teach one another
     basis: Array  # as HalvedRidge has it
     shortfalls: list[float]
+    held_out: str  # as the plan has it
 
     @cached_property
     def ridge(self) -> HeldOutRidge | HalvedRidge:
-        if len(self.rows) > MOST_INVERTED_ROWS:
+        if self.held_out == "parts":
             return HalvedRidge(self.kernel, self.rows, self.ranks, self.basis, self.shortfalls)
         return HeldOutRidge.among(self.kernel, self.rows, TARGET_RIDGE)
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from tfr_dist.kernels.banks.features import Features
+from tfr_dist.kernels.features import Features
 from tfr_dist.methods.base import Learned
 from tfr_dist.methods.tfr.fit import ClassFit
 from tfr_dist.methods.tfr.metric import MetricFit

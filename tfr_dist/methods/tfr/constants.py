@@ -5,9 +5,6 @@ EQUAL_PART = 0.5
 # The gap at which a sample's weights for them are good enough for all the rows.
 SAMPLED_GAP = 0.05
 
-# The sample that the encoder reads, in a large corpus.
-TEACHER_SOURCE_ROWS = 1000
-TEACHER_TARGET_ROWS = 2000
 
 # The shift between the domains.
 SHIFT_ROWS = 500  # of each
@@ -18,7 +15,6 @@ SUPPORT_RAMP = (0.7, 1)  # of the labels' homophily in the target
 # Cautious labels.
 LIGHT_PENALTY = 0.3
 LOPSIDED_RAMP = (0.7, 0.9)  # of the largest class's share of the labels
-MOST_INVERTED_ROWS = 3000  # of either domain
 CAUTIOUS_ROUNDS = 3
 HALVED_ROUNDS = 2  # for a target with more rows
 SAY_BY_CORRELATION, MOST_TARGET_SAY = 0.6, 0.5

@@ -7,24 +7,18 @@ from functools import cached_property
 
 import numpy as np
 
-from tfr_dist.kernels.banks.features import Features
-from tfr_dist.kernels.banks.landmarks import LandmarkBank
-from tfr_dist.kernels.banks.tiles import TileBank, Tiles
 from tfr_dist.kernels.centres import without_own_rows
+from tfr_dist.kernels.features import Features
 from tfr_dist.kernels.formulas import Kernel
+from tfr_dist.kernels.landmarks import LandmarkBank
+from tfr_dist.kernels.tiles import TileBank, Tiles
 from tfr_dist.methods.base import Diagnostics, Learned, kernel_shares
 from tfr_dist.methods.tfr.constants import EQUAL_PART, SAMPLED_GAP
 from tfr_dist.methods.tfr.graph import Geometry, exact_geometry, searched_geometry
 from tfr_dist.methods.tfr.labelling import LabellingRule
 from tfr_dist.methods.tfr.objective import ClassObjective, Objective
 from tfr_dist.methods.tfr.settings import ClassSettings, KernelSettings
-from tfr_dist.methods.tfr.weights import (
-    GAP_TOLERANCE,
-    WeightSearch,
-    is_sampled,
-    sparing_panels,
-    starting_sample,
-)
+from tfr_dist.methods.tfr.weights import GAP_TOLERANCE, WeightSearch, sparing_panels, starting_sample
 from tfr_dist.numerics.arrays import UNKNOWN, Array
 from tfr_dist.numerics.solvers import shortfall_notes
 from tfr_dist.problem.dataset import Dataset
@@ -78,7 +72,9 @@ class KernelFit(ABC):
             "history_": diagnostics.history,
             "adaptation_": diagnostics.adaptation,
         }
-        return replace(learned, notes=notes, diagnostics=diagnostics, attributes=attributes)
+        return replace(
+            learned, notes=notes, diagnostics=diagnostics, attributes=attributes, plan=self._placed_plan
+        )
 
     @property
     def _alpha(self) -> float:
@@ -89,15 +85,17 @@ class KernelFit(ABC):
         """The source alone can favour a view that does not transfer, so no chosen view is dropped."""
         return EQUAL_PART if self.data.choice else 0
 
+    @cached_property
+    def _placed_plan(self) -> Plan:
+        return self.plan.with_widths(self.features, self.kernels)
+
     def bank_and_geometry(self) -> tuple[Bank, Geometry]:
         features, plan = self.features, self.plan
         bank: Bank
         if plan.form == "tiles":
             bank = self._tile_bank(features, "Computing kernel blocks")
         else:
-            bank = LandmarkBank(
-                features, self.kernels, plan.landmarks, plan.resident_bytes, plan.spread_bytes
-            )
+            bank = LandmarkBank(features, self.kernels, self._placed_plan)
         return bank, self._geometry(bank)
 
     @abstractmethod
@@ -133,9 +131,7 @@ class KernelFit(ABC):
         history = workspace.recall(name)
         start = np.array(history[-1]["kernel_weights"]) if history else self._starting_weights(geometry)
         dense = self.plan.solver == "dense"
-        tolerance = (
-            SAMPLED_GAP if self._equal_part and is_sampled(self.features.layout.size) else GAP_TOLERANCE
-        )
+        tolerance = SAMPLED_GAP if self._equal_part and self.plan.weight_sample else GAP_TOLERANCE
         search = WeightSearch(
             objective, bank, dense, settings.step, settings.learn_weights, start, self._equal_part, tolerance
         )
@@ -148,10 +144,9 @@ class KernelFit(ABC):
 
     def _starting_weights(self, geometry: Geometry) -> Array:
         settings, weights = self.settings, np.full(len(self.kernels), 1 / len(self.kernels))
-        if not settings.learn_weights or len(weights) == 1:
+        if not settings.learn_weights or len(weights) == 1 or not self.plan.weight_sample:
             return weights
-        if not (sample := starting_sample(self.features, self.data.targets.strata)):
-            return weights
+        sample = starting_sample(self.features, self.data.targets.strata, self.plan.weight_sample)
         bank = self._tile_bank(sample[0], None)
         objective = self._sample_objective(bank, self.data.labels[sample[1]], geometry)
         search = WeightSearch(objective, bank, True, settings.step, True, weights, self._equal_part)
@@ -186,7 +181,7 @@ class ClassFit(KernelFit):
         assert isinstance(objective, ClassObjective)
         self.features.workspace.progress.begin("Labelling the target")
         rule = LabellingRule(
-            self.settings, objective, search, geometry, self.features, self.data, self._readable
+            self.settings, objective, search, geometry, self.features, self.data, self.plan, self._readable
         )
         labelled = rule.label()
         return Learned(

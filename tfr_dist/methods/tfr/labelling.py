@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import brentq
 
-from tfr_dist.kernels.banks.features import Features
+from tfr_dist.kernels.features import Features
 from tfr_dist.kernels.formulas import Base
 from tfr_dist.labels.classes import LargestScore
 from tfr_dist.methods.tfr.calibration import HeldOut, spread
@@ -33,6 +33,7 @@ from tfr_dist.methods.tfr.weights import WeightSearch
 from tfr_dist.numerics.arrays import Array
 from tfr_dist.numerics.solvers import Solution
 from tfr_dist.problem.dataset import Dataset
+from tfr_dist.problem.plan import Plan
 
 LEAST_SOFTENING, MOST_SOFTENING = 0.1, 100  # factors on the temperature
 
@@ -62,6 +63,7 @@ class LabellingRule:
     geometry: Geometry
     features: Features
     data: Dataset
+    plan: Plan
     readable: Array  # whether each target row has anything in it
 
     def label(self) -> Labelled:
@@ -183,6 +185,8 @@ class LabellingRule:
     @cached_property
     def _held_out(self) -> HeldOut:
         alone = replace(self.objective, smoothness=sparse.csr_array(self.objective.smoothness.shape))
+        if self.plan.source_held_out == "parts":
+            return HeldOut.of_sample(alone, self.search, self.features.ranks, None)
         is_free = self.settings.alpha == "auto" and self.settings.graph_weight in ("auto", 0)
         return HeldOut.unadapted(alone, self.search, self.features.ranks, (1, LIGHT_PENALTY)[: 1 + is_free])
 
@@ -211,6 +215,7 @@ class LabellingRule:
                 beliefs,
                 objective.contrasts,
                 search.shortfalls,
+                self.plan.target_held_out,
             )
             solution, changed = rule.adapt(
                 solution,

@@ -12,8 +12,7 @@ from tfr_dist.methods.tfr.graph import Geometry
 from tfr_dist.methods.tfr.objective import ClassObjective, class_means
 from tfr_dist.methods.tfr.weights import WeightSearch
 from tfr_dist.numerics.arrays import Array, unit_length
-from tfr_dist.numerics.operators import DenseKernel, LowRank
-from tfr_dist.numerics.solvers import DenseSolver, Solution
+from tfr_dist.numerics.solvers import DenseKernel, DenseSolver, LowRank, Solution
 
 DEFAULT_COMPONENTS = 100
 # Up to this many rows the eigenpairs are exact; beyond, subspace iteration finds them.

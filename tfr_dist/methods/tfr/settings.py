@@ -6,15 +6,13 @@ from functools import partial
 from typing import Annotated, Any
 
 from tfr_dist.errors import InputError
-from tfr_dist.kernels.formulas import Kernel, Linear
-from tfr_dist.kernels.spec import bind_kernels, group_by_base
+from tfr_dist.kernels.formulas import Kernel, Linear, bind_kernels, group_by_base
 from tfr_dist.methods.base import Method
-from tfr_dist.methods.tfr.forms import choose_form
 from tfr_dist.methods.tfr.shares import resolve_prior
 from tfr_dist.numerics.graphs import NEIGHBOUR_LIST_LENGTH
 from tfr_dist.numerics.simplex import STEPS
 from tfr_dist.problem.dataset import Dataset
-from tfr_dist.problem.plan import Plan
+from tfr_dist.problem.plan import JobSize, Plan, plan_landmarks, plan_tiles
 from tfr_dist.problem.preparation import Preparation
 from tfr_dist.runtime.workspace import Resources, memory_bytes
 from tfr_dist.settings import (
@@ -94,7 +92,34 @@ class KernelSettings(Method):
         kernels = self.bound_kernels(data)
         counts_terms = all(isinstance(view, TextView) for view in data.views.values())
         is_text = self.kernels is None and bool(data.choice or counts_terms)
-        return choose_form(self, data.size(len(group_by_base(kernels))), resources, kernels, is_text)
+        size = data.size(len(group_by_base(kernels)))
+        return self.choose_form(size, resources, kernels, is_text).with_rounds(size)
+
+    def choose_form(
+        self, size: JobSize, resources: Resources, kernels: Sequence[Kernel], is_text: bool
+    ) -> Plan:
+        """`is_text` says that the kernels are the default ones, on chosen views or on terms."""
+        resources = resources.within(self.memory)
+        needs_dense = self.solver == "dense" or self.embedding == "metric"
+        dense = needs_dense or (self.solver == "auto" and size.suits_dense_solver)
+        tiles = plan_tiles(
+            size, resources, "dense" if dense else "iterative", self.block_rows, 2 if dense else 1, 4
+        )
+        graph = "approximate" if self.graph == "approximate" else "exact"
+        tiles = replace(tiles, graph=graph, placement="driver", unknowns="rows")
+        if self.form == "tiles" or needs_dense:
+            return tiles.check(resources, "Leave `form` and `solver` at auto, which need no N x N matrix.")
+        curved = [kernel for kernel in kernels if not isinstance(kernel, Linear)]
+        is_small = dense or size.suits_tiles(needs_them_longer=bool(curved) and not is_text)
+        if self.form == "auto" and is_small and tiles.shortfall(resources, "") is None:
+            return tiles
+        graph = size.graph if self.graph == "auto" else self.graph
+        size = replace(size, n_bases=len(group_by_base(curved)))
+        plan = plan_landmarks(size, resources, self.block_rows, self.n_landmarks, len(curved), graph)
+        return plan.check(
+            resources,
+            "Raise `memory`, lower `n_landmarks` or `max_features`, or fit on a sample of the rows.",
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from tfr_dist.kernels.banks.features import Features
-from tfr_dist.kernels.banks.tiles import TileBank
+from tfr_dist.kernels.features import Features
+from tfr_dist.kernels.tiles import TileBank
 from tfr_dist.labels.numbers import MedianCurve, Numbers
 from tfr_dist.labels.tags import Tags, TagThreshold
 from tfr_dist.methods.base import Diagnostics, Learned, Method
@@ -99,7 +99,9 @@ class ValueFit(KernelFit):
         self.features.workspace.progress.begin("Labelling the target")
         assert isinstance(search.objective, ValueObjective)
         adaptation = "none" if self.settings.adaptation == "none" else "cautious"
-        rule = ValueRule(search.objective, search, self.features, self.data, self._readable, self.head_of)
+        rule = ValueRule(
+            search.objective, search, self.features, self.data, self.plan, self._readable, self.head_of
+        )
         solution, head, changed = rule.label(adapt=adaptation != "none")
         usual = solution.scores[len(self.data.source) :][self._readable]
         return Learned(
@@ -118,6 +120,7 @@ class ValueRule:
     search: WeightSearch
     features: Features
     data: Dataset
+    plan: Plan
     readable: Array  # whether each target row has anything in it
     head_of: HeadMaker
 
@@ -128,7 +131,13 @@ class ValueRule:
         if adapt:
             basis = np.eye(self.data.targets.width)
             rule = CautiousRule(
-                search.solver.kernel, self.features.ranks, rows, self._beliefs, basis, search.shortfalls
+                search.solver.kernel,
+                self.features.ranks,
+                rows,
+                self._beliefs,
+                basis,
+                search.shortfalls,
+                self.plan.target_held_out,
             )
             solution, changed = rule.adapt(solution, self._differ)
         return solution, head.for_target(solution.scores[rows if len(rows) else slice(None)]), changed
@@ -139,7 +148,7 @@ class ValueRule:
 
     @cached_property
     def _head(self) -> TagThreshold | MedianCurve:
-        rows, scores = held_out_scores(self.objective, self.search, self.features.ranks)
+        rows, scores = held_out_scores(self.objective, self.search, self.features.ranks, self.plan)
         return self.head_of(self.data.targets, rows, self.objective.scale * scores + self.objective.centre)
 
     def _beliefs(self, scores: Array) -> Array:

@@ -7,21 +7,26 @@ from typing import Any
 
 import numpy as np
 
-from tfr_dist.kernels.banks.features import Features
+from tfr_dist.kernels.features import Features
 from tfr_dist.kernels.formulas import Kernel, Linear
 from tfr_dist.methods.tfr.objective import Evaluation, Objective
 from tfr_dist.numerics.arrays import Array
-from tfr_dist.numerics.operators import DenseKernel, KernelBank, KernelOperator, LowRank
 from tfr_dist.numerics.simplex import SimplexDescent
-from tfr_dist.numerics.solvers import DenseSolver, IterativeSolver, Solution, Solver
+from tfr_dist.numerics.solvers import (
+    DenseKernel,
+    DenseSolver,
+    IterativeSolver,
+    KernelBank,
+    KernelOperator,
+    LowRank,
+    Solution,
+    Solver,
+)
 
 GAP_TOLERANCE = 0.01
 MAX_STEPS = {"newton": 20, "reduced-gradient": 100}
 # The iterative solver's bound on the excess of J, as a share of J at U = 0.
 SOLVER_TOLERANCE = 1e-5
-
-# Used from twice this size on.
-SAMPLE_ROWS = 1500
 
 
 @dataclass
@@ -109,20 +114,14 @@ class WeightSearch:
         return Evaluation(objective, self.bank, solver, matching, solution, 1 - self.equal_part)
 
 
-def is_sampled(rows: int) -> bool:
-    return rows >= 2 * SAMPLE_ROWS
-
-
-def starting_sample(features: Features, strata: Array) -> tuple[Features, Array] | None:
-    """Its features and its rows of the source, or None where the problem is small already."""
+def starting_sample(features: Features, strata: Array, count: int) -> tuple[Features, Array]:
+    """Its features and its rows of the source."""
     layout = features.layout
-    if not is_sampled(layout.size):
-        return None
-    per_class = max(2, SAMPLE_ROWS // 2 // (strata.max() + 1))
+    per_class = max(2, count // 2 // (strata.max() + 1))
     by_class = [features.sample(np.flatnonzero(strata == own), per_class) for own in np.unique(strata)]
     source = np.sort(np.concatenate(by_class))
-    target = features.sample(np.arange(layout.n_source, layout.size), SAMPLE_ROWS // 2)
-    return features.subset(np.r_[source, target], SAMPLE_ROWS), source
+    target = features.sample(np.arange(layout.n_source, layout.size), count // 2)
+    return features.subset(np.r_[source, target], count), source
 
 
 def sparing_panels(sampled: WeightSearch, kernels: Sequence[Kernel]) -> Array:

@@ -16,7 +16,7 @@ from sklearn.metrics import pairwise_distances_argmin
 
 from tfr_dist.errors import InputError, RefusedError, explain, redact
 from tfr_dist.fit import fit, plan_fit, seed_of
-from tfr_dist.kernels.banks.features import Features
+from tfr_dist.kernels.features import Features
 from tfr_dist.labels.base import Guesses
 from tfr_dist.methods.base import Diagnostics, Method
 from tfr_dist.model.file import Model

@@ -9,20 +9,19 @@ from itertools import combinations_with_replacement
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tfr_dist.kernels.banks.factors import linear_term
-from tfr_dist.kernels.banks.features import Features
-from tfr_dist.kernels.formulas import Base, Kernel, Linear, Pairs
+from tfr_dist.kernels.factors import ExactFeatures, project
+from tfr_dist.kernels.features import Features
+from tfr_dist.kernels.formulas import PAIR_FIELDS, Base, Kernel, Linear, Pairs, group_by_base, require_finite
 from tfr_dist.kernels.maps import FeatureMap, KernelTerm, LinearTerm
-from tfr_dist.kernels.spec import group_by_base, require_finite
-from tfr_dist.numerics.arrays import Array, centred, squared_norms
+from tfr_dist.numerics.arrays import Array, centred
 from tfr_dist.numerics.graphs import (
     NEIGHBOUR_LIST_LENGTH,
     Neighbours,
     best_candidates,
-    pack_candidates,
+    nearest_candidates,
     unpack_candidates,
 )
-from tfr_dist.numerics.operators import DenseKernel, KernelOperator, inverse_scales
+from tfr_dist.numerics.solvers import DenseKernel, KernelOperator, inverse_scales
 from tfr_dist.runtime.records import Record, fingerprint
 from tfr_dist.runtime.shards import ShardedMatrix, given_rows
 from tfr_dist.runtime.store import BlockStore
@@ -47,8 +46,7 @@ class Tile:
         return 1 if self.on_diagonal else 2
 
     def read(self, store: BlockStore) -> Pairs:
-        record = store.read(self.name, ("base", "left_norms", "right_norms"))
-        return Pairs(record["base"], record["left_norms"], record["right_norms"], self.spread)
+        return Pairs(**store.read(self.name, PAIR_FIELDS), spread=self.spread)
 
     def strips(self, pairs: Pairs, kernels: Sequence[Kernel]) -> Iterator[tuple[int, slice, Array]]:
         """Each kernel's position, some rows, and its values on them."""
@@ -76,20 +74,14 @@ def make_tile(
     """The base block, with the kernels' normalising sums and the neighbour candidates from the same pass."""
     left = matrix.read(store, tile.left)
     right = left if tile.on_diagonal else matrix.read(store, tile.right)
-    # An overflow is reported once, by the driver, which checks the sums.
-    with np.errstate(over="ignore", invalid="ignore"):
-        block = base.block(left, right, dtype)
-        if tile.on_diagonal and base.function is None:
-            np.fill_diagonal(block, 0)
-        pairs = Pairs(block, squared_norms(left), squared_norms(right), tile.spread)
+    record = base.pairs(left, right, dtype)
+    if tile.on_diagonal and base.function is None:
+        np.fill_diagonal(record["base"], 0)
+    pairs = Pairs(**record, spread=tile.spread)
+    with np.errstate(over="ignore", invalid="ignore"):  # the driver checks the sums
         sums = _sums(tile, pairs, kernels)
-    return {
-        "base": block,
-        "left_norms": pairs.left_norms,
-        "right_norms": pairs.right_norms,
-        "sums": sums,
-        "candidates": _candidates(tile, pairs, search) if search else np.zeros((0, 0), np.uint64),
-    }
+    candidates = _candidates(tile, pairs, search) if search else np.zeros((0, 0), np.uint64)
+    return record | {"sums": sums, "candidates": candidates}
 
 
 def _sums(tile: Tile, pairs: Pairs, kernels: Sequence[Kernel]) -> Array:
@@ -117,13 +109,7 @@ def _candidates(tile: Tile, pairs: Pairs, search: NeighbourSearch) -> Array:
         np.fill_diagonal(distances, np.inf)
     else:
         sides.append((distances.T, search.left_ranks))
-    return np.concatenate(
-        [
-            best_candidates(pack_candidates(np.ascontiguousarray(side[at : at + 64]), ranks), search.count)
-            for side, ranks in sides
-            for at in range(0, len(side), 64)
-        ]
-    )
+    return np.concatenate([nearest_candidates(side, ranks, search.count) for side, ranks in sides])
 
 
 def tile_traces(tile: Tile, kernels: Sequence[Kernel], left: Array, right: Array, store: BlockStore) -> Array:
@@ -136,8 +122,8 @@ def tile_traces(tile: Tile, kernels: Sequence[Kernel], left: Array, right: Array
 
 
 def tile_inner_products(tile: Tile, kernels: Sequence[Kernel], other: str, store: BlockStore) -> Array:
-    """This tile's part of <K_m, R>, with R's tile in the block `other`."""
-    block = store.read(other)["values"]
+    """This tile's part of <K_m, R>, with R's tiles in the folder `other`."""
+    block = store.read(f"{other}/{tile.left}-{tile.right}")["values"]
     products = np.zeros(len(kernels))
     for position, rows, values in tile.strips(tile.read(store), kernels):
         products[position] += np.vdot(block[rows], values)
@@ -196,17 +182,14 @@ class Tiles:
             Tile(f"tiles/{name}/{left}-{right}", left, right, spread, self.shifted)
             for left, right in self.positions
         ]
-        is_view = base == Base(base.view)
+        is_view, source = base == Base(base.view), self.layout.source_shards
         jobs = []
         for tile in tiles:
-            search = None
-            if is_view and (tile.left in self.layout.source_shards) == (
-                tile.right in self.layout.source_shards
-            ):
-                search = NeighbourSearch(list_length, *self.sides(tile, features.ranks))
-            jobs.append(
-                BlockSpec(tile.name, partial(make_tile, tile, base, matrix, kernels, self.dtype, search))
-            )
+            is_one_domain = (tile.left in source) == (tile.right in source)
+            ranks = self.sides(tile, features.ranks)
+            search = NeighbourSearch(list_length, *ranks) if is_view and is_one_domain else None
+            make = partial(make_tile, tile, base, matrix, kernels, self.dtype, search)
+            jobs.append(BlockSpec(tile.name, make))
         records = self.workspace.build(stage, jobs, returns=("sums", "candidates"))
         self.tiles[base] = tiles
         for tile, record in zip(tiles, records, strict=True):
@@ -221,9 +204,8 @@ class Tiles:
         found: list[list[Array]] = [[] for _ in self.layout.shards]
         for tile, record in zip(tiles, records, strict=True):
             rows = self.layout.rows(tile.left)
-            for shard, part in zip(
-                (tile.left, tile.right), np.split(record["candidates"], [rows.stop - rows.start]), strict=True
-            ):
+            parts = np.split(record["candidates"], [rows.stop - rows.start])
+            for shard, part in zip((tile.left, tile.right), parts, strict=True):
                 if part.size:
                     found[shard].append(part)
         packed = np.concatenate([best_candidates(np.hstack(parts), count) for parts in found])
@@ -247,19 +229,15 @@ class Tiles:
     def inner_products(self, symmetric: Array) -> Array:
         """<K_m, R> for every m. R goes to the store tile by tile, where the workers meet it."""
         name = f"matrices/{uuid.uuid4().hex}"
+        rows = self.layout.rows
         jobs = [
-            BlockSpec(
-                f"{name}/{left}-{right}",
-                partial(given_rows, symmetric[self.layout.rows(left), self.layout.rows(right)]),
-            )
+            BlockSpec(f"{name}/{left}-{right}", partial(given_rows, symmetric[rows(left), rows(right)]))
             for left, right in self.positions
         ]
         with self.workspace.on_driver().transient(name, jobs):
             return self.sum_by_kernel(
                 "Reducing trace terms",
-                lambda tile, kernels: partial(
-                    tile_inner_products, tile, kernels, f"{name}/{tile.left}-{tile.right}"
-                ),
+                lambda tile, kernels: partial(tile_inner_products, tile, kernels, name),
             )
 
     def assemble(self, factors: Array, offsets: Array | None = None) -> Array:
@@ -335,18 +313,16 @@ class TileBank:
 
     def feature_map(self, weights: Array, coefficients: Array) -> FeatureMap:
         features, kernels = self.tiles.features, self.tiles.kernels
-        factors, offset, coefficients = (
-            weights * self.inverse_scales,
-            coefficients.sum(axis=0),
-            centred(coefficients),
-        )
+        factors, offset = weights * self.inverse_scales, coefficients.sum(axis=0)
+        coefficients = centred(coefficients)
         terms: list[LinearTerm | KernelTerm] = []
         curved = []
         for member in np.flatnonzero(factors).tolist():
-            if isinstance(kernels[member], Linear):
-                term, shift = linear_term(features, kernels[member], factors[member] * coefficients)
-                terms.append(term)
-                offset += shift
+            if isinstance(kernel := kernels[member], Linear):
+                exact = ExactFeatures(features.matrix(kernel.base))
+                (own,) = project(features.workspace, exact, factors[member] * coefficients)
+                terms.append(LinearTerm(kernel, own))
+                offset -= features.summary(kernel.base).mean @ own
             else:
                 curved.append(member)
                 offset -= factors[member] * (self.row_means[member] @ coefficients)
