@@ -23,8 +23,7 @@ from tfr_dist.problem.dataset import Dataset, Supervision
 from tfr_dist.problem.plan import SHARD_ROWS, TEACHER_SOURCE_ROWS, TEACHER_TARGET_ROWS, Plan
 from tfr_dist.problem.preparation import Problem
 from tfr_dist.problem.views import Choice
-from tfr_dist.review.batch import LabelledBatch
-from tfr_dist.review.corpus import FittedCorpus, Records
+from tfr_dist.review.batch import FittedCorpus, LabelledBatch, Records
 from tfr_dist.review.findings import before_and_after
 from tfr_dist.review.learning import Origin, answered_top
 from tfr_dist.review.state import ReviewState

@@ -23,7 +23,7 @@ from tfr_dist.problem.plan import (
     MOST_TILED_DOCUMENTS,
     MOST_TILED_ROWS,
 )
-from tfr_dist.runs.sizing import SMALL_BYTES
+from tfr_dist.runs.execute import SMALL_BYTES
 
 
 def route_of(fit: Timing) -> str:

@@ -16,7 +16,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from pipelines.tasks import SUITES
 from tfr_dist import InputError, ResourceError, load
 from tfr_dist.baselines import CDML, IGML, JDA, SSTCA, TCA, SubspaceAlignment, TrFLDA
-from tfr_dist.baselines.trflda import Divergence, FisherRatio
+from tfr_dist.baselines.subspaces import Divergence, FisherRatio
 from tfr_dist.kernels import Gaussian
 from tfr_dist.runtime.workspace import Resources
 

@@ -19,7 +19,7 @@ import tfr_dist
 from pipelines.digests import script_file
 from tests.fixtures.commands import tfr
 from tests.fixtures.hub import using_cache
-from tests.fixtures.networks import write_fetched, write_network
+from tests.fixtures.networks import write_fetched
 from tests.fixtures.problems import blobs
 from tests.support.reviews import fill
 from tfr_dist import TFR, MKLClassifier, Review, baselines, kernels, views
@@ -36,11 +36,10 @@ ENCODERS = (
     "intfloat/e5-small-v2",
     "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
     "sentence-transformers/all-MiniLM-L6-v2",
-    "Xenova/all-MiniLM-L6-v2",
 )
 # They look like names in the package, but are files, values, others' names, or keys put together.
 UNCHECKED = {
-    *("model.tfr", "model.onnx", "model.safetensors", "Billing", "NaN", "Xenova", "TFR_DATA", "tfr_"),
+    *("model.tfr", "model.onnx", "model.safetensors", "Billing", "NaN", "TFR_DATA", "tfr_"),
     *(f"{part}_accuracy" for part in ("nearest", "target", "test", "validation")),
     *("unadapted_shares", "cv", "sep", "year"),
 }
@@ -220,7 +219,6 @@ def files(tmp_path_factory):
     folder, hub = tmp_path_factory.mktemp("manual"), tmp_path_factory.mktemp("hub")
     for name in ENCODERS:
         write_fetched(hub, name)
-    write_network(next(hub.glob("models--Xenova--*/snapshots/*")) / "onnx")
     with using_cache(hub, offline=True):
         with chdir(folder):
             write_files()

@@ -1,4 +1,4 @@
-"""What docs/inputs.md says is read, as one table of files. Each gives its rows, or names the cause."""
+"""What the manual says is read, as one table of files. Each gives its rows, or names the cause."""
 
 import bz2
 import csv

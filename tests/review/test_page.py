@@ -10,8 +10,7 @@ from tfr_dist import open_run
 from tfr_dist.labels.classes import Classes
 from tfr_dist.labels.numbers import Numbers
 from tfr_dist.review.learning import Origin
-from tfr_dist.runs.page.choices import Keys
-from tfr_dist.runs.page.desk import Desk
+from tfr_dist.runs.page.desk import Desk, Keys
 from tfr_dist.runs.page.server import make_app
 
 HOME = "http://127.0.0.1:8000"

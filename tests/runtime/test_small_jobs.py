@@ -6,9 +6,8 @@ import pytest
 from dask.system import CPU_COUNT
 
 from tests.runs.harness import assert_same_predictions, assert_same_table, fit_flags, tfr
-from tfr_dist.runs import sizing
+from tfr_dist.runs.execute import SMALL_BYTES, is_small
 from tfr_dist.runs.jobs import ApplyJob, FitJob
-from tfr_dist.runs.sizing import SMALL_BYTES, is_small
 from tfr_dist.runs.sweep.grid import SweepJob, parse_grid
 
 
@@ -49,7 +48,7 @@ def test_only_a_large_job_or_a_flag_starts_workers(tickets, tmp_path, monkeypatc
     plan = ("fit", *tickets, "--no-embed", "--dry-run", "--out", tmp_path)
     assert "workers" not in tfr(*plan).partition("source rows")[0]
     tfr(*plan, "--workers", 5)
-    monkeypatch.setattr(sizing, "SMALL_BYTES", 100)
+    monkeypatch.setattr("tfr_dist.runs.execute.SMALL_BYTES", 100)
     tfr(*plan)
     assert started == [5, CPU_COUNT]
 

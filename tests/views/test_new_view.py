@@ -1,4 +1,4 @@
-"""The view that docs/architecture.md adds works through the whole product, with no other change."""
+"""The view that the page on architecture adds works through the whole product, with no other change."""
 
 import re
 from pathlib import Path
@@ -10,7 +10,7 @@ from tfr_dist import TFR, load
 from tfr_dist.views import Words
 from tfr_dist.views.base import STORED
 
-GUIDE = Path(__file__).parents[2] / "docs/architecture.md"
+GUIDE = Path(__file__).parents[2] / "docs/explanation/architecture.md"
 
 
 @pytest.fixture

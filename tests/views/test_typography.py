@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 from tests.fixtures.make import FIXTURES
 from tests.fixtures.problems import documents
 from tfr_dist import TFR, load
-from tfr_dist.data.typography import normalised
+from tfr_dist.data.identity import normalised
 from tfr_dist.problem.arguments import read_arguments
 from tfr_dist.runs.keeping import inputs_digest
 from tfr_dist.runtime.workspace import open_workspace

@@ -2,9 +2,8 @@
 
 from tfr_dist.baselines.metric_learning import CDML, IGML
 from tfr_dist.baselines.source_mkl import SourceMKL
-from tfr_dist.baselines.subspace_alignment import SubspaceAlignment
+from tfr_dist.baselines.subspaces import SubspaceAlignment, TrFLDA
 from tfr_dist.baselines.tca import JDA, SSTCA, TCA
-from tfr_dist.baselines.trflda import TrFLDA
 from tfr_dist.estimators.base import NoAdaptation
 
 __all__ = ["CDML", "IGML", "JDA", "SSTCA", "TCA", "NoAdaptation", "SourceMKL", "SubspaceAlignment", "TrFLDA"]

@@ -48,7 +48,7 @@ def run_job(job: Job, workers: int | None, scheduler: str | None) -> dict[str, A
 def _default_workers(job: Job) -> int | None:
     from dask.system import CPU_COUNT
 
-    from tfr_dist.runs.sizing import is_small
+    from tfr_dist.runs.execute import is_small
 
     return None if is_small(job) else CPU_COUNT
 

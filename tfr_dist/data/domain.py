@@ -10,9 +10,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from tfr_dist.data.identity import BLANK, Digests, row_digests
+from tfr_dist.data.identity import BLANK, Digests, normalised, row_digests
 from tfr_dist.data.table import Batch, Key, Piece, Request, Table, request_for, row_ids
-from tfr_dist.data.typography import normalised
 from tfr_dist.errors import InputError
 from tfr_dist.numerics.arrays import Array, Matrix, stack_rows
 from tfr_dist.runtime.records import (

@@ -1,7 +1,8 @@
-"""What names a row: its id, and a digest of its content, which tells copies and ties an answer to it."""
+"""What identifies a row: its id, and a digest of its content, whatever the typography of its text."""
 
 import hashlib
 import re
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,11 +12,24 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import regex
 from scipy import sparse
 
 from tfr_dist.data.table import Batch
 from tfr_dist.errors import InputError
 from tfr_dist.numerics.arrays import Array
+
+PLAIN = {
+    **dict.fromkeys("\u2018\u2019\u201a\u201b\u2039\u203a\u2032\u2035\u02b9\u02bc\u00b4", "'"),
+    **dict.fromkeys("\u201c\u201d\u201e\u201f\u00ab\u00bb\u2033\u2036\u02ba", '"'),
+    **dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2015\u2212\u2043", "-"),
+    **dict.fromkeys("\u0085\u2028\u2029", "\n"),
+    "\u1680": " ",  # the one space that NFKC leaves
+    "\u2044": "/",
+    "\u2122": "(TM)",  # NFKC would join it to the name before it
+}
+# The second kind is invisible: zero-width spaces and joiners, soft hyphens, marks of direction and the like.
+VARIANT = regex.compile(rf"[{''.join(PLAIN)}\p{{Default_Ignorable_Code_Point}}]")
 
 # Without an exponent: a spreadsheet's 1E+11 is rounded, and may equal another row's id.
 NUMBER = re.compile(r"\+?(-?)0*(\d+)(?:\.(\d*?)0*)?")
@@ -24,6 +38,23 @@ GUARD = re.compile(r"^'|(?<=[;,\t\r\n])'(?=\"*[-=+@])")
 
 
 BLANK = 0  # the digest of a document with nothing in it
+
+
+def normalised(document: str) -> str:
+    """In Unicode's NFKC, with plain quotes, dashes and line ends, and nothing invisible."""
+    if not document.isascii():
+        # NFKC takes some of the variants apart, and makes others.
+        plain = _plain(document)
+        document = (
+            plain
+            if unicodedata.is_normalized("NFKC", plain)
+            else _plain(unicodedata.normalize("NFKC", plain))
+        )
+    return document.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _plain(document: str) -> str:
+    return VARIANT.sub(lambda found: PLAIN.get(found[0], ""), document)
 
 
 def row_digests(batch: Batch, texts: Sequence[list[str]]) -> Array:
@@ -129,3 +160,15 @@ def plain_id(text: str) -> str:
     text = text.strip().removeprefix("'")
     number = NUMBER.fullmatch(text)
     return f"{number[1]}{number[2]}.{number[3] or ''}" if number else text
+
+
+def has_distinct_ids(ids: pd.Series) -> bool:
+    """Even after a spreadsheet has turned 007 into 7."""
+    if not (ids.is_unique and ids.notna().all()):
+        return False
+    texts = as_written(ids)
+    return (
+        bool(texts[texts.str.fullmatch(r"[\s'+\-\d.]+")].map(plain_id).is_unique)
+        if ids.dtype.kind not in "iu"
+        else True
+    )

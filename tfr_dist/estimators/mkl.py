@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -153,6 +154,7 @@ def _as_grams(X: Any, expected: tuple[int | str, ...]) -> Array:
     return grams
 
 
+@dataclass(eq=False, repr=False)
 class MKLClassifier(ClassifierMixin, KernelMachine):
     """An SVM that learns a weight d for each kernel, under the penalty (lam / 2) |d|_p^2.
 
@@ -232,34 +234,19 @@ class MKLClassifier(ClassifierMixin, KernelMachine):
     ['yes']
     """
 
-    def __init__(
-        self,
-        kernels: Any = None,
-        *,
-        p: float = 2.0,
-        C: float = 100.0,
-        lam: float = 1.0,
-        tol: float = 1e-3,
-        solver: str = "auto",
-        class_weight: Mapping[Any, float] | str | None = None,
-        precompute: bool | str = "auto",
-        unit_trace: bool = True,
-        memory: int | str | None = None,
-        max_iter: int | None = None,
-        store: "str | os.PathLike[str] | None" = None,
-    ) -> None:
-        self.kernels = kernels
-        self.p = p
-        self.C = C
-        self.lam = lam
-        self.tol = tol
-        self.solver = solver
-        self.class_weight = class_weight
-        self.precompute = precompute
-        self.unit_trace = unit_trace
-        self.memory = memory
-        self.max_iter = max_iter
-        self.store = store
+    kernels: Any = None
+    _: KW_ONLY
+    p: float = 2.0
+    C: float = 100.0
+    lam: float = 1.0
+    tol: float = 0.001
+    solver: str = "auto"
+    class_weight: Mapping[Any, float] | str | None = None
+    precompute: bool | str = "auto"
+    unit_trace: bool = True
+    memory: int | str | None = None
+    max_iter: int | None = None
+    store: "str | os.PathLike[str] | None" = None
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn the SVM and its kernel weights.
@@ -337,6 +324,7 @@ class MKLClassifier(ClassifierMixin, KernelMachine):
         return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)]
 
 
+@dataclass(eq=False, repr=False)
 class MKLRegressor(RegressorMixin, KernelMachine):
     """Support vector regression with learned kernel weights.
 
@@ -370,34 +358,19 @@ class MKLRegressor(RegressorMixin, KernelMachine):
     [1.0, 2.0]
     """
 
-    def __init__(
-        self,
-        kernels: Any = None,
-        *,
-        p: float = 2.0,
-        C: float = 100.0,
-        lam: float = 1.0,
-        epsilon: float = 0.1,
-        tol: float = 1e-3,
-        solver: str = "auto",
-        precompute: bool | str = "auto",
-        unit_trace: bool = True,
-        memory: int | str | None = None,
-        max_iter: int | None = None,
-        store: "str | os.PathLike[str] | None" = None,
-    ) -> None:
-        self.kernels = kernels
-        self.p = p
-        self.C = C
-        self.lam = lam
-        self.epsilon = epsilon
-        self.tol = tol
-        self.solver = solver
-        self.precompute = precompute
-        self.unit_trace = unit_trace
-        self.memory = memory
-        self.max_iter = max_iter
-        self.store = store
+    kernels: Any = None
+    _: KW_ONLY
+    p: float = 2.0
+    C: float = 100.0
+    lam: float = 1.0
+    epsilon: float = 0.1
+    tol: float = 0.001
+    solver: str = "auto"
+    precompute: bool | str = "auto"
+    unit_trace: bool = True
+    memory: int | str | None = None
+    max_iter: int | None = None
+    store: "str | os.PathLike[str] | None" = None
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn the regression and its kernel weights.

@@ -12,12 +12,10 @@ from tfr_dist.data.identity import find_row
 from tfr_dist.errors import InputError, TFRWarning
 from tfr_dist.evaluation.routing import require_precision
 from tfr_dist.labels.reading import add_answers, pairs_of
-from tfr_dist.model.tables import guess_columns, prediction_table
 from tfr_dist.numerics.arrays import UNKNOWN, Array
 from tfr_dist.problem.preparation import Problem
 from tfr_dist.review.answers import Answers
-from tfr_dist.review.batch import LabelledBatch
-from tfr_dist.review.corpus import Records
+from tfr_dist.review.batch import LabelledBatch, Records
 from tfr_dist.review.explanation import explain
 from tfr_dist.review.learning import Origin
 from tfr_dist.review.state import ReviewState
@@ -163,7 +161,7 @@ class Review:
         """
         state = self._state
         self._answers.suggest(state.to_check)
-        return self._frame(state.to_check, **guess_columns(state.guesses[state.to_check]))
+        return self._frame(state.to_check, **state.guesses[state.to_check].brief_columns())
 
     def to_recheck(self) -> pd.DataFrame:
         """Your answers that the model finds most doubtful. Answer one again, alike or not, to settle it.
@@ -244,7 +242,7 @@ class Review:
         batch, state = self._batch, self._state
         is_auto = None if precision is None else state.routing(precision).is_auto
         positions = pd.Series(np.arange(len(batch.ids)))  # ids from Python may be of types that Arrow lacks
-        table = prediction_table(positions, state.guesses, batch.is_empty, is_auto)
+        table = state.guesses.table(positions, batch.is_empty, is_auto)
         return table.to_pandas().assign(id=batch.ids)
 
     def explain(self, id: object) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from tfr_dist.estimators.base import Adapter, DomainAdapter, constructor
 from tfr_dist.labels.base import to_numbers
 from tfr_dist.labels.tags import split_tags
 from tfr_dist.methods.paper import PaperMethod
-from tfr_dist.methods.tfr.classes import ClassTFR
+from tfr_dist.methods.tfr.fit import ClassTFR
 from tfr_dist.methods.tfr.values import NumberTFR, TagTFR
 from tfr_dist.model.predictor import Predictor
 from tfr_dist.numerics.arrays import Array

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from tfr_dist.labels.spelling import finder, is_placeholder, reconcile, respelled, stands_for_none
 from tfr_dist.numerics.arrays import UNKNOWN, Array
@@ -226,6 +227,25 @@ class Guesses(ABC):
     def columns(self) -> dict[str, Array]:
         """Those that follow the confidence in a table."""
         return {f"p_{name}": own for name, own in zip(self.outputs.tolist(), self.expected().T, strict=True)}
+
+    def table(self, ids: pd.Series, is_empty: Array | None = None, is_auto: Array | None = None) -> pa.Table:
+        """As predictions.csv has them."""
+        cells = self.cells(self.values)
+        # With no row, text would have no type.
+        columns = {
+            "id": pa.array(ids),
+            "prediction": pa.array(cells, None if len(cells) or cells.dtype != object else pa.string()),
+        }
+        columns |= {"confidence": self.confidence} | self.columns()
+        if is_empty is not None and is_empty.any():
+            columns["empty"] = is_empty
+        if is_auto is not None:
+            columns["route"] = np.where(is_auto, "auto", "review")
+        return pa.table(columns)
+
+    def brief_columns(self) -> dict[str, Array]:
+        """For a person to read."""
+        return {"prediction": self.brief(self.values), "confidence": self.confidence.round(3)}
 
     def attributes(self) -> dict[str, Any]:
         """Those of an estimator whose target these are."""

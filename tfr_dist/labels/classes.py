@@ -115,14 +115,10 @@ class Classes(Targets):
 
 def _hint(names: Array, *, in_file: bool) -> str | None:
     """In Python, whole numbers are the usual way to name classes."""
-    parts = Counter(tag for name in names if isinstance(name, str) for tag in set(split_tags(name)))
-    for name in names:
-        if (
-            isinstance(name, str)
-            and TAG_SEPARATOR in name
-            and any(parts[tag] > 1 for tag in split_tags(name))
-        ):
-            return f"Some, such as {name!r}, look like several tags. For those, use {AS_TAGS}."
+    if joined := [name for name in names if isinstance(name, str) and TAG_SEPARATOR in name]:
+        parts = Counter(tag for name in names for tag in set(split_tags(name)))
+        if found := [name for name in joined if any(parts[tag] > 1 for tag in split_tags(name))]:
+            return f"Some, such as {found[0]!r}, look like several tags. For those, use {AS_TAGS}."
     written = names[[not is_placeholder(name) for name in names]]
     if _look_continuous(names) or (in_file and len(written) > 2 and not np.isnan(to_numbers(written)).any()):
         return f"They look like ratings or measurements. To predict numbers, use {AS_NUMBERS}."

@@ -1,4 +1,4 @@
-"""What a method is, and what it hands back. docs/architecture.md shows how to add one."""
+"""What a method is, and what it hands back. docs/explanation/architecture.md shows how to add one."""
 
 import os
 from abc import ABC, abstractmethod

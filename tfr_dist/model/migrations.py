@@ -1,4 +1,4 @@
-"""What older model files meant. docs/architecture.md, "The model file", lists the versions."""
+"""What older model files meant. An encoder's old hash needs its files, so `ModelFiles` computes that."""
 
 from collections.abc import Mapping
 from dataclasses import replace

@@ -10,7 +10,7 @@ from tfr_dist.evaluation.report import Examples, Scatter, Summary, fit_page, one
 from tfr_dist.labels.base import Guesses
 from tfr_dist.numerics.arrays import Array
 from tfr_dist.problem.dataset import Dataset
-from tfr_dist.review.corpus import Corpus
+from tfr_dist.review.batch import Corpus
 from tfr_dist.review.state import ReviewState
 from tfr_dist.runtime.executors import thread_pools
 

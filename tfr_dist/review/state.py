@@ -11,7 +11,6 @@ import numpy as np
 from tfr_dist.evaluation.audit import Audit
 from tfr_dist.evaluation.routing import Routing
 from tfr_dist.labels.base import TINY, labels_by_row
-from tfr_dist.model.tables import guess_columns
 from tfr_dist.numerics.arrays import UNKNOWN, Array
 from tfr_dist.review.answers import Answers
 from tfr_dist.review.batch import LabelledBatch
@@ -105,7 +104,7 @@ class ReviewState(Learning):
     def doubt_columns(self) -> dict[str, Array]:
         """For a person who looks at the doubtful answers again."""
         rows = self.doubtful
-        return {"answer": self.targets.brief(self.answers[rows]), **guess_columns(self.held_out[rows])}
+        return {"answer": self.targets.brief(self.answers[rows]), **self.held_out[rows].brief_columns()}
 
     def as_batch(self) -> LabelledBatch:
         """With the answers as part of the fit, which later ones build on."""

@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from tfr_dist.data.files.whole import WholeRows
+from tfr_dist.data.files.whole import WholeRows, beside
 from tfr_dist.data.files.write import check_output, write_table
 from tfr_dist.data.table import RESERVED, Batch, Piece, Request, Table, request_for, row_ids
 from tfr_dist.errors import InputError
@@ -22,7 +23,6 @@ from tfr_dist.model.predictor import (
     empty_documents_note,
     fetch_encoder,
 )
-from tfr_dist.model.tables import beside, feature_table, prediction_table
 from tfr_dist.numerics.arrays import Array
 from tfr_dist.runs.inputs import has_known_header, open_input, views_on
 from tfr_dist.runs.jobs import ApplyJob, ReadOptions
@@ -113,14 +113,15 @@ class ApplyRun:
 
     def _table(self, ids: pd.Series, features: Array, labels: pa.Array | None) -> pa.Table:
         if not self.predicting:
-            return feature_table(ids, self.predictor.transformed(features))
+            columns = np.transpose(self.predictor.transformed(features))
+            return pa.table({"id": pa.array(ids)} | {f"z{at}": column for at, column in enumerate(columns)})
         guesses = self.predictor.guesses(features)
         for name, share in guesses.shares(guesses.values).items() if len(ids) else ():
             self.counts[name] += round(share * len(ids))
         if labels is not None:
             cells = self.predictor.readout.truth_of(labels.to_numpy(zero_copy_only=False))
             self.scorer.add(without(cells, self.missing), guesses.values)
-        return prediction_table(ids, guesses)
+        return guesses.table(ids)
 
 
 def _predictor_of_machine(file: str) -> Predictor:

@@ -17,7 +17,7 @@ from tfr_dist.problem.dataset import Dataset
 from tfr_dist.problem.plan import Plan
 from tfr_dist.problem.preparation import Problem, prepare
 from tfr_dist.review.answers import Answers
-from tfr_dist.review.corpus import Records
+from tfr_dist.review.batch import Records
 from tfr_dist.review.state import ReviewState
 from tfr_dist.runs.folder import PREDICTIONS, REPORT, REVIEW, TO_CHECK, WEIGHTS, RunFolder
 from tfr_dist.runs.inputs import TaskFiles

@@ -22,7 +22,7 @@ from tfr_dist.runtime.records import code_identity
 from tfr_dist.runtime.store import BlockStore
 from tfr_dist.runtime.workspace import Workspace
 
-# Folders without a version have version 1. docs/architecture.md states the format.
+# Folders without a version have version 1. docs/explanation/architecture.md states the format.
 FOLDER_VERSION = 3
 
 PREDICTIONS = "predictions.csv"

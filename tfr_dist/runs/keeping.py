@@ -5,16 +5,14 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from tfr_dist.data.files.whole import WholeRows
+from tfr_dist.data.files.whole import WholeRows, beside
 from tfr_dist.data.table import Table
 from tfr_dist.errors import InputError
 from tfr_dist.evaluation.report import Summary
 from tfr_dist.labels.base import labels_by_row
 from tfr_dist.model.file import Model
-from tfr_dist.model.tables import beside
 from tfr_dist.problem.dataset import Dataset
-from tfr_dist.review.batch import INDEX, LabelledBatch
-from tfr_dist.review.corpus import damaged
+from tfr_dist.review.batch import INDEX, LabelledBatch, damaged
 from tfr_dist.runs.folder import DERIVED, MODEL, REVIEW, RunFolder
 from tfr_dist.runs.jobs import ReadOptions
 from tfr_dist.runs.status import SUMMARY

@@ -37,6 +37,6 @@ def launch_driver(job: bytes, attempt: int, environment: Mapping[str, str], dask
         "tls_client_cert": getattr(security, f"tls_{role}_cert"),
         "tls_client_key": getattr(security, f"tls_{role}_key"),
     }
-    driver = start_module("tfr_dist.runs.driver", environment)
+    driver = start_module("tfr_dist.runs.submit", environment)
     order = pickle.dumps((job, attempt, dask_scheduler.address, tls))
     threading.Thread(target=driver.communicate, args=(order,), daemon=True).start()

@@ -21,8 +21,7 @@ from tfr_dist.models import make_method
 from tfr_dist.numerics.arrays import UNKNOWN
 from tfr_dist.problem.dataset import Dataset
 from tfr_dist.problem.preparation import Problem, prepare
-from tfr_dist.review.batch import LabelledBatch
-from tfr_dist.review.corpus import KeptCorpus, Records
+from tfr_dist.review.batch import KeptCorpus, LabelledBatch, Records
 from tfr_dist.review.findings import before_and_after
 from tfr_dist.review.state import ReviewState
 from tfr_dist.runs.folder import DERIVED, MODEL, PREDICTIONS, REVIEW, RunFolder

@@ -16,16 +16,15 @@ import pyarrow as pa
 
 from tfr_dist.data.files.write import write_table
 from tfr_dist.data.files.xlsx import DropDown
-from tfr_dist.data.identity import as_written
+from tfr_dist.data.identity import as_written, has_distinct_ids
 from tfr_dist.errors import InputError
 from tfr_dist.evaluation.report import Summary, mkl_page
 from tfr_dist.labels.base import Guesses, Targets, labels_by_row
 from tfr_dist.labels.tags import NO_TAGS
 from tfr_dist.model.file import Model
-from tfr_dist.model.tables import guess_columns, prediction_table, weight_table
 from tfr_dist.numerics.arrays import UNKNOWN, Array
 from tfr_dist.review.answers import Answer, Answers
-from tfr_dist.review.corpus import Records
+from tfr_dist.review.batch import Records
 from tfr_dist.review.findings import Findings
 from tfr_dist.review.state import ReviewState
 from tfr_dist.runs.folder import (
@@ -43,7 +42,7 @@ from tfr_dist.runs.folder import (
 )
 from tfr_dist.runs.jobs import OUT_FORMATS, ReadOptions
 from tfr_dist.runs.keeping import Kept, with_kept_columns
-from tfr_dist.runs.sheets import edited_labels, stamped
+from tfr_dist.runs.sheets import DIGEST, ROW, edited_labels
 from tfr_dist.runs.status import SUMMARY
 from tfr_dist.runtime.paths import Location
 from tfr_dist.runtime.records import Record
@@ -156,7 +155,7 @@ class Outputs:
     def _predictions(self, guesses: Guesses, is_auto: Array | None, last: Written) -> list[str]:
         """Returns the files' names. Those of formats that were once asked for are kept up to date."""
         batch, home = self.kept.batch, self.folder.location
-        ours = prediction_table(batch.ids, guesses, batch.is_empty, is_auto)
+        ours = guesses.table(batch.ids, batch.is_empty, is_auto)
         asked = PREDICTIONS, in_format(PREDICTIONS, self.out_format)
         names = [in_format(PREDICTIONS, own) for own in OUT_FORMATS]
         names = [name for name in names if name in asked or (home / name).exists()]
@@ -207,7 +206,7 @@ class Outputs:
         rows, guesses, conflicts = state.to_check, state.guesses, self.answers.conflicts
         disputed = [_in_words(state.listed.get(row), held) for row, held in conflicts.items()]
         sheets: dict[str, tuple[Array, dict[str, Any]]] = {
-            TO_CHECK: (rows, guess_columns(guesses[rows])),
+            TO_CHECK: (rows, guesses[rows].brief_columns()),
             TO_RECHECK: (state.doubtful, state.doubt_columns),
             CONFLICTS: (np.array([*conflicts], int), {"answers": disputed}),
         }
@@ -241,7 +240,7 @@ class Outputs:
                 table = table.append_column("text" if at == 0 else f"text {at + 1}", texts)
         for own in forms_of(name):
             self._set_aside(own)
-        table = stamped(table, self.kept.batch, rows, kind_of(name), self.answers.edition)
+        table = self._stamped(table, rows, name)
         self._table(self.name_of(name), [table], DropDown("label", guesses.choices))
         for own in set(forms_of(name)) - {self.name_of(name)}:
             (self.folder.location / own).remove()
@@ -259,7 +258,7 @@ class Outputs:
 
     def _listing(self, file: str, name: str, rows: Array, labels: Any) -> None:
         table = pa.table({"id": pa.array(self.kept.batch.ids.take(rows)), "label": labels})
-        self._table(file, [stamped(table, self.kept.batch, rows, kind_of(name), self.answers.edition)])
+        self._table(file, [self._stamped(table, rows, name)])
 
     def _keep(self, name: str, labels: Mapping[int, str]) -> Location:
         """As a file that an update would take."""
@@ -271,6 +270,13 @@ class Outputs:
         """A workbook would respell a date or a fraction."""
         ids = self.kept.batch.ids.take(rows)
         return pa.array(ids) if ids.dtype.kind in "iu" else pa.array(as_written(ids), pa.string())
+
+    def _stamped(self, table: pa.Table, rows: Array, name: str) -> pa.Table:
+        """With the columns by which `Sheet` finds the rows again. Positions serve where ids do not."""
+        batch, prefix = self.kept.batch, f"{kind_of(name)}-{self.answers.edition}"
+        table = table if has_distinct_ids(batch.ids) else table.append_column(ROW, [rows])
+        stamps = [f"{prefix}-{own}" for own in batch.digests_of(rows)]
+        return table.append_column(DIGEST, pa.array(stamps, pa.string()))
 
     def _withdraw(self, sheet: str) -> None:
         for name in forms_of(sheet):
@@ -288,11 +294,12 @@ class Outputs:
 
 def write_machine(folder: RunFolder, model: Model, summary: Summary) -> Summary:
     """The outputs of `tfr mkl`, which labels no target."""
-    own = model.fitted
     model.write(folder.location / MODEL)
-    folder.write_table(
-        WEIGHTS, weight_table(own["kernels_"], own["classes_"], np.atleast_2d(own["kernel_weights_"]))
-    )
+    # One row with two classes, and otherwise one for each class.
+    weights, kernels = np.atleast_2d(model.fitted["kernel_weights_"]), model.fitted["kernels_"]
+    names = ["weight"] if len(weights) == 1 else [f"weight_{name}" for name in summary["classes"]]
+    columns = {"kernel": [kernel.name for kernel in kernels]} | dict(zip(names, weights, strict=True))
+    folder.write_table(WEIGHTS, pa.table(columns))
     (folder.location / REPORT).write_bytes(mkl_page(summary))
     return summary | {"files": [MODEL, WEIGHTS, REPORT, SUMMARY]}
 

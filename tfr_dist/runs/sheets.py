@@ -7,11 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from tfr_dist.data.files.file import Parsing, ParsingError, WrongEncodingError
 from tfr_dist.data.files.open import open_table
-from tfr_dist.data.identity import Located, as_written, is_same_id, locate, plain_id, unguarded
+from tfr_dist.data.identity import (
+    Located,
+    as_written,
+    has_distinct_ids,
+    is_same_id,
+    locate,
+    plain_id,
+    unguarded,
+)
 from tfr_dist.data.table import Request, Table, row_ids
 from tfr_dist.errors import InputError
 from tfr_dist.labels.base import to_numbers
@@ -36,25 +43,6 @@ class Stamp(NamedTuple):
     kind: str  # of sheet, such as "audit"
     edition: int  # of the log, when the sheet was written
     digest: str
-
-
-def has_distinct_ids(ids: pd.Series) -> bool:
-    """Even after a spreadsheet has turned 007 into 7."""
-    if not (ids.is_unique and ids.notna().all()):
-        return False
-    texts = as_written(ids)
-    return (
-        bool(texts[texts.str.fullmatch(r"[\s'+\-\d.]+")].map(plain_id).is_unique)
-        if ids.dtype.kind not in "iu"
-        else True
-    )
-
-
-def stamped(table: pa.Table, batch: LabelledBatch, rows: Array, kind: str, edition: int) -> pa.Table:
-    """Where ids cannot tell the target's rows apart, their positions do."""
-    table = table if has_distinct_ids(batch.ids) else table.append_column(ROW, [rows])
-    stamps = [f"{kind}-{edition}-{own}" for own in batch.digests_of(rows)]
-    return table.append_column(DIGEST, pa.array(stamps, pa.string()))
 
 
 class Cell(NamedTuple):

@@ -1,17 +1,19 @@
-"""Handing a job to a driver on the scheduler's host."""
+"""A submitted job: handing it over, and its driver, which is this module run on the scheduler's host."""
 
 import os
 import pickle
 import posixpath
 import shutil
+import sys
 import time
 import uuid
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
-from distributed import Client
+from distributed import Client, Security
 
 from tfr_dist.errors import RefusedError, ResourceError
 from tfr_dist.runs.execute import open_job
@@ -19,9 +21,11 @@ from tfr_dist.runs.folder import RunFolder, folder_of
 from tfr_dist.runs.jobs import Job
 from tfr_dist.runs.launcher import launch_driver
 from tfr_dist.runs.status import STATUS as STATUS
+from tfr_dist.runs.status import Heartbeat
 from tfr_dist.runtime import cluster
 from tfr_dist.runtime.paths import Location
 from tfr_dist.runtime.progress import Progress
+from tfr_dist.runtime.signals import interruptible
 from tfr_dist.runtime.store import BlockStore
 from tfr_dist.runtime.watch import PATIENCE, Watch, all_see, check_store, check_versions, patience
 
@@ -95,3 +99,23 @@ def _reachable(client: Client, inputs: Location, progress: Progress, location: s
 
 def _on_scheduler(client: Client, function: Callable[..., Any], *arguments: Any) -> dict[str, object]:
     return {"scheduler": Watch(client).ask("run_on_scheduler", function, *arguments)}
+
+
+def main() -> None:
+    packed, attempt, address, tls = pickle.load(sys.stdin.buffer)
+    job = pickle.loads(packed)
+    folder = folder_of(job)
+    with interruptible(), Heartbeat(job, folder.status, attempt, Progress()).beating() as heartbeat:
+        # Nobody reads this process's standard error.
+        warnings.showwarning = lambda message, *_: heartbeat.log(f"Warning: {message}")
+        run = open_job(job)
+        heartbeat.begin("Connecting")
+        with cluster.connect(address, None, Security(**tls) if address.startswith("tls://") else None):
+            summary = run.execute(heartbeat)
+        for note in summary.get("warnings", ()):
+            heartbeat.log(f"Warning: {note}")
+        (folder.location / INPUTS).remove()
+
+
+if __name__ == "__main__":
+    main()

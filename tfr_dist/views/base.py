@@ -1,4 +1,4 @@
-"""What a view is. docs/architecture.md shows how to add one."""
+"""What a view is. docs/explanation/architecture.md shows how to add one."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping

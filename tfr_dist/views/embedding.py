@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfr_dist.data.domain import RawBlock, RawColumn, Segment
-from tfr_dist.data.typography import normalised
+from tfr_dist.data.identity import normalised
 from tfr_dist.errors import InputError, TFRWarning
 from tfr_dist.kernels.formulas import Gaussian, Kernel, Linear
 from tfr_dist.numerics.arrays import Array

@@ -16,7 +16,7 @@ import regex
 from scipy import sparse
 
 from tfr_dist.data.domain import RawColumn, Segment
-from tfr_dist.data.typography import normalised
+from tfr_dist.data.identity import normalised
 from tfr_dist.errors import InputError
 from tfr_dist.numerics.arrays import Array, Matrix, squared_norms
 from tfr_dist.runtime.records import Record, pack_matrix, pack_strings, unpack_matrix, unpack_strings

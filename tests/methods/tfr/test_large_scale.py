@@ -12,7 +12,7 @@ from tests.support.banks import VIEW, make_features, shifted_classes
 from tfr_dist import TFR, InputError, ResourceError, load
 from tfr_dist.kernels import Gaussian, Linear, paper_kernels
 from tfr_dist.kernels.neighbours import approximate_target_neighbours, exact_target_neighbours, recall
-from tfr_dist.methods.tfr.classes import ClassTFR
+from tfr_dist.methods.tfr.fit import ClassTFR
 from tfr_dist.numerics.graphs import Neighbours
 from tfr_dist.problem.plan import JobSize
 from tfr_dist.runtime.workspace import Resources

@@ -10,7 +10,7 @@ from tests.support.banks import EVERY_KERNEL, shifted_classes
 from tfr_dist import TFR
 from tfr_dist.kernels import Gaussian, Linear, paper_kernels
 from tfr_dist.methods.tfr import metric
-from tfr_dist.methods.tfr.classes import ClassTFR
+from tfr_dist.methods.tfr.fit import ClassTFR
 
 SOURCE, LABELS, TARGET, _ = shifted_classes(noise=0.9)
 ROWS = np.vstack([SOURCE, TARGET])

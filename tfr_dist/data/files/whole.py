@@ -136,3 +136,14 @@ def _cast(column: pa.ChunkedArray, wanted: pa.DataType) -> pa.ChunkedArray | pa.
     if column.type == wanted:
         return column
     return as_text(column) if wanted == pa.string() else column.cast(wanted)
+
+
+def beside(theirs: pa.Table, ours: pa.Table, has_ids: bool) -> pa.Table:
+    """The user's columns as they are, and then ours. One of ours gives way if its name is taken."""
+    taken = {name.strip().casefold() for name in theirs.column_names}
+    for name in ours.column_names[has_ids:]:
+        own = name
+        while own.casefold() in taken:
+            own = f"tfr_{own}"
+        theirs = theirs.append_column(own, ours[name])
+    return theirs

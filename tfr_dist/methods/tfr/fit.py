@@ -9,18 +9,20 @@ import numpy as np
 
 from tfr_dist.kernels.centres import without_own_rows
 from tfr_dist.kernels.features import Features
-from tfr_dist.kernels.formulas import Kernel
+from tfr_dist.kernels.formulas import Kernel, Linear
 from tfr_dist.kernels.landmarks import LandmarkBank
 from tfr_dist.kernels.tiles import TileBank, Tiles
+from tfr_dist.labels.classes import NearestRow
 from tfr_dist.methods.base import Diagnostics, Learned, kernel_shares
 from tfr_dist.methods.tfr.constants import EQUAL_PART, SAMPLED_GAP
 from tfr_dist.methods.tfr.graph import Geometry, exact_geometry, searched_geometry
 from tfr_dist.methods.tfr.labelling import LabellingRule
+from tfr_dist.methods.tfr.metric import DEFAULT_COMPONENTS, metric_embedding
 from tfr_dist.methods.tfr.objective import ClassObjective, Objective
 from tfr_dist.methods.tfr.settings import ClassSettings, KernelSettings
 from tfr_dist.methods.tfr.weights import GAP_TOLERANCE, WeightSearch, sparing_panels, starting_sample
-from tfr_dist.numerics.arrays import UNKNOWN, Array
-from tfr_dist.numerics.solvers import shortfall_notes
+from tfr_dist.numerics.arrays import UNKNOWN, Array, unit_length
+from tfr_dist.numerics.solvers import DenseKernel, shortfall_notes
 from tfr_dist.problem.dataset import Dataset
 from tfr_dist.problem.plan import Plan
 from tfr_dist.runtime.executors import thread_pools
@@ -48,7 +50,7 @@ class KernelFit(ABC):
         bank, geometry = self.bank_and_geometry()
         search = self._learn_weights(self._objective(geometry).weighted(self.data.weights), bank, geometry)
         learned = self._label(search, bank, geometry)
-        if self.data.choice:
+        if self.data.choice and not all(isinstance(kernel, Linear) for kernel in self.kernels):
             feature_map, change = without_own_rows(learned.feature_map, self.features)
             learned = replace(learned, feature_map=feature_map, embedding=learned.embedding + change)
         notes = list(dict.fromkeys([*learned.notes, *shortfall_notes(search.shortfalls)]))
@@ -192,3 +194,37 @@ class ClassFit(KernelFit):
             Diagnostics(history=labelled.history, adaptation=labelled.adaptation, evidence=labelled.evidence),
             rule.features_of_empty(labelled),
         )
+
+
+class MetricFit(ClassFit):
+    """It learns the kernel weights as for scores, and labels by 1-NN."""
+
+    def _label(self, search: WeightSearch, bank: Bank, geometry: Geometry) -> Learned:
+        self.features.workspace.progress.begin("Embedding")
+        kernel, count = search.solver.kernel, self.settings.n_components or DEFAULT_COMPONENTS
+        objective = search.objective
+        assert isinstance(kernel, DenseKernel)
+        assert isinstance(objective, ClassObjective)
+        solution = metric_embedding(objective, kernel, count, self.features.ranks)
+        embedding = unit_length(solution.scores)
+        feature_map = replace(bank.feature_map(search.weights, solution.coefficients), unit_rows=True)
+        return Learned(
+            feature_map, NearestRow.of(embedding[: objective.n_source], self.data.labels), embedding
+        )
+
+
+class ClassTFR(ClassSettings):
+    def _fit(self, data: Dataset, features: Features, plan: Plan) -> ClassFit:
+        kind = MetricFit if self.embedding == "metric" else ClassFit
+        return kind(self, self.bound_kernels(data), features, data, plan)
+
+    def build_shared(self, data: Dataset, features: Features, plan: Plan) -> None:
+        self._fit(data, features, plan).bank_and_geometry()
+
+    def learn(self, data: Dataset, features: Features, plan: Plan) -> Learned:
+        learned = self._fit(data, features, plan).run()
+        graphs = {
+            f"{name}_": getattr(learned.diagnostics, name)
+            for name in ("homophily", "graph_weights", "graph_recall")
+        }
+        return replace(learned, attributes=learned.attributes | graphs)

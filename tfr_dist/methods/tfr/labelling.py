@@ -22,12 +22,11 @@ from tfr_dist.methods.tfr.constants import (
     TRIAL_DISCORD,
     WEAK_HOMOPHILY,
 )
-from tfr_dist.methods.tfr.evidence import Diagnosis, unlikeness
+from tfr_dist.methods.tfr.evidence import Diagnosis, Shift, unlikeness
 from tfr_dist.methods.tfr.graph import Geometry
 from tfr_dist.methods.tfr.objective import ClassObjective
 from tfr_dist.methods.tfr.settings import ClassSettings
 from tfr_dist.methods.tfr.shares import bias_for_shares, resolve_prior, shares_of
-from tfr_dist.methods.tfr.shift import Shift
 from tfr_dist.methods.tfr.strong import Labelling, Settled, StrongRule
 from tfr_dist.methods.tfr.weights import WeightSearch
 from tfr_dist.numerics.arrays import Array

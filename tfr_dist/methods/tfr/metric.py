@@ -1,17 +1,10 @@
 """The metric embedding: the paper's Equation 14 with the penalty, cut to its leading components."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy import sparse
 
-from tfr_dist.labels.classes import NearestRow
-from tfr_dist.methods.base import Learned
-from tfr_dist.methods.tfr.fit import Bank, ClassFit
-from tfr_dist.methods.tfr.graph import Geometry
 from tfr_dist.methods.tfr.objective import ClassObjective, class_means
-from tfr_dist.methods.tfr.weights import WeightSearch
-from tfr_dist.numerics.arrays import Array, unit_length
+from tfr_dist.numerics.arrays import Array
 from tfr_dist.numerics.solvers import DenseKernel, DenseSolver, LowRank, Solution
 
 DEFAULT_COMPONENTS = 100
@@ -22,23 +15,6 @@ SUBSPACE_ITERATIONS = 6
 METRIC_RANK_CUTOFF = 1e-5
 # At the scores' own penalty, directions in which the source happens to vary little would dominate.
 PENALTY_FACTOR = 10
-
-
-class MetricFit(ClassFit):
-    """It learns the kernel weights as for scores, and labels by 1-NN."""
-
-    def _label(self, search: WeightSearch, bank: Bank, geometry: Geometry) -> Learned:
-        self.features.workspace.progress.begin("Embedding")
-        kernel, count = search.solver.kernel, self.settings.n_components or DEFAULT_COMPONENTS
-        objective = search.objective
-        assert isinstance(kernel, DenseKernel)
-        assert isinstance(objective, ClassObjective)
-        solution = metric_embedding(objective, kernel, count, self.features.ranks)
-        embedding = unit_length(solution.scores)
-        feature_map = replace(bank.feature_map(search.weights, solution.coefficients), unit_rows=True)
-        return Learned(
-            feature_map, NearestRow.of(embedding[: objective.n_source], self.data.labels), embedding
-        )
 
 
 def metric_embedding(

@@ -14,7 +14,6 @@ from tfr_dist._version import __version__
 from tfr_dist.data.files.write import write_table
 from tfr_dist.errors import ResourceError, TFRError, TFRWarning
 from tfr_dist.evaluation.report import Summary, sweep_page
-from tfr_dist.model.tables import prediction_table
 from tfr_dist.problem.plan import Plan
 from tfr_dist.runs.folder import MODEL, PREDICTIONS, REPORT, SUMMARY, RunFolder
 from tfr_dist.runs.sweep.grid import SweepJob, parse_grid, read_grid
@@ -152,7 +151,7 @@ class SweepRun:
             fitted.model.write(location / MODEL)
             for role, guesses in fitted.guesses.items() if task.folds is None else ():
                 name = PREDICTIONS if role == "target" else f"{role}-{PREDICTIONS}"
-                table = prediction_table(task.ids[role], guesses)
+                table = guesses.table(task.ids[role])
                 (location / name).remove()
                 write_table((location / name).url, [table])
             workspace.progress.advance()
