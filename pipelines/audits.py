@@ -14,8 +14,7 @@ from pipelines.datasets import MissingDataError
 from pipelines.markdown import print_header, print_row
 from pipelines.tasks import SUITES
 from tfr_dist import Review
-from tfr_dist.evaluation.audit import Audit
-from tfr_dist.evaluation.bounds import checkpoints
+from tfr_dist.evaluation.audit import Audit, checkpoints
 from tfr_dist.evaluation.routing import Routing
 from tfr_dist.labels.classes import ClassGuesses
 

@@ -74,7 +74,11 @@ def spans(page):
 
 
 def flags_of(command):
-    options = (own for own in command.get_params(click.Context(command)) if isinstance(own, click.Option))
+    options = (
+        own
+        for own in command.get_params(click.Context(command, **main.context_settings))
+        if isinstance(own, click.Option)
+    )
     return {flag for option in options for flag in option.opts + option.secondary_opts}
 
 

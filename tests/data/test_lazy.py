@@ -218,7 +218,7 @@ def test_on_a_cluster_rows_never_reach_the_driver(text_model, number_model, tmp_
 
 def test_rows_in_memory_import_no_dask_collection():
     script = (
-        "import sys; from tfr_dist.data.memory import as_table; import tfr_dist.methods.predictor;"
+        "import sys; from tfr_dist.data.memory import as_table; import tfr_dist.model.predictor;"
         "as_table([[1.0]], 'X'); sys.exit(bool({'dask.array', 'dask.dataframe'} & set(sys.modules)))"
     )
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -3,7 +3,7 @@ import pytest
 from scipy.special import betaincinv
 from scipy.stats import hypergeom
 
-from tfr_dist.evaluation.bounds import RISK, are_too_few, checkpoints, highest_mean
+from tfr_dist.evaluation.audit import RISK, are_too_few, checkpoints, highest_mean
 
 
 @pytest.mark.parametrize("plan", [3, 10, 11, 20, 100, 333, 5000])

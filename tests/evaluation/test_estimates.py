@@ -6,8 +6,7 @@ from scipy.special import softmax
 from scipy.stats import hypergeom
 
 from tfr_dist import InputError
-from tfr_dist.evaluation.audit import Audit
-from tfr_dist.evaluation.bounds import most_hits
+from tfr_dist.evaluation.audit import Audit, most_hits
 from tfr_dist.evaluation.routing import Routing
 from tfr_dist.labels.classes import ClassGuesses
 from tfr_dist.numerics.arrays import UNKNOWN

@@ -13,7 +13,7 @@ from sklearn.metrics import balanced_accuracy_score, confusion_matrix, f1_score
 from tests.cli.conftest import tfr, tickets  # noqa: F401
 from tests.support.tables import read_csv, read_summary
 from tfr_dist.evaluation.report import confusions, scatter_of
-from tfr_dist.labels.base import Scorer
+from tfr_dist.labels.classes import ClassScorer
 
 # ruff: noqa: F811
 
@@ -118,7 +118,7 @@ def test_a_sweep_embeds_its_plot_and_table(tfr, tickets):
 def test_scores_are_scikit_learns_and_a_cut_matrix_keeps_every_row():
     names, rng = [f"c{at}" for at in range(15)], np.random.default_rng(0)
     truth, predicted = rng.integers(-1, 12, 400), rng.integers(1, 14, 400)
-    scores = Scorer(np.array(names)).add(np.array([*names, "foreign"])[truth], predicted).scores()
+    scores = ClassScorer(np.array(names)).add(np.array([*names, "foreign"])[truth], predicted).scores()
     assert scores["macro_f1"] == pytest.approx(f1_score(truth, predicted, average="macro"))
     assert scores["balanced_accuracy"] == pytest.approx(balanced_accuracy_score(truth, predicted))
     shown = confusions({"adapted": scores, "unadapted": scores})["adapted"]

@@ -63,7 +63,7 @@ def test_a_default_fit_and_its_predictions_are_the_same():
 
 def test_invisible_characters_do_not_make_short_documents_long():
     padded = [["\u200b".join(text) + 300 * "\u2060" for text in side] for side in (SOURCE, TARGET)]
-    assert "characters" in read(*padded).with_chosen_views(False).views
+    assert "characters" in read(*padded).choose_views(False).views
 
 
 @pytest.mark.parametrize("name", ["text", "characters", "embedding"])

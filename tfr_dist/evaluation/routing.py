@@ -9,8 +9,7 @@ import numpy as np
 from scipy.special import pdtr
 
 from tfr_dist.errors import InputError
-from tfr_dist.evaluation.audit import Evidence
-from tfr_dist.evaluation.bounds import RISK, are_too_few, checkpoints
+from tfr_dist.evaluation.audit import RISK, Evidence, are_too_few, checkpoints
 from tfr_dist.numerics.arrays import Array
 
 LEAST_MORE_ROWS, MOST_MORE_ROWS = 20, 5000

@@ -306,7 +306,7 @@ class Guesses(ABC):
         return values
 
     def _places(self, outputs: Array) -> Array:
-        return np.asarray(pd.Index(self.outputs.astype(str)).get_indexer(outputs.astype(str)))
+        return np.asarray(pd.Index(map(str, self.outputs)).get_indexer([*map(str, outputs)]))
 
     def to_check(self, scores: Array, eligible: Array) -> Array:
         return rows_to_check(self._groups(), self.confidence, eligible)

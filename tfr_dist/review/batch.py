@@ -327,7 +327,9 @@ class LabelledBatch:
         return cls(
             predictor,
             corpus,
-            predictor.kind.restored(record["names"], record["labels"], predictor.classes),
+            predictor.kind.restored(
+                record.get("names", predictor.classes), record["labels"], predictor.classes
+            ),
             ids=pd.Series(pd.arrays.ArrowExtensionArray(table["id"])),
             truth=table["label"].to_numpy() if "label" in table.column_names else None,
             scatters=scatters,

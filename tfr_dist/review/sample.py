@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tfr_dist.evaluation.audit import Audit
-from tfr_dist.evaluation.bounds import LEAST_ROWS
+from tfr_dist.evaluation.audit import LEAST_ROWS, Audit
 from tfr_dist.numerics.arrays import UNKNOWN, Array
 from tfr_dist.review.learning import Learning, Origin, shared_by_copies
 

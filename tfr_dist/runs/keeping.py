@@ -43,10 +43,11 @@ class Kept:
         batch, stored = LabelledBatch.read(home, model.predictor)
         # The run added a few facts after the fit, such as its stages' times.
         later = {name: own for name, own in folder.read_json(SUMMARY).items() if name not in DERIVED}
+        facts = {"task": "classes", "sources": []} | later | stored["summary"]  # version 2 may lack those
         return cls(
             model,
             batch,
-            later | stored["summary"],
+            facts,
             ReadOptions.recalled(stored["reading"]),
             stored["precision"],
         )

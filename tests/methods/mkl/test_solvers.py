@@ -13,7 +13,7 @@ from pipelines.mkl.problems import load_sonar, sonar_kernels
 from tfr_dist import MKLClassifier, MKLRegressor
 from tfr_dist.kernels import Gaussian, Linear, Polynomial
 from tfr_dist.methods.mkl.dual import Loss, Penalty
-from tfr_dist.methods.mkl.kernel_values import KernelRows
+from tfr_dist.methods.mkl.row_cache import KernelRows
 from tfr_dist.methods.mkl.smo import State, _partner, pair_step, rising_slope
 
 SOLVERS = ["smo", "newton"]

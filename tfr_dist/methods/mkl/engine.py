@@ -11,16 +11,9 @@ from tfr_dist.errors import InputError, RefusedError
 from tfr_dist.kernels.formulas import Kernel, Views, bind_kernels, listed_kernels
 from tfr_dist.kernels.maps import FeatureMap, MixtureTerm
 from tfr_dist.methods.mkl.dual import DualSolution, Loss, Penalty
-from tfr_dist.methods.mkl.kernel_values import (
-    LEAST_SLOTS,
-    Bank,
-    BankRows,
-    ComputedKernels,
-    GivenKernels,
-    PackedBank,
-    rows_on_demand,
-)
+from tfr_dist.methods.mkl.kernel_values import Bank, ComputedKernels, GivenKernels, PackedBank
 from tfr_dist.methods.mkl.newton import solve_newton, solve_on_simplex
+from tfr_dist.methods.mkl.row_cache import LEAST_SLOTS, BankRows, rows_on_demand
 from tfr_dist.methods.mkl.smo import solve_smo
 from tfr_dist.methods.mkl.stored_bank import StoredBank
 from tfr_dist.numerics.arrays import Array

@@ -6,7 +6,7 @@ import numpy as np
 
 from tfr_dist.kernels.batched import compiled
 from tfr_dist.methods.mkl.dual import NEGLIGIBLE, DualSolution, Loss, Penalty
-from tfr_dist.methods.mkl.kernel_values import KernelRows, RowTable, mark_used
+from tfr_dist.methods.mkl.row_cache import KernelRows, RowTable, mark_used
 from tfr_dist.numerics.arrays import Array
 
 CONVERGED, OUT_OF_STEPS = -1, -2
