@@ -53,6 +53,7 @@ def assert_solves(features, gram, spread, penalty):
     assert_allclose(np.abs(features), np.abs(expected), atol=1e-5)
 
 
+@pytest.mark.slow
 @given(st.integers(0, 100), st.sampled_from([4, 80]), st.booleans(), st.booleans())
 def test_tca_solves_its_eigenproblem(seed, width, linear, lanczos):
     rows, training = problem(seed, width)

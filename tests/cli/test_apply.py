@@ -16,6 +16,7 @@ def model(tickets, tmp_path_factory):
     return path
 
 
+@pytest.mark.slow
 def test_many_batches_keep_their_order(tfr, tickets, model):
     target = read_csv(tickets[1])
     order = np.random.default_rng(0).integers(len(target), size=42_000)

@@ -87,6 +87,7 @@ def test_the_named_id_column_comes_before_one_called_id(tfr):
     assert checked_labels(tfr, *task, "--id", "ticket") == {"4": "y"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "ids",
     [

@@ -27,6 +27,7 @@ def test_the_default_says_what_it_chose_and_labels_as_python_does(tfr, tickets):
     assert pd.read_csv("run/predictions.csv").prediction.tolist() == expected.tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "views"),
     [
@@ -59,6 +60,7 @@ def test_the_adaptation_can_be_named(tfr, tickets, adaptation):
     assert load("run/model.tfr").adaptation_ == adaptation
 
 
+@pytest.mark.slow
 def test_in_a_large_corpus_the_encoder_teaches_unless_it_is_insisted_on(tickets, monkeypatch):
     monkeypatch.setattr(defaults, "MOST_EMBEDDED_DOCUMENTS", 200)
     monkeypatch.setattr("tfr_dist.fit.TEACHER_TARGET_ROWS", 60)
@@ -73,6 +75,7 @@ def test_in_a_large_corpus_the_encoder_teaches_unless_it_is_insisted_on(tickets,
     assert taught.score(target.text, target.label) > 0.8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("columns", "last_view"),
     [({}, "embedding"), ({"no_embed": True}, "characters"), ({"ngrams": 1}, "words")],
@@ -108,6 +111,7 @@ def test_without_the_hub_the_demo_shows_that_flag(tfr, tmp_path):
     assert "embedding" not in views_of("tfr-demo/run")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "numbers", "flags", "views"),
     [
@@ -135,6 +139,7 @@ def test_a_column_of_numbers_takes_no_view_away(tfr, tickets, text, numbers, fla
     assert pd.read_csv("again.csv").prediction.equals(pd.read_csv("run/predictions.csv").prediction)
 
 
+@pytest.mark.slow
 def test_nor_in_a_sweep_on_a_large_corpus(tickets, tmp_path, monkeypatch):
     monkeypatch.setattr(defaults, "MOST_EMBEDDED_DOCUMENTS", 200)
     task = {

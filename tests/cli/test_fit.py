@@ -46,6 +46,7 @@ def test_target_labels_change_only_the_score(tfr, tickets):
     assert Path("a/predictions.csv").read_bytes() == Path("b/predictions.csv").read_bytes()
 
 
+@pytest.mark.slow
 def test_ids_and_labels_come_back_as_typed_but_never_as_formulas(tfr, tickets):
     source, target = map(read_csv, tickets)
     source["label"] = source.label.map({"billing": "007", "delivery": "-1", "fault": "=SUM(A1)"})
@@ -68,6 +69,7 @@ def test_a_label_cannot_steer_the_terminal(tfr, tickets):
     assert r"\x1b]0;x\x07[red]" in tfr("fit", "s.csv", tickets[1], "--out", "run")
 
 
+@pytest.mark.slow
 def test_other_formats_and_column_names_give_the_same_predictions(tfr, tickets):
     tfr("fit", *tickets, "--out", "plain")
     source, target = (read_csv(path).rename(columns={"text": "body", "label": "kind"}) for path in tickets)
@@ -89,6 +91,7 @@ def test_folders_of_text_files(tfr, tickets):
     assert (written.id.str.split("/").str[0] == written.prediction).mean() > 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", ["npz", "svm", "csv"])
 def test_numeric_input(tfr, ending):
     rows, labels = make_blobs(120, 4, centers=3, random_state=1)
@@ -134,6 +137,7 @@ def test_the_papers_method(tfr, tickets):
     assert read_csv("run/predictions.csv").prediction.tolist() == model.predict(read_csv(tickets[1])).tolist()
 
 
+@pytest.mark.slow
 def test_a_shared_store_loses_only_the_runs_own_blocks(tfr, tickets):
     Path("store").mkdir()
     Path("store/mine.txt").write_text("kept")
@@ -143,6 +147,7 @@ def test_a_shared_store_loses_only_the_runs_own_blocks(tfr, tickets):
     assert Path(read_summary("b")["blocks"], "tiles").is_dir()
 
 
+@pytest.mark.slow
 def test_the_demo_prints_a_command_that_does_the_same(tfr):
     printed = tfr("demo")
     assert "generated" in printed

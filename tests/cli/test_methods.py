@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.fixtures.problems import EVERY_METHOD
 from tests.support.tables import read_csv
 from tfr_dist import load, sweep
-from tfr_dist.models import METHODS
 from tfr_dist.runs.demo import write_demo_corpus
 
 
@@ -15,7 +15,7 @@ def few_tickets(tmp_path_factory):
     return write_demo_corpus(tmp_path_factory.mktemp("few-tickets"), rows=60)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", EVERY_METHOD)
 def test_a_method_plans_fits_transforms_and_sweeps(tfr, few_tickets, method):
     source, target = map(str, few_tickets)
     assert "driver memory" in tfr("fit", source, target, "--method", method, "--dry-run")

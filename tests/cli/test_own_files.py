@@ -148,6 +148,7 @@ READERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", READERS)
 def test_every_column_comes_back_from_a_fit_an_update_and_a_prediction(fit, tfr, ending):
     WIDE.to_csv("target.csv", index=False)

@@ -98,6 +98,7 @@ NUMBER_FORMS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", TEXT_FORMS.values(), ids=TEXT_FORMS)
 def test_lazy_text(form, text_model):
     model = fit(form(TEXT.Xs), series(TEXT.ys), form(TEXT.Xt))

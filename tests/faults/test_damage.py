@@ -56,6 +56,7 @@ def test_worker_processes_repair_damage(tickets, undisturbed, tmp_path, damage):
     assert_same_predictions(tmp_path, undisturbed())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
 def test_a_resumed_run_finds_a_bit_flipped_in_every_chunk(tickets, undisturbed, tmp_path, form):
     with pytest.raises(CrashError):

@@ -52,6 +52,7 @@ def heal(killer):
     wait_for(killer.living_worker)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["tiles", pytest.param("landmarks", marks=pytest.mark.slow)])
 def test_a_worker_dies_in_every_stage(client, tickets, undisturbed, tmp_path, form):
     expected, killer = undisturbed(form), Killer(client)

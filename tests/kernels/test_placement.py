@@ -28,6 +28,7 @@ def force(monkeypatch, placement, unknowns, held_panels=0):
     monkeypatch.setattr(Plan, "with_widths", lambda plan, *_: replace(plan, **choices))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("problem", [blobs(), documents()], ids=["dense", "sparse"])
 @pytest.mark.parametrize("adaptation", ["cautious", "strong"])
 def test_a_spread_fit_is_the_drivers_fit(problem, adaptation, monkeypatch):

@@ -72,6 +72,7 @@ def test_rows_picked_for_their_class_leave_the_shares_and_suggested_rows_may_mov
     assert suggested.target_shares_[0] > first.target_shares_[0] + 0.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("column", ["id", "ID", " Id "])
 @pytest.mark.parametrize(
     "form", [pd.DataFrame, partial(dd.from_pandas, npartitions=3)], ids=["pandas", "Dask"]

@@ -27,6 +27,7 @@ def test_word_pairs_tell_apart_what_words_cannot():
     assert model.predict(["Man bites dog!", "Dog bites man."]).tolist() == ["news", "dull"]
 
 
+@pytest.mark.slow
 def test_a_frame_may_hold_text_and_numbers_in_any_order(new_model):
     source = pd.DataFrame({"body": TEXT.Xs, "vector": list(NUMBERS.Xs)})
     target = pd.DataFrame({"vector": list(NUMBERS.Xt), "body": TEXT.Xt}, index=range(24, 0, -1))
@@ -39,6 +40,7 @@ def test_a_frame_may_hold_text_and_numbers_in_any_order(new_model):
         TFR(views={"a": Words("title"), "b": Words("body")}).fit(*TEXT.training)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("problem", [NUMBERS, TEXT], ids=["dense", "sparse"])
 @pytest.mark.usefixtures("with_kernels")
 def test_a_callable_answers_as_the_built_in_kernel(new_model, problem):

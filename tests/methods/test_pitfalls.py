@@ -99,6 +99,7 @@ def test_one_class_taking_the_whole_target_gets_a_warning(new_model):
         new_model().fit(NUMBERS.Xs, NUMBERS.ys, NUMBERS.Xs[[0] * 12])
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::tfr_dist.TFRWarning")
 @pytest.mark.parametrize(
     ("Xs", "ys", "Xt"),

@@ -37,6 +37,7 @@ def test_every_method_has_a_summary_under_its_own_name_and_a_report(new_model, o
     assert "<code>--" not in page
 
 
+@pytest.mark.slow
 def test_python_and_the_command_line_give_the_same_labels_and_summary(tfr, tickets):
     source, target = map(read_csv, tickets)
     answers = target.set_index("id").label[:12]

@@ -19,6 +19,7 @@ def test_every_method_has_as_many_valid_points_as_the_paper(method):
     assert len(settings) == PAPER_POINTS
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("nearest", ["source", "target"])
 def test_a_sweep_scores_features_as_a_plain_nearest_neighbour_does(nearest, tmp_path):
     source, labels, target, truth = shifted_classes((30, 30), (50, 50), noise=2)

@@ -64,6 +64,7 @@ def test_the_stages_are_drawn(tmp_path):
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_without_adaptation_the_generated_task_is_neither_hopeless_nor_solved():
     with generated_job(3000, 2) as job:
         assert 60 < job.script("plain").accuracy < 92

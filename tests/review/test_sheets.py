@@ -48,6 +48,7 @@ def month(tfr, job):
     return fit
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["csv", pytest.param("xlsx", marks=pytest.mark.slow)])
 def test_another_months_sheets_are_refused(form, month, tfr):
     read, write = {

@@ -18,6 +18,7 @@ def crash(job, stage):
         execute(job, CrashAt(stage))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["tiles", "landmarks"])
 def test_the_learned_weights_are_reused(tickets, undisturbed, tmp_path, monkeypatch, form):
     expected = undisturbed(form)
@@ -30,6 +31,7 @@ def test_the_learned_weights_are_reused(tickets, undisturbed, tmp_path, monkeypa
     assert_same_predictions(tmp_path, expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("finished", [False, True])
 def test_other_data_or_settings_are_refused_and_harm_nothing(tickets, undisturbed, tmp_path, finished):
     run = tmp_path / "run"

@@ -6,9 +6,9 @@ import pytest
 from distributed import Client, LocalCluster, get_task_stream
 from numpy.testing import assert_allclose
 
-from tests.fixtures.problems import blobs, documents
+from tests.fixtures.problems import EVERY_METHOD, blobs, documents
 from tfr_dist import TFR, InputError
-from tfr_dist.models import METHODS, make_model
+from tfr_dist.models import make_model
 
 NUMBERS, TEXT = blobs(), documents()
 
@@ -21,7 +21,7 @@ def cluster():
         yield cluster
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", EVERY_METHOD)
 def test_a_cluster_answers_as_threads_do(cluster, method):
     expected = make_model(method, {}).fit(*TEXT.training).predict_proba(TEXT.Xt)
     with Client(cluster), get_task_stream() as stream:
@@ -31,7 +31,7 @@ def test_a_cluster_answers_as_threads_do(cluster, method):
     assert_allclose(pickle.loads(pickle.dumps(model)).predict_proba(TEXT.Xt), expected, atol=1e-4)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", EVERY_METHOD)
 def test_fit_runs_inside_every_worker_at_once(cluster, method):
     model = make_model(method, {})
     with Client(cluster) as client:

@@ -48,6 +48,7 @@ def test_other_data_does_not_meet_old_blocks(store):
     assert_array_equal(answers(store, other), answers(None, other))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", [flip_a_bit, lambda path: path.unlink()], ids=["flipped", "deleted"])
 @pytest.mark.parametrize("pattern", ["tiles/**/base/c.*", "**/c.*"])
 def test_damaged_blocks_are_made_again(first_fit, store, damage, pattern):

@@ -48,6 +48,7 @@ def test_long_documents_are_not_read_by_their_letters():
     assert list(fit(long, long, embed=False).views_) == ["words"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sides", [(IN_ENGLISH, IN_GERMAN), (IN_GERMAN, IN_ENGLISH), (IN_GERMAN, IN_GERMAN)])
 def test_another_language_on_either_side_gets_the_multilingual_encoder(sides):
     assert fit(*sides).views_["embedding"].model == MULTILINGUAL

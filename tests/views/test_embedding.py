@@ -92,6 +92,7 @@ def test_a_folder_without_a_model_is_explained(name, message, tmp_path):
         EmbeddingEncoder.of(Embedding(tmp_path / name))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("owner", ["", "sentence-transformers/"])
 def test_minilm_by_each_of_its_names(owner, real_encoders):
     encoder = EmbeddingEncoder.of(Embedding(f"{owner}all-MiniLM-L6-v2"))

@@ -60,6 +60,7 @@ def test_a_hub_that_never_answers_is_given_up(hub, monkeypatch):
     assert len(hub.requests) <= 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hiccups", [[(429,)], [(503,), (500,), (429,)], [None]], ids=str)
 def test_a_fault_that_passes_costs_a_default_fit_nothing(hiccups, hub, tmp_path, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", 1 if None in hiccups else 60)

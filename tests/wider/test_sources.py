@@ -28,6 +28,7 @@ def fit(*sources, kind=TFR, target=TARGET):
     return kind(embed=False).fit(rows.text, rows.label, sample_domain=domains, report=False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "make"), [(TFR, topics), (TFRTagger, tagged), (TFRRegressor, rated)])
 def test_a_source_with_shuffled_labels_is_named_and_changes_nothing(kind, make):
     good, target = make(150, "mail", 0), make(80, "chat", 9)
@@ -86,6 +87,7 @@ def test_swapped_labels_are_outvoted_or_else_pointed_out():
     assert any("opposite ways" in str(note.message) for note in notes)
 
 
+@pytest.mark.slow
 def test_files_may_differ_in_format_and_spelling_and_each_is_reported(tfr):
     topics(100, "mail", 0).to_csv("mail.csv", index=False)
     web = topics(100, "web", 1)
@@ -136,6 +138,7 @@ def test_a_dash_that_means_something_stays(one, other):
     assert loosely(one) != loosely(other)
 
 
+@pytest.mark.slow
 def test_a_source_that_is_left_out_has_no_say_in_how_documents_are_read(tfr):
     """Short documents would bring in characters, and shuffled labels word pairs."""
     good, target = (

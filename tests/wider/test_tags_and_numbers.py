@@ -150,6 +150,7 @@ def test_a_run_is_fitted_answered_audited_explained_and_applied(tfr, task):
     assert open_run("run").answers().set_index("id").label[row["id"]] == {"tags": [], "number": 2.5}[task]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", JOBS)
 def test_a_sweep_chooses_by_the_tasks_own_measure(tfr, task):
     write(task)
@@ -204,6 +205,7 @@ def test_tags_come_as_cells_lists_or_a_matrix_and_return_alike():
         TFR().fit(X, lists(cells), X)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", ["jsonl", "parquet"])
 def test_a_file_may_hold_lists_of_tags(tfr, ending):
     write("tags")
@@ -258,6 +260,7 @@ def test_an_audit_of_equal_numbers_leaves_room_for_others():
     assert found["mean_absolute_error"]["high"] > 0.4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", JOBS)
 def test_a_sweep_by_folds_leaves_a_model_that_labels_empty_documents(tfr, task):
     write(task)

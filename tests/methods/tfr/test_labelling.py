@@ -229,6 +229,7 @@ def reviews_with_words_of_their_own(size, domain, seed):
     return [" ".join(row) for row in np.hstack([words("shared", 20, 5), words(domain, 600, 25)])], labels
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["tiles", "landmarks"])
 def test_all_of_a_large_target_teaches_cautious_labels_and_the_model_keeps_the_gain(monkeypatch, form):
     monkeypatch.setattr("tfr_dist.problem.plan.MOST_INVERTED_ROWS", 100)

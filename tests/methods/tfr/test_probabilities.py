@@ -81,6 +81,7 @@ def test_an_uncalibrated_method_gives_no_estimate():
     assert model.summary()["estimates"]["accuracy"]["value"] is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("adaptation", ["auto", "strong"])
 def test_an_unrelated_target_is_called_so_and_is_unsure(adaptation):
     task, random = long_tail(2), np.random.default_rng(0)

@@ -63,6 +63,7 @@ def test_target_labels_change_only_the_score_and_validation_labels_the_choice(ta
     assert (list(first["chosen"]), list(validated["chosen"])) == ([True, False], [False, True])
 
 
+@pytest.mark.slow
 def test_no_block_is_built_twice(task, tmp_path, monkeypatch):
     written, write = [], BlockStore.write
     monkeypatch.setattr(BlockStore, "write", lambda *given: (written.append(given[1]), write(*given)))
