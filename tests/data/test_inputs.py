@@ -396,6 +396,8 @@ for what, (content, message) in {
     "no rows": ("[]", "is empty"),
     "no lines": ("\n", "is empty"),
     "cut short": ('[{"text": "a"},\n{"text": "b"}', "line 2.*ends inside the array"),
+    "a missing element": ('[{"text": "a"},,{"text": "b"}]', "stray comma"),
+    "an empty array as an element": ('[{"text": "a"},[],{"text": "b"}]', "stray comma or bracket"),
     "no comma": ('[{"text": "a"}\n{"text": "b"}]', "line 2.*comma is missing"),
     "a bracket too many": ('[{"text": "a"}]\n]', "line 2.*stray bracket"),
     "a bare word": ('[{"text": "a"},\n{\n"text": b}]', "line 3.*Expecting value"),

@@ -158,6 +158,32 @@ def test_a_gated_model_says_so(fault, hub, net):
         encoder_of("acme/net")
 
 
+def test_a_refusal_is_no_outage_once_some_files_are_here(hub, net):
+    commit = hub.publish("acme/net", net)
+    huggingface_hub.hf_hub_download("acme/net", "tokenizer.json", endpoint=hub.url)
+    hub.faults["acme/net"] = (403,)
+    with pytest.raises(HubError, match="refuses access"):
+        encoder_of("acme/net", revision=commit)
+    assert not hub.pauses
+
+
+def test_a_saved_model_needs_its_files_offline_but_not_their_list(hub, net, monkeypatch):
+    monkeypatch.setattr(pretrained, "has_library", lambda: True)
+    (net / "modules.json").write_text("[]")
+    commit, encoder = hub.publish("acme/net", net), encoder_of("acme/net")
+    files = pretrained.find_files("acme/net", commit, pretrained.LIBRARY)
+    recipe = replace(encoder.recipe, backend=pretrained.LIBRARY)
+    saved = replace(encoder, recipe=recipe, fingerprint=files.fingerprint())
+    shutil.rmtree(files.folder.parents[1] / "trees")
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    new_process()
+    assert saved.network().fingerprint == files.fingerprint()
+    (files.folder / "1_Pooling/config.json").unlink()
+    new_process()
+    with pytest.raises(HubUnreachableError):
+        replace(saved).network()
+
+
 @pytest.mark.parametrize("name", ["acme/absent", "no such name"])
 def test_a_wrong_name_is_no_outage(name, hub):
     with pytest.raises(HubError, match="Hugging Face has no"):

@@ -1,6 +1,7 @@
 """Several sources."""
 
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -156,3 +157,13 @@ def test_a_source_that_is_left_out_has_no_say_in_how_documents_are_read(tfr):
             sweep({"tasks": [task]}, f"swept-{name}")
     for model in ("{}/model.tfr", "swept-{}/chosen/task-1/model.tfr"):
         assert load(model.format("both")).predictor_.views == load(model.format("alone")).predictor_.views
+
+
+def test_a_dry_run_says_which_source_is_left_out_in_the_commands_words(tfr):
+    tables = topics(80, "mail", 0), topics(80, "web", 1), shuffled(topics(80, "app", 2)), TARGET
+    for name, table in zip(names := ("a.csv", "b.csv", "c.csv", "target.csv"), tables, strict=True):
+        Path(name).write_text("Export of March\n" + table.to_csv(index=False))
+    printed = tfr("fit", *names, "--no-embed", "--dry-run")
+    assert "160 source rows" in printed
+    assert "c.csv was left out" in printed
+    assert "--header-row" in printed

@@ -135,7 +135,8 @@ def fit(workers: int | None, scheduler: str | None, **flags: Any) -> None:
     """Learn from each labelled SOURCE, and label the TARGET.
 
     Each is a file, a folder or a quoted glob. Labels in the target serve only for the reported accuracy.
-    Unless a flag says how to read the documents, they are read by words, characters and a sentence encoder.
+    Unless a flag says how to read the documents, they are read by words and a sentence encoder, and short
+    ones by their characters too.
     """
     if flags["out"] is None and not flags["dry_run"]:
         raise click.UsageError("Missing option '--out'.")
@@ -152,6 +153,7 @@ def print_fit(job: FitJob, summary: dict[str, Any]) -> None:
         for sentence in summary["choices"]:
             say(sentence)
         print_plan(summary["plan"], summary["resources"])
+        print_findings(summary)
         return
     say(f"Labelled {rows['target']:,} target rows from {rows['source']:,} source rows.")
     for sentence in summary.get("choices", ()):

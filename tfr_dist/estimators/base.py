@@ -4,8 +4,9 @@ import inspect
 import os
 import warnings
 from collections.abc import Callable, Collection
+from copy import copy
 from dataclasses import fields
-from typing import Any, ClassVar, Concatenate, ParamSpec, Self
+from typing import Any, ClassVar, Concatenate, ParamSpec, Self, get_type_hints
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
@@ -36,10 +37,14 @@ def constructor(method: Callable[Settings, Method]) -> Callable[Concatenate[Any,
     shared = {own.name for own in fields(Method)}
     listed = sorted(inspect.signature(method).parameters.values(), key=lambda own: own.name in shared)
     first = inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD)
-    signature = inspect.Signature([first, *(own.replace(annotation=own.empty) for own in listed)])
+    types = get_type_hints(method)  # without the rules
+    signature = inspect.Signature([first, *(own.replace(annotation=types[own.name]) for own in listed)])
 
     def __init__(self: Any, /, *given: Settings.args, **named: Settings.kwargs) -> None:
-        bound = signature.bind(self, *given, **named)
+        try:
+            bound = signature.bind(self, *given, **named)
+        except TypeError as error:
+            raise TypeError(f"{type(self).__name__}() {error}") from None
         bound.apply_defaults()
         for own in listed:
             setattr(self, own.name, bound.arguments[own.name])
@@ -146,11 +151,10 @@ class Adapter(TransformerMixin, BaseEstimator):
                 plan = plan_fit(problem, method, Resources.of(workspace), compare=report)
                 fitted = fit(problem, method, plan, workspace, compare=report)
                 if other := fitted.unadapted:
+                    self.unadapted_ = NoAdaptation() if isinstance(other.method, LinearSVM) else copy(self)
+                    self.unadapted_.__dict__.update(other.method.settings | other.attributes)
                     self._findings = Findings.of(fitted.facts, ReviewState(fitted.batch))
                     self._findings.facts["stages"] = stopwatch.stop()
-                    kind = NoAdaptation if isinstance(other.method, LinearSVM) else type(self)
-                    self.unadapted_ = kind(**other.method.settings)
-                    self.unadapted_.__dict__.update(other.attributes)
         self.__dict__.update(fitted.attributes)
         for note in self.warnings_:
             warnings.warn(note, TFRWarning, stacklevel=2)

@@ -247,10 +247,10 @@ class Guesses(ABC):
         """For a person to read."""
         return {"prediction": self.brief(self.values), "confidence": self.confidence.round(3)}
 
-    def attributes(self) -> dict[str, Any]:
-        """Those of an estimator whose target these are."""
-        shares = np.array([*self.shares(self.values).values()])
-        return {"classes_": self.outputs, "target_shares_": shares, "target_proba_": self.expected()}
+    def attributes(self, outputs: Array) -> dict[str, Any]:
+        """Those of an estimator whose target these are. It may lack outputs that only answers have."""
+        shares = np.array([*self.shares(self.values).values()])[: len(outputs)]
+        return {"classes_": outputs, "target_shares_": shares, "target_proba_": self.expected()}
 
     def spread(self, side: str, values: Array) -> dict[str, Any]:
         """The summary's entries on the labels of the "source", of the "target", or the "unadapted" ones."""

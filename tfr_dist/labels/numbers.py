@@ -156,7 +156,7 @@ class NumberGuesses(Guesses):
     def shares(self, values: Array) -> dict[str, float]:
         return {}
 
-    def attributes(self) -> dict[str, Any]:
+    def attributes(self, outputs: Array) -> dict[str, Any]:
         return {"tolerance_": self.tolerance, "target_range_": np.column_stack([*self.columns().values()])}
 
     def spread(self, side: str, values: Array) -> dict[str, Any]:

@@ -67,7 +67,7 @@ class Tags(Targets):
 
     @classmethod
     def is_labelled(cls, labels: Array) -> Array:
-        return ~pd.isna(labels).reshape(len(labels), -1).any(axis=1)
+        return ~pd.isna(labels).any(axis=tuple(range(1, labels.ndim)))
 
     @classmethod
     def reconciled(cls, files: Sequence[tuple[str, Array]]) -> tuple[list[Array], list[str]]:

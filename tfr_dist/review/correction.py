@@ -74,7 +74,9 @@ class Update:
                 own, change = process.learn(scores, rows, targets.vectors(answers[rows]), picked, hold_out)
                 added, scores = added.plus(own), scores + change
         head = widening.head
-        if hold_out and (judges := is_answered & ~is_picked).any():
+        # No temperature would make the model expect a class or a tag that it has never seen.
+        is_known = ~(targets.vectors(answers)[:, n_old:] > 0).any(axis=1)
+        if hold_out and (judges := is_answered & ~is_picked & is_known).any():
             head = _calibrated(head, scores[judges], targets.values(answers[judges]), targets.outputs)
         predictor = replace(predictor, feature_map=predictor.feature_map.plus(added), readout=head)
         return cls(predictor, widening, added, scores)

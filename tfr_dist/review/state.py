@@ -90,7 +90,7 @@ class ReviewState(Learning):
     def attributes(self) -> dict[str, Any]:
         """Those of an estimator that answers change."""
         ids, guesses, rows = self.batch.ids, self.guesses, np.flatnonzero(self.own_answers != UNKNOWN)
-        return guesses.attributes() | {
+        return guesses.attributes(self.predictor.classes) | {
             "predictor_": self.predictor,
             "transduction_": guesses.labels,
             "target_confidence_": guesses.confidence,

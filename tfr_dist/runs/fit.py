@@ -130,8 +130,10 @@ class FitRun:
         rows = {"source": len(data.source), "target": len(data.target)}
         return {
             "rows": rows,
-            "sources": list(data.sources),
-            "choices": choices_of(data, data.views, None),
+            "warnings": list(
+                map(self.job.worded, [*(data.choice.notes if data.choice else ()), *data.notes])
+            ),
+            "choices": list(map(self.job.worded, choices_of(data, data.views, None))),
             "plan": self._plan(problem, resources),
             "resources": asdict(resources),
         }

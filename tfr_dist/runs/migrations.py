@@ -16,7 +16,6 @@ from tfr_dist.fit import fit, label, plan_fit
 from tfr_dist.labels.classes import Classes
 from tfr_dist.labels.spelling import meaning
 from tfr_dist.model.file import Model
-from tfr_dist.model.predictor import Predictor
 from tfr_dist.models import make_method
 from tfr_dist.numerics.arrays import UNKNOWN
 from tfr_dist.problem.dataset import Dataset
@@ -35,14 +34,7 @@ from tfr_dist.runtime.workspace import Resources, Workspace, open_workspace
 # Of the labels in predictions.csv. Rounding, and rows that were checked, account for the rest.
 LEAST_AGREEMENT = 0.98
 # What the report reads, and a summary of version 1 may not have.
-LACKING: Summary = {
-    "choices": [],
-    "history": [],
-    "kernel_weights": {},
-    "duality_gap": None,
-    "task": "classes",
-    "sources": [],
-}
+LACKING: Summary = {"choices": [], "history": [], "kernel_weights": {}, "duality_gap": None}
 
 
 def keep_again(folder: RunFolder, sources: Sequence[str], target: str, columns: Mapping[str, Any]) -> None:
@@ -60,8 +52,10 @@ def keep_again(folder: RunFolder, sources: Sequence[str], target: str, columns: 
             as_typed = len(set(map(meaning, predictor.classes))) < len(predictor.classes)
             data = files.read(workspace, as_typed=as_typed).with_sources(summary.get("sources", ()))
             _require_same(folder, summary, data)
-            batch = _labelled_again(predictor, data, workspace, Records(staging))
-        told = _checked_rows(folder, summary, batch)
+            problem = Problem.of(data.with_outputs(predictor.classes), drops_copies=True)
+            batch = label(predictor, problem, workspace, Records(staging))
+            data = replace(data, answers=_checked_rows(folder, summary, batch))
+            batch = _compared(batch.knowing(data.answers), data, problem.data, workspace)
         home.make_private()
         if summary.get("keep_columns"):
             keep_columns(folder, data.target.table, files.target_id is not None)
@@ -70,38 +64,31 @@ def keep_again(folder: RunFolder, sources: Sequence[str], target: str, columns: 
     finally:
         staging.remove()
     assert isinstance(batch.corpus, KeptCorpus)
-    batch = replace(batch.knowing(told), corpus=replace(batch.corpus, records=Records(home)))
+    batch = replace(batch, corpus=replace(batch.corpus, records=Records(home)))
     facts = LACKING | {name: own for name, own in summary.items() if name not in DERIVED}
     facts["warnings"] = [note.removeprefix(BEFORE) for note in facts.get("warnings", ())]
     facts["inputs"] = inputs_digest(data)
     Kept(model, batch, facts, reading, summary.get("routing", {}).get("precision")).write(folder)
 
 
-def _labelled_again(
-    predictor: Predictor, data: Dataset, workspace: Workspace, records: Records
-) -> LabelledBatch:
-    """With all that a report needs."""
-    problem = Problem.of(data.with_outputs(predictor.classes), drops_copies=True)
-    batch = label(predictor, problem, workspace, records)
-    method = make_method("none", {"views": dict(data.views)}, data.targets.task)
-    plain = prepare(data, replace(method.preparation, judges_sources=False), workspace)
-    unadapted = ReviewState(
-        fit(plain, method, plan_fit(plain, method, Resources.of(workspace)), workspace).batch
-    ).guesses
+def _compared(batch: LabelledBatch, data: Dataset, fitted: Dataset, workspace: Workspace) -> LabelledBatch:
+    """With all that a report needs. `fitted` has the rows of the batch's corpus."""
+    predictor, method = batch.predictor, make_method("none", {"views": dict(data.views)}, data.targets.task)
+    problem = prepare(data, replace(method.preparation, judges_sources=False), workspace)
+    plan = plan_fit(problem, method, Resources.of(workspace))
+    unadapted = ReviewState(fit(problem, method, plan, workspace).batch).guesses
     features = np.concatenate([predictor.features(views) for views in batch.corpus.shards()])
     return replace(
         batch,
-        unadapted=unadapted.widened(predictor.classes).values,
+        unadapted=ReviewState(batch).guesses.translated(unadapted.values, unadapted.outputs),
         truth=data.truth(data.target),
-        scatters=before_and_after(batch.corpus, problem.data, predictor.transformed(features)),
+        scatters=before_and_after(batch.corpus, fitted, predictor.transformed(features)),
     )
 
 
 def _require_same(folder: RunFolder, summary: Summary, data: Dataset) -> None:
-    found, expected = (
-        (len(data.source), len(data.target)),
-        (summary["rows"]["source"], summary["rows"]["target"]),
-    )
+    found = len(data.source), len(data.target)
+    expected = summary["rows"]["source"], summary["rows"]["target"]
     if found != expected:
         counts = "{:,} labelled source rows and {:,} target rows"
         raise _other_inputs(

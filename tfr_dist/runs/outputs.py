@@ -147,7 +147,7 @@ class Outputs:
 
     def _model(self, state: ReviewState) -> None:
         model, file = self.kept.model, self.folder.location / MODEL
-        if state.given:
+        if state.given or self.answers.withdrawn:
             replace(model, fitted={**model.fitted, **state.attributes}).write(file)
         else:
             file.write_bytes((self.folder.location / REVIEW / MODEL).read_bytes())

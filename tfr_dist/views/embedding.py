@@ -24,9 +24,9 @@ from tfr_dist.runtime.workspace import BlockSpec, Workspace
 from tfr_dist.settings import Rule, one_of, require_count, require_flag
 from tfr_dist.views.base import Encoder, Size, View, stored
 from tfr_dist.views.cache import MOST_HELD_VECTORS
-from tfr_dist.views.hub import Source, is_repository
+from tfr_dist.views.hub import HubUnreachableError, Source, is_repository
 from tfr_dist.views.network import Network
-from tfr_dist.views.pretrained import BACKENDS, KNOWN, Recipe, find_files, find_recipe, omissions
+from tfr_dist.views.pretrained import BACKENDS, KNOWN, ModelFiles, Recipe, find_files, find_recipe, omissions
 
 T = TypeVar("T", "Embedding", "EmbeddingEncoder")
 
@@ -212,7 +212,7 @@ class EmbeddingEncoder(Encoder):
         # Of our own encoders only the weights are fetched, and the graph is built here.
         is_trusted = is_named or (self.origin in KNOWN and self.recipe.backend == "bert")
         is_remote = is_repository(self.origin) and not os.path.isdir(self.origin)
-        if is_remote and not (is_trusted or Source(self.origin, self.revision).is_fetched()):
+        if is_remote and not (is_trusted or Source(self.origin, self.revision).snapshot()):
             raise InputError(
                 f"This model reads documents with the network {self.origin}, which is not on this machine. "
                 "It would be downloaded and run. If you trust it, name it once as you load the model: "
@@ -221,7 +221,12 @@ class EmbeddingEncoder(Encoder):
         moved = (
             os.path.isabs(self.origin) and not os.path.isdir(self.origin) and os.path.isdir(self.view.model)
         )
-        files = find_files(self.view.model if moved else self.origin, self.revision, self.recipe.backend)
+        try:
+            files = find_files(self.view.model if moved else self.origin, self.revision, self.recipe.backend)
+        except HubUnreachableError:
+            if not (whole := self._files_without_list()):
+                raise
+            files = whole
         if self.fingerprint not in ((found := files.fingerprint()), files.format_1_fingerprint()):
             raise InputError(
                 f"{files.source.origin} has other weights or another tokenizer than this model was fitted "
@@ -229,6 +234,14 @@ class EmbeddingEncoder(Encoder):
                 "fit again."
             )
         return Network(found, self.recipe, self.origin, files)
+
+    def _files_without_list(self) -> ModelFiles | None:
+        """A cache may hold the files but not their list. The fingerprint shows whether they are all there."""
+        with suppress(InputError):
+            folder = Source(self.origin, self.revision).snapshot()
+            files = find_files(str(folder), None, self.recipe.backend) if folder else None
+            return files if files and files.fingerprint() == self.fingerprint else None
+        return None
 
 
 def _carrying(value: T, carried: Any) -> T:

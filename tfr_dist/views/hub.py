@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from threading import Thread
+from threading import TIMEOUT_MAX, Thread
 from typing import Any, TypeVar
 
 from tfr_dist.errors import InputError
@@ -20,6 +20,7 @@ TOKENIZER = "tokenizer.json"
 SIGNS = (TOKENIZER, "config.json", "modules.json")  # every model has one of these
 # Between tries, in seconds. A rate limit may ask for more.
 PAUSES, LONGEST_PAUSE = (1, 2, 4), 60
+SNAPSHOT_REPLIES = 12  # the commit, its list, and two for each of a few small files
 
 
 class HubError(InputError):
@@ -46,15 +47,20 @@ class Source:
             try:
                 files = get_cached_repo_tree(self.origin, revision=self.revision)
             except errors.CachedRepoTreeNotFoundError:
-                files = _retried(partial(_in_time, self._fetch_list))
+                files = _retried(self._fetch_list)
         return sorted(file.path for file in files)
 
     def _fetch_list(self) -> list[Any]:
         """A snapshot, here of the small files, leaves the commit's list in the cache, for use offline."""
-        from huggingface_hub import errors, get_cached_repo_tree, snapshot_download
+        from huggingface_hub import HfApi, errors, get_cached_repo_tree, snapshot_download
 
         try:
-            snapshot_download(self.origin, revision=self.revision, allow_patterns="*config.json")
+            # Asked apart, since a snapshot hides the hub's refusal once it has any of the files.
+            _in_time(partial(HfApi().model_info, self.origin, revision=self.revision))
+            small = partial(
+                snapshot_download, self.origin, revision=self.revision, allow_patterns="*config.json"
+            )
+            _in_time(small, SNAPSHOT_REPLIES)
         except errors.GatedRepoError:
             raise
         except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError):
@@ -74,14 +80,12 @@ class Source:
         with _explained(self.origin, name):
             return Path(_retried(partial(hf_hub_download, self.origin, name, revision=self.revision)))
 
-    def is_fetched(self) -> bool:
-        """Whether this machine has fetched this commit before."""
+    def snapshot(self) -> Path | None:
+        """The folder with what this machine has fetched of this commit, if anything."""
         from huggingface_hub import try_to_load_from_cache
 
-        return any(
-            isinstance(try_to_load_from_cache(self.origin, name, revision=self.revision), str)
-            for name in SIGNS
-        )
+        found = (try_to_load_from_cache(self.origin, name, revision=self.revision) for name in SIGNS)
+        return next((Path(own).parent for own in found if isinstance(own, str)), None)
 
     def settings(self, name: str, kind: type = dict) -> Any:
         """A JSON file's content, which is empty if there is no such file."""
@@ -103,7 +107,7 @@ def is_repository(name: str) -> bool:
     return False
 
 
-def _in_time(request: Callable[[], T]) -> T:
+def _in_time(request: Callable[[], T], replies: int = 1) -> T:
     """The client would wait for ever for a list of files."""
     from huggingface_hub import constants, utils
 
@@ -117,7 +121,7 @@ def _in_time(request: Callable[[], T]) -> T:
 
     with utils.disable_progress_bars():
         Thread(target=ask, daemon=True).start()
-        return answer.result(constants.HF_HUB_ETAG_TIMEOUT)
+        return answer.result(min(replies * constants.HF_HUB_ETAG_TIMEOUT, TIMEOUT_MAX))
 
 
 def _retried(request: Callable[[], T]) -> T:

@@ -28,6 +28,8 @@ from tfr_dist.errors import InputError
 
 MOST_DEPTH = 100
 _BETWEEN_OBJECTS = re.compile(r"[\s,\[\]]*")
+# What may stand there, outside an array and inside one. Arrays may follow one another.
+_GAPS = re.compile(r",?(\[\])*\[?"), re.compile(r",?(\](\[\])*\[?)?")
 _LONGEST_TOKEN = 16  # of those that are not strings or numbers
 # An object is a tuple of pairs, so that a key given twice is noticed, and a number is `Typed` text.
 # ijson and Arrow refuse the NaN that Python writes, and respell numbers.
@@ -165,6 +167,8 @@ def _from_array(file: File) -> Iterator[_Record]:
                 raise _too_deep(file, first_line)
             if inside not in (0, 1):
                 raise _malformed(file, first_line, "an array, or a stray bracket")
+            if not _GAPS[depth].fullmatch("".join(gap.split())):
+                raise _malformed(file, first_line, "a stray comma or bracket")
             try:
                 value, end = _DECODER.raw_decode(text, start)
             except RecursionError:

@@ -1,9 +1,7 @@
 """TFR for tags and for numbers: cautious rounds, and a head that suits the kind of label."""
 
 from abc import abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Annotated, Any
 
 import numpy as np
@@ -22,16 +20,12 @@ from tfr_dist.methods.tfr.objective import Objective, ValueObjective
 from tfr_dist.methods.tfr.settings import KernelSettings
 from tfr_dist.methods.tfr.weights import WeightSearch
 from tfr_dist.numerics.arrays import Array
-from tfr_dist.numerics.solvers import Solution
 from tfr_dist.problem.dataset import Dataset
 from tfr_dist.problem.plan import Plan
 from tfr_dist.runtime.workspace import Resources
 from tfr_dist.settings import require_positive, unless
 
 UNADAPTED_SETTINGS: dict[str, Any] = {"adaptation": "none", "learn_weights": False}
-
-# From the source's labels, and some of its rows with their held-out scores.
-HeadMaker = Callable[[Any, Array, Array], TagThreshold | MedianCurve]
 
 
 class ValueTFR(KernelSettings):
@@ -41,16 +35,17 @@ class ValueTFR(KernelSettings):
         return replace(super().plan(data, resources), graph="")
 
     def build_shared(self, data: Dataset, features: Features, plan: Plan) -> None:
-        ValueFit(self, self.bound_kernels(data), features, data, plan, self.head).bank_and_geometry()
+        ValueFit(self, self.bound_kernels(data), features, data, plan).bank_and_geometry()
 
     def learn(self, data: Dataset, features: Features, plan: Plan) -> Learned:
-        return ValueFit(self, self.bound_kernels(data), features, data, plan, self.head).run()
+        return ValueFit(self, self.bound_kernels(data), features, data, plan).run()
 
     def unadapted(self) -> Method:
         return replace(self, **UNADAPTED_SETTINGS)
 
     @abstractmethod
-    def head(self, targets: Any, rows: Array, scores: Array) -> TagThreshold | MedianCurve: ...
+    def head(self, targets: Any, rows: Array, scores: Array) -> TagThreshold | MedianCurve:
+        """From the source's labels, and some of its rows with their held-out scores."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,11 +71,10 @@ class NumberTFR(ValueTFR):
         return median_curve(scores[:, 0], truth[rows], _ends(truth), self.tolerance or usual_tolerance(truth))
 
 
-@dataclass(frozen=True)
 class ValueFit(KernelFit):
     """For tags and numbers. Neighbours need not share those, so there is no graph."""
 
-    head_of: HeadMaker
+    settings: ValueTFR
 
     def _geometry(self, bank: Bank) -> Geometry:
         return Geometry({}, {}, None, {})
@@ -97,66 +91,34 @@ class ValueFit(KernelFit):
 
     def _label(self, search: WeightSearch, bank: Bank, geometry: Geometry) -> Learned:
         self.features.workspace.progress.begin("Labelling the target")
-        assert isinstance(search.objective, ValueObjective)
+        objective, kernel, ranks = search.objective, search.solver.kernel, self.features.ranks
+        assert isinstance(objective, ValueObjective)
+        judged, held_out = held_out_scores(objective, search, ranks, self.plan)
+        head = self.settings.head(self.data.targets, judged, objective.scale * held_out + objective.centre)
+
+        def beliefs(scores: Array) -> Array:
+            return head.beliefs(scores) - objective.centre
+
+        def differ(one: Array, other: Array) -> Array:
+            return head.guess(one, self.data.classes).differs(head.guess(other, self.data.classes).values)
+
+        solution, changed = objective.in_own_units(kernel, search.solution), list[float]()
+        rows = objective.n_source + np.flatnonzero(self._readable)
         adaptation = "none" if self.settings.adaptation == "none" else "cautious"
-        rule = ValueRule(
-            search.objective, search, self.features, self.data, self.plan, self._readable, self.head_of
-        )
-        solution, head, changed = rule.label(adapt=adaptation != "none")
-        usual = solution.scores[len(self.data.source) :][self._readable]
-        return Learned(
-            bank.feature_map(search.weights, solution.coefficients),
-            head,
-            solution.scores,
-            [],
-            Diagnostics(history=search.history_with(changed), adaptation=adaptation),
-            (usual if len(usual) else solution.scores).mean(axis=0) if self.data.reads_text else None,
-        )
-
-
-@dataclass(frozen=True)
-class ValueRule:
-    objective: ValueObjective
-    search: WeightSearch
-    features: Features
-    data: Dataset
-    plan: Plan
-    readable: Array  # whether each target row has anything in it
-    head_of: HeadMaker
-
-    def label(self, *, adapt: bool) -> tuple[Solution, TagThreshold | MedianCurve, list[float]]:
-        """With the share of the labels that each round changed."""
-        search, head, changed = self.search, self._head, list[float]()
-        solution, rows = self.objective.in_own_units(search.solver.kernel, search.solution), self._rows
-        if adapt:
+        if adaptation == "cautious":
             basis = np.eye(self.data.targets.width)
             rule = CautiousRule(
-                search.solver.kernel,
-                self.features.ranks,
-                rows,
-                self._beliefs,
-                basis,
-                search.shortfalls,
-                self.plan.target_held_out,
+                kernel, ranks, rows, beliefs, basis, search.shortfalls, self.plan.target_held_out
             )
-            solution, changed = rule.adapt(solution, self._differ)
-        return solution, head.for_target(solution.scores[rows if len(rows) else slice(None)]), changed
-
-    @property
-    def _rows(self) -> Array:
-        return self.objective.n_source + np.flatnonzero(self.readable)
-
-    @cached_property
-    def _head(self) -> TagThreshold | MedianCurve:
-        rows, scores = held_out_scores(self.objective, self.search, self.features.ranks, self.plan)
-        return self.head_of(self.data.targets, rows, self.objective.scale * scores + self.objective.centre)
-
-    def _beliefs(self, scores: Array) -> Array:
-        return self._head.beliefs(scores) - self.objective.centre
-
-    def _differ(self, one: Array, other: Array) -> Array:
-        outputs = self.data.classes
-        return self._head.guess(one, outputs).differs(self._head.guess(other, outputs).values)
+            solution, changed = rule.adapt(solution, differ)
+        usual = solution.scores[rows if len(rows) else slice(None)]
+        return Learned(
+            bank.feature_map(search.weights, solution.coefficients),
+            head.for_target(usual),
+            solution.scores,
+            diagnostics=Diagnostics(history=search.history_with(changed), adaptation=adaptation),
+            of_empty=usual.mean(axis=0) if self.data.reads_text else None,
+        )
 
 
 def _ends(numbers: Array) -> tuple[float, float]:
