@@ -10,7 +10,7 @@ from statistics import fmean
 from typing import Any
 from unittest.mock import patch
 
-from pipelines import encoder_script, markdown
+from pipelines import markdown
 from pipelines.datasets import MissingDataError
 from pipelines.measurements import WITH_UNADAPTED, EncoderScript, Fits, Measurement, Plain
 from pipelines.records import Record
@@ -136,7 +136,7 @@ class Table:
 
 
 def _in_the_library(model: str, column: str, backend: str) -> Embedding:
-    return Embedding(model, column, backend="sentence-transformers", max_tokens=encoder_script.TOKENS)
+    return Embedding(model, column, backend="sentence-transformers")
 
 
 def parse_setting(text: str) -> tuple[str, Any]:
@@ -189,7 +189,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     table = Table.of(options)
     if options.stored and (missing := [own.name for own in table.measurements() if not own.stored()]):
         sys.exit(f"Nothing is stored for {', '.join(missing)}. Leave out --stored to fit.")
-    exactly = patch("tfr_dist.views.defaults.Embedding", _in_the_library)
+    exactly = patch("tfr_dist.problem.views.Embedding", _in_the_library)
     try:
         with exactly if options.exact_encoder else nullcontext():
             for line in table.lines(stored=options.stored):

@@ -17,7 +17,7 @@ from pipelines import markdown, records, scores, spots
 from pipelines.datasets import READ_LOG, data_file
 from pipelines.digests import Script, digest, task_digest
 from pipelines.records import Record
-from pipelines.tasks import SUITES, Task
+from pipelines.tasks import QUESTIONS, SUITES, Task
 
 # These have nothing to gain, so no adaptation is their yardstick too.
 WITH_UNADAPTED = ("harms", "no-shift")
@@ -120,7 +120,9 @@ class Fits(_ByTask):
         self.settings = settings
 
     def of_task(self, task: Task) -> Record:
-        return scores.tfr_figures(task, self.settings, unadapted=self.suites[0] in WITH_UNADAPTED)
+        is_best = self.settings.get("quality") == "best"
+        asked = {"question": QUESTIONS.get(task.name.partition(",")[0])} if is_best else {}
+        return scores.tfr_figures(task, asked | self.settings, unadapted=self.suites[0] in WITH_UNADAPTED)
 
     def _still_holds(self, record: Record, head: Record) -> bool:
         is_same = super()._still_holds(record, head) and record["package"] == head["package"]

@@ -177,6 +177,7 @@ OF_SCRIPTS = {
     "peers": ["jda", "tca"],
     "sweep_benchmark choice": ["topics by terms", "reviews by terms"],
     "views": ["topics by terms", "reviews by terms"],
+    "whole_rows": ["tweets", "topics"],
     "wider --no-embed": ["tags", "ratings", "answers", "audit"],
     "wider": ["tweets", "tags", "ratings", "answers", "audit"],
     **{timing: [] for timing in ("mkl large", "mkl speed", "sweep_benchmark speed", "timings")},

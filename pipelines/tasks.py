@@ -74,6 +74,26 @@ LANGUAGES = {
     "xsid_intents": ("en > de", "en > it", "en > zh"),
     "zh_shopping": ("hotel > books", "computer > hotel"),
 }
+# For the best quality, by corpus. They were written before any run.
+QUESTIONS = {
+    "airline_complaints": "What is this airline customer complaining about?",
+    "airline_sentiment": "What is the sentiment of this tweet?",
+    "github_issues": "What kind of issue is this?",
+    "hate_platforms": "Is this hate speech?",
+    "emotion_genres": "Which emotion does the writer feel?",
+    "youtube_spam": "Is this YouTube comment spam?",
+    "tech_debt_comments": "Does this code comment admit technical debt, such as a hack or a to-do?",
+    "star_ratings": "How many stars did the reviewer give?",
+    "hint3_curekart": "What does this customer want?",
+    "hint3_sofmattress": "What does this customer want?",
+    "policy_agendas": "Which policy topic is this about?",
+    "product_shops": "What kind of product is this?",
+    "mine_injuries": "Which part of the body was injured?",
+    "news_years": "Which political topic is this about?",
+    "news_outlets": "Which political topic is this about?",
+    "nyc_jobs": "Which field is this job in?",
+    "crisis_tweets": "What kind of information does this disaster tweet give?",
+}
 
 
 @dataclass(frozen=True, eq=False)

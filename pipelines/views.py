@@ -25,7 +25,9 @@ COMBINATIONS = (["words"], ["words", "characters"], ["MiniLM"], ["words", "MiniL
 def sample(documents: list[str], labels: np.ndarray, random: np.random.Generator) -> pd.DataFrame:
     """Embedded here, once, and not in each fit."""
     table = pd.DataFrame({"text": documents, "label": labels}).sample(ROWS_A_SIDE, random_state=random)
-    table["MiniLM"] = list(EmbeddingEncoder.of(Embedding("all-MiniLM-L6-v2")).embed(table["text"].tolist()))
+    table["MiniLM"] = list(
+        EmbeddingEncoder.of(Embedding("all-MiniLM-L6-v2", excerpts=0)).embed(table["text"].tolist())
+    )
     table["noise"] = list(random.standard_normal((len(table), NOISE_WIDTH)))
     return table
 

@@ -27,10 +27,10 @@ def _stand_in_encoders(tmp_path_factory):
     """The default encoders are tiny and already fetched, so a default fit is quick and needs no hub."""
     from tests.fixtures.hub import using_cache
     from tests.fixtures.networks import write_fetched
-    from tfr_dist.views.pretrained import ENGLISH, MULTILINGUAL
+    from tfr_dist.views.pretrained import KNOWN
 
     folder = tmp_path_factory.mktemp("hub")
-    for name in (ENGLISH, MULTILINGUAL):
+    for name in KNOWN:
         write_fetched(folder, name)
     with using_cache(folder, offline=True) as own:
         yield own

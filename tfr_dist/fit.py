@@ -146,7 +146,7 @@ def _learn(
 
 def _distilled(data: Dataset, method: Method, workspace: Workspace) -> tuple[list[Supervision], list[str]]:
     """In a large corpus, a fit on a sample with the costly views supervises the others. With its warnings."""
-    if not (data.choice and data.choice.sampled and method.preparation.embed is not None):
+    if not (data.choice and data.choice.sampled and method.preparation.wish):
         return [], []
     # The classes take turns, so that the rarest is in the sample.
     turns = pd.Series(data.source.digests).groupby(data.targets.strata).rank(method="first")
@@ -208,6 +208,7 @@ def choices_of(data: Dataset, views: Mapping[str, View], adaptation: str | None)
     if data.choice:
         ways = "; ".join(dict.fromkeys(view.describe() for view in views.values()))
         sentences.append(f"Read the documents by: {ways}.")
+        sentences += data.choice.remarks
         sentences += [
             f"The corpus is large, so {way} read a sample, whose pseudo-labels trained the other views."
             for way in dict.fromkeys(view.describe() for view in data.choice.sampled.values())

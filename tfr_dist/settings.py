@@ -1,7 +1,7 @@
 """What a setting may be. A method's fields are annotated with these rules."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import partial
 from numbers import Integral, Real
 from typing import Annotated
@@ -18,6 +18,12 @@ def require_number(name: str, value: object, *, least: float = 0, strict: bool =
         raise InputError(
             f"{name} must be a number {'above' if strict else 'of at least'} {least:g}, not {value!r}."
         )
+
+
+def require_names(name: str, value: object) -> None:
+    names = [value] if isinstance(value, str) else value
+    if not (isinstance(names, Collection) and all(isinstance(own, str) for own in names)):
+        raise InputError(f"{name} must be a column's name, or a list of names, not {value!r}.")
 
 
 def require_flag(name: str, value: object) -> None:

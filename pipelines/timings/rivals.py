@@ -76,6 +76,11 @@ def print_work(repeats: int) -> None:
         compare_with_script(task, repeats, "encoder_script")
 
 
+def print_long(repeats: int) -> None:
+    task = next(own for own in SUITES["wide"]() if own.name.startswith("nyc_jobs"))
+    compare_with_script(task, repeats, "encoder_script")
+
+
 def print_small(repeats: int) -> None:
     compare_with_script(next(SUITES["newsgroups"]()), repeats, "plain", "--no-embed")
     compare_with_skada(shifted_domains(), repeats)

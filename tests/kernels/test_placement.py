@@ -95,8 +95,8 @@ def test_rows_that_a_lost_worker_held_are_loaded_again(monkeypatch, tmp_path):
     problem = documents()
     model = TFR(form="landmarks", block_rows=10, graph_weight=1, embed=False, store=tmp_path)
     expected, times, products = model.fit(*problem.training).target_proba_, PartedFeatures.normal_times, []
-    monkeypatch.setattr("tfr_dist.methods.plan.LEAST_SPREAD_BYTES", 0)
-    monkeypatch.setattr("tfr_dist.methods.plan.FEATURES_A_ROW", 1000)
+    monkeypatch.setattr("tfr_dist.problem.plan.LEAST_SPREAD_BYTES", 0)
+    monkeypatch.setattr("tfr_dist.problem.plan.FEATURES_A_ROW", 1000)
     monkeypatch.setattr("tfr_dist.kernels.factors.FEWEST_PART_ROWS", 10)
     settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
     with LocalCluster(n_workers=2, **settings) as cluster, Client(cluster.scheduler_address) as client:

@@ -16,7 +16,7 @@ from tests.fixtures.networks import write_network
 from tests.fixtures.problems import documents
 from tfr_dist import TFR, InputError, Review, TFRWarning, sweep
 from tfr_dist.runtime.cluster import connect
-from tfr_dist.views import cache, embedding
+from tfr_dist.views import cache
 from tfr_dist.views.embedding import Embedding, EmbeddingEncoder
 from tfr_dist.views.network import OnnxNetwork
 
@@ -156,7 +156,7 @@ def test_the_process_holds_only_the_latest_vectors(home, encoder, embedded, monk
 
 def test_folds_and_later_fits_find_their_rows_in_the_store(encoder, embedded, tmp_path, monkeypatch):
     monkeypatch.setenv("TFR_CACHE_SIZE", "0")  # as if each task ran on another worker
-    monkeypatch.setattr(embedding, "DOCUMENTS_PER_TASK", 7)
+    monkeypatch.setattr("tfr_dist.views.parts.DOCUMENTS_PER_TASK", 7)
     source, labels = [f"{text} {at}" for at, text in enumerate(TEXT.Xs)], TEXT.ys
     pd.DataFrame({"text": source, "label": labels}).to_csv(tmp_path / "source.csv", index=False)
     task = {"source": str(tmp_path / "source.csv"), "folds": 3, "embed": encoder.origin}

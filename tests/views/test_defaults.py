@@ -8,7 +8,7 @@ from tests.fixtures.hub import using_cache
 from tests.fixtures.problems import documents
 from tfr_dist import TFR, InputError, load
 from tfr_dist.kernels import Linear
-from tfr_dist.problem.views import _embedding
+from tfr_dist.problem.views import _is_foreign
 from tfr_dist.views import Characters, Embedding, Words
 from tfr_dist.views.pretrained import ENGLISH, MULTILINGUAL
 
@@ -88,22 +88,22 @@ def test_an_encoder_cannot_be_insisted_on_beside_named_views():
         fit(views={"words": Words()}, embed=True)
 
 
-@pytest.mark.parametrize(("n_foreign", "model"), [(1, ENGLISH), (5, ENGLISH), (40, MULTILINGUAL)])
-def test_a_few_foreign_rows_among_unclear_ones_do_not_choose_the_encoder(n_foreign, model):
+@pytest.mark.parametrize(("n_foreign", "counts"), [(1, False), (5, False), (40, True)])
+def test_a_few_foreign_rows_among_unclear_ones_do_not_choose_the_encoder(n_foreign, counts):
     codes = [f"POS {4000 + at} TX-{at}" for at in range(200 - n_foreign)]
     rows = codes + [f"{IN_GERMAN[0]} {at}" for at in range(n_foreign)]
-    assert _embedding("text", [codes, rows]).model == model
+    assert _is_foreign(rows) == counts
 
 
 def test_a_handful_of_documents_all_foreign_do():
-    assert _embedding("text", [list(IN_ENGLISH), [*IN_GERMAN, *[""] * 50]]).model == MULTILINGUAL
+    assert _is_foreign([*IN_GERMAN, *[""] * 50])
 
 
 @pytest.mark.slow
 def test_in_a_large_corpus_the_encoder_reads_a_sample_and_the_model_does_not_need_it(monkeypatch, tmp_path):
     monkeypatch.setattr("tfr_dist.problem.views.MOST_EMBEDDED_DOCUMENTS", 100)
-    monkeypatch.setattr("tfr_dist.methods.tfr.teacher.TEACHER_SOURCE_ROWS", 20)
-    monkeypatch.setattr("tfr_dist.methods.tfr.teacher.TEACHER_TARGET_ROWS", 30)
+    monkeypatch.setattr("tfr_dist.fit.TEACHER_SOURCE_ROWS", 20)
+    monkeypatch.setattr("tfr_dist.fit.TEACHER_TARGET_ROWS", 30)
     model, (target, truth) = fit(), write(IN_ENGLISH, seed=1)
     assert "read a sample" in model.summary()["choices"][1]
     assert not np.allclose(model.target_proba_, fit(embed=False).target_proba_, atol=1e-4)

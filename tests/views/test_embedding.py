@@ -39,7 +39,7 @@ def by_hand(table, pooling="mean_tokens"):
 @pytest.mark.parametrize("block_rows", [12, 1000])
 @pytest.mark.parametrize("pooling", POOLS)
 def test_rows_are_cut_and_pooled_as_the_model_says(pooling, block_rows, tmp_path, monkeypatch):
-    monkeypatch.setattr("tfr_dist.views.embedding.DOCUMENTS_PER_TASK", 11)
+    monkeypatch.setattr("tfr_dist.views.parts.DOCUMENTS_PER_TASK", 11)
     table = write_network(tmp_path, pooling=pooling)
     assert_allclose(stored_rows(tmp_path, block_rows), by_hand(table, pooling), atol=1e-6)
 

@@ -3,13 +3,16 @@
 import os
 from functools import cache
 
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 from tests.fixtures.hub import new_process
 from tfr_dist import TFR, InputError, load
+from tfr_dist.numerics.arrays import unit_length
 from tfr_dist.views import network
 from tfr_dist.views.embedding import Embedding, EmbeddingEncoder
+from tfr_dist.views.instructed import PARTS, Instructed
 from tfr_dist.views.pretrained import ENGLISH, LIBRARY, MULTILINGUAL, has_library
 
 pytestmark = pytest.mark.slow
@@ -35,7 +38,8 @@ def library(real_encoders):
 
 
 def encoder_of(model, **settings):
-    return EmbeddingEncoder.of(Embedding(model, **settings))
+    """The library reads only a document's start."""
+    return EmbeddingEncoder.of(Embedding(model, excerpts=0, **settings))
 
 
 @cache
@@ -55,6 +59,34 @@ def test_a_built_graph_matches_the_library(name, prompt, quantise, least, librar
 def test_the_library_as_a_backend_gets_the_prompt_and_length(library):
     rows = encoder_of(ENGLISH, backend=LIBRARY).embed(TEXTS)
     assert_allclose(rows, oracle(library, ENGLISH, "query: ", 128), atol=1e-5)
+
+
+def t5_states(folder, ids):
+    import torch
+    from transformers import T5ForConditionalGeneration
+
+    model, start = T5ForConditionalGeneration.from_pretrained(folder).eval(), torch.tensor([[0]])
+    with torch.no_grad():
+        outputs = (
+            model(torch.tensor([own]), decoder_input_ids=start, output_hidden_states=True) for own in ids
+        )
+        states = [
+            (own.encoder_last_hidden_state[0].mean(0), own.decoder_hidden_states[-1][0, 0]) for own in outputs
+        ]
+    return [unit_length(np.array([own.numpy() for own in part])) for part in zip(*states, strict=True)]
+
+
+@pytest.mark.parametrize(("quantise", "least"), [(False, 0.9999), (True, 0.97)])
+def test_the_instructed_model_s_graph_matches_transformers(quantise, least):
+    views = [
+        Instructed("google/flan-t5-small", part=part, quantise=quantise, max_tokens=300) for part in PARTS
+    ]
+    encoders = list(map(EmbeddingEncoder.of, views))
+    tokenizer, texts = encoders[0].network().loaded().tokenizer, [*TEXTS[:3], TEXTS[-1]]
+    ids = [tokenizer.encode(text).ids for ((text, _),) in encoders[0].passages(texts)]
+    assert len(ids[-1]) > 300  # so that the longest distances count
+    for encoder, expected in zip(encoders, t5_states(views[0].files().folder, ids), strict=True):
+        assert (encoder.embed(texts) * expected).sum(axis=1).min() > least
 
 
 def write_model(library, folder, kind, dense=False):

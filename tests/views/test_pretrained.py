@@ -9,9 +9,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from onnx import TensorProto, helper
 
+from tests.fixtures.commands import attempt, tfr, write_inputs
 from tests.fixtures.networks import MAX_TOKENS, WIDTH, move_weights_out, write_network, write_settings
 from tests.fixtures.problems import documents
-from tfr_dist import TFR, InputError, TFRWarning
+from tfr_dist import TFR, InputError, TFRWarning, load
 from tfr_dist.problem.arguments import read_arguments
 from tfr_dist.runtime.workspace import open_workspace
 from tfr_dist.views.embedding import Embedding, EmbeddingEncoder
@@ -133,3 +134,46 @@ def test_checkpoints_and_blocks_follow_the_weights(tmp_path):
     assert old_name != name == fresh_name
     assert_array_equal(kept, fresh)
     assert not np.allclose(old, fresh)
+
+
+@pytest.mark.parametrize(
+    ("name", "files", "prompt"),
+    [
+        ("e5-folder", {}, "query: "),
+        ("multilingual-E5-large", {}, "query: "),
+        ("models--intfloat--e5-base-v2/snapshots/f52b", {}, "query: "),
+        ("copy", {"README.md": 'Each input text should start with "query: " or "passage: ".'}, "query: "),
+        ("multilingual-e5-large-instruct", {}, ""),
+        ("base5", {}, ""),
+        (
+            "other",
+            {"config_sentence_transformers.json": '{"prompts": {"Classification": "task: "}}'},
+            "task: ",
+        ),
+    ],
+)
+def test_a_named_model_gets_its_own_prompt(name, files, prompt, tmp_path):
+    write_network(folder := tmp_path / name)
+    for file, content in files.items():
+        (folder / file).write_text(content)
+    assert Embedding(folder).identity().recipe.prompt == prompt
+
+
+def test_flags_give_the_prompt_and_the_length(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_inputs(tmp_path)
+    write_network(tmp_path / "e5")
+    tfr("fit source.csv target.csv --out run --embed ./e5 --prompt '' --max-tokens 9 --kernels linear")
+    recipe = load("run/model.tfr").predictor_.encoders["embedding"].recipe
+    assert (recipe.prompt, recipe.max_tokens) == ("", 9)
+    assert "need a named encoder" in attempt("fit source.csv target.csv --out no --max-tokens 9").output
+
+
+@pytest.mark.parametrize("rows", [slice(None), slice(20, 21)], ids=["always", "for one word"])
+def test_an_encoder_whose_vectors_are_not_finite_is_named(rows, tmp_path):
+    table, model = write_network(tmp_path), onnx.load(tmp_path / "model.onnx")
+    table[rows] = np.nan
+    model.graph.initializer[0].CopyFrom(onnx.numpy_helper.from_array(table, "table"))
+    onnx.save(model, tmp_path / "model.onnx")
+    with pytest.raises(InputError, match=f"{tmp_path.name} gives vectors that are not finite"):
+        TFR(views={"meaning": Embedding(tmp_path)}).fit(*TEXT.training)

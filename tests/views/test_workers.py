@@ -93,3 +93,15 @@ def test_a_sweeps_trials_read_it_from_the_store(hub, scheduler, tmp_path, monkey
         sweep({"tasks": [task], "columns": {"embed": "acme/net", "no_words": True}}, "run")
     (saved,) = tmp_path.glob("run/*/one/model.tfr")
     assert_array_equal(load(saved).predict(TEXT.Xt), TEXT.yt)
+
+
+def test_the_best_quality_and_a_table_s_columns_need_nothing_on_a_worker(scheduler):
+    source, target = (
+        pd.DataFrame({"text": own, "plan": [text[0] for text in own], "paid": list(map(len, own))})
+        for own in (TEXT.Xs, TEXT.Xt)
+    )
+    model = TFR(quality="best", category="plan", number="paid")
+    alone = model.fit(source, TEXT.ys, target).target_proba_
+    with Client(scheduler):
+        assert_allclose(model.fit(source, TEXT.ys, target).target_proba_, alone, atol=1e-3)
+        assert_array_equal(model.predict(dd.from_pandas(target, 2)).compute(), TEXT.yt)

@@ -36,6 +36,8 @@ from tfr_dist.runs.sweep.grid import SweepJob, read_grid
 SETTING_FLAGS = (
     "target_prior",
     "adaptation",
+    "quality",
+    "question",
     "kernels",
     "solver",
     "step",
@@ -49,13 +51,14 @@ SETTING_FLAGS = (
 MKL_SETTING_FLAGS = ("kernels", "memory", "p", "C", "lam", "tol", "solver", "class_weight")
 
 FIT_SECTIONS = {
-    "Everyday options": "out text label id task keep-columns out-format no-embed checked new-class "
-    "precision target-prior resume help",
+    "Everyday options": "out text category number label id task keep-columns out-format quality question "
+    "no-embed checked new-class precision target-prior resume help",
     "If a file is not read correctly": "missing-label encoding separator quoting header header-row sheet",
     "If the target's file differs from the source's": "source-encoding target-text target-vectors "
-    "target-label target-id target-encoding target-separator target-quoting target-header target-header-row "
-    "target-sheet",
-    "Other ways to read the documents": "vectors no-text chars embed no-words ngrams max-features",
+    "target-category target-number target-label target-id target-encoding target-separator target-quoting "
+    "target-header target-header-row target-sheet",
+    "Other ways to read the documents": "vectors no-text chars embed prompt max-tokens "
+    "no-words ngrams max-features",
     "Large jobs and clusters": "dry-run memory workers scheduler store keep-blocks",
     "Research options": "method adaptation kernels solver step form landmarks graph block-rows set",
 }
@@ -98,6 +101,12 @@ class _Fit(click.Command):
 )
 @keep_columns_option
 @format_option
+@click.option(
+    "--quality",
+    type=click.Choice(["fast", "best"], case_sensitive=False),
+    help="best reads with larger models, and takes about ten times as long.  [default: fast]",
+)
+@click.option("--question", metavar="TEXT", help="For --quality best: what the labels answer, in one line.")
 @view_options
 @target_options
 @click.option(

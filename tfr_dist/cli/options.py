@@ -38,6 +38,8 @@ column_options = together(
     click.option(
         "--vectors", multiple=True, metavar="COL", help="Column of number lists, or numeric columns as a,b,c."
     ),
+    click.option("--category", multiple=True, metavar="COL", help="A column of groups, such as countries."),
+    click.option("--number", multiple=True, metavar="COL", help="A column of amounts, such as prices."),
     click.option("--label", metavar="COL", help="Column of labels.  [default: label]"),
     click.option(
         "--missing-label", multiple=True, metavar="TEXT", help="A value that means no label, such as NA."
@@ -61,6 +63,8 @@ target_options = together(
     click.option("--source-encoding", metavar="NAME", help="The encoding of the sources alone."),
     click.option("--target-text", multiple=True, metavar="COL", help="Like --text, for the target alone."),
     click.option("--target-vectors", multiple=True, metavar="COL", help="And so on for the flags below."),
+    click.option("--target-category", multiple=True, metavar="COL"),
+    click.option("--target-number", multiple=True, metavar="COL"),
     click.option("--target-label", metavar="COL"),
     click.option("--target-id", metavar="COL"),
     click.option("--target-encoding", metavar="NAME"),
@@ -83,7 +87,7 @@ format_option = click.option(
 
 view_options = together(
     column_options,
-    click.option("--no-text", is_flag=True, help="Read only the --vectors columns."),
+    click.option("--no-text", is_flag=True, help="Read only the other columns that you name."),
     click.option("--chars", is_flag=True, help="Read words and character n-grams."),
     click.option(
         "--embed",
@@ -92,6 +96,12 @@ view_options = together(
         metavar="[MODEL]",
         help="Read words and use this sentence encoder: a Hugging Face name or a folder. Without a name, the "
         "default encoder reads every row, even of a large corpus.",
+    ),
+    click.option(
+        "--prompt", metavar="TEXT", help="Put before each document for --embed.  [default: the model's]"
+    ),
+    click.option(
+        "--max-tokens", type=COUNT, metavar="N", help="Have --embed read just this much of a document."
     ),
     click.option("--no-embed", is_flag=True, help="Leave out the sentence encoder."),
     click.option("--no-words", is_flag=True, help="Read the text only by --chars or --embed."),

@@ -1,17 +1,28 @@
 """One domain's rows: surveyed without writing, for the plan, and then staged as raw blocks in the store."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from tfr_dist.data.identity import BLANK, Digests, normalised, row_digests
-from tfr_dist.data.table import Batch, Key, Piece, Request, Table, request_for, row_ids
+from tfr_dist.data.passages import passage_digests
+from tfr_dist.data.table import (
+    RESERVED,
+    Batch,
+    Key,
+    Piece,
+    Request,
+    Table,
+    request_for,
+    requested_names,
+    row_ids,
+)
 from tfr_dist.errors import InputError
 from tfr_dist.numerics.arrays import Array, Matrix, stack_rows
 from tfr_dist.runtime.records import (
@@ -27,7 +38,7 @@ from tfr_dist.runtime.shards import Layout
 from tfr_dist.runtime.store import BlockStore
 from tfr_dist.runtime.workspace import BlockSpec, Workspace
 
-# A sample of each batch, which is enough to tell the documents' language, and whether they are short.
+# A sample of each batch, which is enough to tell the documents' language, their length and their boilerplate.
 EXCERPTS_A_BATCH, EXCERPTS, EXCERPT_LETTERS = 512, 200, 300
 
 
@@ -39,6 +50,12 @@ class RawBlock:
     is_sparse: bool
 
 
+class Excerpt(NamedTuple):
+    start: str
+    letters: int  # in the whole document
+    passages: Array  # their digests
+
+
 @dataclass(frozen=True)
 class BatchSurvey:
     size: int
@@ -47,7 +64,7 @@ class BatchSurvey:
     labels: pa.Array | None
     digests: Array  # of each row's content, whatever its typography
     verbatim: Array  # the same, but of the text as it was typed
-    excerpts: dict[str, dict[int, str]]  # by text column and row
+    excerpts: dict[str, dict[int, Excerpt]]  # by text column and row
 
     def renamed(self, keys: Mapping[Key, Key]) -> "BatchSurvey":
         blocks = {keys[key]: block for key, block in self.blocks.items()}
@@ -102,7 +119,10 @@ def _survey(batch: Batch) -> BatchSurvey:
     digests = verbatim if texts == typed else row_digests(batch, texts)
     rows = _first_by_digest(digests, EXCERPTS_A_BATCH).tolist()
     excerpts = {
-        key: {row: own[row].lstrip()[:EXCERPT_LETTERS] for row in rows}
+        key: {
+            row: Excerpt(own[row].lstrip()[:EXCERPT_LETTERS], len(own[row]), passage_digests(own[row]))
+            for row in rows
+        }
         for key, own in zip(batch.texts, texts, strict=True)
     }
     return BatchSurvey(batch.size, blocks, batch.ids, batch.labels, digests, verbatim, excerpts)
@@ -132,6 +152,7 @@ class Domain:
     surveys: list[list[BatchSurvey]]  # by piece
     kept: Array  # positions of the rows that take part
     parts: Sequence["Domain"] = ()  # if it joins several tables
+    unread: Sequence[str] = ()  # the table's other columns
 
     @classmethod
     def read(
@@ -151,7 +172,8 @@ class Domain:
         size = sum(batch.size for batches in surveys for batch in batches)
         if size == 0:
             raise InputError(f"{table.name} has no rows.")
-        return cls(table, keys, surveys, np.arange(size))
+        unread = list(table.columns_except([*RESERVED, *requested_names(request)]))
+        return cls(table, keys, surveys, np.arange(size), unread=[] if table.bare else unread)
 
     @classmethod
     def joined(cls, parts: Sequence["Domain"]) -> "Domain":
@@ -162,7 +184,8 @@ class Domain:
             surveys += [[batch.renamed(keys) for batch in batches] for batches in part.surveys]
         names, open_ended = [part.table.name for part in parts], any(part.table.open_ended for part in parts)
         table = replace(first.table.header, name=" and ".join(names), open_ended=open_ended)
-        return cls(table, first.keys, surveys, np.arange(sum(map(len, parts))), parts) if parts[1:] else first
+        rows = np.arange(sum(map(len, parts)))
+        return cls(table, first.keys, surveys, rows, parts, first.unread) if parts[1:] else first
 
     def __len__(self) -> int:
         return len(self.kept)
@@ -218,8 +241,8 @@ class Domain:
         """Positions, in ascending order."""
         return _first_by_digest(self.digests, count)
 
-    def excerpts(self, view: str, count: int = EXCERPTS) -> dict[int, str]:
-        """The starts of a sample of the documents, by position."""
+    def excerpts(self, view: str, count: int = EXCERPTS) -> dict[int, Excerpt]:
+        """Of a sample of the documents, by position."""
         known = {
             start + row: text
             for batch, start in zip(self.batches, self.bounds.tolist(), strict=False)
@@ -271,6 +294,7 @@ class RawColumn:
 
     domains: Sequence[Domain]
     view: str
+    labels: Callable[[Array], Array] | None = None  # gives some source rows' labels, a row of numbers each
 
     def __len__(self) -> int:
         return sum(map(len, self.domains))

@@ -146,6 +146,7 @@ class Adapter(TransformerMixin, BaseEstimator):
                     method.kind,
                     new_classes,
                     sample_weight,
+                    method.columns,
                 )
                 problem = prepare(data, method.preparation, workspace)
                 plan = plan_fit(problem, method, Resources.of(workspace), compare=report)

@@ -73,6 +73,13 @@ class TFR(DomainAdapter):
         Whether chosen views include a sentence encoder, which is fetched once from Hugging Face. The fit
         stops if it cannot be had. Past 20,000 documents "auto" lets it read only a sample, and True every
         document. False leaves it out.
+    quality : {"fast", "best"}, default="fast"
+        "best" reads with a larger encoder and an instruction-tuned model, and takes about ten times as long.
+        With `progress`, the fit says how long before it starts.
+    question : str, default=None
+        For quality="best": the question that the labels answer, such as "What is this complaint about?".
+    category, number : str or list of str, default=()
+        Columns of a data frame that hold groups, such as countries, or amounts. They add to the views.
     adaptation : {"auto", "cautious", "strong"}, default="auto"
         "cautious" stays near the labels that the source alone gives. "strong" follows the target's own
         groups, which wins much on topics and can lose much elsewhere. "auto" weighs the target's evidence.
@@ -183,7 +190,7 @@ class TFRTagger(ClassifierMixin, Adapter):
         The first two let the target's documents correct one another, as `TFR` does when it is cautious.
     kernels, embed, learn_weights, step, solver, views, store, block_rows
         As for `TFR`.
-    form, n_landmarks, memory, random_state
+    quality, question, category, number, form, n_landmarks, memory, random_state
         As for `TFR`.
 
     Attributes
@@ -284,7 +291,7 @@ class TFRRegressor(RegressorMixin, Adapter):
         The first two let the target's documents correct one another, as `TFR` does when it is cautious.
     kernels, embed, learn_weights, step, solver, views, store, block_rows
         As for `TFR`.
-    form, n_landmarks, memory, random_state
+    quality, question, category, number, form, n_landmarks, memory, random_state
         As for `TFR`.
 
     Attributes

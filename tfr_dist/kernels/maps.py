@@ -135,7 +135,7 @@ class FeatureMap:
 class Similarity:
     """One linear kernel over all views, for small problems on the driver.
 
-    The views count alike, and a centred row has length 1 on average.
+    The views count alike unless they are weighted, and a centred row has length 1 on average.
     """
 
     means: Mapping[str, Array]
@@ -155,6 +155,10 @@ class Similarity:
     def within(cls, views: Views) -> "Similarity":
         means = {name: np.asarray(rows.mean(axis=0)).ravel() for name, rows in views.items()}
         return cls.of(means, {name: squared_norms(rows).mean() for name, rows in views.items()})
+
+    def weighted(self, weights: Mapping[str, float]) -> "Similarity":
+        mean = np.mean([weights[name] for name in self.scales])
+        return replace(self, scales={name: own * weights[name] / mean for name, own in self.scales.items()})
 
     def among(self, views: Views) -> Array:
         total = np.zeros(())

@@ -83,6 +83,11 @@ class Method(ABC):
         return Preparation()
 
     @property
+    def columns(self) -> dict[str, View]:
+        """Views that are added to the others, be those given or chosen."""
+        return {}
+
+    @property
     def takes_answers(self) -> bool:
         """Whether its features are scores, fitted to weighted rows, which checked rows can correct."""
         return False

@@ -8,7 +8,7 @@ from typing import Any
 ABSENT_FIELDS: dict[str, dict[str, Any]] = {
     "Words": {"marks": False, "normalise": False},
     "Characters": {"normalise": False},
-    "Embedding": {"normalise": False},
+    "Embedding": {"normalise": False, "excerpts": 0},
 }
 
 

@@ -1,6 +1,6 @@
 """A dataset from the arguments of `fit`."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +9,7 @@ import pandas as pd
 
 from tfr_dist.data.domain import Domain
 from tfr_dist.data.memory import as_table
-from tfr_dist.data.table import TEXT_COLUMN, Table
+from tfr_dist.data.table import RESERVED, TEXT_COLUMN, Table
 from tfr_dist.errors import InputError
 from tfr_dist.labels.base import Targets, to_numbers
 from tfr_dist.labels.classes import Classes
@@ -18,7 +18,7 @@ from tfr_dist.numerics.arrays import Array
 from tfr_dist.problem.dataset import MOST_SOURCES, Dataset
 from tfr_dist.problem.views import resolve_views
 from tfr_dist.runtime.workspace import Workspace
-from tfr_dist.views.base import bind_columns, suited, text_columns
+from tfr_dist.views.base import View, bind_columns, suited, text_columns
 
 
 def read_arguments(
@@ -32,6 +32,7 @@ def read_arguments(
     kind: type[Targets] = Classes,
     new_classes: Collection[object] = (),
     sample_weight: Any = None,
+    columns: Mapping[str, View] | None = None,
 ) -> Dataset:
     """The two ways to call fit: ADAPT's fit(Xs, ys, Xt), and skada's fit(X, y, sample_domain=...)."""
     if y is None or (Xt is None) == (sample_domain is None):
@@ -40,9 +41,9 @@ def read_arguments(
             "negative domain on the target rows, but not both."
         )
     table = as_table(X, "X")
-    resolved = resolve_views(views, table)
+    resolved = resolve_views(views, table, columns=columns)
     if views is None and text_columns(resolved):
-        table = table.with_documents(TEXT_COLUMN)
+        table = table.with_documents(TEXT_COLUMN, (*RESERVED, *(columns or ())))
 
     def read(table: Table, has_target: bool) -> Domain:
         table = suited(resolved, table)

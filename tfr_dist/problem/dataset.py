@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tfr_dist.data.domain import Domain, RawColumn
+from tfr_dist.data.table import listed, loosely
 from tfr_dist.errors import InputError
 from tfr_dist.kernels.features import Features
 from tfr_dist.labels.base import Targets
@@ -15,7 +16,8 @@ from tfr_dist.labels.reading import add_answers
 from tfr_dist.labels.spelling import without
 from tfr_dist.numerics.arrays import UNKNOWN, Array
 from tfr_dist.problem.plan import JobSize
-from tfr_dist.problem.views import Choice, choose_views
+from tfr_dist.problem.views import Choice, Wish, choose_views
+from tfr_dist.runtime.progress import roughly
 from tfr_dist.runtime.records import digest, fingerprint
 from tfr_dist.runtime.shards import Layout, ShardedMatrix
 from tfr_dist.runtime.workspace import Workspace
@@ -96,9 +98,15 @@ class Dataset:
 
     @property
     def remarks(self) -> list[str]:
-        """On columns that were chosen for the user."""
+        """On columns that were chosen for the user, or that both domains have and no view reads."""
         tables = [part.table for domain in self.domains for part in domain.parts or [domain]]
-        return list(dict.fromkeys(remark for table in tables for remark in table.remarks))
+        remarks = list(dict.fromkeys(remark for table in tables for remark in table.remarks))
+        in_target = set(map(loosely, self.target.unread))
+        if unread := [name for name in self.source.unread if loosely(name) in in_target]:
+            remarks.append(
+                f"Columns not used: {listed(unread)}. To use one, name it with `category` or `number`."
+            )
+        return remarks
 
     @property
     def classes(self) -> Array:
@@ -156,13 +164,21 @@ class Dataset:
             )
         return replace(self, targets=targets)
 
-    def choose_views(self, embed: bool | str) -> Choice:
-        """In place of the words of each text column. The views of other columns stay."""
+    def choose_views(self, wish: Wish, workspace: Workspace | None = None) -> Choice:
+        """In place of the words of each text column. The views of other columns stay.
+
+        With a `workspace`, the user hears how long a slow choice will take.
+        """
         texts = {
             view.column: RawColumn(self.domains, name) for name, view in self.views.items() if view.reads_text
         }
         others = {name: view for name, view in self.views.items() if not view.reads_text}
-        choice = choose_views(texts, self.labels, embed)
+        choice = choose_views(texts, self.targets, wish)
+        if workspace and wish.quality == "best":
+            seconds = choice.seconds(texts, workspace.executor.slots())
+            workspace.progress.tell(
+                f"Reading the documents at the best quality will take {roughly(seconds)}."
+            )
         return replace(choice, views=choice.views | named_apart(others, choice.views | choice.sampled))
 
     def with_choice(self, choice: Choice) -> "Dataset":
@@ -222,10 +238,10 @@ class Dataset:
             domain.stage(workspace)
         matrices, encoders = {}, {}
         for name, view in self.views.items():
-            column = RawColumn(self.domains, name)
+            column = RawColumn(self.domains, name, lambda rows: self.targets.vectors(self.labels[rows]))
             origin = [digest(part.block.name, part.rows) for own in column.shards(layout) for part in own]
             matrix = ShardedMatrix(
-                f"features/{fingerprint(view.identity(), layout, origin)}", layout, width=0
+                f"features/{fingerprint(view.identity(), layout, origin, self.labels)}", layout, width=0
             )
             try:
                 encoders[name] = view.fit(workspace, column, matrix)

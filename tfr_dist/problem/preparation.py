@@ -10,6 +10,7 @@ from tfr_dist.errors import InputError
 from tfr_dist.numerics.arrays import UNKNOWN, Array
 from tfr_dist.problem.dataset import Dataset
 from tfr_dist.problem.sources import appraised
+from tfr_dist.problem.views import Wish
 from tfr_dist.runtime.workspace import Workspace
 
 
@@ -17,7 +18,7 @@ from tfr_dist.runtime.workspace import Workspace
 class Preparation:
     """What a method asks for. By default it takes the rows as they are."""
 
-    embed: bool | str | None = None  # if it wants views chosen for documents, whether with an encoder
+    wish: Wish | None = None  # if it wants views chosen for documents
     judges_sources: bool = False  # and leaves out those that would mislead it; otherwise they are pooled
     drops_copies: bool = False  # and empty documents, which would both pull the fit their way
 
@@ -60,21 +61,21 @@ class Problem:
 
 def prepare(data: Dataset, wanted: Preparation, workspace: Workspace) -> Problem:
     """Where the user has named no view, `data` comes with the words of each text column."""
-    viewed = _with_views(data, wanted.embed)
+    viewed = _with_views(data, wanted.wish, workspace)
     if wanted.judges_sources and data.origins is not None:
         judged = appraised(viewed, workspace)
         # Sources are judged in the fit's views, but one that is left out must have no say in those.
         if len(judged.source) < len(data.source):
-            judged = _with_views(replace(data.with_sources(judged.sources), notes=judged.notes), wanted.embed)
+            judged = _with_views(replace(data.with_sources(judged.sources), notes=judged.notes), wanted.wish)
         viewed = judged
     return Problem.of(viewed, drops_copies=wanted.drops_copies)
 
 
-def _with_views(data: Dataset, embed: bool | str | None) -> Dataset:
-    if embed is not None and data.reads_text:
-        return data.with_choice(data.choose_views(embed))
-    if embed is True:
-        raise InputError("`embed=True` is for documents, and these rows are numbers.")
+def _with_views(data: Dataset, wish: Wish | None, workspace: Workspace | None = None) -> Dataset:
+    if wish and data.reads_text:
+        return data.with_choice(data.choose_views(wish, workspace))
+    if wish and wish.demand:
+        raise InputError(f"{wish.demand} is for documents, and these rows are numbers.")
     return data
 
 

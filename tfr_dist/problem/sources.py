@@ -15,6 +15,7 @@ from tfr_dist.problem.dataset import Dataset
 from tfr_dist.problem.plan import SMALL_TILE_ROWS
 from tfr_dist.problem.views import Choice
 from tfr_dist.runtime.workspace import Workspace
+from tfr_dist.views.base import view_weights
 
 # docs/explanation/method.md, "Several sources", has the reason for each.
 ROWS_A_SOURCE, MOST_ROWS, TARGET_ROWS = 500, 4000, 200
@@ -96,7 +97,10 @@ class _Trial:
         assert sample.origins is not None
         features, _ = sample.vectorise(workspace, SMALL_TILE_ROWS, 0)
         views, size = features.take(np.arange(features.layout.size)), len(sample.source)
-        among, vectors = Similarity.within(views).among(views), sample.targets.vectors(sample.labels)
+        among, vectors = (
+            Similarity.within(views).weighted(view_weights(sample.views)).among(views),
+            sample.targets.vectors(sample.labels),
+        )
         rows = {at: np.flatnonzero(sample.origins == at) for at in range(len(data.sources))}
         rows = {
             at: own

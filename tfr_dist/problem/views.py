@@ -1,7 +1,8 @@
 """The views of a fit: those that the user gave, or those that suit the documents."""
 
+import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
@@ -9,17 +10,25 @@ import numpy as np
 import regex
 
 from tfr_dist.data.domain import EXCERPT_LETTERS, EXCERPTS_A_BATCH, RawColumn
-from tfr_dist.data.table import RESERVED, TEXT_COLUMN, Table
+from tfr_dist.data.table import RESERVED, TEXT_COLUMN, Table, loosely
 from tfr_dist.errors import InputError
+from tfr_dist.labels.base import Targets, flags
 from tfr_dist.numerics.arrays import Array
 from tfr_dist.numerics.graphs import Neighbours, homophily
-from tfr_dist.problem.plan import MOST_CHARACTER_BYTES, MOST_EMBEDDED_DOCUMENTS
+from tfr_dist.problem.plan import (
+    MOST_CHARACTER_BYTES,
+    MOST_EMBEDDED_DOCUMENTS,
+    TEACHER_SOURCE_ROWS,
+    TEACHER_TARGET_ROWS,
+)
 from tfr_dist.runtime.workspace import Workspace
-from tfr_dist.views.base import View
+from tfr_dist.views.base import View, named_apart
+from tfr_dist.views.boilerplate import Boilerplate
 from tfr_dist.views.embedding import Embedding
 from tfr_dist.views.hub import HubError
-from tfr_dist.views.pretrained import ENGLISH, MULTILINGUAL
-from tfr_dist.views.terms import Characters, Words
+from tfr_dist.views.instructed import PARTS, Instructed, with_options
+from tfr_dist.views.pretrained import ENGLISH, LARGE_ENGLISH, LARGE_MULTILINGUAL, MULTILINGUAL
+from tfr_dist.views.terms import Characters, TextView, Words
 from tfr_dist.views.vectors import Vectors
 
 # docs/reference/views.md or scale.md gives the reason for each of these.
@@ -37,17 +46,34 @@ WORD = regex.compile(rf"{UNSPACED.pattern}|[\p{{L}}\p{{M}}]+")
 TERM = regex.compile(rf"{UNSPACED.pattern}|[\p{{L}}\p{{M}}][\p{{L}}\p{{M}}\d]*")
 
 
-def resolve_views(given: object, table: Table, reserved: Collection[str] = RESERVED) -> dict[str, View]:
-    """With every column named."""
+def resolve_views(
+    given: object,
+    table: Table,
+    reserved: Collection[str] = RESERVED,
+    columns: Mapping[str, View] | None = None,
+) -> dict[str, View]:
+    """With every column named. `columns` are added to the given views, or to the usual ones."""
+    if any(loosely(name) == "label" for name in columns or ()):
+        raise InputError("The column 'label' holds the labels, so it cannot also be a feature.")
+    reserved = (*reserved, *(columns or ()))
     if given is None:
-        given = (
-            {"words": Words(usual_text_column(table, reserved))}
-            if holds_text(table, reserved)
-            else {"features": Vectors()}
-        )
+        kinds = set(table.columns_except(reserved).values())
+        if has_documents(table, reserved) if columns else holds_text(table, reserved):
+            given = {"words": Words(usual_text_column(table, reserved))}
+        else:
+            given = {"features": Vectors()} if kinds - {"text"} or not columns else columns
     if not (isinstance(given, Mapping) and given and all(isinstance(view, View) for view in given.values())):
         raise InputError(f'views must map names to views, such as {{"words": Words()}}, not {given!r}.')
-    return {str(name): view.resolved(table, reserved) for name, view in given.items()}
+    views = {str(name): view.resolved(table, reserved) for name, view in given.items()}
+    return views | named_apart(
+        {name: own for name, own in (columns or {}).items() if own not in views.values()}, views
+    )
+
+
+def has_documents(table: Table, reserved: Collection[str]) -> bool:
+    """Beside other columns, one of names or codes is not taken for the documents."""
+    others = table.columns_except(reserved)
+    return any(loosely(name) == TEXT_COLUMN or name in table.prose for name in others)
 
 
 def usual_text_column(table: Table, reserved: Collection[str]) -> str:
@@ -59,12 +85,43 @@ def holds_text(table: Table, reserved: Collection[str]) -> bool:
 
 
 @dataclass(frozen=True)
+class Wish:
+    """TFR's settings that bear on the choice of views."""
+
+    embed: bool | str = "auto"
+    quality: str = "fast"
+    question: str | None = None
+
+    @property
+    def demand(self) -> str | None:
+        """The setting, if any, that only chosen views can meet."""
+        return (
+            "`quality='best'`" if self.quality == "best" else "`embed=True`" if self.embed is True else None
+        )
+
+
+@dataclass(frozen=True)
 class Choice:
     """Views chosen for documents."""
 
     views: dict[str, View]
     sampled: dict[str, View] = field(default_factory=dict)  # too slow for every row
     notes: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)  # unlike notes, these are no cause for doubt
+
+    def seconds(self, columns: Mapping[str, RawColumn], slots: int) -> float:
+        """That the encoders will take, by a trial here. `columns` are by their names in the table."""
+        total = 0.0
+        for views, most in (
+            (self.views, math.inf),
+            (self.sampled, TEACHER_SOURCE_ROWS + TEACHER_TARGET_ROWS),
+        ):
+            for view in {
+                (own.model, own.column): own for own in views.values() if isinstance(own, Embedding)
+            }.values():
+                column = columns[view.column]
+                total += view.seconds_each(column) * min(most, _count_distinct(column))
+        return total / slots
 
     def portable(self, workspace: Workspace) -> "Choice":
         """For a fit whose driver is a worker."""
@@ -72,25 +129,40 @@ class Choice:
             {name: view.portable(workspace) for name, view in own.items()}
             for own in (self.views, self.sampled)
         )
-        return Choice(views, sampled, self.notes)
+        return replace(self, views=views, sampled=sampled)
 
 
-def choose_views(columns: Mapping[str, RawColumn], labels: Array, embed: bool | str) -> Choice:
-    """`columns` are by their names in the table. `labels` are the source's, and `embed` is TFR's."""
-    choice = Choice({})
+def choose_views(columns: Mapping[str, RawColumn], targets: Targets, wish: Wish) -> Choice:
+    """`columns` are by their names in the table."""
+    choice, labels = Choice({}), targets.labels
     for name, column in columns.items():
         prefix = "" if len(columns) == 1 else f"{name} "
-        sides = [list(domain.excerpts(column.view).values()) for domain in column.domains]
-        for kind, view in _term_views(name, column, sides).items():
-            choice.views[prefix + kind] = view
-        if embed is not False and any(map(any, sides)):
-            view = _embedding(name, sides)
-            in_full = embed is True or view.cost * _count_distinct(column) <= MOST_EMBEDDED_DOCUMENTS
-            (choice.views if in_full else choice.sampled)[f"{prefix}embedding"] = view
-        if embed is False:
-            if f"{prefix}characters" not in choice.views and _are_topics(column, labels):
-                choice.views[f"{prefix}words"] = Words(name)
+        sides = [[own.start for own in domain.excerpts(column.view).values()] for domain in column.domains]
+        boilerplate = Boilerplate.of(column, targets.strata)
+        if boilerplate.usual:
+            choice.remarks.append(
+                f"Lines or sentences left out of {name!r} as boilerplate: {len(boilerplate.usual)}."
+            )
+        terms = _term_views(name, column, sides)
+        if wish.embed is False:
+            if "characters" not in terms and _are_topics(column, labels):
+                terms["words"] = Words(name)
             choice.notes.extend(_vocabulary_notes(sides[0], sides[-1]))
+        for kind, own in terms.items():
+            choice.views[prefix + kind] = replace(own, boilerplate=Boilerplate(boilerplate.usual))
+        if wish.embed is not False and any(map(any, sides)):
+            in_full = (
+                wish.embed is True or _count_distinct(column) <= MOST_EMBEDDED_DOCUMENTS,
+                TEACHER_SOURCE_ROWS,
+                TEACHER_TARGET_ROWS,
+            )
+            is_foreign = any(map(_is_foreign, sides))
+            for kind, view in _encoders(name, is_foreign, targets, wish).items():
+                (choice.views if in_full else choice.sampled)[prefix + kind] = _fetched(
+                    replace(view, boilerplate=boilerplate)
+                )
+            if is_foreign and wish.question:
+                choice.notes.append("`question` was not used: the model that takes it reads only English.")
     return choice
 
 
@@ -99,9 +171,9 @@ def _count_distinct(column: RawColumn) -> int:
     return sum(len(np.unique(domain.digests)) for domain in column.domains)
 
 
-def _term_views(name: str, column: RawColumn, sides: Sequence[list[str]]) -> dict[str, View]:
+def _term_views(name: str, column: RawColumn, sides: Sequence[list[str]]) -> dict[str, TextView]:
     unspaced = [_share(list(map(_lacks_spaces, side))) for side in sides]
-    views: dict[str, View] = {} if min(unspaced) > 1 - FOREIGN_SHARE else {"words": Words(name, ngrams=2)}
+    views: dict[str, TextView] = {} if min(unspaced) > 1 - FOREIGN_SHARE else {"words": Words(name, ngrams=2)}
     is_small = min(column.n_bytes, MOST_LETTERS * len(column)) <= MOST_CHARACTER_BYTES
     is_short = any(_share([len(start) < SHORT_LETTERS for start in side]) > 0.5 for side in sides)
     if (is_short and is_small) or max(unspaced) >= FOREIGN_SHARE:
@@ -114,7 +186,7 @@ def _are_topics(column: RawColumn, labels: Array) -> bool:
     from sklearn.feature_extraction.text import TfidfVectorizer
 
     excerpts = column.domains[0].excerpts(column.view, EXCERPTS_A_BATCH)
-    words = [TERM.findall(start.lower()) for start in excerpts.values()]
+    words = [TERM.findall(own.start.lower()) for own in excerpts.values()]
     if sum(map(len, words)) < FEWEST_WORDS_TO_JUDGE or len(words) <= NEIGHBOURS:
         return False
     rows, own = TfidfVectorizer(analyzer=list, sublinear_tf=True).fit_transform(words), labels[list(excerpts)]
@@ -142,8 +214,26 @@ def _lacks_spaces(document: str) -> bool:
     return 2 * len(UNSPACED.findall(document)) > len(LETTER.findall(document))
 
 
-def _embedding(column: str, sides: Sequence[list[str]]) -> Embedding:
-    view = Embedding(MULTILINGUAL if any(map(_is_foreign, sides)) else ENGLISH, column, backend="bert")
+def _encoders(column: str, is_foreign: bool, targets: Targets, wish: Wish) -> dict[str, Embedding]:
+    if wish.quality == "fast":
+        return {"embedding": Embedding(MULTILINGUAL if is_foreign else ENGLISH, column, backend="bert")}
+    views = {
+        "embedding": Embedding(LARGE_MULTILINGUAL if is_foreign else LARGE_ENGLISH, column, backend="bert")
+    }
+    question = with_options(wish.question, _by_size(targets))
+    asked = {f"instructed {part}": Instructed(column=column, question=question, part=part) for part in PARTS}
+    return views if is_foreign else views | asked
+
+
+def _by_size(targets: Targets) -> list[object]:
+    """The classes or tags, the commonest first."""
+    if not len(targets.outputs):
+        return []
+    counts = flags(targets.values(targets.labels), targets.width).sum(axis=0)
+    return list(targets.outputs[np.argsort(-counts, kind="stable")])
+
+
+def _fetched(view: Embedding) -> Embedding:
     try:
         view.identity()
     except HubError as error:

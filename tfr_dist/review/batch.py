@@ -32,6 +32,7 @@ from tfr_dist.runtime.records import Record, pack_matrix, pack_strings, unpack_m
 from tfr_dist.runtime.shards import Layout
 from tfr_dist.runtime.store import BlockStore
 from tfr_dist.runtime.workspace import Workspace
+from tfr_dist.views.base import view_weights
 
 MOST_CACHED_BYTES = 2**30
 
@@ -269,6 +270,10 @@ class LabelledBatch:
     @cached_property
     def is_first_copy(self) -> Array:
         return ~pd.Series(self.positions).duplicated().to_numpy()
+
+    @property
+    def similarity(self) -> Similarity:
+        return self.corpus.similarity.weighted(view_weights(self.predictor.views))
 
     def documents(self, rows: Array) -> list[dict[str, str]]:
         """By text column."""

@@ -14,7 +14,7 @@ from tfr_dist.review.batch import joined
 from tfr_dist.review.state import ReviewState
 
 MOST_WORDS, MOST_NEIGHBOURS, EXCERPT_LETTERS = 6, 5, 300
-# Each word costs a reading of the document. An encoder is slow, and reads only the start anyway.
+# Each word costs a reading of the document. An encoder is slow, so it tries fewer, by its cost.
 MOST_TRIED, MOST_TRIED_BY_ENCODER, MOST_LETTERS = 500, 60, 20_000
 LEAST_WEIGHT = 0.05  # of the heaviest word's
 # Where no spaces part the words, two characters are about one.
@@ -54,17 +54,37 @@ def _word_weights(
     if not words:
         return {}
     variants = {column: [text, *_without_each(text, words)] for column, text in texts.items()}
-    predictor, views = state.predictor, {}
+    predictor, first = state.predictor, np.zeros(len(words) + 1, int)
+    own = state.batch.corpus.vectors(state.batch.positions[[row]])
+    views, costly = {}, {}
     for name, encoder in predictor.encoders.items():
         if not encoder.view.reads_text:
-            views[name] = state.batch.corpus.vectors(state.batch.positions[[row] * (len(words) + 1)])[name]
-            continue
-        own = variants[encoder.view.column]
-        if encoder.view.cost:
-            own = [text if at <= MOST_TRIED_BY_ENCODER else own[0] for at, text in enumerate(own)]
-        views[name] = encoder.encode(pa.array(own, pa.large_string()))
-    lead = predictor.readout.scores(predictor.transformed(predictor.features(views))) @ direction
-    return dict(zip(words, (lead[0] - lead[1:]).tolist(), strict=True))
+            views[name] = own[name][first]
+        elif encoder.view.cost:
+            views[name], costly[name] = (
+                encoder.encode(_cells(variants[encoder.view.column][:1]))[first],
+                encoder,
+            )
+        else:
+            views[name] = encoder.encode(_cells(variants[encoder.view.column]))
+
+    def falls() -> Array:
+        lead = predictor.readout.scores(predictor.transformed(predictor.features(views))) @ direction
+        return lead[0] - lead[1:]
+
+    if costly:
+        count = max(
+            2 * MOST_WORDS, int(MOST_TRIED_BY_ENCODER / sum(own.view.cost for own in costly.values()))
+        )
+        # The cheap views say which words are worth it.
+        tried = 1 + np.argsort(-np.abs(falls()), kind="stable")[:count]
+        for name, encoder in costly.items():
+            views[name][tried] = encoder.encode(_cells([variants[encoder.view.column][at] for at in tried]))
+    return dict(zip(words, falls().tolist(), strict=True))
+
+
+def _cells(texts: Sequence[str]) -> pa.Array:
+    return pa.array(texts, pa.large_string())
 
 
 def _without_each(text: str, words: Sequence[str]) -> list[str]:
@@ -82,11 +102,11 @@ def _nearest(state: ReviewState, row: int) -> list[dict[str, Any]]:
     answered = state.is_answered & ~batch.is_empty
     labels[batch.positions[answered]] = state.answers[answered]
     labels[batch.positions[row]] = UNKNOWN
-    likeness = corpus.similarity.map_to(corpus.vectors(batch.positions[[row]]), np.ones((1, 1)))
+    likeness = batch.similarity.map_to(corpus.vectors(batch.positions[[row]]), np.ones((1, 1)))
     # The nearest row has the most in common with this one, less half of its own squared length.
     closeness = np.concatenate(
         [
-            likeness.apply(views)[:, 0] - corpus.similarity.squared_lengths(views) / 2
+            likeness.apply(views)[:, 0] - batch.similarity.squared_lengths(views) / 2
             for views in corpus.shards()
         ]
     )

@@ -105,7 +105,7 @@ class Learning:
         update = Update.of(
             batch.predictor,
             targets,
-            corpus.similarity,
+            batch.similarity,
             corpus.vectors(batch.positions[rows]),
             batch.scores[rows],
             np.pad(self.answers[teachers], (0, len(others)), constant_values=UNKNOWN),

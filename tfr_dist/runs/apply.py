@@ -62,7 +62,8 @@ class ApplyRun:
                 f"{table.name} has no column {known!r}, so its ids are positions. Name them with `id`."
             )
         label = _column(table, "label", reading.label, fitted.target_label, fitted.label)
-        views = views_on(table, predictor.views, reading.text or _target_text(table, fitted), reading.vectors)
+        named = {kind: own or _as_in_target(table, fitted, kind) for kind, own in reading.columns().items()}
+        views = views_on(table, predictor.views, named)
         self.table = table if reading.text else suited(views, table, (*RESERVED, *filter(None, (ids, label))))
         self.keys = bind_columns(views, self.table)
         label = None if label in self.keys.values() else label
@@ -151,6 +152,7 @@ def _column(table: Table, role: str, named: str | None, *remembered: str | None)
     )
 
 
-def _target_text(table: Table, fitted: ReadOptions) -> Sequence[str]:
+def _as_in_target(table: Table, fitted: ReadOptions, kind: str) -> Sequence[str]:
     """New files are more often like the fit's target than like its source."""
-    return fitted.target_text if all(map(table.find, fitted.target_text)) else ()
+    names = fitted.columns("target_")[kind]
+    return names if all(map(table.find, names)) else ()

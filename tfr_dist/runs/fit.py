@@ -35,14 +35,16 @@ from tfr_dist.views.base import text_columns
 
 class FitRun:
     def __init__(self, job: FitJob) -> None:
-        if job.settings.get("views") is not None:
-            raise InputError("--set cannot give views. Use `text`, `chars`, `embed` and `vectors`.")
+        if any(job.settings.get(name) for name in ("views", "category", "number")):
+            raise InputError(
+                "--set cannot give views. Use `text`, `chars`, `embed`, `category`, `number` and `vectors`."
+            )
         if job.precision is not None:
             require_precision(job.precision)
         self.job, self.folder = job, RunFolder.at(job.out)
         reading, settings = job.reading, dict(job.settings)
         wanted = make_method(job.method, settings, reading.task).preparation
-        chooses_views = wanted.embed is not None and not reading.names_views
+        chooses_views = wanted.wish is not None and not reading.names_views
         if chooses_views and reading.embed_setting is not None:
             settings["embed"], reading = reading.embed_setting, replace(reading, embed=None)
         self.files = TaskFiles.open([job.source, *job.more_sources], job.target, reading)

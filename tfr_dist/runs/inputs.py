@@ -17,11 +17,12 @@ from tfr_dist.labels.base import Targets
 from tfr_dist.labels.spelling import without
 from tfr_dist.numerics.arrays import Array
 from tfr_dist.problem.dataset import MOST_SOURCES, Dataset
-from tfr_dist.problem.views import holds_text, resolve_views, usual_text_column
+from tfr_dist.problem.views import has_documents, holds_text, resolve_views, usual_text_column
 from tfr_dist.runs.jobs import CHOSEN_ENCODER, ReadOptions
 from tfr_dist.runtime.workspace import Workspace
 from tfr_dist.views import Characters, Embedding, Vectors, Words
-from tfr_dist.views.base import View, bind_columns, named_apart, suited, text_columns
+from tfr_dist.views.base import View, bind_columns, columns_of, named_apart, suited, text_columns
+from tfr_dist.views.columns import column_views
 
 PARSING = ("separator", "quoting", "header", "header_row", "sheet")
 
@@ -73,37 +74,32 @@ def has_known_header(table: Table, reading: ReadOptions) -> bool:
 
 
 def _as_target(table: Table, reading: ReadOptions, views: Mapping[str, View]) -> Table:
-    table = _renamed(table, views, reading.target_text, reading.target_vectors)
+    table = _renamed(table, views, reading.columns("target_"))
     named = reading.label, reading.id, reading.target_label, reading.target_id
     table = suited(views, table, (*RESERVED, *filter(None, named)))
     bind_columns(views, table)
     return table
 
 
-def _renamed(table: Table, views: Mapping[str, View], text: Sequence[str], vectors: Sequence[str]) -> Table:
+def _renamed(table: Table, views: Mapping[str, View], named: Mapping[str, Sequence[str]]) -> Table:
     """The views' columns stand for those that the user has named in this table."""
-    for name, view in views_on(table, views, text, vectors).items():
-        old, new = (
-            (own,) if isinstance(own, str) else own or () for own in (views[name].column, view.column)
-        )
+    for name, view in views_on(table, views, named).items():
+        old, new = (columns_of({name: own}) for own in (views[name], view))
         if len(old) != len(new):
             raise InputError(f"`target_vectors` must name as many columns as the source has, {len(old)}.")
         table = table.aliased({one: other for one, other in zip(old, new, strict=True) if one != other})
     return table
 
 
-def views_on(
-    table: Table, views: Mapping[str, View], text: Sequence[str] | None, vectors: Sequence[str]
-) -> dict[str, View]:
-    """The views, on these columns of the table instead of their own."""
+def views_on(table: Table, views: Mapping[str, View], named: Mapping[str, Sequence[str]]) -> dict[str, View]:
+    """The views, on these columns of the table instead of their own. `named` is by the columns' type."""
     moved = dict(views)
-    for option, given in (
-        ("text", text),
-        ("vectors", [vectors_named(table, name).column for name in vectors]),
-    ):
-        if not given:
+    for option, names in named.items():
+        if not (
+            given := [vectors_named(table, name).column if option == "vectors" else name for name in names]
+        ):
             continue
-        own = {name: view for name, view in views.items() if view.reads_text == (option == "text")}
+        own = {name: view for name, view in views.items() if view.reads == option}
         columns = list(dict.fromkeys(view.column for view in own.values()))
         if len(given) != len(columns):
             raise InputError(
@@ -151,7 +147,7 @@ class TaskFiles:
         label, *_ = (
             source.require(reading.label or _usual_label(first, reading), "label") for source in sources
         )
-        reserved = (*RESERVED, label, reading.id or "id")
+        reserved = (*RESERVED, label, reading.id or "id", *reading.category, *reading.number)
         views = views or views_for(first, reading, label)
         if reading.text is None and text_columns(views):
             first = first.with_documents(TEXT_COLUMN, reserved)
@@ -217,8 +213,13 @@ def views_for(source: Table, reading: ReadOptions, label: str) -> dict[str, View
             "Only the default method chooses an encoder, and only if nothing else says how to read the "
             "documents. Give `embed` a model's name, such as intfloat/e5-small-v2."
         )
+    if reading.embed is None and (reading.prompt is not None or reading.max_tokens):
+        raise InputError(
+            "`prompt` and `max_tokens` need a named encoder, such as `embed='intfloat/e5-small-v2'`."
+        )
+    columns = column_views(reading.category, reading.number)
     numbers = [column for name in reading.vectors for column in (name, *name.split(","))]
-    reserved = (*RESERVED, label, reading.id or "id", *numbers)
+    reserved = (*RESERVED, label, reading.id or "id", *numbers, *columns)
     texts = _text_columns(source, reading, reserved)
     if (reading.ngrams or reading.max_features) and not texts:
         raise InputError(f"`ngrams` and `max_features` apply to text, and {source.name} is read as numbers.")
@@ -230,11 +231,10 @@ def views_for(source: Table, reading: ReadOptions, label: str) -> dict[str, View
         for kind, view in _text_views(text, reading).items()
     }
     views |= named_apart({name: vectors_named(source, name) for name in reading.vectors}, views)
-    views = resolve_views(views or None, source, reserved)
+    views = resolve_views(views or (columns if reading.text == () else None), source, reserved, columns)
+    if label in map(source.find, columns_of(views)):
+        raise InputError(f"The column {label!r} holds the labels, so it cannot also be a feature.")
     for view in views.values():
-        columns = (view.column,) if isinstance(view.column, str) else view.column or ()
-        if label in map(source.find, columns):
-            raise InputError(f"The column {label!r} holds the labels, so it cannot also be a feature.")
         view.identity()  # refuses, before any work, one that cannot run
     return views
 
@@ -245,13 +245,17 @@ def _text_columns(source: Table, reading: ReadOptions, reserved: Sequence[str]) 
         raise InputError("`no_words` needs `chars` or `embed`. To read no text at all, use `no_text`.")
     if reading.text == () and added:
         raise InputError("`chars` and `embed` read text, so they cannot go with `no_text`. Use `no_words`.")
-    if reading.text == () and not reading.vectors:
-        raise InputError("`no_text` leaves nothing to read. Name the numbers with `vectors`.")
+    if reading.text == () and not any(reading.columns().values()):
+        raise InputError(
+            "`no_text` leaves nothing to read. Name columns with `vectors`, `number` or `category`."
+        )
     if reading.text is not None:
         return reading.text
     has_text = holds_text(source, reserved)
     if reading.vectors:  # beside numbers, a column of names or codes is not taken for the documents
         has_text = bool(source.find(TEXT_COLUMN) or source.only_text_column(reserved))
+    elif reading.category or reading.number:
+        has_text = has_documents(source, reserved)
     return (usual_text_column(source, reserved),) if added or has_text else ()
 
 
@@ -263,7 +267,9 @@ def _text_views(column: str, reading: ReadOptions) -> dict[str, View]:
     if reading.chars:
         views["characters"] = Characters(column, **limit)
     if reading.embed is not None:
-        views["embedding"] = Embedding(reading.embed, column)
+        views["embedding"] = Embedding(
+            reading.embed, column, prompt=reading.prompt, max_tokens=reading.max_tokens
+        )
     return views
 
 

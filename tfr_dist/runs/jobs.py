@@ -10,7 +10,18 @@ from typing import Any, Self
 _ARGUMENT = re.compile(r"`(\w+)(?:=True|='([^'`]+)')?`")
 CHOSEN_ENCODER = "auto"  # --embed without a name
 OUT_FORMATS = ("csv", "xlsx", "parquet", "jsonl")
-_VIEW_OPTIONS = ("text", "vectors", "ngrams", "max_features", "chars", "embed", "no_words", "no_embed")
+COLUMN_TYPES = ("text", "vectors", "category", "number")
+_VIEW_OPTIONS = (
+    *COLUMN_TYPES,
+    "ngrams",
+    "max_features",
+    "chars",
+    "embed",
+    "no_words",
+    "no_embed",
+    "prompt",
+    "max_tokens",
+)
 
 
 @dataclass(frozen=True)
@@ -19,6 +30,8 @@ class ReadOptions:
 
     text: tuple[str, ...] | None = None
     vectors: tuple[str, ...] = ()
+    category: tuple[str, ...] = ()
+    number: tuple[str, ...] = ()
     label: str | None = None
     id: str | None = None
     ngrams: int | None = None
@@ -26,6 +39,8 @@ class ReadOptions:
     encoding: str = "utf-8"
     chars: bool = False
     embed: str | None = None
+    prompt: str | None = None
+    max_tokens: int | None = None
     no_words: bool = False
     no_embed: bool = False
     task: str | None = None  # classes, unless the labels call for a question
@@ -38,6 +53,8 @@ class ReadOptions:
     source_encoding: str | None = None
     target_text: tuple[str, ...] = ()
     target_vectors: tuple[str, ...] = ()
+    target_category: tuple[str, ...] = ()
+    target_number: tuple[str, ...] = ()
     target_label: str | None = None
     target_id: str | None = None
     target_encoding: str | None = None
@@ -59,6 +76,10 @@ class ReadOptions:
     @classmethod
     def recalled(cls, stored: Mapping[str, Any]) -> Self:
         return cls(**{own.name: stored[own.name] for own in fields(cls) if own.name in stored})
+
+    def columns(self, prefix: str = "") -> dict[str, tuple[str, ...]]:
+        """Those that were named, by their type."""
+        return {kind: getattr(self, prefix + kind) or () for kind in COLUMN_TYPES}
 
     @property
     def names_views(self) -> bool:
@@ -94,7 +115,9 @@ READ_FLAGS = _flags(
 )
 MKL_FLAGS = RUN_FLAGS | READ_FLAGS | _flags("memory", "solver")
 FIT_FLAGS = MKL_FLAGS | _flags(*_OF_TWO_FILES, "target_no_header", "out_format", "keep_columns")
-FIT_FLAGS |= _flags("target_prior", "checked", "form", "block_rows", "adaptation", "precision")
+FIT_FLAGS |= _flags(
+    "target_prior", "checked", "form", "block_rows", "adaptation", "precision", "quality", "question"
+)
 FIT_FLAGS |= {"n_landmarks": "--landmarks", "new_classes": "--new-class", "to_check_": "to_check.csv"}
 # A message about the source must not send the user to a flag that would garble the target.
 FIT_FLAGS["encoding"] = "--source-encoding"

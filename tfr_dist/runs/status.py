@@ -198,6 +198,10 @@ class Heartbeat(Progress):
         self._status = replace(self._status, notice=trouble)
         self._listener.notice(trouble)
 
+    def tell(self, sentence: str) -> None:
+        self.log(sentence)
+        self._listener.tell(sentence)
+
     def log(self, text: str) -> None:
         line = f"{time.strftime('%Y-%m-%d %H:%M:%S %Z')}  {self._job.worded(redact(text))}"
         self._status = replace(self._status, log=[*self._status.log[1 - LOG_LINES :], line])

@@ -26,6 +26,16 @@ class Progress:
     def notice(self, trouble: str | None) -> None:
         """Why the work stands still, or None once it goes on."""
 
+    def tell(self, sentence: str) -> None:
+        """What the user should know before the work goes on."""
+
+
+def roughly(seconds: float) -> str:
+    minutes = round(seconds / 60)
+    if minutes < 2:
+        return "about a minute" if minutes else "less than a minute"
+    return f"about {minutes} minutes" if minutes < 120 else f"about {round(minutes / 60)} hours"
+
 
 _listener: ContextVar[Progress] = ContextVar("listener")
 
@@ -59,6 +69,9 @@ class Stopwatch(Progress):
     def advance(self) -> None:
         self._listener.advance()
 
+    def tell(self, sentence: str) -> None:
+        self._listener.tell(sentence)
+
     def stop(self) -> list[dict[str, object]]:
         return [
             {"stage": stage, "started": round(start, 3), "seconds": round(end - start, 3)}
@@ -69,6 +82,9 @@ class Stopwatch(Progress):
 class _Terminal(Progress):
     def notice(self, trouble: str | None) -> None:
         print(trouble or GOING_ON, file=sys.stderr, flush=True)
+
+    def tell(self, sentence: str) -> None:
+        print(sentence, file=sys.stderr, flush=True)
 
 
 class _Lines(_Terminal):
@@ -119,6 +135,9 @@ class _Calls(Progress):
     def advance(self) -> None:
         self._done += 1
         self._callback(self._stage, self._done, self._total)
+
+    def tell(self, sentence: str) -> None:
+        self._callback(sentence, 0, None)
 
 
 @contextmanager

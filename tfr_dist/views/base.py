@@ -31,9 +31,15 @@ class Size(NamedTuple):
 class View(ABC):
     """A frozen dataclass of settings. Unless it says otherwise, it reads the text in its `column`."""
 
-    reads: ClassVar[str] = "text"  # the type of its column: "text", "category" or "numbers"
-    cost: ClassVar[float] = 0  # of a document, where the default sentence encoder's is 1
+    reads: ClassVar[str] = "text"  # the type of its column: "text", "category", "number" or "vectors"
+    # One value a row. All such views together count as one, and equal values make no rows neighbours.
+    is_column: ClassVar[bool] = False
     column: Any
+
+    @property
+    def cost(self) -> float:
+        """Of a document, where the default sentence encoder's is 1."""
+        return 0
 
     @property
     def reads_text(self) -> bool:
@@ -97,6 +103,17 @@ def text_columns(views: Mapping[str, View]) -> list[str]:
     return list(dict.fromkeys(view.column for view in views.values() if view.reads_text))
 
 
+def columns_of(views: Mapping[str, View]) -> list[str]:
+    named = (view.column for view in views.values())
+    return [name for own in named for name in ((own,) if isinstance(own, str) else own or ())]
+
+
+def view_weights(views: Mapping[str, View]) -> dict[str, float]:
+    """How much each counts in the likeness of two rows, where no weight is learned."""
+    n_columns = sum(view.is_column for view in views.values())
+    return {name: 1 / n_columns if view.is_column else 1 for name, view in views.items()}
+
+
 def named_apart(views: Mapping[str, View], taken: Collection[str]) -> dict[str, View]:
     """A view goes by the name of its column, which may be "embedding" too."""
     return {
@@ -108,17 +125,19 @@ def named_apart(views: Mapping[str, View], taken: Collection[str]) -> dict[str, 
 def suited(views: Mapping[str, View], table: Table, reserved: Collection[str] = RESERVED) -> Table:
     """Views that read one column of documents find it under any name, if the table has only one."""
     columns = text_columns(views)
-    return table.with_documents(columns[0], reserved) if len(columns) == 1 else table
+    others = [name for name in columns_of(views) if name not in columns]
+    return table.with_documents(columns[0], (*reserved, *others)) if len(columns) == 1 else table
 
 
 def bind_columns(views: Mapping[str, View], table: Table) -> dict[str, Key]:
     """For each view, the key under which a batch of this table holds its input."""
     for view in views.values() if table.bare else ():
-        if view.reads_text != (TEXT_COLUMN in table.columns):
+        if not view.is_column and view.reads_text != (TEXT_COLUMN in table.columns):
             expected, found = ("text", "numbers") if view.reads_text else ("numbers", "text")
             raise InputError(
                 f"Expected {expected}, as the model's views read, but {table.name} holds {found}."
             )
+    keys = {name: view.key(table) for name, view in views.items()}
     if table.bare and len({view.column for view in views.values()}) > 1:
         raise InputError(f"The views read several columns, but {table.name} has only one. Pass a data frame.")
-    return {name: view.key(table) for name, view in views.items()}
+    return keys

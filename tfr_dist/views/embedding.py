@@ -1,40 +1,58 @@
 """Sentence embeddings as a view."""
 
 import os
+import time
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
+from itertools import chain, cycle, islice
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
-from tfr_dist.data.domain import RawBlock, RawColumn, Segment
+from tfr_dist.data.domain import RawColumn, Segment
 from tfr_dist.data.identity import normalised
+from tfr_dist.data.passages import end_of_start, excerpts_of
 from tfr_dist.errors import InputError, TFRWarning
 from tfr_dist.kernels.formulas import Gaussian, Kernel, Linear
 from tfr_dist.numerics.arrays import Array
 from tfr_dist.runtime.executors import Threads
-from tfr_dist.runtime.records import Record, digest, fingerprint, pack_matrix
+from tfr_dist.runtime.records import Record, fingerprint, pack_matrix
 from tfr_dist.runtime.shards import ShardedMatrix
 from tfr_dist.runtime.store import BlockStore, DamagedBlockError
 from tfr_dist.runtime.workspace import BlockSpec, Workspace
 from tfr_dist.settings import Rule, one_of, require_count, require_flag
 from tfr_dist.views.base import Encoder, Size, View, stored
+from tfr_dist.views.boilerplate import NO_BOILERPLATE, Boilerplate
 from tfr_dist.views.cache import MOST_HELD_VECTORS
 from tfr_dist.views.hub import HubUnreachableError, Source, is_repository
 from tfr_dist.views.network import Network
-from tfr_dist.views.pretrained import BACKENDS, KNOWN, ModelFiles, Recipe, find_files, find_recipe, omissions
+from tfr_dist.views.parts import DOCUMENTS_PER_TASK, Parts
+from tfr_dist.views.pooling import MOST_JUDGED, Passages, learned_weights, usual_weights
+from tfr_dist.views.pretrained import (
+    BACKENDS,
+    BUILT,
+    INSTRUCTED,
+    KNOWN,
+    LARGE_ENGLISH,
+    LARGE_MULTILINGUAL,
+    ModelFiles,
+    Recipe,
+    find_files,
+    find_recipe,
+    omissions,
+)
 
 T = TypeVar("T", "Embedding", "EmbeddingEncoder")
 
-# Four in the task's part, and four in the shard.
-EMBEDDING_BYTES_PER_NUMBER = 8
+# Four in the shard, and in the task's part four for the document and some eight for its passages.
+EMBEDDING_BYTES_PER_NUMBER = 16
 
-DOCUMENTS_PER_TASK = 128
-Embed = Callable[[Sequence[str]], Array]
+EXCERPTS, LARGE_COST = 3, 4
+TIMED_DOCUMENTS, TIMED_LETTERS = 8, 5000
 
 
 def _require_text(name: str, value: object) -> None:
@@ -47,6 +65,7 @@ RULES: dict[str, Rule] = {
     "prompt": _require_text,
     "pooling": one_of("mean", "cls", "max"),
     "max_tokens": partial(require_count, least=3),  # two mark the document's ends
+    "excerpts": partial(require_count, least=0),
     "backend": one_of(*BACKENDS),
     "quantise": require_flag,
 }
@@ -70,7 +89,10 @@ class Embedding(View):
         Put before every document.
     pooling : {"mean", "cls", "max"}, optional
     max_tokens : int, optional
-        The rest of a longer document is ignored.
+        The length of a document's start, which is read in full.
+    excerpts : int, optional
+        How many passages are read from the rest of a longer document, together as long as the start. By
+        default three, or none if `max_tokens` is given.
     backend : {"onnx", "bert", "sentence-transformers"}, optional
         The model's own ONNX network, one built from its safetensors, or the library of that name, which is
         an extra. By default the first of these that can run the model.
@@ -96,7 +118,10 @@ class Embedding(View):
     backend: str | None = None
     quantise: bool | None = None
     normalise: bool = True
+    excerpts: int | None = None
+    boilerplate: Boilerplate = NO_BOILERPLATE  # the fit finds it, for views that it chooses
 
+    n_parts: ClassVar[int] = 1  # views that share one run of the network, and take equal parts of its rows
     _carried: ClassVar["EmbeddingEncoder | None"] = None
 
     def __post_init__(self) -> None:
@@ -112,7 +137,13 @@ class Embedding(View):
         if self.quantise and self.backend not in (None, "bert"):
             raise InputError(f"`quantise` needs `backend='bert'`, not {self.backend!r}.")
 
-    cost = 1
+    @property
+    def cost(self) -> float:
+        return LARGE_COST if self.model in (LARGE_ENGLISH, LARGE_MULTILINGUAL, INSTRUCTED) else 1
+
+    @property
+    def n_excerpts(self) -> int:
+        return EXCERPTS * (self.max_tokens is None) if self.excerpts is None else self.excerpts
 
     def describe(self) -> str:
         return f"the sentence encoder {self.model}"
@@ -120,8 +151,26 @@ class Embedding(View):
     def kernels(self) -> tuple[Kernel, ...]:
         return Linear(), Gaussian(1)
 
-    def read(self, documents: Sequence[str]) -> Sequence[str]:
-        return list(map(normalised, documents)) if self.normalise else documents
+    def files(self) -> ModelFiles:
+        return find_files(self.model, self.revision or None, "bert" if self.quantise else self.backend)
+
+    def passages(self, document: str, tokens: int) -> list[tuple[str, float]]:
+        """What the network reads of a document, so many `tokens` at once, each with its length as a share."""
+        text = self._plain(document, tokens)
+        return [(text, 1), *excerpts_of(text, tokens, self.n_excerpts)] if text.strip() else []
+
+    def _plain(self, document: str, tokens: int) -> str:
+        text = self.boilerplate.without_usual(normalised(document) if self.normalise else document)
+        return self.boilerplate.without_common(text) if end_of_start(text, tokens) < len(text) else text
+
+    def taken(self, vectors: Array) -> Array:
+        """This view's part of the network's unit rows."""
+        return vectors
+
+    @property
+    def _reading(self) -> object:
+        """The settings on which the passages depend."""
+        return self.normalise, self.n_excerpts, self.boilerplate
 
     def identity(self) -> "EmbeddingEncoder":
         # One name may stand for other weights next time.
@@ -141,18 +190,41 @@ class Embedding(View):
         width = self.identity().width
         return Size(EMBEDDING_BYTES_PER_NUMBER * width * len(column), width)
 
+    def seconds_each(self, column: RawColumn) -> float:
+        """On one core, by a trial on stand-ins for documents of every length."""
+        sample = [own for domain in column.domains for own in domain.excerpts(column.view).values()]
+        sample.sort(key=lambda own: own.letters)
+        timed = (sample[int((at + 0.5) * len(sample) / TIMED_DOCUMENTS)] for at in range(TIMED_DOCUMENTS))
+        documents = ["".join(islice(cycle(own.start), min(own.letters, TIMED_LETTERS))) for own in timed]
+        encoder = self.identity()
+        network, texts = encoder.network(), [text for own in encoder.passages(documents) for text, _ in own]
+        start = time.perf_counter()
+        network.run(texts or ["a"])
+        return (time.perf_counter() - start) / TIMED_DOCUMENTS
+
     def fit(self, workspace: Workspace, column: RawColumn, matrix: ShardedMatrix) -> "EmbeddingEncoder":
-        encoder = self.portable(workspace).identity()
-        shards = column.shards(matrix.layout)
-        folder = f"embeddings/{fingerprint(encoder.fingerprint, encoder.recipe, self.normalise)}"
-        embed_rows(workspace, folder, encoder.embed, shards, matrix)
+        carrier, shards = self.portable(workspace).identity(), column.shards(matrix.layout)
+        folder = f"embeddings/{fingerprint(carrier.fingerprint, carrier.recipe, self._reading)}"
+        parts = Parts.build(workspace, folder, carrier.read, list(chain(*shards)))
+        encoder = replace(carrier, weights=self._weights(workspace, column, parts))
+        matrix.build(workspace, None, [partial(_make_shard, encoder, parts.reader(own)) for own in shards])
         if not isinstance(workspace.executor, Threads) and len(column) <= MOST_HELD_VECTORS:
             # A review or a prediction of the same rows runs here, and not on the workers.
-            workspace.on_driver().map(
-                None, [partial(_remember, encoder, matrix, *own) for own in enumerate(shards)]
-            )
+            workspace.on_driver().map(None, [partial(_remember, carrier, *own) for own in parts.named])
         # The fitted model outlives the store. Only a sweep's trial, which has no other way, still reads it.
-        return encoder if self._carried else replace(encoder)
+        return _carrying(encoder, carrier._carried) if self._carried else encoder
+
+    def _weights(self, workspace: Workspace, column: RawColumn, parts: Parts) -> tuple[float, ...]:
+        samples = [domain.sample(MOST_JUDGED) for domain in column.domains]
+        if column.labels is None or not len(samples[0]):
+            return ()
+        readers = [
+            parts.reader(domain.keep(rows).segments(column.view, 0, len(rows)))
+            for domain, rows in zip(column.domains, samples, strict=True)
+            if len(rows)
+        ]
+        sides = workspace.on_driver().map(None, readers)
+        return learned_weights(sides[0], column.labels(samples[0]), sides[-1], self.n_excerpts)
 
 
 @stored
@@ -166,22 +238,28 @@ class EmbeddingEncoder(Encoder):
     recipe: Recipe
     width: int
     revision: str | None = None  # the commit, for a model from Hugging Face
+    weights: tuple[float, ...] = ()  # of a long document's start and excerpts, once they are learned
 
     _carried: ClassVar[Network | None] = None
 
     @classmethod
     def of(cls, view: Embedding) -> Self:
-        files = find_files(view.model, view.revision or None, "bert" if view.quantise else view.backend)
+        files = view.files()
         source = files.source
         if view.revision and not source.revision:
             raise InputError(f"`revision` is for a model on Hugging Face, but {view.model} is a folder.")
         recipe = find_recipe(files, view.prompt, view.pooling, view.max_tokens, view.quantise)
         network = Network(files.fingerprint(), recipe, source.origin, files)
-        if not (running := network.loaded()).is_whole:
+        if not network.loaded().is_whole:
             for message in omissions(files, bool(view.pooling)):
                 warnings.warn(message, TFRWarning, stacklevel=1)
         return cls(
-            view, source.origin, network.fingerprint, recipe, running.embed(["a"]).shape[1], source.revision
+            view,
+            source.origin,
+            network.fingerprint,
+            recipe,
+            view.taken(network.run(["a"])).shape[1],
+            source.revision,
         )
 
     def verify(self) -> None:
@@ -195,22 +273,32 @@ class EmbeddingEncoder(Encoder):
         return self.embed(values.to_pylist())
 
     def embed(self, documents: Sequence[str]) -> Array:
-        """An empty document is a row of zeros, as in the other views."""
-        documents = self.view.read(documents)
-        rows = np.zeros((len(documents), self.width), np.float32)
-        written = [row for row, document in enumerate(documents) if document.strip()]
+        return self.pooled(self.read(documents))
+
+    def read(self, documents: Sequence[str]) -> Passages:
+        passages = self.passages(documents)
+        texts, lengths = (
+            [text for own in passages for text, _ in own],
+            [size for own in passages for _, size in own],
+        )
         # In parts, so that the cache keeps most of the work of a process that is stopped.
-        for start in range(0, len(written), DOCUMENTS_PER_TASK):
-            part = written[start : start + DOCUMENTS_PER_TASK]
-            rows[part] = self.network().embed([documents[row] for row in part])
-        return rows
+        starts = range(0, len(texts), DOCUMENTS_PER_TASK)
+        parts = [self.network().embed(texts[start : start + DOCUMENTS_PER_TASK]) for start in starts]
+        vectors = np.concatenate([np.zeros((0, self.width * self.view.n_parts), np.float32), *parts])
+        return Passages(vectors, np.array(lengths, float), np.array(list(map(len, passages)), int))
+
+    def pooled(self, passages: Passages) -> Array:
+        return self.view.taken(passages.pooled(self.weights or usual_weights(self.view.n_excerpts)))
+
+    def passages(self, documents: Sequence[str]) -> list[list[tuple[str, float]]]:
+        return [self.view.passages(document, self.recipe.max_tokens) for document in documents]
 
     def network(self, *, is_named: bool = False) -> Network:
         """A model file may come from anyone, so it alone cannot have a strange network fetched and run."""
         if self._carried:
             return self._carried
         # Of our own encoders only the weights are fetched, and the graph is built here.
-        is_trusted = is_named or (self.origin in KNOWN and self.recipe.backend == "bert")
+        is_trusted = is_named or (self.origin in KNOWN and self.recipe.backend in BUILT)
         is_remote = is_repository(self.origin) and not os.path.isdir(self.origin)
         if is_remote and not (is_trusted or Source(self.origin, self.revision).snapshot()):
             raise InputError(
@@ -258,67 +346,13 @@ def _read_parcel(name: str, store: BlockStore) -> bytes:
     return store.read(name)["parcel"].tobytes()
 
 
-def _remember(
-    encoder: EmbeddingEncoder,
-    matrix: ShardedMatrix,
-    shard: int,
-    segments: Sequence[Segment],
-    store: BlockStore,
-) -> None:
-    documents = [text for segment in segments for text in segment.read_texts(store)]
-    encoder.network().remember(encoder.view.read(documents), matrix.read(store, shard))
+def _remember(encoder: EmbeddingEncoder, name: str, part: Segment, store: BlockStore) -> None:
+    texts = [text for own in encoder.passages(part.read_texts(store)) for text, _ in own]
+    with suppress(DamagedBlockError):  # it only saves time
+        encoder.network().remember(texts, store.read(name, ["vectors"])["vectors"])
 
 
-def embed_rows(
-    workspace: Workspace,
-    folder: str,
-    embed: Embed,
-    shards: Sequence[Sequence[Segment]],
-    matrix: ShardedMatrix,
-) -> None:
-    """Fills `matrix`, a few documents a task. `folder` stands for all that `embed` depends on.
-
-    A part holds some rows of one raw block. So a sample, a fold and a resumed run find each other's rows.
-    """
-    wanted: dict[RawBlock, Array] = {}
-    for segment in (segment for segments in shards for segment in segments):
-        wanted[segment.block] = np.union1d(wanted.get(segment.block, segment.rows), segment.rows)
-    listings = [partial(_parts, f"{folder}/{block.name}", rows) for block, rows in wanted.items()]
-    parts = dict(zip(wanted, workspace.map(None, listings), strict=True))
-    specs = [
-        BlockSpec(name, partial(_embed_part, embed, Segment(block, rows)))
-        for block, own in parts.items()
-        for name, rows in own.items()
-    ]
-    workspace.build("Embedding documents", specs)
-
-    def placed(segment: Segment) -> tuple[Array, list[str]]:
-        own = parts[segment.block]
-        return segment.rows, [name for name, rows in own.items() if np.isin(rows, segment.rows).any()]
-
-    matrix.build(workspace, None, [partial(_join, list(map(placed, segments))) for segments in shards])
-
-
-def _parts(folder: str, wanted: Array, store: BlockStore) -> dict[str, Array]:
-    """By name, the rows of the parts that cover the wanted ones: those that are there, and then new ones."""
-    parts = {}
-    for name in (store.location / folder).names():
-        with suppress(DamagedBlockError):
-            rows = store.read(f"{folder}/{name}", ["rows"])["rows"]
-            if (is_held := np.isin(wanted, rows)).any():
-                parts[f"{folder}/{name}"], wanted = rows, wanted[~is_held]
-    new = (wanted[start : start + DOCUMENTS_PER_TASK] for start in range(0, len(wanted), DOCUMENTS_PER_TASK))
-    return parts | {f"{folder}/part-{digest(rows)}": rows for rows in new}
-
-
-def _embed_part(embed: Embed, part: Segment, store: BlockStore) -> Record:
-    return {"vectors": embed(part.read_texts(store)), "rows": part.rows}
-
-
-def _join(segments: Sequence[tuple[Array, Sequence[str]]], store: BlockStore) -> Record:
-    found = []
-    for rows, names in segments:
-        parts = list(map(store.read, names))
-        held, vectors = (np.concatenate([part[key] for part in parts]) for key in ("rows", "vectors"))
-        found.append(vectors[np.intersect1d(held, rows, return_indices=True)[1]])
-    return pack_matrix(np.concatenate(found))
+def _make_shard(
+    encoder: EmbeddingEncoder, gather: Callable[[BlockStore], Passages], store: BlockStore
+) -> Record:
+    return pack_matrix(encoder.pooled(gather(store)))

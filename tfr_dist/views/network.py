@@ -17,10 +17,10 @@ import numpy as np
 from tfr_dist.errors import InputError, ResourceError
 from tfr_dist.numerics.arrays import Array
 from tfr_dist.runtime.records import digest
-from tfr_dist.views import cache
-from tfr_dist.views.bert import WEIGHTS, build_graph
+from tfr_dist.views import bert, cache, t5
+from tfr_dist.views.graph import WEIGHTS
 from tfr_dist.views.hub import TOKENIZER, Source
-from tfr_dist.views.pretrained import EXTRA, LIBRARY, NETWORKS, ModelFiles, Recipe, has_library
+from tfr_dist.views.pretrained import BUILT, EXTRA, LIBRARY, NETWORKS, ModelFiles, Recipe, has_library
 
 DOCUMENTS_AT_ONCE = 8
 # No token is this long on average, so the rest of a document need not be split.
@@ -122,11 +122,20 @@ class Network:
         distinct = dict(zip(keys, documents, strict=True))
         found = cache.recall_vectors(distinct)
         if new := {key: document for key, document in distinct.items() if key not in found}:
-            rows = self.loaded().embed(list(new.values())).astype(np.float32)
-            rows /= np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), np.finfo(np.float32).tiny)
+            rows = self.run(list(new.values()))
             found |= (made := dict(zip(new, map(np.ndarray.tobytes, rows), strict=True)))
             cache.keep_vectors(made)
         return np.array([np.frombuffer(found[key], np.float32) for key in keys])
+
+    def run(self, documents: Sequence[str]) -> Array:
+        """The same, without the cache."""
+        rows = self.loaded().embed(documents).astype(np.float32)
+        if not np.isfinite(lengths := np.linalg.norm(rows, axis=1, keepdims=True)).all():
+            raise InputError(
+                f"The encoder {self.origin} gives vectors that are not finite, as a model in half precision "
+                "can. Use its full-precision version, or another encoder."
+            )
+        return rows / np.maximum(lengths, np.finfo(np.float32).tiny)
 
     def remember(self, documents: Sequence[str], rows: Array) -> None:
         """What another process has made of them."""
@@ -147,14 +156,14 @@ class Network:
         if callable(files := self.supply):
             return files()
         with zipfile.ZipFile(stream := io.BytesIO(), "w", strict_timestamps=False) as archive:
-            if is_built := files.backend == "bert":
+            if is_built := files.backend in BUILT:
                 archive.writestr(NETWORKS[0], _built(files, self.recipe))
             for name in [TOKENIZER] if is_built else files.names:
                 archive.write(files.folder / name, name)
         return stream.getvalue()
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=4)
 def _load(network: Network) -> OnnxNetwork | LibraryNetwork:
     if not callable(network.supply):
         return _started(network, network.supply)
@@ -184,7 +193,8 @@ def _started(network: Network, files: ModelFiles) -> OnnxNetwork | LibraryNetwor
 
 def _built(files: ModelFiles, recipe: Recipe) -> bytes:
     key, config = digest("graph", files.fingerprint(), recipe.quantise), files.source.settings("config.json")
-    return cache.remembered(key, lambda: build_graph(files.folder, config, recipe.quantise))
+    build = t5.build_graph if files.backend == "t5" else bert.build_graph
+    return cache.remembered(key, lambda: build(files.folder, config, recipe.quantise))
 
 
 def _tokenizer(path: Path, max_tokens: int) -> Any:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
@@ -11,8 +12,10 @@ from typing import Any
 
 from tfr_dist.errors import InputError, ResourceError
 from tfr_dist.views.base import stored
-from tfr_dist.views.bert import WEIGHTS, first_position, is_bert
+from tfr_dist.views.bert import first_position, is_bert
+from tfr_dist.views.graph import WEIGHTS
 from tfr_dist.views.hub import SIGNS, TOKENIZER, HubError, HubUnreachableError, Source, is_repository
+from tfr_dist.views.t5 import is_t5
 
 NETWORKS = ("onnx/model.onnx", "model.onnx")
 DEFAULT_OWNER = "sentence-transformers"
@@ -22,17 +25,27 @@ MOST_TOKENS = 512
 PLAIN_LAYERS = ("Transformer", "Pooling", "Normalize")
 LIBRARY = "sentence-transformers"
 BACKENDS = ("onnx", "bert", LIBRARY)
+BUILT = ("bert", "t5")  # the backends whose graph is built here
 NEEDED = {
     None: f"{TOKENIZER} and one of {', '.join(NETWORKS)}, {WEIGHTS}",
     "onnx": f"{TOKENIZER} and one of {', '.join(NETWORKS)}",
     "bert": f"{TOKENIZER} and the {WEIGHTS} of a plain BERT or RoBERTa",
+    "t5": f"{TOKENIZER} and the {WEIGHTS} of a Flan-T5",
     LIBRARY: "config.json or modules.json",
 }
 LIBRARY_FILES = (".json", ".txt", ".model", ".jinja", ".safetensors")
 EXTRA = f"pip install 'tfr_dist[{LIBRARY}]', or '.[{LIBRARY}]' in a clone."
 ENGLISH, MULTILINGUAL = "intfloat/e5-small-v2", f"{DEFAULT_OWNER}/paraphrase-multilingual-MiniLM-L12-v2"
-# The prompt, which e5 names only in its model card, and a token limit that keeps long documents quick.
-KNOWN = {ENGLISH: ("query: ", 128), MULTILINGUAL: ("", 128)}
+LARGE_ENGLISH, LARGE_MULTILINGUAL = (
+    "intfloat/e5-base-v2",
+    f"{DEFAULT_OWNER}/paraphrase-multilingual-mpnet-base-v2",
+)
+INSTRUCTED = "google/flan-t5-base"
+# Those that a fit may choose, and a token limit that keeps long documents quick.
+KNOWN = (ENGLISH, MULTILINGUAL, LARGE_ENGLISH, LARGE_MULTILINGUAL, INSTRUCTED)
+USUAL_TOKENS = 128
+# The e5 models state their prompt only in their model cards.
+E5_NAME, E5_PROMPT = re.compile(r"(?<![a-z\d])e5(?![a-z\d])(?!.*instruct)", re.IGNORECASE), "query: "
 
 
 @dataclass(frozen=True)
@@ -114,8 +127,9 @@ def _files_at(place: Source, backend: str | None) -> ModelFiles | None:
         return None
     # All the other files come from the same commit.
     source = replace(place, revision=None if os.path.isabs(place.origin) else sign.parent.name)
-    for kind, names_in in {"onnx": _onnx_names, "bert": _bert_names, LIBRARY: _library_names}.items():
-        if backend in (None, kind) and (names := names_in(source)):
+    names_in = {"onnx": _onnx_names, "bert": _bert_names, "t5": _t5_names, LIBRARY: _library_names}
+    for kind in [backend] if backend else BACKENDS:
+        if names := names_in[kind](source):
             if missing := [name for name in names if not source.find(name)]:
                 raise InputError(
                     f"{source.origin} lacks some of its network's weights: {', '.join(missing)}."
@@ -134,9 +148,17 @@ def _onnx_names(source: Source) -> list[str]:
 
 
 def _bert_names(source: Source) -> list[str]:
-    names = [WEIGHTS, "config.json", TOKENIZER]
     is_plain = is_bert(source.settings("config.json")) and not _other_layers(source)
-    return names if is_plain and all(map(source.find, reversed(names))) else []
+    return _graph_names(source) if is_plain else []
+
+
+def _t5_names(source: Source) -> list[str]:
+    return _graph_names(source) if is_t5(source.settings("config.json")) else []
+
+
+def _graph_names(source: Source) -> list[str]:
+    names = [WEIGHTS, "config.json", TOKENIZER]
+    return names if all(map(source.find, reversed(names))) else []
 
 
 def _library_names(source: Source) -> list[str]:
@@ -181,13 +203,17 @@ def find_recipe(
 ) -> Recipe:
     """What is not given comes from the model."""
     source, backend = files.source, files.backend
+    if backend == "t5":  # its view shortens the document, so that the question after it is never cut off
+        return Recipe(
+            "own", MOST_TOKENS, prompt=prompt or "", backend=backend, quantise=quantise is not False
+        )
     own = source.settings("sentence_bert_config.json")
     if max_tokens and max_tokens > (positions := _positions(source) or max_tokens):
         raise InputError(f"`max_tokens` is {max_tokens}, but {source.origin} reads at most {positions}.")
     if pooling and backend == LIBRARY:
         raise InputError(f"{source.origin} runs in sentence-transformers, which takes no `pooling`.")
-    usual_prompt, usual_limit = KNOWN.get(source.origin) or (_own_prompt(source), None)
-    prompt = usual_prompt if prompt is None else prompt
+    usual_limit = USUAL_TOKENS if source.origin in KNOWN else None
+    prompt = _own_prompt(source) if prompt is None else prompt
     return Recipe(
         pooling or ("own" if backend == LIBRARY else _pooling(source, bool(prompt))),
         int(max_tokens or usual_limit or own.get("max_seq_length") or _most_tokens(source, capped=not own)),
@@ -199,8 +225,18 @@ def find_recipe(
 
 
 def _own_prompt(source: Source) -> str:
-    named = source.settings("config_sentence_transformers.json")
-    return (named.get("prompts") or {}).get(named.get("default_prompt_name"), "")
+    named = {} if source.origin in KNOWN else source.settings("config_sentence_transformers.json")
+    prompts = {str(name).lower(): prompt for name, prompt in (named.get("prompts") or {}).items()}
+    stated = prompts.get(str(named.get("default_prompt_name")).lower()) or prompts.get("classification")
+    return stated or (E5_PROMPT if _is_e5(source) else "")
+
+
+def _is_e5(source: Source) -> bool:
+    """By its name. A folder may have any, so its model card counts too."""
+    path = Path(source.origin)
+    name = path.parents[1].name if path.is_absolute() and path.parent.name == "snapshots" else path.name
+    card = source.find("README.md") if path.is_absolute() else None
+    return bool(E5_NAME.search(name) or (card and f'start with "{E5_PROMPT}"'.encode() in card.read_bytes()))
 
 
 def _pooling(source: Source, has_prompt: bool) -> str:

@@ -25,6 +25,7 @@ from tfr_dist.runtime.store import BlockStore
 from tfr_dist.runtime.workspace import BlockSpec, Workspace
 from tfr_dist.settings import require_count, require_flag, require_number
 from tfr_dist.views.base import Encoder, Size, View, stored
+from tfr_dist.views.boilerplate import NO_BOILERPLATE, Boilerplate
 
 # The same words as scikit-learn's default pattern.
 PLAIN_WORD = re.compile(r"\w\w+")
@@ -58,6 +59,7 @@ class TextView(View):
     min_df: int = 2
     max_df: float = 0.5
     normalise: bool = True
+    boilerplate: Boilerplate = NO_BOILERPLATE  # the fit finds it, for views that it chooses
 
     def __post_init__(self) -> None:
         require_count("ngrams", self.ngrams)
@@ -73,7 +75,8 @@ class TextView(View):
         """The distinct terms, and how often each document has each."""
 
     def read(self, documents: Sequence[str]) -> tuple[pa.Array, Matrix]:
-        return self.count(list(map(normalised, documents)) if self.normalise else documents)
+        plain = map(normalised, documents) if self.normalise else documents
+        return self.count(list(map(self.boilerplate.without_usual, plain)))
 
     def _expected_terms(self, column: RawColumn) -> int:
         return int(TERMS_PER_ROOT_BYTE * column.n_bytes**0.5) * self.ngrams

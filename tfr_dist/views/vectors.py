@@ -45,7 +45,7 @@ class Vectors(View):
     (['wide', 'tall'], 2)
     """
 
-    reads = "numbers"
+    reads = "vectors"
 
     column: str | tuple[str, ...] | None = None
 

@@ -22,6 +22,7 @@ from tfr_dist.methods.tfr.objective import ClassObjective, Objective
 from tfr_dist.methods.tfr.settings import ClassSettings, KernelSettings
 from tfr_dist.methods.tfr.weights import GAP_TOLERANCE, WeightSearch, sparing_panels, starting_sample
 from tfr_dist.numerics.arrays import UNKNOWN, Array, unit_length
+from tfr_dist.numerics.graphs import Neighbours
 from tfr_dist.numerics.solvers import DenseKernel, shortfall_notes
 from tfr_dist.problem.dataset import Dataset
 from tfr_dist.problem.plan import Plan
@@ -83,9 +84,12 @@ class KernelFit(ABC):
         return 1.0 if self.settings.alpha == "auto" else float(self.settings.alpha)
 
     @property
-    def _equal_part(self) -> float:
-        """The source alone can favour a view that does not transfer, so no chosen view is dropped."""
-        return EQUAL_PART if self.data.choice else 0
+    def _least_weights(self) -> Array:
+        """The source alone can favour a view that does not transfer, so no view of the text is dropped."""
+        if not self.data.choice:
+            return np.zeros(len(self.kernels))
+        is_kept = np.array([not self.data.views[str(kernel.view)].is_column for kernel in self.kernels])
+        return EQUAL_PART * is_kept / is_kept.sum()
 
     @cached_property
     def _placed_plan(self) -> Plan:
@@ -133,9 +137,16 @@ class KernelFit(ABC):
         history = workspace.recall(name)
         start = np.array(history[-1]["kernel_weights"]) if history else self._starting_weights(geometry)
         dense = self.plan.solver == "dense"
-        tolerance = SAMPLED_GAP if self._equal_part and self.plan.weight_sample else GAP_TOLERANCE
+        tolerance = SAMPLED_GAP if self.data.choice and self.plan.weight_sample else GAP_TOLERANCE
         search = WeightSearch(
-            objective, bank, dense, settings.step, settings.learn_weights, start, self._equal_part, tolerance
+            objective,
+            bank,
+            dense,
+            settings.step,
+            settings.learn_weights,
+            start,
+            self._least_weights,
+            tolerance,
         )
         if history:
             search.history, search.gap = history, history[-1]["gap"]
@@ -151,9 +162,9 @@ class KernelFit(ABC):
         sample = starting_sample(self.features, self.data.targets.strata, self.plan.weight_sample)
         bank = self._tile_bank(sample[0], None)
         objective = self._sample_objective(bank, self.data.labels[sample[1]], geometry)
-        search = WeightSearch(objective, bank, True, settings.step, True, weights, self._equal_part)
+        search = WeightSearch(objective, bank, True, settings.step, True, weights, self._least_weights)
         search.descend("sample")
-        spares = self.plan.form == "landmarks" and not self._equal_part
+        spares = self.plan.form == "landmarks" and not self.data.choice
         return sparing_panels(search, self.kernels) if spares else search.weights
 
 
@@ -163,15 +174,23 @@ class ClassFit(KernelFit):
     def _geometry(self, bank: Bank) -> Geometry:
         graph = self.data.labels, self.settings.n_neighbors, self.settings.graph_weight
         if isinstance(bank, TileBank) and self.plan.graph == "exact":
-            return exact_geometry(bank.tiles.neighbours, *graph)
-        return searched_geometry(self.features, *graph, self.plan.graph == "approximate")
+            return exact_geometry(self._neighbours(bank), *graph)
+        return searched_geometry(self.features, self._graph_views, *graph, self.plan.graph == "approximate")
+
+    @property
+    def _graph_views(self) -> list[str]:
+        names = list(self.features.views)
+        return [name for name in names if not self.data.views[name].is_column] or names
+
+    def _neighbours(self, bank: TileBank) -> dict[str, Neighbours]:
+        return {name: own for name, own in bank.tiles.neighbours.items() if name in self._graph_views}
 
     def _objective(self, geometry: Geometry) -> Objective:
         return self._of_labels(self.data.labels, geometry).supervised(self.data.supervision)
 
     def _sample_objective(self, bank: TileBank, labels: Array, geometry: Geometry) -> Objective:
         weight, count = max(geometry.graph_weights.values()), self.settings.n_neighbors
-        return self._of_labels(labels, exact_geometry(bank.tiles.neighbours, labels, count, weight))
+        return self._of_labels(labels, exact_geometry(self._neighbours(bank), labels, count, weight))
 
     def _of_labels(self, source: Array, geometry: Geometry) -> ClassObjective:
         penalties = self.settings.mmd_weight, self._alpha / len(source)

@@ -1,6 +1,6 @@
 """The target's neighbour graph, trusted as far as neighbours share their label in the source."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -59,14 +59,19 @@ def exact_geometry(
 
 
 def searched_geometry(
-    features: Features, labels: Array, n_neighbors: int, graph_weight: float | str, approximate: bool
+    features: Features,
+    views: Sequence[str],
+    labels: Array,
+    n_neighbors: int,
+    graph_weight: float | str,
+    approximate: bool,
 ) -> Geometry:
     """Without tiles. The weight is judged on a sample of the source, before any search of the target."""
     layout, length = features.layout, max(n_neighbors, NEIGHBOUR_LIST_LENGTH)
     search = approximate_target_neighbours if approximate else exact_target_neighbours
     rows = features.sample(np.arange(layout.n_source), HOMOPHILY_QUERIES)
     judged, weights, targets, recalls = {}, {}, {}, {}
-    for view in features.views:
+    for view in views:
         near = neighbours_of(features, view, rows, length).nearest(n_neighbors)
         judged[view] = homophily(labels[rows], near, labels)
         automatic = automatic_weight(judged[view])

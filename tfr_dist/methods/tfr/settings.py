@@ -14,6 +14,7 @@ from tfr_dist.numerics.simplex import STEPS
 from tfr_dist.problem.dataset import Dataset
 from tfr_dist.problem.plan import JobSize, Plan, plan_landmarks, plan_tiles
 from tfr_dist.problem.preparation import Preparation
+from tfr_dist.problem.views import Wish
 from tfr_dist.runtime.workspace import Resources, memory_bytes
 from tfr_dist.settings import (
     Count,
@@ -22,10 +23,14 @@ from tfr_dist.settings import (
     one_of,
     require_count,
     require_flag,
+    require_names,
     require_number,
     require_positive,
     unless,
 )
+from tfr_dist.views.base import View
+from tfr_dist.views.columns import column_views
+from tfr_dist.views.instructed import require_question
 from tfr_dist.views.terms import TextView
 
 
@@ -41,6 +46,10 @@ class KernelSettings(Method):
     alpha: Annotated[float | str, require_positive] = 1.0
     adaptation: Annotated[str, one_of("auto", "cautious", "none")] = "auto"
     embed: Annotated[bool | str, unless("auto", require_flag)] = "auto"
+    quality: Annotated[str, one_of("fast", "best")] = "fast"
+    question: Annotated[str | None, unless(None, require_question)] = None
+    category: Annotated[str | Sequence[str], require_names] = ()
+    number: Annotated[str | Sequence[str], require_names] = ()
     learn_weights: Flag = True
     step: Annotated[str, one_of(*STEPS)] = "newton"
     solver: Annotated[str, one_of("auto", "dense", "iterative")] = "auto"
@@ -53,11 +62,19 @@ class KernelSettings(Method):
         memory_bytes(self.memory)
         if self.form == "landmarks" and (self.solver == "dense" or self.embedding == "metric"):
             raise InputError('The dense solver and embedding="metric" need tiles: leave form at "auto".')
-        if self.embed not in ("auto", False) and self.preparation.embed is None:
+        if self.quality == "best" and self.embed is False:
+            raise InputError("`quality='best'` reads with encoders, so it cannot go with `embed=False`.")
+        if self.question is not None and self.quality != "best":
+            raise InputError("Only `quality='best'` has a model that takes `question`. Give both.")
+        if (demand := self._wish.demand) and self.preparation.wish is None:
             raise InputError(
-                "`embed=True` is for documents whose views and kernels the fit chooses. Beside views or "
+                f"{demand} is for documents whose views and kernels the fit chooses. Beside views or "
                 "kernels of your own, name the encoder."
             )
+
+    @property
+    def _wish(self) -> Wish:
+        return Wish(self.embed, self.quality, self.question)
 
     @property
     def name(self) -> str:
@@ -68,7 +85,13 @@ class KernelSettings(Method):
         if self.embedding == "metric":  # it is for classes that differ between domains
             return Preparation()
         chooses_views = self.views is None and self.kernels is None
-        return Preparation(self.embed if chooses_views else None, judges_sources=True, drops_copies=True)
+        return Preparation(self._wish if chooses_views else None, judges_sources=True, drops_copies=True)
+
+    @property
+    def columns(self) -> dict[str, View]:
+        return column_views(
+            *([own] if isinstance(own, str) else list(own) for own in (self.category, self.number))
+        )
 
     @property
     def takes_answers(self) -> bool:
@@ -86,6 +109,12 @@ class KernelSettings(Method):
             return tuple(sorted(own, key=lambda kernel: not isinstance(kernel, Linear)))
         # Weights fitted to the source's classes favour narrow Gaussians, which tell nothing of other classes.
         given = Linear() if self.kernels is None and self.embedding == "metric" else self.kernels
+        if given is None:  # a column's steps and flags are curved already
+            return tuple(
+                kernel
+                for kernel in bind_kernels(None, list(data.views))
+                if isinstance(kernel, Linear) or not (kernel.view and data.views[kernel.view].is_column)
+            )
         return bind_kernels(given, list(data.views))
 
     def plan(self, data: Dataset, resources: Resources) -> Plan:

@@ -37,20 +37,24 @@ class WeightSearch:
     step: str
     learn: bool
     start: Array
-    equal_part: float = 0  # of the weights; the descent moves only the rest
+    least: Array  # of each weight; the descent moves only the rest
     tolerance: float = GAP_TOLERANCE
     history: list[dict[str, Any]] = field(default_factory=list)
     gap: float = float("nan")
     shortfalls: list[float] = field(default_factory=list)  # of every solve that did not converge
 
     def __post_init__(self) -> None:
-        free = np.maximum(self.start - self.equal_part / len(self.start), 0)
+        free = np.maximum(self.start - self.least, 0)
         self._descent = SimplexDescent(
             partial(self._evaluate, self.objective.no_matching()), free / free.sum()
         )
 
+    @property
+    def _free_part(self) -> float:
+        return 1 - float(self.least.sum())
+
     def _whole(self, free: Array) -> Array:
-        return (1 - self.equal_part) * free + self.equal_part / len(free)
+        return self._free_part * free + self.least
 
     @property
     def weights(self) -> Array:
@@ -70,7 +74,7 @@ class WeightSearch:
 
     def move_to(self, matching: LowRank, solution: Solution) -> None:
         """Continue at another E, whose solution at the current weights is known."""
-        point = Evaluation(self.objective, self.bank, self.solver, matching, solution, 1 - self.equal_part)
+        point = Evaluation(self.objective, self.bank, self.solver, matching, solution, self._free_part)
         self._descent = SimplexDescent(partial(self._evaluate, matching), self._descent.weights, point)
 
     def descend(self, stage: str) -> None:
@@ -111,7 +115,7 @@ class WeightSearch:
         else:
             solver = self.iterative_solver(objective, kernel)
         solution = solver.solve(objective.rhs, matching)
-        return Evaluation(objective, self.bank, solver, matching, solution, 1 - self.equal_part)
+        return Evaluation(objective, self.bank, solver, matching, solution, self._free_part)
 
 
 def starting_sample(features: Features, strata: Array, count: int) -> tuple[Features, Array]:

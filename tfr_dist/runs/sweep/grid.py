@@ -11,7 +11,7 @@ from itertools import product
 from typing import Any, Self
 
 from tfr_dist.errors import InputError
-from tfr_dist.runs.jobs import RUN_FLAGS, Job, ReadOptions
+from tfr_dist.runs.jobs import COLUMN_TYPES, RUN_FLAGS, Job, ReadOptions
 from tfr_dist.runtime.paths import Location
 from tfr_dist.settings import require_choice, require_count
 
@@ -176,7 +176,7 @@ def _task(table: Mapping[str, Any], number: int, folder: str) -> Task:
 
 
 def _option(key: str, value: Any, where: str) -> Any:
-    if key in ("ngrams", "max_features", "header_row", "target_header_row"):
+    if key in ("ngrams", "max_features", "max_tokens", "header_row", "target_header_row"):
         require_count(where, value)
         return value
     if key in ("chars", "no_words", "no_embed", "header", "target_header"):
@@ -185,7 +185,9 @@ def _option(key: str, value: Any, where: str) -> Any:
         return value
     if key == "task":
         require_choice(where, value, ("classes", "tags", "number"))
-    if key in ("text", "vectors", "missing_label", "target_text", "target_vectors"):
+    if key == "prompt" and isinstance(value, str):  # it may be empty
+        return value
+    if key.removeprefix("target_") in (*COLUMN_TYPES, "missing_label"):
         return tuple(_text(name, where) for name in (value if isinstance(value, list | tuple) else [value]))
     return _text(value, where)
 

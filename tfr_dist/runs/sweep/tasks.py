@@ -20,7 +20,7 @@ from tfr_dist.models import make_method
 from tfr_dist.numerics.arrays import Array
 from tfr_dist.problem.dataset import Dataset
 from tfr_dist.problem.preparation import Preparation, Problem, prepare
-from tfr_dist.problem.views import Choice
+from tfr_dist.problem.views import Choice, Wish
 from tfr_dist.runs.inputs import TaskFiles, open_target
 from tfr_dist.runs.sweep.grid import Setup, Task
 from tfr_dist.runtime.records import fingerprint
@@ -59,14 +59,12 @@ class Workload:
     reading: dict[str, Any]  # as a model remembers it
     held_out: dict[str, HeldOut]
     nearest: str | None = None
-    choices: Mapping[bool | str | None, Choice] = field(
-        default_factory=dict
-    )  # by `embed`, if no view was named
+    choices: Mapping[Wish | None, Choice] = field(default_factory=dict)  # if no view was named
 
     def prepared(self, setup: Setup) -> tuple[Problem, Method]:
         """With the views that a lone fit would have."""
         data, method = self.data, method_of(setup, self.data.targets.task)
-        if choice := self.choices.get(method.preparation.embed):
+        if choice := self.choices.get(method.preparation.wish):
             data = data.with_choice(choice)
         else:
             method = replace(method, views=data.views)
@@ -140,14 +138,14 @@ class OpenTask:
         # Sources are judged once for all the trials, so that those can be compared.
         if data.origins is not None and (judge := next((own for own in wishes if own.judges_sources), None)):
             judged = prepare(
-                data, Preparation(self._embed(judge.embed, data), judges_sources=True), workspace
+                data, Preparation(self._wish(judge.wish, data), judges_sources=True), workspace
             ).given
             data = replace(data.with_sources(judged.sources), notes=judged.notes)
         # Views are chosen here, because a worker may be unable to fetch an encoder.
         choices = {
-            embed: data.choose_views(own).portable(workspace)
-            for embed in dict.fromkeys(wish.embed for wish in wishes)
-            if (own := self._embed(embed, data)) is not None
+            wish: data.choose_views(own, workspace).portable(workspace)
+            for wish in dict.fromkeys(own.wish for own in wishes)
+            if (own := self._wish(wish, data)) is not None
         }
         others = {
             role: files.read_domain(workspace, table, table.find(files.target_id or "id"))
@@ -184,11 +182,12 @@ class OpenTask:
             self.name, workload, identity, ids, truths, assign_folds(data, self.folds) if self.folds else None
         )
 
-    def _embed(self, embed: bool | str | None, data: Dataset) -> bool | str | None:
-        """A trial's setting, as the task's own keys leave it. None if no views are to be chosen."""
-        if self.names_views or not data.reads_text:
+    def _wish(self, wish: Wish | None, data: Dataset) -> Wish | None:
+        """A trial's, as the task's own keys leave it. None if no views are to be chosen."""
+        if wish is None or self.names_views or not data.reads_text:
             return None
-        return self.embed if embed == "auto" and self.embed is not None else embed
+        is_open = wish.embed == "auto" and wish.quality == "fast" and self.embed is not None
+        return replace(wish, embed=bool(self.embed)) if is_open else wish
 
 
 def assign_folds(data: Dataset, count: int) -> Array:

@@ -35,7 +35,7 @@ from tfr_dist.runtime.workspace import Resources, Workspace
 SET_ELSEWHERE = {
     "random_state": "seeds",
     "store": "the sweep's own `store`",
-    "views": "the task's column keys",
+    **dict.fromkeys(("views", "category", "number"), "the task's column keys"),
 }
 # These leave the function that is minimised as it is.
 SAME_OBJECTIVE = ("kernels", "learn_weights", "step", "solver", "init", "max_iter", "block_rows", "memory")
