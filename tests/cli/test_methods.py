@@ -16,6 +16,7 @@ def few_tickets(tmp_path_factory):
 
 
 @pytest.mark.parametrize("method", EVERY_METHOD)
+@pytest.mark.slow
 def test_a_method_plans_fits_transforms_and_sweeps(tfr, few_tickets, method):
     source, target = map(str, few_tickets)
     assert "driver memory" in tfr("fit", source, target, "--method", method, "--dry-run")

@@ -17,6 +17,7 @@ def train(tmp_path):
     return tmp_path / "train.csv"
 
 
+@pytest.mark.slow
 def test_the_command_trains_what_the_library_does(tfr, train, tmp_path):
     tfr(
         "mkl", train, "--out", "run", "--kernels", "linear,gaussian:0.5", "--p", 1.5, "--C", 30, "--tol", 1e-6

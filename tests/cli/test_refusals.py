@@ -36,7 +36,7 @@ def test_bad_files(tfr, content, message):
         ("--set alhpa=1", "has no setting alhpa"),
         ("--set alpha=-1", "must be a number above 0"),
         ("--set alpha", "NAME=VALUE"),
-        ("--set views=characters", "cannot give views. Use --text, --chars, --embed and --vectors"),
+        ("--set views=characters", "cannot give views. Use --text, --chars, --embed, --category"),
         ("--kernels cubic", "is not a kernel"),
         ("--target-prior billing", "a=0.2,b=0.8"),
         ("--target-prior billing=1", "each of the classes"),

@@ -79,7 +79,7 @@ def flags_of(command):
         for own in command.get_params(click.Context(command, **main.context_settings))
         if isinstance(own, click.Option)
     )
-    return {flag for option in options for flag in option.opts + option.secondary_opts}
+    return {flag for option in options for flag in option.opts + option.secondary_opts} - {"-h"}
 
 
 def flags_in(text):

@@ -63,6 +63,7 @@ def test_a_pipeline_routes_sample_domain():
 
 
 @pytest.mark.parametrize("after", [[], [LogisticRegression(C=1e4)]], ids=["last", "before a classifier"])
+@pytest.mark.slow
 def test_inside_a_skada_pipeline(skada, new_model, on_numbers, after):
     X, y, domain = NUMBERS.stacked()
     pipeline = skada.make_da_pipeline(new_model(), *after)

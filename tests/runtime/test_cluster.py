@@ -22,6 +22,7 @@ def cluster():
 
 
 @pytest.mark.parametrize("method", EVERY_METHOD)
+@pytest.mark.slow
 def test_a_cluster_answers_as_threads_do(cluster, method):
     expected = make_model(method, {}).fit(*TEXT.training).predict_proba(TEXT.Xt)
     with Client(cluster), get_task_stream() as stream:
@@ -32,6 +33,7 @@ def test_a_cluster_answers_as_threads_do(cluster, method):
 
 
 @pytest.mark.parametrize("method", EVERY_METHOD)
+@pytest.mark.slow
 def test_fit_runs_inside_every_worker_at_once(cluster, method):
     model = make_model(method, {})
     with Client(cluster) as client:

@@ -8,7 +8,7 @@ from scipy.special import erf, softmax
 from tests.fixtures.networks import MAX_TOKENS, VOCABULARY, write_bert, write_network, write_settings
 from tests.fixtures.problems import documents
 from tfr_dist import TFR, InputError, ResourceError, load
-from tfr_dist.views import network, pretrained
+from tfr_dist.views import bert, network, pretrained
 from tfr_dist.views.embedding import Embedding, EmbeddingEncoder
 from tfr_dist.views.pretrained import Recipe
 
@@ -17,7 +17,7 @@ UNEVEN = [" ".join(text.split()[: 1 + 5 * row % 14]) for row, text in enumerate(
 
 
 def encoder_of(folder, **settings):
-    return EmbeddingEncoder.of(Embedding(folder, **settings))
+    return EmbeddingEncoder.of(Embedding(folder, excerpts=0, **settings))
 
 
 def token_states(weights, ids, first):
@@ -92,8 +92,8 @@ def test_a_models_default_prompt_is_used(tmp_path):
 
 
 def test_the_graph_is_built_once_for_each_set_of_weights(tmp_path, monkeypatch):
-    builds, build = [], network.build_graph
-    monkeypatch.setattr(network, "build_graph", lambda *given: builds.append(given) or build(*given))
+    builds, build = [], bert.build_graph
+    monkeypatch.setattr(bert, "build_graph", lambda *given: builds.append(given) or build(*given))
     fingerprints = []
     for seed, quantise, expected in [(0, True, 1), (0, True, 1), (0, False, 2), (1, True, 3)]:
         network._load.cache_clear()

@@ -48,7 +48,7 @@ def embedded(monkeypatch):
 @pytest.fixture
 def encoder(tmp_path):
     write_network(tmp_path / "net")
-    return EmbeddingEncoder.of(Embedding(tmp_path / "net"))
+    return EmbeddingEncoder.of(Embedding(tmp_path / "net", excerpts=0))
 
 
 def test_a_second_fit_and_a_prediction_embed_nothing(encoder, embedded):
@@ -154,12 +154,13 @@ def test_the_process_holds_only_the_latest_vectors(home, encoder, embedded, monk
     assert embedded == ["café1", "café2", "café3", "café1"]
 
 
+@pytest.mark.slow
 def test_folds_and_later_fits_find_their_rows_in_the_store(encoder, embedded, tmp_path, monkeypatch):
     monkeypatch.setenv("TFR_CACHE_SIZE", "0")  # as if each task ran on another worker
     monkeypatch.setattr("tfr_dist.views.parts.DOCUMENTS_PER_TASK", 7)
     source, labels = [f"{text} {at}" for at, text in enumerate(TEXT.Xs)], TEXT.ys
     pd.DataFrame({"text": source, "label": labels}).to_csv(tmp_path / "source.csv", index=False)
-    task = {"source": str(tmp_path / "source.csv"), "folds": 3, "embed": encoder.origin}
+    task = {"source": str(tmp_path / "source.csv"), "folds": 3, "embed": encoder.origin, "max_tokens": 13}
     sweep({"tasks": [task], "methods": {"none": {}}}, tmp_path / "run")
     assert sorted(embedded) == sorted(source)
 

@@ -158,6 +158,7 @@ def predictions(file):
 
 
 @pytest.mark.usefixtures("files")
+@pytest.mark.slow
 def test_the_command_names_unused_columns_and_takes_other_names(tmp_path):
     assert "Columns not used: 'town'. To use one, name it with --category or --number." in tfr(
         f"fit source.csv target.csv --out run {FLAGS}"

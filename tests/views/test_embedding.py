@@ -23,7 +23,7 @@ POOLS = {
 def stored_rows(folder, block_rows=1000, store=None):
     with open_workspace(store) as workspace:
         data = read_arguments(
-            workspace, {"e": Embedding(folder)}, UNEVEN, TEXT.ys, [*TEXT.Xt, " "], None, None
+            workspace, {"e": Embedding(folder, excerpts=0)}, UNEVEN, TEXT.ys, [*TEXT.Xt, " "], None, None
         )
         assert data.size(1).width == WIDTH
         features, _ = data.vectorise(workspace, block_rows, seed=0)

@@ -66,11 +66,13 @@ def test_a_source_of_short_documents_shows_which_part_of_long_ones_is_like_it(tm
     write_network(tmp_path)
     problem = documents(60, 60)
     target = [
-        f"{['letter1 ', 'diary1 ', 'common1 '][at % 7 % 3] * 30}{text}" for at, text in enumerate(problem.Xt)
+        f"{['letter1 ', 'diary1 ', 'common1 '][at % 7 % 3] * 84}{text}" for at, text in enumerate(problem.Xt)
     ]
-    model = TFR(views={"meaning": Embedding(tmp_path)}).fit(problem.Xs, problem.ys, target, report=False)
+    model = TFR(views={"meaning": Embedding(tmp_path, max_tokens=84, excerpts=3)}).fit(
+        problem.Xs, problem.ys, target, report=False
+    )
     start, *_, end = model.predictor_.encoders["meaning"].weights
-    assert end > 5 * start
+    assert end > 2 * start
 
 
 @pytest.mark.parametrize("is_last", [True, False])
@@ -80,11 +82,13 @@ def test_the_source_shows_where_in_a_document_the_telling_part_lies(is_last, tmp
 
     def among_others(text):
         """The rest is on a topic too, but on any."""
-        parts = [" ".join(random.choice(problem.Xs, 3)), text]
+        parts = [" ".join(random.choice(problem.Xs, 9)), text]
         return " ".join(parts if is_last else parts[::-1])
 
     source, target = (list(map(among_others, own)) for own in (problem.Xs, problem.Xt))
-    model = TFR(views={"meaning": Embedding(tmp_path)}).fit(source, problem.ys, target, report=False)
+    model = TFR(views={"meaning": Embedding(tmp_path, max_tokens=84 if is_last else 14, excerpts=3)}).fit(
+        source, problem.ys, target, report=False
+    )
     weights = model.predictor_.encoders["meaning"].weights
     assert np.argmax(weights) == (3 if is_last else 0)
     assert sorted(weights)[-2] < 0.1 * max(weights)

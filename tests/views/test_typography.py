@@ -11,6 +11,7 @@ from tests.fixtures.problems import documents
 from tfr_dist import TFR, load
 from tfr_dist.data.identity import normalised
 from tfr_dist.problem.arguments import read_arguments
+from tfr_dist.problem.views import Wish
 from tfr_dist.runs.keeping import inputs_digest
 from tfr_dist.runtime.workspace import open_workspace
 
@@ -63,7 +64,7 @@ def test_a_default_fit_and_its_predictions_are_the_same():
 
 def test_invisible_characters_do_not_make_short_documents_long():
     padded = [["\u200b".join(text) + 300 * "\u2060" for text in side] for side in (SOURCE, TARGET)]
-    assert "characters" in read(*padded).choose_views(False).views
+    assert "characters" in read(*padded).choose_views(Wish(embed=False)).views
 
 
 @pytest.mark.parametrize("name", ["text", "characters", "embedding"])

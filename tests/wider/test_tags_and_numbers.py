@@ -108,6 +108,7 @@ def test_an_audits_intervals_hold_the_truth(fitted):
 
 
 @pytest.mark.parametrize("task", JOBS)
+@pytest.mark.slow
 def test_a_run_is_fitted_answered_audited_explained_and_applied(tfr, task):
     truth = write(task)
     said = tfr("fit", "source.csv", "target.csv", "--out", "run", "--no-embed", "--task", task)

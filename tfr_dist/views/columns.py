@@ -62,6 +62,8 @@ class Category(_Column, TextView):
     ----------
     column : str
         The column of a data frame to read.
+    max_features, min_df, max_df, normalise, boilerplate, ngrams
+        As for `Words`, with each cell as one word. No value is too common by default.
 
     See Also
     --------

@@ -100,6 +100,8 @@ class Embedding(View):
         Whether the "bert" backend works in 8 bits, as it does by default. True chooses that backend.
     normalise : bool, default=True
         Whether curly quotes, no-break spaces, ligatures and other typographic variants count as plain ones.
+    boilerplate : optional
+        The passages to skip. A fit sets it on the views that it chooses.
 
     Examples
     --------
@@ -119,7 +121,7 @@ class Embedding(View):
     quantise: bool | None = None
     normalise: bool = True
     excerpts: int | None = None
-    boilerplate: Boilerplate = NO_BOILERPLATE  # the fit finds it, for views that it chooses
+    boilerplate: Boilerplate = NO_BOILERPLATE
 
     n_parts: ClassVar[int] = 1  # views that share one run of the network, and take equal parts of its rows
     _carried: ClassVar["EmbeddingEncoder | None"] = None

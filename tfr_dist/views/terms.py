@@ -59,7 +59,7 @@ class TextView(View):
     min_df: int = 2
     max_df: float = 0.5
     normalise: bool = True
-    boilerplate: Boilerplate = NO_BOILERPLATE  # the fit finds it, for views that it chooses
+    boilerplate: Boilerplate = NO_BOILERPLATE
 
     def __post_init__(self) -> None:
         require_count("ngrams", self.ngrams)
@@ -113,6 +113,8 @@ class Words(TextView):
         A term is kept only if it occurs in at most this share of the documents.
     normalise : bool, default=True
         Whether curly quotes, no-break spaces, ligatures and other typographic variants count as plain ones.
+    boilerplate : optional
+        The passages to skip. A fit sets it on the views that it chooses.
 
     See Also
     --------
@@ -158,7 +160,7 @@ class Characters(TextView):
         The column of a data frame to read. A plain list of documents needs no name.
     ngrams : int, default=4
         The longest run of characters, spaces included.
-    max_features, min_df, max_df, normalise
+    max_features, min_df, max_df, normalise, boilerplate
         As for `Words`, with the same defaults.
     max_letters : int, optional
         The rest of a longer document is ignored.

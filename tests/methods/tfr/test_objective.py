@@ -128,7 +128,7 @@ def test_each_step_rule_reaches_the_generic_optimisers_minimum(minimum, step, we
 
 @pytest.mark.parametrize("dense", [True, False])
 def test_the_gap_at_a_singular_vertex_in_float32(bank, dense):
-    search = WeightSearch(OBJECTIVE, bank, dense, "newton", False, SINGULAR_VERTEX)
+    search = WeightSearch(OBJECTIVE, bank, dense, "newton", False, SINGULAR_VERTEX, 0 * SINGULAR_VERTEX)
     search.descend("weights")
     expected = PLAIN.gap(SINGULAR_VERTEX, PLAIN.no_matching())
     assert expected > 1
@@ -137,7 +137,7 @@ def test_the_gap_at_a_singular_vertex_in_float32(bank, dense):
 
 @pytest.mark.parametrize("dense", [True, False])
 def test_the_search_leaves_a_singular_vertex_in_float32(bank, dense):
-    search = WeightSearch(OBJECTIVE, bank, dense, "newton", True, SINGULAR_VERTEX)
+    search = WeightSearch(OBJECTIVE, bank, dense, "newton", True, SINGULAR_VERTEX, 0 * SINGULAR_VERTEX)
     search.descend("weights")
     assert search.gap < 0.01
     assert PLAIN.value(search.weights, PLAIN.no_matching()) < 1.01 * least_value(PLAIN.no_matching())

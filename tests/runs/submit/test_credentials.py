@@ -40,6 +40,7 @@ def test_inputs_behind_a_password(cluster, site, undisturbed, tmp_path):
     assert_same_predictions(tmp_path, undisturbed())
 
 
+@pytest.mark.slow
 def test_a_store_behind_a_password(cluster, tickets, tmp_path):
     store = f"memory://user:{SECRET}@host/{tmp_path.name}"
     fit = ("fit", *tickets, "--out", tmp_path, "--store", store)
