@@ -25,6 +25,7 @@ from tests.support.reviews import fill
 from tfr_dist import TFR, MKLClassifier, Review, baselines, kernels, views
 from tfr_dist.cli import main
 from tfr_dist.runs.demo import write_demo_corpus
+from tfr_dist.views.pretrained import KNOWN
 
 ROOT = Path(__file__).parents[2]
 MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -32,11 +33,7 @@ PAGES = [*MANUAL, ROOT / "CHANGELOG.md", ROOT / "cluster/README.md", *sorted(ROO
 MOST_WORDS = 24_000
 # These are only parsed here. Other tests serve the page and start clusters.
 NEEDS_A_SERVER = re.compile(r"tfr review|://|--scheduler")
-ENCODERS = (
-    "intfloat/e5-small-v2",
-    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
-    "sentence-transformers/all-MiniLM-L6-v2",
-)
+ENCODERS = (*KNOWN, "sentence-transformers/all-MiniLM-L6-v2")
 # They look like names in the package, but are files, values, others' names, or keys put together.
 UNCHECKED = {
     *("model.tfr", "model.onnx", "model.safetensors", "Billing", "NaN", "TFR_DATA", "tfr_"),

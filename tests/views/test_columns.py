@@ -92,6 +92,21 @@ def test_spelling_changes_nothing():
     assert_array_equal(fit(target=respelled).transduction_, fit().transduction_)
 
 
+@pytest.mark.parametrize(("factor", "marks"), [(10, ".,"), (10, ",."), (0.01, ".,"), (0.01, ",.")])
+def test_cells_that_could_all_be_read_in_two_ways_are_read_as_the_source_s_sizes_suggest(factor, marks):
+    source, target = (
+        own.assign(paid=(factor * own["paid"]).round(3 * (factor < 1))) for own in (SOURCE, TARGET)
+    )
+    cells = (
+        target["paid"]
+        .map(("{:,.3f}" if factor < 1 else "{:,.0f}").format)
+        .str.translate(str.maketrans(",.", marks))
+    )
+    assert_array_equal(
+        fit(source, target.assign(paid=cells)).transduction_, fit(source, target).transduction_
+    )
+
+
 def test_gaps_and_unseen_values_leave_the_other_column_to_decide():
     rows = pd.DataFrame(
         {"text": "word1", "plan": ["free", "free", None, "new"], "paid": [None, 10**9, 4e3, 4e3]}

@@ -151,11 +151,7 @@ def choose_views(columns: Mapping[str, RawColumn], targets: Targets, wish: Wish)
         for kind, own in terms.items():
             choice.views[prefix + kind] = replace(own, boilerplate=Boilerplate(boilerplate.usual))
         if wish.embed is not False and any(map(any, sides)):
-            in_full = (
-                wish.embed is True or _count_distinct(column) <= MOST_EMBEDDED_DOCUMENTS,
-                TEACHER_SOURCE_ROWS,
-                TEACHER_TARGET_ROWS,
-            )
+            in_full = wish.embed is True or _count_distinct(column) <= MOST_EMBEDDED_DOCUMENTS
             is_foreign = any(map(_is_foreign, sides))
             for kind, view in _encoders(name, is_foreign, targets, wish).items():
                 (choice.views if in_full else choice.sampled)[prefix + kind] = _fetched(

@@ -92,11 +92,10 @@ def _quiet() -> Iterator[None]:
     }
     for logger in levels:
         logger.setLevel(logging.CRITICAL)
-    try:
-        yield
-    finally:
-        for logger, level in levels.items():
-            logger.setLevel(level)
+    yield
+    # Not after a fault: a client that has lost its scheduler goes on logging after it is closed.
+    for logger, level in levels.items():
+        logger.setLevel(level)
 
 
 @contextmanager

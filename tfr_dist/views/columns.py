@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pyarrow as pa
@@ -153,15 +154,22 @@ class Number(_Column):
         return encoder
 
     def _sample(self, column: RawColumn) -> tuple[Array, list[str]]:
-        """Numbers of both domains, and each one's decimal mark."""
-        numbers, marks = [], []
+        """Numbers of both domains, and each one's decimal mark.
+
+        If a domain's cells are all like 52.000, it takes the mark that brings them nearer to the other's.
+        """
+        readings = []
         for domain in column.domains:
             cells = [own.start for own in domain.excerpts(column.view, EXCERPTS_A_BATCH).values()]
-            marks.append(decimal_mark(cells) or ".")
-            numbers.append(self.numbers(cells, marks[-1], domain.table.name))
-        if not len(known := np.concatenate(numbers)[~np.isnan(np.concatenate(numbers))]):
+            marks = decimal_mark(cells) or ".,"
+            readings.append([(self.numbers(cells, mark, domain.table.name), mark) for mark in marks])
+        chosen = min(
+            product(*readings), key=lambda sides: np.ptp([_magnitude(own) for own, _ in sides]).round(6)
+        )
+        numbers = np.concatenate([own for own, _ in chosen])
+        if np.isnan(numbers).all():
             raise InputError(f"The column {self.column!r} has no numbers, or next to none. Leave it out.")
-        return known, marks
+        return numbers[~np.isnan(numbers)], [mark for _, mark in chosen]
 
     def numbers(self, cells: Sequence[str], usual_mark: str, where: str) -> Array:
         """NaN for a gap. `usual_mark` reads 1,234 if none of these cells shows which is meant."""
@@ -208,6 +216,11 @@ class NumberEncoder(Encoder):
 
 def _make_shard(encoder: NumberEncoder, mark: str, segments: Sequence[Segment], store: BlockStore) -> Record:
     return pack_matrix(np.concatenate([encoder.steps(own.read_texts(store), mark) for own in segments]))
+
+
+def _magnitude(numbers: Array) -> float:
+    sizes = np.abs(numbers[np.isfinite(numbers) & (numbers != 0)])
+    return float(np.log(sizes).mean()) if len(sizes) else 0
 
 
 def _bare(cell: str) -> str:
