@@ -136,7 +136,9 @@ def test_what_the_library_saves_runs_as_it_does_there(kind, dense, backend, libr
 def test_a_library_model_is_saved_runs_offline_and_travels(library, hub, tmp_path, monkeypatch):
     expected = write_model(library, tmp_path, "mpnet", dense=True)
     commit = hub.publish("acme/net", tmp_path / "model")
-    TFR(views={"e": Embedding("acme/net")}).fit(TEXTS, [0, 1] * 3, TEXTS).save(tmp_path / "model.tfr")
+    TFR(views={"e": Embedding("acme/net", excerpts=0)}).fit(TEXTS, [0, 1] * 3, TEXTS).save(
+        tmp_path / "model.tfr"
+    )
     hub.faults["/"] = (503,)
     new_process()
     encoder = load(tmp_path / "model.tfr").predictor_.encoders["e"]
