@@ -87,7 +87,9 @@ class Job:
     def fit_into(self, folder: Path, *flags: str) -> Timing:
         """Leaves `folder`/run. The machine has run the encoder before, but not on these documents."""
         variables = {"TFR_CACHE": str(folder / "cache")}
-        if self.is_text and "--no-embed" not in flags:
+        if "--quality" in flags:
+            measure([*TFR, "fit", *self.files, "--dry-run", *flags], variables)
+        elif self.is_text and "--no-embed" not in flags:
             load = f"from tfr_dist.views import Embedding; Embedding({ENGLISH!r}, backend='bert').identity()"
             measure([sys.executable, "-c", load], variables)
         command: list[str | Path] = [*TFR, "fit", *self.files, "--out", folder / "run", *flags]

@@ -3,14 +3,13 @@
 import sys
 from collections.abc import Callable
 from functools import partial
-from itertools import islice
 from time import perf_counter
 
 import numpy as np
 
 from pipelines.markdown import print_header, print_row
-from pipelines.tasks import SUITES, Task
-from pipelines.timings.harness import written
+from pipelines.tasks import QUESTIONS, SUITES, Task
+from pipelines.timings.harness import Timing, in_turns, written
 from tfr_dist import TFR
 from tfr_dist.baselines import TCA
 
@@ -18,9 +17,13 @@ from tfr_dist.baselines import TCA
 def compare_with_script(task: Task, repeats: int, script: str, *flags: str) -> None:
     with written(task) as job:
         timings = job.against(script, repeats, *flags)
+    _print_timings(task, repeats, "script", [f"pipelines.{script}", " ".join(["tfr fit", *flags])], timings)
+
+
+def _print_timings(task: Task, repeats: int, first: str, names: list[str], timings: list[Timing]) -> None:
     title = f"{task.name}, {len(task.source_labels) + len(task.target_labels):,} documents"
-    print_header(title, f"seconds, median of {repeats}", "times the script", "peak memory, GiB", "accuracy")
-    for name, own in zip((f"pipelines.{script}", " ".join(["tfr fit", *flags])), timings, strict=True):
+    print_header(title, f"seconds, median of {repeats}", f"times the {first}", "peak memory, GiB", "accuracy")
+    for name, own in zip(names, timings, strict=True):
         seconds, *others = own.cells
         print_row(f"`{name}`", seconds, f"{own.seconds / timings[0].seconds:.2f}", *others)
     print()
@@ -71,14 +74,24 @@ def compare_with_skada(task: Task, repeats: int) -> None:
 
 
 def print_work(repeats: int) -> None:
-    """On tweets, and on the suite's longest documents."""
-    for task in islice(SUITES["work"](), 0, 5, 4):
+    """On tweets, and on long documents."""
+    long = next(own for own in SUITES["wide"]() if own.name.startswith("nyc_jobs"))
+    for task in (next(SUITES["work"]()), long):
         compare_with_script(task, repeats, "encoder_script")
 
 
-def print_long(repeats: int) -> None:
-    task = next(own for own in SUITES["wide"]() if own.name.startswith("nyc_jobs"))
-    compare_with_script(task, repeats, "encoder_script")
+def print_best(repeats: int) -> None:
+    """On short documents with many classes, where the question and its options add the most."""
+    task = next(SUITES["work"]())
+    flags = "--quality", "best", "--question", QUESTIONS[task.name.partition(",")[0]]
+    with written(task) as job:
+        _print_timings(
+            task,
+            repeats,
+            "default",
+            ["tfr fit", "tfr fit --quality best"],
+            in_turns(repeats, job.fit, partial(job.fit, *flags)),
+        )
 
 
 def print_small(repeats: int) -> None:
