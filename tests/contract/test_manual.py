@@ -19,7 +19,7 @@ import tfr_dist
 from pipelines.digests import script_file
 from tests.fixtures.commands import tfr
 from tests.fixtures.hub import using_cache
-from tests.fixtures.networks import write_fetched
+from tests.fixtures.networks import write_fetched, write_network
 from tests.fixtures.problems import blobs
 from tests.support.reviews import fill
 from tfr_dist import TFR, MKLClassifier, Review, baselines, kernels, views
@@ -220,6 +220,7 @@ def files(tmp_path_factory):
     folder, hub = tmp_path_factory.mktemp("manual"), tmp_path_factory.mktemp("hub")
     for name in ENCODERS:
         write_fetched(hub, name)
+    write_network(next(hub.glob("*all-MiniLM*/snapshots/*")) / "onnx")  # as the real one has
     with using_cache(hub, offline=True):
         with chdir(folder):
             write_files()

@@ -85,6 +85,7 @@ def connect(
 def _quiet() -> Iterator[None]:
     """Dask logs pages of tracebacks for a fault that also reaches us as an error."""
     import dask
+    import distributed  # noqa: F401  (first, since importing it sets the loggers' levels)
 
     is_configured = dask.config.get("logging", None) or dask.config.get("distributed.logging", None)
     levels = {
@@ -92,10 +93,11 @@ def _quiet() -> Iterator[None]:
     }
     for logger in levels:
         logger.setLevel(logging.CRITICAL)
-    yield
-    # Not after a fault: a client that has lost its scheduler goes on logging after it is closed.
-    for logger, level in levels.items():
-        logger.setLevel(level)
+    try:
+        yield
+    finally:
+        for logger, level in levels.items():
+            logger.setLevel(level)
 
 
 @contextmanager
