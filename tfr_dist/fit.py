@@ -172,7 +172,7 @@ def _answered(batch: LabelledBatch, answers: Mapping[int, str]) -> LabelledBatch
 
 
 def _notes(data: Dataset, method: Method, state: ReviewState, n_empty: int) -> list[str]:
-    notes = [*(data.choice.notes if data.choice else ()), *data.notes]
+    notes = data.warnings
     if data.n_unlabelled:
         notes.append(f"Source rows without a label, left out: {data.n_unlabelled:,}.")
     if n_empty:

@@ -12,7 +12,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from tests.fixtures.commands import attempt, tfr
 from tfr_dist import TFR, InputError, Review, TFRRegressor, load, sweep
 from tfr_dist.views import Number
-from tfr_dist.views.columns import decimal_mark
 
 COLUMNS = {"category": "plan", "number": ["paid"], "embed": False}
 FLAGS = "--no-embed --category plan --number paid"
@@ -40,7 +39,8 @@ def fit(source=SOURCE, target=TARGET, **settings):
 
 
 def read(*cells):
-    return Number("paid").numbers(cells, decimal_mark(cells) or ".", "a file")
+    view = Number("paid")
+    return view.numbers(cells, view.decimal_mark(cells, np.zeros(0), "a file"), "a file")
 
 
 @pytest.mark.parametrize(
@@ -107,19 +107,58 @@ def test_cells_that_could_all_be_read_in_two_ways_are_read_as_the_source_s_sizes
     )
 
 
+def grouped(frame, marks):
+    """In whole numbers, which do not show what a point or a comma means."""
+    return frame.assign(paid=frame["paid"].map("{:,.0f}".format).str.translate(str.maketrans(",.", marks)))
+
+
+@pytest.mark.parametrize(("fitted", "new"), [(",.", ".,"), (".,", ",.")])
+def test_new_rows_may_group_their_thousands_otherwise_than_the_target(fitted, new):
+    model, rows = fit(target=grouped(TARGET, fitted)), grouped(TARGET, new)
+    assert_array_equal(model.predict(rows), model.transduction_)
+    large = int(np.flatnonzero(TARGET["label"] == "urgent")[0])
+    assert model.predict(rows[large : large + 1]).tolist() == ["urgent"]
+
+
+def test_a_stored_fraction_is_never_taken_for_thousands():
+    model = fit(target=grouped(TARGET, ".,"))
+    assert model.predict(pd.DataFrame({"text": ["word1"], "plan": "gold", "paid": 4.438})).tolist() == [
+        "soon"
+    ]
+
+
+def test_each_source_has_its_own_decimal_mark(tmp_path):
+    grouped(SOURCE[:70], ".,").to_csv(tmp_path / "one.csv", index=False)
+    SOURCE[70:].to_csv(tmp_path / "two.csv", index=False)
+    TARGET.to_csv(tmp_path / "target.csv", index=False)
+    tfr(f"fit {tmp_path}/one.csv {tmp_path}/two.csv {tmp_path}/target.csv --out {tmp_path}/run {FLAGS}")
+    assert load(tmp_path / "run/model.tfr").predictor_.encoders["paid"].values.min() >= 100
+
+
+@pytest.mark.parametrize("spelling", ["{:.1f}".format, "{:05}".format, bool])
+def test_a_code_is_the_same_however_a_spreadsheet_spells_it(spelling):
+    source, target = (own.assign(plan=(own["plan"] == "gold").astype(int)) for own in (SOURCE, TARGET))
+    model = fit(source, target.assign(plan=target["plan"].map(spelling)))
+    assert_array_equal(model.transduction_, fit().transduction_)
+    assert "column" not in " ".join(model.warnings_)
+
+
+@pytest.mark.parametrize(
+    ("cells", "note"),
+    [
+        ({"plan": "Gold plan"}, "share no value in the column 'plan'"),
+        ({"paid": ""}, "target seems to have no"),
+    ],
+)
+def test_a_column_that_cannot_help_is_named(cells, note):
+    assert note in " ".join(fit(target=TARGET.assign(**cells)).warnings_)
+
+
 def test_gaps_and_unseen_values_leave_the_other_column_to_decide():
     rows = pd.DataFrame(
         {"text": "word1", "plan": ["free", "free", None, "new"], "paid": [None, 10**9, 4e3, 4e3]}
     )
     assert fit().predict(rows).tolist() == ["routine", "routine", "urgent", "urgent"]
-
-
-def test_codes_are_the_same_as_whole_numbers_and_as_decimals():
-    source, target = (own.assign(plan=(own["plan"] == "gold") + 10) for own in (SOURCE, TARGET))
-    assert_array_equal(
-        fit(source, target.assign(plan=target["plan"].map("{:.1f}".format))).transduction_,
-        fit().transduction_,
-    )
 
 
 def test_a_table_without_documents_is_read_by_its_columns():
@@ -134,7 +173,11 @@ def test_answers_and_explanations_take_the_columns_along():
     review = Review(fit(), SOURCE, SOURCE["label"], TARGET)
     review.answer({row: TARGET["label"][row] for row in review.to_check()["id"][:10]})
     assert (review.predictions()["prediction"] == TARGET["label"]).mean() > 0.9
-    assert review.explain(0)["text"] == TARGET["text"][0]
+    shown = review.to_check().iloc[0]
+    assert shown["text"] == "{text}\n\nplan: {plan}\n\npaid: {paid:g}".format(**TARGET.iloc[shown["id"]])
+    free = review.explain(int(np.flatnonzero(TARGET["plan"] == "free")[0]))
+    assert free["words_for"][0]["word"] == "plan: free"
+    assert "plan: " in free["nearest"][0]["text"]
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.fixtures.networks import MAX_TOKENS, write_network
 from tests.fixtures.problems import blurred_documents, documents
-from tfr_dist import TFR, load
+from tfr_dist import TFR, Review, load
 from tfr_dist.data.passages import end_of_start, excerpts_of
 from tfr_dist.views import Embedding
 
@@ -113,6 +113,29 @@ def test_a_fixed_reply_that_tells_the_class_is_no_boilerplate():
     model = TFR(embed=False).fit(rows[:60], labels[:60], rows[60:])
     assert not model.views_["words"].boilerplate.usual
     assert_array_equal(model.transduction_, labels[60:])
+
+
+def test_a_fixed_reply_that_only_the_target_has_is_judged_by_its_words():
+    said = {"refund": "please refund my money", "parcel": "the parcel is late"}
+    labels = np.where(np.arange(200) % 5 < np.repeat([1, 3], 100), "refund", "parcel")
+    source = [f"{said[label]} {filler(at, 5)}" for at, label in enumerate(labels[:100])]
+    said["refund"] = "Please cancel the order and refund all of my money.\n"
+    said["parcel"] = ""
+    target = [f"{said[label]}{filler(100 + at, 5)}" for at, label in enumerate(labels[100:])]
+    model = TFR(embed=False).fit(source, labels[:100], target)
+    assert not model.views_["words"].boilerplate.usual
+    assert np.mean(model.transduction_ == labels[100:]) > 0.95
+
+
+def test_a_notice_on_two_thirds_of_the_target_is_boilerplate_and_explains_nothing():
+    problem, notice = blurred_documents(), "\nThis message is confidential, and only for its addressee."
+    target = [text + notice * bool(at % 3) for at, text in enumerate(problem.Xt)]
+    assert TFR(embed=False).fit(problem.Xs, problem.ys, target).views_["words"].boilerplate.usual
+    inputs = problem.Xs, problem.ys, [text + FOOTER for text in problem.Xt]
+    found = Review(TFR(embed=False).fit(*inputs), *inputs).explain(1)
+    words = {own["word"] for own in (*found["words_for"], *found["words_against"])}
+    assert words
+    assert words <= set(problem.Xt[1].lower().split())
 
 
 def test_the_encoder_skips_a_template_only_where_it_cannot_read_everything():

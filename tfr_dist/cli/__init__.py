@@ -1,5 +1,6 @@
 """The `tfr` command: parsing and printing only. Heavy imports wait until a command runs."""
 
+import warnings
 from typing import Any
 
 import click
@@ -19,6 +20,11 @@ SECTIONS = {
 }
 
 
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    """Without the file and the line that it came from."""
+    click.echo(printable(f"Warning: {message}"), err=True)
+
+
 class _Commands(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         rows = {name: (name, command.get_short_help_str(100)) for name, command in self.commands.items()}
@@ -26,7 +32,9 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with warnings.catch_warnings():
+                warnings.showwarning = _show_warning
+                return super().invoke(ctx)
         except KeyboardInterrupt:
             if ctx.invoked_subcommand not in (submit.name, *submit.commands) or JOB not in ctx.meta:
                 raise

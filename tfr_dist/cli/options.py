@@ -101,7 +101,10 @@ view_options = together(
         "--prompt", metavar="TEXT", help="Put before each document for --embed.  [default: the model's]"
     ),
     click.option(
-        "--max-tokens", type=COUNT, metavar="N", help="Have --embed read just this much of a document."
+        "--max-tokens",
+        type=click.IntRange(min=3),
+        metavar="N",
+        help="Have --embed read just this much of a document.",
     ),
     click.option("--no-embed", is_flag=True, help="Leave out the sentence encoder."),
     click.option("--no-words", is_flag=True, help="Read the text only by --chars or --embed."),

@@ -256,6 +256,16 @@ class Domain:
     def keep(self, mask: Array) -> "Domain":
         return replace(self, kept=self.kept[mask])
 
+    def by_file(self) -> list["Domain"]:
+        """For each table that it joins, the rows of that one that take part."""
+        found, piece, row = [], 0, 0
+        for part in self.parts:
+            surveys, size = self.surveys[piece : piece + len(part.surveys)], int(part.bounds[-1])
+            kept = self.kept[(self.kept >= row) & (self.kept < row + size)] - row
+            found.append(Domain(part.table, self.keys, surveys, kept))
+            piece, row = piece + len(surveys), row + size
+        return found or [self]
+
     def blocks(self, view: str) -> list[RawBlock]:
         return [batch.blocks[self.keys[view]] for batch in self.batches]
 

@@ -43,9 +43,14 @@ def passage_digests(document: str) -> Array:
     return np.array(sorted(set(map(_digest, BOUNDARY.split(document))) - {0}), np.int64)
 
 
+def passages_of(document: str) -> list[tuple[str, int]]:
+    """Its lines and sentences, each with its digest."""
+    return [(own, _digest(own)) for own in BOUNDARY.split(document)]
+
+
 def without_passages(document: str, digests: Set[int]) -> str:
     """A document that has little of them, or nothing else, stays as it is."""
-    passages = [(own, _digest(own)) for own in BOUNDARY.split(document)] if digests else []
+    passages = passages_of(document) if digests else []
     if not is_much(digests & {digest for _, digest in passages}):
         return document
     return "".join(own for own, digest in passages if digest not in digests).strip() or document

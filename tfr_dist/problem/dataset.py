@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -107,6 +108,12 @@ class Dataset:
                 f"Columns not used: {listed(unread)}. To use one, name it with `category` or `number`."
             )
         return remarks
+
+    @property
+    def warnings(self) -> list[str]:
+        """Those that need no fit."""
+        of_views = [view.notes(RawColumn(self.domains, name)) for name, view in self.views.items()]
+        return [*(self.choice.notes if self.choice else ()), *self.notes, *chain(*of_views)]
 
     @property
     def classes(self) -> Array:

@@ -161,11 +161,11 @@ class FittedCorpus(Corpus):
 
     workspace: Workspace
     readers: Mapping[str, Reader]  # by view
-    segments: Mapping[str, list[list[Segment]]]  # by text column and shard
+    segments: Mapping[str, list[list[Segment]]]  # by column and shard
 
     @classmethod
     def of(cls, workspace: Workspace, data: Dataset, layout: Layout, readers: Mapping[str, Reader]) -> Corpus:
-        texts = {view.column: name for name, view in data.views.items() if view.reads_text}
+        texts = {view.column: name for name, view in data.views.items() if view.reads != "vectors"}
         segments = {column: RawColumn(data.domains, name).shards(layout) for column, name in texts.items()}
         bounds = list(map(int, layout.bounds))
         return cls(
@@ -276,7 +276,7 @@ class LabelledBatch:
         return self.corpus.similarity.weighted(view_weights(self.predictor.views))
 
     def documents(self, rows: Array) -> list[dict[str, str]]:
-        """By text column."""
+        """By column, with the categories and the numbers."""
         positions = self.positions[rows]
         found, blank = (
             iter(self.corpus.texts(positions[positions != UNKNOWN])),
@@ -286,7 +286,12 @@ class LabelledBatch:
 
     def texts(self, rows: Array, between: str = "\n\n") -> list[str | None]:
         """Each row's documents as one. None if the rows are numbers."""
-        return [joined(document, between) for document in self.documents(rows)]
+        return [self.joined(document, between) for document in self.documents(rows)]
+
+    def joined(self, document: Mapping[str, str], between: str) -> str | None:
+        named = {view.column for view in self.predictor.views.values() if view.is_column}
+        cells = (named_cell(name, cell) if name in named else cell for name, cell in document.items() if cell)
+        return between.join(cells) if document else None
 
     def write(self, folder: Location, facts: Mapping[str, Any]) -> None:
         """The corpus is there already. The index comes last, and marks the folder as whole."""
@@ -343,5 +348,5 @@ class LabelledBatch:
         ), facts
 
 
-def joined(document: Mapping[str, str], between: str) -> str | None:
-    return between.join(filter(None, document.values())) if document else None
+def named_cell(column: str, cell: str) -> str:
+    return f"{column}: {cell}"

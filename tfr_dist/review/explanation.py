@@ -8,9 +8,10 @@ import pyarrow as pa
 import regex
 
 from tfr_dist.evaluation.report import one_line
-from tfr_dist.numerics.arrays import UNKNOWN, Array
+from tfr_dist.kernels.formulas import Views
+from tfr_dist.numerics.arrays import UNKNOWN, Array, stack_rows
 from tfr_dist.problem.views import UNSPACED
-from tfr_dist.review.batch import joined
+from tfr_dist.review.batch import named_cell
 from tfr_dist.review.state import ReviewState
 
 MOST_WORDS, MOST_NEIGHBOURS, EXCERPT_LETTERS = 6, 5, 300
@@ -25,14 +26,16 @@ def explain(state: ReviewState, row: int, *, held_out: bool = False) -> dict[str
     """With `held_out`, it explains the model's guess, whatever the row's answer."""
     batch, guess = state.batch, (state.held_out if held_out else state.guesses)[[row]]
     (document,), (direction, rival) = batch.documents(np.array([row])), guess.contrast(state.scores[row])
-    words = {} if batch.is_empty[row] else _word_weights(state, row, document, direction)
+    words: dict[str, float] = {}
+    for weights in () if batch.is_empty[row] else (_word_weights, _cell_weights):
+        words |= weights(state, row, document, direction)
     ranked = sorted(words.items(), key=lambda entry: -abs(entry[1]))
     heavy = [
         {"word": word, "weight": own} for word, own in ranked if abs(own) > LEAST_WEIGHT * abs(ranked[0][1])
     ]
     return {
         "id": batch.ids.iloc[row : row + 1].to_numpy(object, na_value=None)[0],
-        "text": joined(document, "\n\n"),
+        "text": batch.joined(document, "\n\n"),
         "prediction": guess.brief(guess.values).tolist()[0],
         "confidence": float(guess.confidence[0]),
         "answered": bool(state.is_answered[row]),
@@ -47,40 +50,59 @@ def _word_weights(
     state: ReviewState, row: int, document: Mapping[str, str], direction: Array
 ) -> dict[str, float]:
     """By how much the label's lead falls when a word is left out. So it holds for any model."""
-    texts = {column: text[:MOST_LETTERS] for column, text in document.items()}
+    predictor = state.predictor
+    # Boilerplate that lacked a word would no longer be skipped.
+    texts = {
+        name: encoder.legible(document[encoder.view.column][:MOST_LETTERS])
+        for name, encoder in predictor.encoders.items()
+        if encoder.view.reads_text
+    }
     words = list(dict.fromkeys(word.lower() for text in texts.values() for word in WORD.findall(text)))[
         :MOST_TRIED
     ]
     if not words:
         return {}
-    variants = {column: [text, *_without_each(text, words)] for column, text in texts.items()}
-    predictor, first = state.predictor, np.zeros(len(words) + 1, int)
+    by_text = {text: [text, *_without_each(text, words)] for text in set(texts.values())}
+    variants, first = {name: by_text[text] for name, text in texts.items()}, np.zeros(len(words) + 1, int)
     own = state.batch.corpus.vectors(state.batch.positions[[row]])
     views, costly = {}, {}
     for name, encoder in predictor.encoders.items():
         if not encoder.view.reads_text:
             views[name] = own[name][first]
         elif encoder.view.cost:
-            views[name], costly[name] = (
-                encoder.encode(_cells(variants[encoder.view.column][:1]))[first],
-                encoder,
-            )
+            views[name], costly[name] = encoder.encode(_cells(variants[name][:1]))[first], encoder
         else:
-            views[name] = encoder.encode(_cells(variants[encoder.view.column]))
-
-    def falls() -> Array:
-        lead = predictor.readout.scores(predictor.transformed(predictor.features(views))) @ direction
-        return lead[0] - lead[1:]
+            views[name] = encoder.encode(_cells(variants[name]))
 
     if costly:
         count = max(
             2 * MOST_WORDS, int(MOST_TRIED_BY_ENCODER / sum(own.view.cost for own in costly.values()))
         )
         # The cheap views say which words are worth it.
-        tried = 1 + np.argsort(-np.abs(falls()), kind="stable")[:count]
+        tried = 1 + np.argsort(-np.abs(_falls(state, views, direction)), kind="stable")[:count]
         for name, encoder in costly.items():
-            views[name][tried] = encoder.encode(_cells([variants[encoder.view.column][at] for at in tried]))
-    return dict(zip(words, falls().tolist(), strict=True))
+            views[name][tried] = encoder.encode(_cells([variants[name][at] for at in tried]))
+    return dict(zip(words, _falls(state, views, direction).tolist(), strict=True))
+
+
+def _cell_weights(
+    state: ReviewState, row: int, document: Mapping[str, str], direction: Array
+) -> dict[str, float]:
+    """The same, when the cell of a category or a number is left empty."""
+    own, weights = state.batch.corpus.vectors(state.batch.positions[[row]]), {}
+    for name, encoder in state.predictor.encoders.items():
+        if encoder.view.is_column and (cell := document.get(encoder.view.column)):
+            views = {other: rows[[0, 0]] for other, rows in own.items()}
+            views[name] = stack_rows([own[name], encoder.encode(_cells([""]))])
+            weights[named_cell(encoder.view.column, cell)] = float(_falls(state, views, direction)[0])
+    return weights
+
+
+def _falls(state: ReviewState, views: Views, direction: Array) -> Array:
+    """Of the lead, from the first row to each of the others."""
+    predictor = state.predictor
+    lead = predictor.readout.scores(predictor.transformed(predictor.features(views))) @ direction
+    return lead[0] - lead[1:]
 
 
 def _cells(texts: Sequence[str]) -> pa.Array:
@@ -116,7 +138,7 @@ def _nearest(state: ReviewState, row: int) -> list[dict[str, Any]]:
         {
             "from": "source" if near < corpus.n_source else "answers",
             "label": label,
-            "text": (text := joined(document, " | ")) and one_line(text, EXCERPT_LETTERS),
+            "text": (text := batch.joined(document, " | ")) and one_line(text, EXCERPT_LETTERS),
         }
         for near, label, document in zip(
             rows, state.targets.brief(labels[rows]).tolist(), corpus.texts(rows), strict=True

@@ -13,6 +13,7 @@ from tfr_dist.model.predictor import Predictor
 from tfr_dist.numerics.arrays import UNKNOWN, Array
 from tfr_dist.review.batch import LabelledBatch
 from tfr_dist.review.correction import GROWING_ROWS, MOST_TEACHING_ANSWERS, OVERLAP_ROWS, Update, Widening
+from tfr_dist.views.base import text_columns
 
 ANSWERS_A_GAP = 4
 ROUND = 20  # answers
@@ -123,7 +124,7 @@ class Learning:
         """An empty document follows the others."""
         head, is_empty = cast(ScoreHead, predictor.readout), self.batch.is_empty
         others = self._guesses(predictor, scores, self.is_answered)[~is_empty]
-        if not self.batch.corpus.columns or (of_empty := head.features_of_empty(others)) is None:
+        if not text_columns(predictor.views) or (of_empty := head.features_of_empty(others)) is None:
             return predictor, scores
         scores[is_empty] = head.scores(of_empty)
         return replace(predictor, of_empty=of_empty), scores

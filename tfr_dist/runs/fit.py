@@ -132,9 +132,7 @@ class FitRun:
         rows = {"source": len(data.source), "target": len(data.target)}
         return {
             "rows": rows,
-            "warnings": list(
-                map(self.job.worded, [*(data.choice.notes if data.choice else ()), *data.notes])
-            ),
+            "warnings": list(map(self.job.worded, data.warnings)),
             "choices": list(map(self.job.worded, choices_of(data, data.views, None))),
             "plan": self._plan(problem, resources),
             "resources": asdict(resources),

@@ -61,6 +61,10 @@ class View(ABC):
         """Those that it gets among chosen views. On many sparse terms, a Gaussian would add nothing."""
         return (Linear(),)
 
+    def notes(self, column: RawColumn) -> list[str]:
+        """Warnings about what it finds in the two domains."""
+        return []
+
     def identity(self) -> object:
         """Its `repr` changes whenever the same rows would get other vectors. Raises if it cannot run."""
         return self
@@ -93,6 +97,10 @@ class Encoder(ABC):
 
     def accept(self, values: Any, table: Table) -> None:  # noqa: B027
         """Refuses values that do not fit."""
+
+    def legible(self, document: str) -> str:
+        """Without the passages that it skips."""
+        return document
 
     @abstractmethod
     def encode(self, values: Any) -> Matrix:

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 import pandas as pd
+import regex
 
 from tfr_dist.data.domain import EXCERPTS_A_BATCH, RawColumn
-from tfr_dist.data.passages import is_much, without_passages
+from tfr_dist.data.passages import is_much, passages_of, without_passages
 from tfr_dist.numerics.arrays import Array
 from tfr_dist.runtime.records import fingerprint
 from tfr_dist.views.base import stored
@@ -17,6 +19,9 @@ from tfr_dist.views.base import stored
 USUAL_SHARE, COMMON_SHARE, FEWEST_DOCUMENTS = 0.5, 0.05, 10
 # Of a passage's presence, that the classes must explain. By chance, they explain about none.
 TELLING_VARIANCE = 0.1
+# A passage that more documents than this have tells no classes apart, whatever its words.
+NEARLY_ALL = 0.9
+WORD = regex.compile(r"\p{Han}|[\p{L}\p{M}\p{N}]+")
 
 
 @stored
@@ -40,12 +45,20 @@ class Boilerplate:
             np.unique(np.concatenate([_shared(side, share) for side in sides]))
             for share in (USUAL_SHARE, COMMON_SHARE)
         )
-        classes = labels[list(samples[0])]
-        idle = [
-            digest
-            for digest in usual.tolist()
-            if not _tells(np.array([digest in own for own in sides[0]], float), classes)
-        ]
+        classes, starts = labels[list(samples[0])], [[own.start for own in side.values()] for side in samples]
+        spelled = {digest: text for start in chain(*starts) for text, digest in passages_of(start)}
+        source_words = list(map(_words, starts[0]))
+
+        def is_idle(digest: int) -> bool:
+            having = [np.array([digest in own for own in side], float) for side in sides]
+            signs = [having[0]]
+            # The source may say the same in other words.
+            if max(own.mean() for own in having if len(own)) <= NEARLY_ALL:
+                words = _words(spelled.get(digest, ""))
+                signs.append(np.array([len(words & own) for own in source_words], float))
+            return not any(_tells(own, classes) for own in signs)
+
+        idle = list(filter(is_idle, usual.tolist()))
         return cls(*(tuple(own) if is_much(own) else () for own in (idle, common.tolist())))
 
     @cached_property
@@ -67,8 +80,12 @@ def _shared(documents: Sequence[Array], share: float) -> Array:
     return digests[(counts > share * len(documents)) & (counts >= FEWEST_DOCUMENTS)]
 
 
+def _words(text: str) -> set[str]:
+    return set(WORD.findall(text.casefold()))
+
+
 def _tells(has_it: Array, classes: Array) -> bool:
-    """Whether the classes explain much of which documents have a passage, as with a form's fixed replies."""
+    """Whether the classes explain much of how far documents have a passage, such as a fixed reply."""
     freedom = len(classes) - len(np.unique(classes))
     if not freedom:
         return bool(has_it.any() and not has_it.all())

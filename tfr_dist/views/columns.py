@@ -4,15 +4,14 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from itertools import product
 
 import numpy as np
 import pyarrow as pa
 import regex
 from scipy import sparse
 
-from tfr_dist.data.domain import EXCERPTS_A_BATCH, RawColumn, Segment
-from tfr_dist.data.identity import normalised
+from tfr_dist.data.domain import EXCERPTS_A_BATCH, Domain, RawColumn, Segment
+from tfr_dist.data.identity import normalised, plain_id
 from tfr_dist.data.table import Key, Table
 from tfr_dist.errors import InputError
 from tfr_dist.numerics.arrays import Array, Matrix
@@ -23,8 +22,6 @@ from tfr_dist.runtime.workspace import Workspace
 from tfr_dist.views.base import Encoder, Size, View, stored
 from tfr_dist.views.terms import NoTermsError, TextEncoder, TextView
 
-# pandas writes the whole numbers of a column with gaps as 1.0.
-WHOLE = re.compile(r"(-?\d+)\.0+")
 GAP = re.compile(r"[-?.]*|n/?a|nan|null|none|[-+]?inf|#.*[!?]|#n/a")
 CURRENCY = regex.compile(r"[A-Z]{0,2}\p{Sc}|^[A-Z]{3}(?![A-Z])|(?<![A-Za-z])[A-Z]{3}$")
 GROUPING = re.compile(r"(?<=\d)[ '](?=\d{3})")
@@ -37,6 +34,8 @@ DIGITS = {
 }
 FLAGS = {"true": "1", "false": "0"}
 STEPS = 8  # of the ranks, each with a weight of its own
+# Numbers within this factor are alike, and the other reading of 1,234 must be this many times likelier.
+ALIKE_FACTOR, CLEAR_ODDS = 3, 20
 
 
 class _Column(View):
@@ -50,14 +49,28 @@ class _Column(View):
     def describe(self) -> str:
         return f"the {self.reads} {self.column!r}"
 
+    def notes(self, column: RawColumn) -> list[str]:
+        source, target = (self._values(_sampled(domain, column.view)) for domain in column.domains)
+        if source and target and (self.reads == "number" or source & target):
+            return []
+        found = (
+            "The two domains seem to share no value"
+            if source and target
+            else f"The {'target' if source else 'source'} seems to have no value"
+        )
+        return [f"{found} in the column {self.column!r}, so it cannot help. Is it written alike in both?"]
+
+    def _values(self, cells: Iterable[str]) -> set[str]:
+        return set(map(_category, cells)) - {""}
+
 
 @stored
 @dataclass(frozen=True)
 class Category(_Column, TextView):
     """A column whose cells name a group, such as a country or a plan, as one flag for each value.
 
-    Letter case and outer spaces do not count. An empty cell has no flag, and neither has a value that the
-    fit saw in fewer than two rows.
+    Letter case, outer spaces and the spelling of a number do not count. An empty cell has no flag, and
+    neither has a value that the fit saw in fewer than two rows.
 
     Parameters
     ----------
@@ -87,9 +100,8 @@ class Category(_Column, TextView):
     max_df: float = 1
 
     def count(self, documents: Sequence[str]) -> tuple[pa.Array, Matrix]:
-        values = [" ".join(cell.casefold().split()) for cell in documents]
-        named = [whole[1] if (whole := WHOLE.fullmatch(own)) else own for own in values if own]
-        codes = pa.array(named, pa.large_string()).dictionary_encode()
+        values = list(map(_category, documents))
+        codes = pa.array(list(filter(None, values)), pa.large_string()).dictionary_encode()
         flags = (
             np.ones(len(codes), np.int32),
             codes.indices.to_numpy().copy(),
@@ -146,34 +158,44 @@ class Number(_Column):
         sample, marks = self._sample(column)
         values, counts = np.unique(sample, return_counts=True)
         encoder = NumberEncoder(self, values, (np.cumsum(counts) - counts / 2) / len(sample), marks[-1])
+        by_block = {
+            block: mark
+            for file, mark in zip(_files(column), marks, strict=True)
+            for block in file.blocks(column.view)
+        }
         makers = [
-            partial(_make_shard, encoder, marks[-(at in matrix.layout.target_shards)], segments)
-            for at, segments in enumerate(column.shards(matrix.layout))
+            partial(_make_shard, encoder, [(own, by_block[own.block]) for own in segments])
+            for segments in column.shards(matrix.layout)
         ]
         matrix.build(workspace, "Ranking numbers", makers)
         return encoder
 
     def _sample(self, column: RawColumn) -> tuple[Array, list[str]]:
-        """Numbers of both domains, and each one's decimal mark.
-
-        If a domain's cells are all like 52.000, it takes the mark that brings them nearer to the other's.
-        """
-        readings = []
-        for domain in column.domains:
-            cells = [own.start for own in domain.excerpts(column.view, EXCERPTS_A_BATCH).values()]
-            marks = decimal_mark(cells) or ".,"
-            readings.append([(self.numbers(cells, mark, domain.table.name), mark) for mark in marks])
-        chosen = min(
-            product(*readings), key=lambda sides: np.ptp([_magnitude(own) for own, _ in sides]).round(6)
-        )
-        numbers = np.concatenate([own for own, _ in chosen])
-        if np.isnan(numbers).all():
+        """Numbers of every file, and each one's decimal mark. Files that show theirs guide the others."""
+        files = [(_sampled(file, column.view), file.table.name) for file in _files(column)]
+        known, marks = np.zeros(0), [""] * len(files)
+        for at in np.argsort([_is_in_doubt(cells) for cells, _ in files], kind="stable"):
+            cells, where = files[at]
+            marks[at] = self.decimal_mark(cells, known, where)
+            found = self.numbers(cells, marks[at], where)
+            known = np.r_[known, found[~np.isnan(found)]]
+        if not len(known):
             raise InputError(f"The column {self.column!r} has no numbers, or next to none. Leave it out.")
-        return numbers[~np.isnan(numbers)], [mark for _, mark in chosen]
+        return known, marks
 
-    def numbers(self, cells: Sequence[str], usual_mark: str, where: str) -> Array:
-        """NaN for a gap. `usual_mark` reads 1,234 if none of these cells shows which is meant."""
-        mark, numbers = _shown_mark(map(_bare, set(cells))) or usual_mark, {}
+    def decimal_mark(self, cells: Sequence[str], known: Array, where: str, usual: str = "") -> str:
+        """As the cells show it, or else the usual one, unless the `known` numbers speak against it."""
+        bare = list(map(_bare, set(cells)))
+        if shown := _shown_mark(bare):
+            return shown
+        usual = usual or ("," if _groups_by_points(bare) else ".")
+        other = "." if usual == "," else ","
+        own, rival = (_log_likelihood(self.numbers(cells, mark, where), known) for mark in (usual, other))
+        return other if rival > own + np.log(CLEAR_ODDS) else usual
+
+    def numbers(self, cells: Sequence[str], mark: str, where: str) -> Array:
+        """NaN for a gap. `mark` is the decimal mark of the cells that can be read in two ways."""
+        numbers = {}
         for cell in dict.fromkeys(cells):
             digits = _bare(cell)
             own = next((own for own in (mark, *DIGITS) if DIGITS[own].fullmatch(digits)), None)
@@ -195,14 +217,15 @@ class NumberEncoder(Encoder):
     view: Number
     values: Array  # a sample's, in ascending order
     ranks: Array  # of those, from 0 to 1
-    mark: str  # the target's decimal mark
+    mark: str  # the target's decimal mark, for new rows that leave theirs in doubt
     width: int = STEPS + 1
 
     def accept(self, values: pa.Array, table: Table) -> None:
         self.view.numbers(values.to_pylist(), self.mark, table.name)
 
     def encode(self, values: pa.Array) -> Array:
-        return self.steps(values.to_pylist(), self.mark)
+        cells = values.to_pylist()
+        return self.steps(cells, self.view.decimal_mark(cells, self.values, "the input", self.mark))
 
     def steps(self, cells: Sequence[str], mark: str) -> Array:
         """How far each rank is above or below the middle one, step by step. A gap is a row of zeros."""
@@ -214,13 +237,28 @@ class NumberEncoder(Encoder):
         )
 
 
-def _make_shard(encoder: NumberEncoder, mark: str, segments: Sequence[Segment], store: BlockStore) -> Record:
-    return pack_matrix(np.concatenate([encoder.steps(own.read_texts(store), mark) for own in segments]))
+def _make_shard(encoder: NumberEncoder, segments: Sequence[tuple[Segment, str]], store: BlockStore) -> Record:
+    return pack_matrix(np.concatenate([encoder.steps(own.read_texts(store), mark) for own, mark in segments]))
 
 
-def _magnitude(numbers: Array) -> float:
-    sizes = np.abs(numbers[np.isfinite(numbers) & (numbers != 0)])
-    return float(np.log(sizes).mean()) if len(sizes) else 0
+def _files(column: RawColumn) -> list[Domain]:
+    return [file for domain in column.domains for file in domain.by_file()]
+
+
+def _sampled(domain: Domain, view: str) -> list[str]:
+    return [own.start for own in domain.excerpts(view, EXCERPTS_A_BATCH).values()]
+
+
+def _category(cell: str) -> str:
+    value = " ".join(cell.casefold().split())
+    return plain_id(FLAGS.get(value, value))
+
+
+def _log_likelihood(numbers: Array, known: Array) -> float:
+    """By how many of the known numbers are of about the size of each."""
+    sizes, own = np.sort(np.abs(known)), np.abs(numbers[~np.isnan(numbers)])
+    alike = np.searchsorted(sizes, own * ALIKE_FACTOR, "right") - np.searchsorted(sizes, own / ALIKE_FACTOR)
+    return float(np.log(alike + 0.5).sum())
 
 
 def _bare(cell: str) -> str:
@@ -242,14 +280,15 @@ def _shown_mark(cells: Iterable[str]) -> str | None:
     return None if lead == 0 else "." if lead > 0 else ","
 
 
-def decimal_mark(cells: Sequence[str]) -> str | None:
-    """Beside 950, and no other fraction, 1.200 is over a thousand."""
+def _is_in_doubt(cells: Sequence[str]) -> bool:
     bare = list(map(_bare, cells))
-    longest = max((len(own) for own in bare if own.isdigit()), default=0)
-    groups_by_points = (
-        longest == 3 and any("." in own for own in bare) and not any("," in own for own in bare)
-    )
-    return _shown_mark(bare) or ("," if groups_by_points else None)
+    return not _shown_mark(bare) and any(mark in own for own in bare for mark in DIGITS)
+
+
+def _groups_by_points(cells: Sequence[str]) -> bool:
+    """Beside 950, and no other fraction, 1.200 is over a thousand."""
+    longest = max((len(own) for own in cells if own.isdigit()), default=0)
+    return longest == 3 and any("." in own for own in cells) and not any("," in own for own in cells)
 
 
 def column_views(category: Iterable[str], number: Iterable[str]) -> dict[str, View]:

@@ -158,10 +158,10 @@ class Embedding(View):
 
     def passages(self, document: str, tokens: int) -> list[tuple[str, float]]:
         """What the network reads of a document, so many `tokens` at once, each with its length as a share."""
-        text = self._plain(document, tokens)
+        text = self.plain(document, tokens)
         return [(text, 1), *excerpts_of(text, tokens, self.n_excerpts)] if text.strip() else []
 
-    def _plain(self, document: str, tokens: int) -> str:
+    def plain(self, document: str, tokens: int) -> str:
         text = self.boilerplate.without_usual(normalised(document) if self.normalise else document)
         return self.boilerplate.without_common(text) if end_of_start(text, tokens) < len(text) else text
 
@@ -270,6 +270,9 @@ class EmbeddingEncoder(Encoder):
     def portable(self) -> "EmbeddingEncoder":
         network = self.network()
         return _carrying(self, replace(network, supply=partial(bytes, network.parcel())))
+
+    def legible(self, document: str) -> str:
+        return self.view.plain(document, self.recipe.max_tokens)
 
     def encode(self, values: pa.Array) -> Array:
         return self.embed(values.to_pylist())

@@ -43,7 +43,7 @@ class Instructed(Embedding):
 
     def passages(self, document: str, tokens: int) -> list[tuple[str, float]]:
         tokens = self.max_tokens or USUAL_TOKENS
-        if not (text := self._plain(document, tokens).strip()):
+        if not (text := self.plain(document, tokens).strip()):
             return []
         if (letters := end_of_start(text, tokens)) < len(text):
             start = round(START_SHARE * letters)

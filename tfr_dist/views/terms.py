@@ -75,8 +75,10 @@ class TextView(View):
         """The distinct terms, and how often each document has each."""
 
     def read(self, documents: Sequence[str]) -> tuple[pa.Array, Matrix]:
-        plain = map(normalised, documents) if self.normalise else documents
-        return self.count(list(map(self.boilerplate.without_usual, plain)))
+        return self.count(list(map(self.plain, documents)))
+
+    def plain(self, document: str) -> str:
+        return self.boilerplate.without_usual(normalised(document) if self.normalise else document)
 
     def _expected_terms(self, column: RawColumn) -> int:
         return int(TERMS_PER_ROOT_BYTE * column.n_bytes**0.5) * self.ngrams
@@ -208,6 +210,9 @@ class TextEncoder(Encoder):
     @property
     def width(self) -> int:  # type: ignore[override]
         return len(self.terms)
+
+    def legible(self, document: str) -> str:
+        return self.view.plain(document)
 
     def encode(self, values: pa.Array) -> Matrix:
         return _weigh(*self.view.read(values.to_pylist()), self.terms, self.idf)

@@ -198,6 +198,9 @@ def _strings(column: pa.Array, name: str, place: Place) -> pa.Array:
 
 def _documents(column: pa.Array, name: str, place: Place) -> pa.Array:
     documents = _strings(column, name, place).fill_null("")
+    if is_number(column.type):
+        # With three decimals, it would look like thousands as much of Europe writes them.
+        documents = pc.replace_substring_regex(documents, r"\.\d{3}$", r"\00")
     too_long = pc.index(pc.greater(pc.binary_length(documents), DOCUMENT_BYTES), True).as_py()
     if too_long >= 0:
         raise document_too_long(place.cell(too_long, name))
