@@ -8,12 +8,13 @@ from functools import partial
 from pipelines.datasets import MissingDataError
 from pipelines.measure import CommandError
 from pipelines.records import ROOT
-from pipelines.timings import reading, review, rivals, scaling, shapes
+from pipelines.timings import fine_tuning, reading, review, rivals, scaling, shapes
 
 # By name: what it times, what prints it given the number of repeats, and that number by default.
 CASES: dict[str, tuple[str, Callable[[int], None], int]] = {
     "work": ("a default fit, against the encoder script", rivals.print_work, 1),
     "best": ("the best quality, against the default", rivals.print_best, 1),
+    "fine-tuning": ("both qualities, against SetFit and fine-tuning", fine_tuning.print_rivals, 1),
     "small": ("small fits, against the plain script and skada", rivals.print_small, 5),
     "reviews": ("a default fit of 108,000 reviews, against the plain script", rivals.print_reviews, 1),
     "update": (
