@@ -56,7 +56,7 @@ class OneHot(Encoder):
         return self.flags(values.to_pylist())
 
 
-def test_a_category_view_counts_beside_the_words_and_is_no_part_of_the_document():
+def test_a_category_view_counts_beside_the_words_and_is_shown_by_its_name():
     random = np.random.default_rng(0)
     labels = random.choice(["urgent", "routine"], 100)
     texts = [" ".join(f"word{own}" for own in random.integers(30, size=6)) for _ in labels]
@@ -65,7 +65,8 @@ def test_a_category_view_counts_beside_the_words_and_is_no_part_of_the_document(
     model = TFR(views=views).fit(rows[:60], labels[:60], rows[60:])
     assert (model.transduction_ == labels[60:]).all()
     assert (model.predict(rows[60:]) == labels[60:]).all()
-    assert not any("gold" in own.text or "free" in own.text for own in model._findings.examples.to_check)
+    shown = {own.text.partition(" | ")[2] for own in model._findings.examples.to_check}
+    assert shown == {"plan: gold", "plan: free"}
 
 
 def supervised_state(source, labels, target, supervision):

@@ -289,7 +289,7 @@ class LabelledBatch:
         return [self.joined(document, between) for document in self.documents(rows)]
 
     def joined(self, document: Mapping[str, str], between: str) -> str | None:
-        named = {view.column for view in self.predictor.views.values() if view.is_column}
+        named = {view.column for view in self.predictor.views.values() if not view.reads_text}
         cells = (named_cell(name, cell) if name in named else cell for name, cell in document.items() if cell)
         return between.join(cells) if document else None
 
