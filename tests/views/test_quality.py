@@ -14,7 +14,7 @@ from tfr_dist.runtime.progress import roughly
 from tfr_dist.views import Words
 from tfr_dist.views.instructed import Instructed, with_options
 from tfr_dist.views.network import OnnxNetwork
-from tfr_dist.views.pretrained import INSTRUCTED, LARGE_ENGLISH, LARGE_MULTILINGUAL
+from tfr_dist.views.pretrained import ENGLISH, INSTRUCTED, LARGE_ENGLISH, LARGE_MULTILINGUAL, MULTILINGUAL
 
 TEXT = documents()
 
@@ -22,7 +22,7 @@ TEXT = documents()
 def test_it_asks_the_question_with_the_class_names_and_a_saved_model_does_too(tmp_path):
     model = TFR(quality="best", question="Where is this?").fit(*TEXT.training)
     views = model.views_
-    assert [own.model for own in views.values() if own.cost] == [LARGE_ENGLISH, INSTRUCTED, INSTRUCTED]
+    assert [own.model for own in views.values() if own.cost] == [ENGLISH, LARGE_ENGLISH, *[INSTRUCTED] * 2]
     assert views["instructed decoder"].question == "Where is this?\nOPTIONS: café, garden, harbour"
     assert_array_equal(model.transduction_, TEXT.yt)
     model.save(tmp_path / "model.tfr")
@@ -60,10 +60,10 @@ def test_tags_are_listed_and_numbers_are_not():
     assert numbers.views_["instructed decoder"].question == "How long?"
 
 
-def test_another_language_gets_the_larger_multilingual_encoder_alone():
+def test_another_language_gets_both_multilingual_encoders_and_no_question():
     with pytest.warns(TFRWarning, match="reads only English"):
         model = TFR(quality="best", question="Why?").fit(*write(IN_ENGLISH), write(IN_GERMAN, seed=1)[0])
-    assert [own.model for own in model.views_.values() if own.cost] == [LARGE_MULTILINGUAL]
+    assert [own.model for own in model.views_.values() if own.cost] == [MULTILINGUAL, LARGE_MULTILINGUAL]
 
 
 @pytest.mark.parametrize(

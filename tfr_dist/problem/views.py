@@ -211,11 +211,11 @@ def _lacks_spaces(document: str) -> bool:
 
 
 def _encoders(column: str, is_foreign: bool, targets: Targets, wish: Wish) -> dict[str, Embedding]:
+    small, large = (MULTILINGUAL, LARGE_MULTILINGUAL) if is_foreign else (ENGLISH, LARGE_ENGLISH)
+    views = {"embedding": Embedding(small, column, backend="bert")}
     if wish.quality == "fast":
-        return {"embedding": Embedding(MULTILINGUAL if is_foreign else ENGLISH, column, backend="bert")}
-    views = {
-        "embedding": Embedding(LARGE_MULTILINGUAL if is_foreign else LARGE_ENGLISH, column, backend="bert")
-    }
+        return views
+    views["large embedding"] = Embedding(large, column, backend="bert")
     question = with_options(wish.question, _by_size(targets))
     asked = {f"instructed {part}": Instructed(column=column, question=question, part=part) for part in PARTS}
     return views if is_foreign else views | asked

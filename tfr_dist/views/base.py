@@ -42,6 +42,11 @@ class View(ABC):
         return 0
 
     @property
+    def is_always_weighted(self) -> bool:
+        """Among chosen views, whether it keeps some weight even if the source has no use for it."""
+        return not self.is_column
+
+    @property
     def reads_text(self) -> bool:
         return self.reads == "text"
 

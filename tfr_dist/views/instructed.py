@@ -35,6 +35,11 @@ class Instructed(Embedding):
         super().__post_init__()
         require_choice("`part`", self.part, PARTS)
 
+    @property
+    def is_always_weighted(self) -> bool:
+        """A question may suit the classes badly, and most of many classes are not among its options."""
+        return False
+
     def describe(self) -> str:
         return f"the instruction-tuned model {self.model}"
 

@@ -85,10 +85,10 @@ class KernelFit(ABC):
 
     @property
     def _least_weights(self) -> Array:
-        """The source alone can favour a view that does not transfer, so no view of the text is dropped."""
+        """The source alone can favour a view that does not transfer, so words and encoders are never dropped."""
         if not self.data.choice:
             return np.zeros(len(self.kernels))
-        is_kept = np.array([not self.data.views[str(kernel.view)].is_column for kernel in self.kernels])
+        is_kept = np.array([self.data.views[str(kernel.view)].is_always_weighted for kernel in self.kernels])
         return EQUAL_PART * is_kept / is_kept.sum()
 
     @cached_property
