@@ -85,7 +85,7 @@ class KernelFit(ABC):
 
     @property
     def _least_weights(self) -> Array:
-        """The source alone can favour a view that does not transfer, so words and encoders are never dropped."""
+        """The source alone can favour a view that does not transfer, so most views cannot be dropped."""
         if not self.data.choice:
             return np.zeros(len(self.kernels))
         is_kept = np.array([self.data.views[str(kernel.view)].is_always_weighted for kernel in self.kernels])
