@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from pipelines import records
 from pipelines.markdown import print_header, print_row
 from pipelines.measure import measure
 from pipelines.plain import read_table
@@ -62,12 +63,22 @@ def _figures(task: Task, repeats: int) -> Iterator[tuple[str, list[float]]]:
 
 def print_rivals(repeats: int) -> None:
     tasks = [*SUITES["work"](), *SUITES["wide"]()]
+    # The table takes over an hour, so an interrupted run goes on from the tasks that it had finished.
+    progress = records.path_of("timings fine-tuning").with_suffix(".partial")
+    here = records.provenance()
+    setting = {"commit": here["commit"], "machine": here["machine"], "repeats": repeats}
+    kept = records.read(progress)
+    finished = kept["tasks"] if kept.get("setting") == setting else {}
     print_header("task", "method", "accuracy", "seconds", f"with {ANSWERS} answers", "further seconds")
     by_method: dict[str, list[list[float]]] = {}
     for corpus in CORPORA:
         task = next(own for own in tasks if own.name.startswith(corpus))
-        for at, (name, figures) in enumerate(_figures(task, repeats)):
+        if task.name not in finished:
+            finished[task.name] = dict(_figures(task, repeats))
+            records.write(progress, {"setting": setting, "tasks": finished})
+        for at, (name, figures) in enumerate(finished[task.name].items()):
             print_row("" if at else task.name, name, *(f"{own:.1f}" for own in figures))
             by_method.setdefault(name, []).append(figures)
     for at, (name, rows) in enumerate(by_method.items()):
         print_row("" if at else "mean", name, *(f"{own:.1f}" for own in np.mean(rows, axis=0)))
+    progress.unlink()

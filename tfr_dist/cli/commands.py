@@ -104,7 +104,7 @@ class _Fit(click.Command):
 @click.option(
     "--quality",
     type=click.Choice(["fast", "best"], case_sensitive=False),
-    help="best reads with larger models, and takes about ten times as long.  [default: fast]",
+    help="best reads with larger models, and takes several times as long.  [default: fast]",
 )
 @click.option("--question", metavar="TEXT", help="For --quality best: what the labels answer, in one line.")
 @view_options

@@ -74,7 +74,7 @@ class TFR(DomainAdapter):
         stops if it cannot be had. Past 20,000 documents "auto" lets it read only a sample, and True every
         document. False leaves it out.
     quality : {"fast", "best"}, default="fast"
-        "best" reads with a larger encoder and an instruction-tuned model, and takes about ten times as long.
+        "best" reads with a larger encoder and an instruction-tuned model, and takes several times as long.
         With `progress`, the fit says how long before it starts.
     question : str, default=None
         For quality="best": the question that the labels answer, such as "What is this complaint about?".
