@@ -1,8 +1,12 @@
 """TF-IDF is scikit-learn's, however the corpus is cut."""
 
+from collections import Counter
+
 import numpy as np
 import pyarrow as pa
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from sklearn.feature_extraction.text import TfidfVectorizer
 
@@ -30,8 +34,7 @@ def vectorised(view, block_rows, source=SOURCE, target=TARGET):
 @pytest.mark.parametrize(
     "view", [Words(marks=False), Words(ngrams=2), Words(ngrams=3, min_df=1, max_df=0.2)], ids=repr
 )
-def test_terms_and_weights_equal_scikit_learns(view, block_rows, monkeypatch):
-    monkeypatch.setattr(terms, "DOCUMENTS_AT_ONCE", 7)
+def test_terms_and_weights_equal_scikit_learns(view, block_rows):
     reference = TfidfVectorizer(
         sublinear_tf=True, ngram_range=(1, view.ngrams), min_df=view.min_df, max_df=view.max_df
     )
@@ -44,6 +47,25 @@ def test_terms_and_weights_equal_scikit_learns(view, block_rows, monkeypatch):
     assert_allclose(matrix.toarray(), expected.toarray(), atol=1e-6)
     new = ["garden1 garden1 unheard CAFÉ2", "", "unheard"]
     assert_allclose(encoder.encode(pa.array(new)).toarray(), reference.transform(new).toarray(), atol=1e-6)
+
+
+ASCII = "".join(map(chr, range(128)))
+
+
+@given(st.lists(st.text(ASCII) | st.text("aB_1 \n-") | st.text("aÉß東 .\u00a0\ud800")), st.integers(1, 3))
+@example([], 2)
+@example(["", " ", "a", "é"], 3)
+@example([f"aa{letter}bb {letter}" for letter in ASCII], 2)
+@example(["aa a bb", "cc", "", "dd é ée"], 2)
+def test_each_document_has_the_words_and_runs_that_scikit_learn_finds(texts, ngrams):
+    found, counts = Words(ngrams=ngrams).count(texts)
+    names, analyse = found.to_pylist(), TfidfVectorizer(ngram_range=(1, ngrams)).build_analyzer()
+
+    assert len(set(names)) == len(names)
+    rows = [
+        {name: count for name, count in zip(names, row, strict=True) if count} for row in counts.toarray()
+    ]
+    assert rows == [Counter(analyse(text)) for text in texts]
 
 
 @pytest.mark.parametrize("block_rows", [10, 1000])

@@ -4,10 +4,9 @@ import codecs
 import re
 import unicodedata
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -31,10 +30,11 @@ from tfr_dist.views.boilerplate import NO_BOILERPLATE, Boilerplate
 PLAIN_WORD = re.compile(r"\w\w+")
 # Indic, Arabic and other scripts write vowels as combining marks, and put joiners inside words.
 WORD = regex.compile(r"[\p{L}\p{N}_](?:[\u200c\u200d]?[\p{L}\p{N}\p{M}_])+")
-DOCUMENTS_AT_ONCE = 256
+# For `bytes.translate`: lower case, and a space for all that is no part of a word.
+ASCII_WORDS = re.sub(rb"\W", b" ", bytes(range(256))).lower()
 
 SPACES = re.compile(r"\s\s+")
-NO_SEPARATOR = pa.scalar("", pa.large_string())
+DOCUMENTS_AT_ONCE = 256  # whose characters are counted
 
 # English has about one distinct word for every eight bytes, and an entry of a sparse row takes eight.
 FEATURE_BYTES_PER_TEXT_BYTE = 1.0
@@ -275,39 +275,27 @@ def _weigh(own_terms: pa.Array, counts: Matrix, terms: pa.Array, idf: Array) -> 
 
 def count_words(documents: Sequence[str], ngrams: int, marks: bool = True) -> tuple[pa.Array, Matrix]:
     """As scikit-learn's CountVectorizer counts, but quicker, and without its slow import on the workers."""
-    chunks, lengths = [], [0]
-    for start in range(0, len(documents), DOCUMENTS_AT_ONCE):
-        terms = [_words(document, ngrams, marks) for document in documents[start : start + DOCUMENTS_AT_ONCE]]
-        lengths += map(len, terms)
-        chunks.append(pa.array(list(chain.from_iterable(terms)), pa.large_string()))
-    codes = pa.chunked_array(chunks, pa.large_string()).combine_chunks().dictionary_encode()
-    counts = sparse.csr_array(
-        (np.ones(len(codes), np.int32), codes.indices.to_numpy().copy(), np.cumsum(lengths)),
-        shape=(len(documents), len(codes.dictionary)),
-    )
-    counts.sum_duplicates()
-    return codes.dictionary, counts
+    split = pc.ascii_split_whitespace(pa.array([_spaced(own, marks) for own in documents], pa.large_string()))
+    is_word = pc.greater(pc.binary_length(pieces := split.flatten()), 1)
+    lengths = np.bincount(split.value_parent_indices().filter(is_word).to_numpy(), minlength=len(documents))
+    return _count_sequences(*_number(pieces.filter(is_word)), lengths, ngrams, " ")
 
 
-def _words(document: str, ngrams: int, marks: bool) -> list[str]:
-    # On ASCII the two patterns agree, and the plain one is quicker.
-    pattern = WORD if marks and not document.isascii() else PLAIN_WORD
-    words = pattern.findall(unicodedata.normalize("NFC", document).lower())
-    terms = words if ngrams == 1 else words.copy()
-    for length in range(2, ngrams + 1):
-        terms.extend(map(" ".join, zip(*(words[skip:] for skip in range(length)), strict=False)))
-    return terms
+def _spaced(document: str, marks: bool) -> bytes:
+    """Its lower-cased words, and perhaps single letters, between spaces."""
+    if document.isascii():  # both patterns agree with the table, which is far quicker
+        return document.encode().translate(ASCII_WORDS)
+    pattern = WORD if marks else PLAIN_WORD
+    return " ".join(pattern.findall(unicodedata.normalize("NFC", document).lower())).encode()
 
 
 def count_runs(documents: Sequence[str], longest: int) -> tuple[pa.Array, Matrix]:
     """The distinct runs of up to `longest` characters, and how often each document has each."""
-    terms, parts = [], []
-    for start in range(0, max(len(documents), 1), DOCUMENTS_AT_ONCE):
-        runs, counts = zip(
-            *_runs_by_length(documents[start : start + DOCUMENTS_AT_ONCE], longest), strict=True
-        )
-        terms.append(pa.concat_arrays(runs))
-        parts.append(sparse.hstack(counts, format="csr"))
+    starts = range(0, max(len(documents), 1), DOCUMENTS_AT_ONCE)
+    terms, parts = zip(
+        *(_count_characters(documents[start : start + DOCUMENTS_AT_ONCE], longest) for start in starts),
+        strict=True,
+    )
     columns, distinct = _number(pa.concat_arrays(terms))
     own_columns = np.split(columns, np.cumsum([len(own) for own in terms[:-1]], dtype=int))
     renumbered = [
@@ -317,26 +305,34 @@ def count_runs(documents: Sequence[str], longest: int) -> tuple[pa.Array, Matrix
     return distinct, sparse.vstack(renumbered, format="csr")
 
 
-def _runs_by_length(documents: Sequence[str], longest: int) -> Iterator[tuple[pa.Array, Matrix]]:
+def _count_characters(documents: Sequence[str], longest: int) -> tuple[pa.Array, Matrix]:
     texts = [SPACES.sub(" ", unicodedata.normalize("NFC", document).lower()) for document in documents]
     # `str.encode` would import the codec, and tasks have been seen to wait for the import lock for ever.
     letters, points = _number(pa.array(np.frombuffer(codecs.utf_32_le_encode("".join(texts))[0], "<u4")))
     alphabet = pa.array(map(chr, points.to_pylist()), pa.large_string())
-    rows = np.repeat(np.arange(len(texts), dtype=np.int32), [len(text) for text in texts])
-    ends = np.cumsum([len(text) for text in texts], dtype=int)[rows]
-    starts, codes, runs = np.arange(len(letters)), letters, alphabet
+    return _count_sequences(letters, alphabet, np.array(list(map(len, texts)), int), longest, "")
+
+
+def _count_sequences(
+    units: Array, spellings: pa.Array, lengths: Array, longest: int, separator: str
+) -> tuple[pa.Array, Matrix]:
+    """Runs of letters or of words. `units` numbers those of all documents, end to end."""
+    rows = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
+    ends, between = np.cumsum(lengths)[rows], pa.scalar(separator, pa.large_string())
+    starts, codes, runs, counts = np.arange(len(units)), units, [spellings], []
     for length in range(1, longest + 1):
         if length > 1:
-            # A run is a shorter run and one more letter.
+            # A run is a shorter run and one more unit, so only the distinct ones are ever spelled out.
             fits = starts + length <= ends[starts]
             starts = starts[fits]
-            pairs = codes[fits].astype(np.int64) * len(alphabet) + letters[starts + length - 1]
+            pairs = codes[fits].astype(np.int64) * len(spellings) + units[starts + length - 1]
             codes, distinct = _number(pa.array(pairs))
-            shorter, last = np.divmod(distinct.to_numpy(), len(alphabet))
-            runs = pc.binary_join_element_wise(runs.take(shorter), alphabet.take(last), NO_SEPARATOR)
+            shorter, last = np.divmod(distinct.to_numpy(), len(spellings))
+            runs.append(pc.binary_join_element_wise(runs[-1].take(shorter), spellings.take(last), between))
         # By way of columns, which brings repeats together without sorting.
-        ones = np.ones(len(codes), np.int32)
-        yield runs, sparse.csc_array((ones, (rows[starts], codes)), shape=(len(texts), len(runs))).tocsr()
+        ones, shape = np.ones(len(codes), np.int32), (len(lengths), len(runs[-1]))
+        counts.append(sparse.csc_array((ones, (rows[starts], codes)), shape=shape).tocsr())
+    return pa.concat_arrays(runs), sparse.hstack(counts, format="csr")
 
 
 def _number(values: pa.Array) -> tuple[Array, pa.Array]:
