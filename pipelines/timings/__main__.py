@@ -8,7 +8,7 @@ from functools import partial
 from pipelines.datasets import MissingDataError
 from pipelines.measure import CommandError
 from pipelines.records import ROOT
-from pipelines.timings import fine_tuning, reading, review, rivals, scaling, shapes
+from pipelines.timings import counting, fine_tuning, reading, review, rivals, scaling, shapes
 
 # By name: what it times, what prints it given the number of repeats, and that number by default.
 CASES: dict[str, tuple[str, Callable[[int], None], int]] = {
@@ -24,6 +24,12 @@ CASES: dict[str, tuple[str, Callable[[int], None], int]] = {
     ),
     "update-large": ("the same on 108,000 reviews", partial(review.print_updates, "reviews-108k", ([],)), 1),
     "reading": ("reading each format, against pandas", reading.print_formats, 1),
+    "counting": ("counting terms, against scikit-learn", counting.print_counting, 3),
+    "stitched": (
+        "large fits of real sentences in 20 classes, against the plain script",
+        partial(scaling.print_stitched, [100_000, 300_000]),
+        1,
+    ),
     "awkward": ("jobs of awkward shapes", shapes.print_awkward, 3),
     "switches": ("jobs on either side of each size at which the plan changes", shapes.print_switches, 1),
     "shares": (

@@ -13,7 +13,7 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from pipelines.generated import write_corpus
+from pipelines.generated import Corpus, write_corpus
 from pipelines.measure import Measurement, measure
 from pipelines.plain import read_table
 from pipelines.tasks import Task
@@ -115,7 +115,7 @@ def written(task: Task) -> Iterator[Job]:
 
 
 @contextmanager
-def generated_job(rows: int, classes: int) -> Iterator[Job]:
+def generated_job(*sizes: int, write: Callable[..., Corpus] = write_corpus) -> Iterator[Job]:
     with TemporaryDirectory(prefix="tfr-corpus-") as folder:
-        corpus = write_corpus(Path(folder), rows, classes)
+        corpus = write(Path(folder), *sizes)
         yield Job((corpus.source, corpus.target), corpus.target_labels, np.asarray)

@@ -14,6 +14,7 @@ import psutil
 from distributed import Client
 
 from pipelines.markdown import print_header, print_row
+from pipelines.stitched import write_stitched
 from pipelines.timings.harness import Job, Timing, generated_job, in_turns
 from pipelines.timings.plot import draw, stage_names
 
@@ -53,6 +54,15 @@ def _print_series(varied: str, sizes: Sequence[tuple[int, int]], repeats: int) -
         print_row(name, *(f"{cost[0]:.1f} ({cost[1]:.2f})" if cost else "" for cost in costs))
     print()
     return fits
+
+
+def print_stitched(sizes: Sequence[int], repeats: int) -> None:
+    print_header("documents", "method", "seconds", "peak memory, GiB", "accuracy")
+    for rows in sizes:
+        with generated_job(rows, write=write_stitched) as job:
+            script, fit = job.against("plain", repeats, "--no-embed")
+        print_row(f"{rows:,}", "`pipelines.plain`", *script.cells)
+        print_row("", "`tfr fit --no-embed`", *fit.cells)
 
 
 @dataclass(frozen=True)
