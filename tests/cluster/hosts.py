@@ -33,6 +33,7 @@ class Host:
     def shell(self):
         """What goes before a command to run it there, with nothing of this process's environment."""
         own = {"HOME": self.home, "TMPDIR": self.home, "PYTHONPATH": ROOT, "HF_HUB_CACHE": self.home / "hub"}
+        own["TFR_CACHE"] = self.home / "cache"  # which shows whether the host embedded anything
         variables = [f"{name}={value}" for name, value in (own | self.settings).items()]
         enter = ["unshare", "--mount", "--uts", "sh", "-c", ENTER, "sh", self.name, self.disk, self.home]
         return [*map(str, ["ip", "netns", "exec", self.namespace, *enter, "env", "-i", *variables])]

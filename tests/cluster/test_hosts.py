@@ -100,7 +100,7 @@ def test_a_runs_whole_life_on_hosts_that_fail(site, corpus, tmp_path_factory):
     code, said = campus.fit_losing(first, "Embedding documents", "s3://runs/fit")
     assert code == 0, said
     campus.assert_same("fit/predictions.csv", "alone/predictions.csv")
-    assert list(second.disk.glob(".cache/tfr_dist/*.sqlite")), "The worker that was left embedded nothing."
+    assert list(second.disk.glob("cache/*.sqlite")), "The worker that was left embedded nothing."
 
     campus.tfr("predict", "s3://runs/fit/model.tfr", "target.csv", "--out", "s3://runs/new.csv", *scheduler)
     campus.tfr("predict", "alone/model.tfr", "target.csv", "--out", "new.csv")
@@ -117,7 +117,7 @@ def test_a_runs_whole_life_on_hosts_that_fail(site, corpus, tmp_path_factory):
     assert "State: finished" in status
     assert "on head" in status
     campus.assert_same("resumed/predictions.csv", "alone/predictions.csv")
-    assert not list(third.disk.glob(".cache/tfr_dist/*.sqlite")), "The documents were embedded again."
+    assert not list(third.disk.glob("cache/*.sqlite")), "The documents were embedded again."
 
     # Against the fit's labels, so that an update which did nothing would show.
     answers = pd.read_csv(laptop.disk / "alone/predictions.csv").head(10)
