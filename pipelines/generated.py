@@ -1,5 +1,6 @@
 """Seeded two-domain text corpora of any size, written a row group at a time. See benchmarks/data.md."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -72,15 +73,30 @@ def _write_domain(
     path: Path, generator: np.random.Generator, lists: _WordLists, labels: np.ndarray, *, with_labels: bool
 ) -> None:
     vocabulary = pa.array([f"w{number}" for number in range(VOCABULARY_SIZE)])
+
+    def draw(group: np.ndarray) -> pa.Array:
+        offsets, words = _draw_documents(generator, lists, group)
+        return pc.binary_join(pa.ListArray.from_arrays(offsets, vocabulary.take(words)), " ")
+
+    group_rows = int(np.clip(len(labels) // FEWEST_GROUPS, 1, MOST_GROUP_ROWS))
+    write_documents(path, labels, draw, group_rows, with_labels=with_labels)
+
+
+def write_documents(
+    path: Path,
+    labels: np.ndarray,
+    draw: Callable[[np.ndarray], pa.Array],
+    group_rows: int,
+    *,
+    with_labels: bool,
+) -> None:
+    """One file of a `Corpus`. `draw` makes the texts for a row group's labels."""
     columns = {"id": pa.int64(), "text": pa.string()} | ({"label": pa.int64()} if with_labels else {})
     schema = pa.schema(columns)
-    group_rows = int(np.clip(len(labels) // FEWEST_GROUPS, 1, MOST_GROUP_ROWS))
     with pq.ParquetWriter(path, schema) as writer:
         for start in range(0, len(labels), group_rows):
             group = labels[start : start + group_rows]
-            offsets, words = _draw_documents(generator, lists, group)
-            texts = pc.binary_join(pa.ListArray.from_arrays(offsets, vocabulary.take(words)), " ")
-            table = pa.table({"id": start + np.arange(len(group)), "text": texts, "label": group})
+            table = pa.table({"id": start + np.arange(len(group)), "text": draw(group), "label": group})
             writer.write_table(table.select(schema.names))
 
 

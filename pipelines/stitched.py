@@ -6,10 +6,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from pipelines.datasets import load_posts
-from pipelines.generated import MOST_GROUP_ROWS, Corpus
+from pipelines.generated import MOST_GROUP_ROWS, Corpus, write_documents
 
 SOURCE_ROWS = 20_000
 SENTENCE_END = r"(?<=[.!?])\s+"
@@ -25,27 +24,25 @@ def write_stitched(folder: Path, rows: int, seed: int = 0, source_rows: int = SO
     is_source = posts["id"].str.startswith("train")
     folder.mkdir(parents=True, exist_ok=True)
     source, target = folder / "source.parquet", folder / "target.parquet"
-    _write_domain(source, generator, posts[is_source], source_rows, ["id", "text", "label"])
-    labels = _write_domain(target, generator, posts[~is_source], rows - source_rows, ["id", "text"])
+    _write_domain(source, generator, posts[is_source], source_rows, with_labels=True)
+    labels = _write_domain(target, generator, posts[~is_source], rows - source_rows, with_labels=False)
     return Corpus(source, target, labels)
 
 
 def _write_domain(
-    path: Path, generator: np.random.Generator, posts: pd.DataFrame, rows: int, columns: list[str]
+    path: Path, generator: np.random.Generator, posts: pd.DataFrame, rows: int, *, with_labels: bool
 ) -> np.ndarray:
     """Returns the labels: each group's place in the alphabet."""
     sentences = _sentences(posts)
     texts, sizes = pa.array(sentences["text"].tolist()), sentences.groupby("group").size().to_numpy()
     firsts, labels = np.cumsum(sizes) - sizes, generator.permutation(np.arange(rows) % len(sizes))
-    types = {"id": pa.int64(), "text": pa.string(), "label": pa.int64()}
-    with pq.ParquetWriter(path, pa.schema({name: types[name] for name in columns})) as writer:
-        for start in range(0, rows, MOST_GROUP_ROWS):
-            own = labels[start : start + MOST_GROUP_ROWS]
-            groups = np.array([own, own, generator.integers(len(sizes), size=len(own))])
-            drawn = generator.permuted(firsts[groups] + generator.integers(sizes[groups]), axis=0)
-            documents = pc.binary_join_element_wise(*map(texts.take, drawn), " ")
-            table = pa.table({"id": start + np.arange(len(own)), "text": documents, "label": own})
-            writer.write_table(table.select(columns))
+
+    def draw(own: np.ndarray) -> pa.Array:
+        groups = np.array([own, own, generator.integers(len(sizes), size=len(own))])
+        drawn = generator.permuted(firsts[groups] + generator.integers(sizes[groups]), axis=0)
+        return pc.binary_join_element_wise(*map(texts.take, drawn), " ")
+
+    write_documents(path, labels, draw, MOST_GROUP_ROWS, with_labels=with_labels)
     return labels
 
 

@@ -4,7 +4,7 @@ import json
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -114,8 +114,12 @@ def written(task: Task) -> Iterator[Job]:
         yield Job(task.write(Path(folder)), task.target_labels, task.scored, task.is_text)
 
 
+def generated_job(rows: int, classes: int) -> AbstractContextManager[Job]:
+    return corpus_job(partial(write_corpus, rows=rows, classes=classes))
+
+
 @contextmanager
-def generated_job(*sizes: int, write: Callable[..., Corpus] = write_corpus) -> Iterator[Job]:
+def corpus_job(write: Callable[[Path], Corpus]) -> Iterator[Job]:
     with TemporaryDirectory(prefix="tfr-corpus-") as folder:
-        corpus = write(Path(folder), *sizes)
+        corpus = write(Path(folder))
         yield Job((corpus.source, corpus.target), corpus.target_labels, np.asarray)

@@ -15,7 +15,7 @@ from distributed import Client
 
 from pipelines.markdown import print_header, print_row
 from pipelines.stitched import write_stitched
-from pipelines.timings.harness import Job, Timing, generated_job, in_turns
+from pipelines.timings.harness import Job, Timing, corpus_job, generated_job, in_turns
 from pipelines.timings.plot import draw, stage_names
 
 FLAGS = ("--form", "landmarks", "--graph", "approximate", "--set", "graph_weight=1", "--no-embed")
@@ -59,7 +59,7 @@ def _print_series(varied: str, sizes: Sequence[tuple[int, int]], repeats: int) -
 def print_stitched(sizes: Sequence[int], repeats: int) -> None:
     print_header("documents", "method", "seconds", "peak memory, GiB", "accuracy")
     for rows in sizes:
-        with generated_job(rows, write=write_stitched) as job:
+        with corpus_job(partial(write_stitched, rows=rows)) as job:
             script, fit = job.against("plain", repeats, "--no-embed")
         print_row(f"{rows:,}", "`pipelines.plain`", *script.cells)
         print_row("", "`tfr fit --no-embed`", *fit.cells)
