@@ -14,8 +14,8 @@ from tfr_dist.fit import fit, label, plan_fit
 from tfr_dist.methods.tfr.fit import ClassTFR
 from tfr_dist.problem.arguments import read_arguments
 from tfr_dist.problem.dataset import Supervision
-from tfr_dist.problem.preparation import Problem, prepare
-from tfr_dist.review.batch import Records
+from tfr_dist.problem.preparation import DISTINCT, Problem, prepare
+from tfr_dist.review.corpus import Records
 from tfr_dist.review.state import ReviewState
 from tfr_dist.runtime.records import pack_matrix
 from tfr_dist.runtime.workspace import Resources, open_workspace
@@ -102,7 +102,7 @@ def test_a_second_batch_is_labelled_and_answered_like_the_first():
     predictor = model.predictor_
     with open_workspace(None) as workspace:
         data = read_arguments(workspace, predictor.views, first.Xs, first.ys, later.Xt[24:], None, None)
-        batch = label(predictor, Problem.of(data, drops_copies=True), workspace, Records())
+        batch = label(predictor, Problem.of(data, DISTINCT), workspace, Records())
     before, after = ReviewState(batch), ReviewState(batch, {0: "tundra"})
     assert_allclose(before.guesses.expected(), model.predict_proba(later.Xt[24:]), atol=1e-5)
     assert after.guesses.labels.tolist() == ["tundra", *later.yt[25:]]

@@ -1,34 +1,33 @@
 """The one way from a prepared problem to labels, which Python, the command line and sweeps all take."""
 
 import secrets
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from tfr_dist._version import __version__
-from tfr_dist.data.domain import RawColumn, read_segments
 from tfr_dist.data.table import request_for, requested_names
 from tfr_dist.errors import InputError
 from tfr_dist.evaluation.report import Summary
 from tfr_dist.kernels.features import Features
+from tfr_dist.kernels.maps import FeatureMap
 from tfr_dist.methods.base import Learned, Method
+from tfr_dist.methods.cascade import SecondModel, read_again
 from tfr_dist.methods.unadapted import LinearSVM, svm_bytes
-from tfr_dist.model.predictor import Predictor, empty_documents_note, is_empty
-from tfr_dist.numerics.arrays import Matrix
-from tfr_dist.problem.dataset import Dataset, Supervision
-from tfr_dist.problem.plan import SHARD_ROWS, TEACHER_SOURCE_ROWS, TEACHER_TARGET_ROWS, Plan
-from tfr_dist.problem.preparation import Problem
-from tfr_dist.problem.views import Choice
-from tfr_dist.review.batch import FittedCorpus, LabelledBatch, Records
+from tfr_dist.model.predictor import Predictor, empty_documents_note
+from tfr_dist.numerics.arrays import Array
+from tfr_dist.problem.budget import SecondStage
+from tfr_dist.problem.dataset import Dataset
+from tfr_dist.problem.plan import Plan
+from tfr_dist.problem.preparation import DISTINCT, Problem
+from tfr_dist.review.batch import LabelledBatch
+from tfr_dist.review.corpus import FittedCorpus, Records
 from tfr_dist.review.findings import before_and_after
 from tfr_dist.review.learning import Origin, answered_top
 from tfr_dist.review.state import ReviewState
-from tfr_dist.runtime.shards import Layout
-from tfr_dist.runtime.store import BlockStore
 from tfr_dist.runtime.workspace import Resources, Workspace
 from tfr_dist.views.base import Encoder, View
 
@@ -44,6 +43,7 @@ class Fit:
     learned: Learned
     batch: LabelledBatch  # with the checked rows' answers in it
     attributes: dict[str, Any]  # the estimator's
+    features: Array  # of each row of the batch's corpus
     # Only if it was compared with no adaptation.
     unadapted: "Fit | None" = None
     facts: Summary = field(default_factory=dict)  # the summary's entries that no answer changes
@@ -58,6 +58,11 @@ def plan_fit(problem: Problem, method: Method, resources: Resources, *, compare:
     if problem.given.weights is not None and not method.takes_answers:
         raise InputError("Only TFR and no adaptation weigh rows. For this method, a weight must be 0 or 1.")
     plan = method.plan(problem.data, resources)
+    if problem.rest:
+        within = resources.within(method.settings.get("memory"))
+        plan = plan.with_labelled(problem.rest.size()).check(
+            within, "`tfr fit` labels any number from files."
+        )
     if not compare:
         return plan
     # The two models take turns with the memory. Short of it, the unadapted one trains on fewer rows.
@@ -75,42 +80,38 @@ def fit(problem: Problem, method: Method, plan: Plan, workspace: Workspace, *, c
             "Is it the right column?"
         )
     problem = replace(problem, data=data.with_views({name: data.views[name] for name in encoders}))
-    learn = partial(_learn, problem, features, encoders, plan)
+    rest = [problem.rest.encode(encoders, workspace, "Reading the other rows")] if problem.rest else []
+    learn = partial(_learn, problem, [features, *rest], encoders, plan)
     if not compare:
         return learn(method)
     svm = LinearSVM(
         views=dict(problem.data.views), block_rows=method.block_rows, random_state=method.random_state
     )
     # The quick one first, so that no failure of it can cost the long one.
-    unadapted = learn(method.unadapted() or svm)
+    unadapted = learn(method.unadapted() or svm, has_cascade=False)
     adapted = learn(method)
     workspace.progress.begin("Comparing with no adaptation")
     batch = replace(
         adapted.batch,
         unadapted=ReviewState(unadapted.batch).guesses.values,
         scatters=before_and_after(
-            adapted.batch.corpus, problem.data, adapted.learned.head.transformed(adapted.learned.embedding)
+            adapted.batch.corpus, problem.data, adapted.learned.head.transformed(adapted.features)
         ),
     )
-    return replace(adapted, batch=batch, unadapted=unadapted, facts=_facts(adapted, problem.given, plan))
+    return replace(adapted, batch=batch, unadapted=unadapted, facts=_facts(adapted, problem, plan))
 
 
 def label(predictor: Predictor, problem: Problem, workspace: Workspace, records: Records) -> LabelledBatch:
     """A batch from a model that is fitted already. Its own encoders read the rows, which go to `records`."""
-    data = problem.data
-    layout = Layout.even(len(data.source), len(data.target), SHARD_ROWS)
-    for domain in data.domains:
-        domain.stage(workspace)
-
-    def encode(view: str, store: BlockStore, shard: int) -> Matrix:
-        values = read_segments(RawColumn(data.domains, view).shards(layout)[shard], store)
-        predictor.encoders[view].accept(values, data.domains[shard in layout.target_shards].table)
-        return predictor.encoders[view].encode(values)
-
-    readers = {view: partial(encode, view) for view in predictor.encoders}
-    corpus = FittedCorpus.of(workspace, data, layout, readers).kept(records, workspace.progress)
-    features, empty = zip(*((predictor.features(own), is_empty(own)) for own in corpus.shards()), strict=True)
-    return LabelledBatch.of(predictor, problem, corpus, np.concatenate(features), np.concatenate(empty))
+    # Here, since this process may still hold the encoder's vectors of them.
+    data, here = problem.data, workspace.on_driver()
+    encoded = data.encode(predictor.encoders, here, "Reading the documents")
+    features, empty = encoded.mapped(predictor.features), encoded.empty_rows()
+    if cascade := predictor.cascade:
+        first = encoded.mapped(cascade.first.apply)
+        features += (read_again(cascade, [data], first, empty, here) - first) @ cascade.widening
+    corpus = FittedCorpus.of([(data, encoded)]).kept(records, workspace.progress)
+    return LabelledBatch.of(predictor, problem, corpus, features, empty)
 
 
 def seed_of(method: Method) -> int:
@@ -118,16 +119,34 @@ def seed_of(method: Method) -> int:
 
 
 def _learn(
-    problem: Problem, features: Features, encoders: Mapping[str, Encoder], plan: Plan, method: Method
+    problem: Problem,
+    parts: Sequence[Features],
+    encoders: Mapping[str, Encoder],
+    plan: Plan,
+    method: Method,
+    *,
+    has_cascade: bool = True,
 ) -> Fit:
-    given, data, workspace = problem.given, problem.data, features.workspace
-    taught, notes = _distilled(data, method, workspace)
-    learned = method.learn(replace(data, supervision=[*data.supervision, *taught]), features, plan)
+    """`parts` are those of the problem."""
+    given, data, workspace = problem.given, problem.data, parts[0].workspace
+    stage = problem.second if has_cascade else None
+    second = _second_model(problem, stage, method, workspace) if stage else None
+    taught, notes = ([second.supervision], second.learned.notes) if second else ([], [])
+    learned = method.learn(replace(data, supervision=[*data.supervision, *taught]), parts[0], plan)
     predictor = Predictor(encoders, learned.feature_map, learned.head, data.classes, learned.of_empty)
-    readers = {name: matrix.read for name, matrix in features.views.items()}
-    corpus, empty = FittedCorpus.of(workspace, data, features.layout, readers), features.empty_rows()
-    batch = _answered(LabelledBatch.of(predictor, problem, corpus, learned.embedding, empty), given.answers)
-    state, n_empty = ReviewState(batch), int(problem.spread(empty, True).sum()) * data.reads_text
+    features = np.concatenate(
+        [learned.embedding, *(own.mapped(learned.feature_map.apply) for own in parts[1:])]
+    )
+    empty = np.concatenate([own.empty_rows() for own in parts])
+    if second:
+        cascade = second.after(learned, empty)
+        predictor = replace(predictor, feature_map=FeatureMap((), 0 * features[0]), cascade=cascade)
+        features = read_again(cascade, problem.parts, features, empty, workspace, second)
+    corpus = FittedCorpus.of(list(zip(problem.parts, parts, strict=True)))
+    batch = _answered(LabelledBatch.of(predictor, problem, corpus, features, empty), given.answers)
+    state, is_empty = ReviewState(batch), problem.spread(empty, True)
+    # Those of a large target are counted as it is labelled.
+    n_empty = int(is_empty[: len(given.source) if given.sampled else None].sum()) * data.reads_text
     attributes = {
         **learned.attributes,
         **state.attributes,
@@ -141,23 +160,13 @@ def _learn(
     if not (given.source.table.bare or given.source.table.files):
         names = requested_names(request_for(given.source.keys.values()))
         attributes["feature_names_in_"] = np.array(names, object)
-    return Fit(method, learned, batch, attributes)
+    return Fit(method, learned, batch, attributes, features)
 
 
-def _distilled(data: Dataset, method: Method, workspace: Workspace) -> tuple[list[Supervision], list[str]]:
-    """In a large corpus, a fit on a sample with the costly views supervises the others. With its warnings."""
-    if not (data.choice and data.choice.sampled and method.preparation.wish):
-        return [], []
-    # The classes take turns, so that the rarest is in the sample.
-    turns = pd.Series(data.source.digests).groupby(data.targets.strata).rank(method="first")
-    in_source = np.sort(np.lexsort((data.source.digests, turns))[:TEACHER_SOURCE_ROWS])
-    if not len(in_target := data.target.sample(TEACHER_TARGET_ROWS)):
-        return [], []
-    sample = data.keep(in_source, in_target).with_choice(Choice({**data.views, **data.choice.sampled}))
-    problem = Problem.of(sample, drops_copies=True)
-    teacher = fit(problem, method, plan_fit(problem, method, Resources.of(workspace)), workspace)
-    expected = ReviewState(teacher.batch).guesses.expected()
-    return [Supervision(in_target, expected, 1, "the sentence encoder")], teacher.learned.notes
+def _second_model(problem: Problem, stage: SecondStage, method: Method, workspace: Workspace) -> SecondModel:
+    own = Problem.of(stage.sample, DISTINCT)
+    fitted = fit(own, method, plan_fit(own, method, Resources.of(workspace)), workspace)
+    return SecondModel(problem.data, stage, fitted.batch.predictor, fitted.learned)
 
 
 def _answered(batch: LabelledBatch, answers: Mapping[int, str]) -> LabelledBatch:
@@ -176,24 +185,30 @@ def _notes(data: Dataset, method: Method, state: ReviewState, n_empty: int) -> l
     if data.n_unlabelled:
         notes.append(f"Source rows without a label, left out: {data.n_unlabelled:,}.")
     if n_empty:
-        notes.append(empty_documents_note(n_empty, "the source or target"))
+        notes.append(empty_documents_note(n_empty, "the source" if data.sampled else "the source or target"))
     targets, written = replace(state.targets, labels=data.labels), state.guesses[~state.batch.is_empty]
     if len(written) > 1 and method.share_advice:
         notes += written.share_notes(targets.values(data.labels), method.share_advice)
     return notes + targets.notes()
 
 
-def _facts(fitted: Fit, data: Dataset, plan: Plan) -> Summary:
+def _facts(fitted: Fit, problem: Problem, plan: Plan) -> Summary:
+    data = problem.given
     attributes, diagnostics, state = fitted.attributes, fitted.learned.diagnostics, ReviewState(fitted.batch)
-    rows = {"source": len(data.source), "target": len(data.target), "source_without_label": data.n_unlabelled}
+    rows = {
+        "source": len(data.source),
+        "target": data.n_target,
+        "source_without_label": data.n_unlabelled,
+    }
     return {
         "version": __version__,
         "method": fitted.method.name,
         "task": data.targets.task,
+        "is_large": bool(data.sampled),
         "rows": rows | {"empty": attributes["n_empty_"]},
         "features": attributes["n_features_in_"],
         "views": {name: view.describe() for name, view in attributes["views_"].items()},
-        "choices": choices_of(data, attributes["views_"], diagnostics.adaptation),
+        "choices": choices_of(problem, attributes["views_"], diagnostics.adaptation),
         "sources": attributes["sources_"],
         **state.guesses.spread("source", state.targets.values(data.labels)),
         **asdict(diagnostics),
@@ -202,15 +217,20 @@ def _facts(fitted: Fit, data: Dataset, plan: Plan) -> Summary:
     }
 
 
-def choices_of(data: Dataset, views: Mapping[str, View], adaptation: str | None) -> list[str]:
+def choices_of(problem: Problem, views: Mapping[str, View], adaptation: str | None) -> list[str]:
     """What the fit settled for itself, in sentences."""
-    sentences = data.remarks
+    data, sentences = problem.given, problem.given.remarks
     if data.choice:
         ways = "; ".join(dict.fromkeys(view.describe() for view in views.values()))
         sentences.append(f"Read the documents by: {ways}.")
         sentences += data.choice.remarks
-        sentences += [
-            f"The corpus is large, so {way} read a sample, whose pseudo-labels trained the other views."
-            for way in dict.fromkeys(view.describe() for view in data.choice.sampled.values())
-        ]
+    if second := problem.second:
+        costly = (view.describe() for name, view in second.sample.views.items() if name not in data.views)
+        sentences.append(
+            f"Read a sample, and the least sure {second.share:.0%} of the target, again by: "
+            f"{'; '.join(dict.fromkeys(costly))}. A larger `token_budget` reads more."
+        )
+    if problem.rest:
+        count = len(problem.data.target)
+        sentences.append(f"Learned from {count:,} of the target's rows. `fit_rows` sets how many.")
     return sentences + ([ADAPTATIONS[adaptation]] if adaptation in ADAPTATIONS else [])

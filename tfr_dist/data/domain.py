@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from tfr_dist.data.identity import BLANK, Digests, normalised, row_digests
+from tfr_dist.data.identity import BLANK, Digests, identified
 from tfr_dist.data.passages import passage_digests
 from tfr_dist.data.table import (
     RESERVED,
@@ -65,12 +66,13 @@ class BatchSurvey:
     digests: Array  # of each row's content, whatever its typography
     verbatim: Array  # the same, but of the text as it was typed
     excerpts: dict[str, dict[int, Excerpt]]  # by text column and row
+    lengths: dict[str, Array]  # by text column, each document's bytes
 
     def renamed(self, keys: Mapping[Key, Key]) -> "BatchSurvey":
         blocks = {keys[key]: block for key, block in self.blocks.items()}
-        return replace(
-            self, blocks=blocks, excerpts={str(keys[key]): own for key, own in self.excerpts.items()}
-        )
+        excerpts = {str(keys[key]): own for key, own in self.excerpts.items()}
+        lengths = {str(keys[key]): own for key, own in self.lengths.items()}
+        return replace(self, blocks=blocks, excerpts=excerpts, lengths=lengths)
 
 
 @dataclass(frozen=True)
@@ -114,9 +116,7 @@ def _survey_piece(request: Request, store: BlockStore, piece: Piece) -> list[Bat
 
 def _survey(batch: Batch) -> BatchSurvey:
     blocks = {key: block for key, (block, _) in _raw_blocks(batch).items()}
-    typed = [column.to_pylist() for column in batch.texts.values()]
-    texts, verbatim = [list(map(normalised, own)) for own in typed], row_digests(batch, typed)
-    digests = verbatim if texts == typed else row_digests(batch, texts)
+    texts, digests, verbatim = identified(batch)
     rows = _first_by_digest(digests, EXCERPTS_A_BATCH).tolist()
     excerpts = {
         key: {
@@ -125,7 +125,8 @@ def _survey(batch: Batch) -> BatchSurvey:
         }
         for key, own in zip(batch.texts, texts, strict=True)
     }
-    return BatchSurvey(batch.size, blocks, batch.ids, batch.labels, digests, verbatim, excerpts)
+    lengths = {key: pc.binary_length(own).to_numpy().astype(np.int32) for key, own in batch.texts.items()}
+    return BatchSurvey(batch.size, blocks, batch.ids, batch.labels, digests, verbatim, excerpts, lengths)
 
 
 def _first_by_digest(digests: Array, count: int) -> Array:
@@ -236,6 +237,10 @@ class Domain:
     @property
     def document_digests(self) -> Digests:
         return Digests(self.verbatim_digests, len(self.batches[0].blocks))
+
+    def lengths(self, view: str) -> Array:
+        """Of each document, in bytes."""
+        return np.concatenate([batch.lengths[str(self.keys[view])] for batch in self.batches])[self.kept]
 
     def sample(self, count: int) -> Array:
         """Positions, in ascending order."""

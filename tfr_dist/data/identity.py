@@ -57,6 +57,13 @@ def _plain(document: str) -> str:
     return VARIANT.sub(lambda found: PLAIN.get(found[0], ""), document)
 
 
+def identified(batch: Batch) -> tuple[list[list[str]], Array, Array]:
+    """Its normalised documents by column, the digests of those, and the digests of the rows as typed."""
+    typed = [column.to_pylist() for column in batch.texts.values()]
+    texts, verbatim = [list(map(normalised, own)) for own in typed], row_digests(batch, typed)
+    return texts, verbatim if texts == typed else row_digests(batch, texts), verbatim
+
+
 def row_digests(batch: Batch, texts: Sequence[list[str]]) -> Array:
     columns = [[text.encode() for text in own] for own in texts]
     for matrix in batch.vectors.values():

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from tfr_dist.errors import InputError
-from tfr_dist.numerics.arrays import Matrix
+from tfr_dist.numerics.arrays import Array, Matrix
 
 # The one column of an input that is only a matrix (an array, .npz, svmlight), or only text.
 MATRIX_COLUMN = "features"
@@ -52,6 +52,10 @@ class Batch:
 
     def column(self, key: Key) -> Any:
         return self.texts[key] if isinstance(key, str) else self.vectors[key]
+
+
+def rows_of_column(values: Any, rows: Array) -> Any:
+    return values.take(rows) if isinstance(values, pa.Array) else values[rows]
 
 
 class Piece(Protocol):

@@ -13,12 +13,14 @@ from tfr_dist.errors import InputError, TFRWarning
 from tfr_dist.evaluation.routing import require_precision
 from tfr_dist.labels.reading import add_answers, pairs_of
 from tfr_dist.numerics.arrays import UNKNOWN, Array
-from tfr_dist.problem.preparation import Problem
-from tfr_dist.review.answers import Answers
-from tfr_dist.review.batch import LabelledBatch, Records
+from tfr_dist.problem.preparation import DISTINCT, Problem
+from tfr_dist.review.batch import LabelledBatch
+from tfr_dist.review.corpus import Records
 from tfr_dist.review.explanation import explain
 from tfr_dist.review.learning import Origin
 from tfr_dist.review.state import ReviewState
+from tfr_dist.review.target import Target
+from tfr_dist.runtime.paths import Location
 from tfr_dist.runtime.workspace import open_workspace
 from tfr_dist.settings import require_choice, require_count, require_whole
 
@@ -71,22 +73,24 @@ class Review:
             data = data.with_sources(getattr(model, "sources_", ())).with_outputs(predictor.classes)
             checked = getattr(model, "checked_", {})
             data = data.with_answers(checked.items(), "checked", list(checked.values()))
-            batch = label(predictor, Problem.of(data, drops_copies=True), workspace, Records()).knowing(
-                data.answers
-            )
+            batch = label(predictor, Problem.of(data, DISTINCT), workspace, Records()).knowing(data.answers)
         self._model, self._index = model, data.target.index
-        self._begin(batch, Answers(len(batch.ids)))
+        self._begin(Target(batch))
 
-    def _begin(self, batch: LabelledBatch, answers: Answers) -> None:
-        answers.digests_of = batch.digests_of
-        self._batch, self._answers, self._latest = batch, answers, ReviewState.of(batch, answers)
+    def _begin(self, target: Target, log: Location | None = None, precision: float | None = None) -> None:
+        self._target, self._answers = target, target.answers(log, precision)
+        self._latest: tuple[LabelledBatch, ReviewState] | None = None
+
+    @property
+    def _batch(self) -> LabelledBatch:
+        return self._target.batch
 
     @property
     def _state(self) -> ReviewState:
         self._answers.refresh()
-        if not self._latest.is_of(self._answers):
-            self._latest = ReviewState.of(self._batch, self._answers)
-        return self._latest
+        if not (self._latest and self._latest[0] is self._batch and self._latest[1].is_of(self._answers)):
+            self._latest = self._batch, ReviewState.of(self._batch, self._answers)
+        return self._latest[1]
 
     def answer(
         self,
@@ -117,7 +121,9 @@ class Review:
             If an id is unknown, or a label looks like a typo. Then no answer is taken.
         """
         pairs = pairs_of(answers, self._index, "answers")
-        ids, targets = self._batch.ids, self._state.targets
+        pairs = list(pairs)
+        self._target.admit(key for key, _ in pairs)
+        targets, ids = self._state.targets, self._batch.ids
         log, given = self._answers, add_answers({}, ids, targets, pairs, "answers", new_classes)
         if origin is not None:
             require_choice("`origin`", origin, [own.value for own in Origin])
@@ -147,6 +153,7 @@ class Review:
         """
         targets, answers = self._state.targets, self._state.own_answers
         rows = np.flatnonzero(answers != UNKNOWN)
+        rows = rows[np.argsort(self._batch.places(rows))]
         return pd.DataFrame(
             {"id": self._batch.ids.take(rows).reset_index(drop=True), "label": targets.shown(answers[rows])}
         )
@@ -239,11 +246,8 @@ class Review:
         """
         if precision is not None:
             require_precision(precision)
-        batch, state = self._batch, self._state
-        is_auto = None if precision is None else state.routing(precision).is_auto
-        positions = pd.Series(np.arange(len(batch.ids)))  # ids from Python may be of types that Arrow lacks
-        table = state.guesses.table(positions, batch.is_empty, is_auto)
-        return table.to_pandas().assign(id=batch.ids)
+        state = self._state
+        return self._target.frame(state, None if precision is None else state.routing(precision))
 
     def explain(self, id: object) -> dict[str, Any]:
         """Why a target row has its label.
@@ -260,6 +264,7 @@ class Review:
             without which the label's lead would fall or rise the most. "nearest" are the most similar
             labelled documents.
         """
+        self._target.admit([id])
         return explain(self._state, find_row(self._batch.ids, id))
 
     def updated_model(self) -> Any:

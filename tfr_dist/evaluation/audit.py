@@ -47,6 +47,19 @@ class Evidence:
     is_settled: Array | bool = False  # and those answered before it, among which it does not draw
     picked: int = 0  # rows that have only a picked answer
     delivered: Guesses | None = None  # if labels may have been replaced since the audit began
+    stands_for: Array | None = None  # how many rows of the target each counts as, if not one
+
+    @cached_property
+    def counts(self) -> Array:
+        return np.ones(len(self.answers)) if self.stands_for is None else self.stands_for
+
+    @cached_property
+    def size(self) -> int:
+        return round(self.counts.sum())
+
+    def count(self, flags: Array) -> Array:
+        """Of the target's rows, for each column."""
+        return np.rint(self.counts @ flags).astype(int)
 
     @cached_property
     def is_eligible(self) -> Array:
@@ -74,7 +87,7 @@ class Evidence:
     @cached_property
     def checkpoint(self) -> Checkpoint:
         """The one that gives the narrowest bounds, which assume the worst of its blank rows."""
-        found, replaced = [], 2 * np.mean(self.is_replaced)
+        found, replaced = [], 2 * self.count(self.is_replaced) / self.size
         for size, risk in self.checkpoints(len(self.rows)).items():
             rows, reach = self.rows[:size], -ndtri(risk / 2)
             known = self.is_answered[rows].mean() * (1 - reach / np.sqrt(size + reach**2))
@@ -104,7 +117,9 @@ class Evidence:
         That is by more than one row and the standard error of the count of mistakes.
         """
         sizes, errors = np.arange(1, len(self.reached) + 1), np.cumsum(self.is_wrong[self.reached])
-        unknown = np.cumsum(~self.is_answered[self.reached]) + sizes * np.mean(self.is_replaced)
+        unknown = (
+            np.cumsum(~self.is_answered[self.reached]) + sizes * self.count(self.is_replaced) / self.size
+        )
         is_fair = unknown <= 1 + np.sqrt(errors * (1 - errors / sizes))
         is_fair &= sizes >= min(len(sizes), len(self.checkpoint.rows))
         rows = self.reached[: sizes[is_fair].max(initial=0)]
@@ -124,7 +139,7 @@ class Evidence:
             "blank": len(self.reached) - len(self.filled),
             "not_counted": 0,
             "picked": self.picked,
-            "replaced": int(self.is_replaced.sum()),
+            "replaced": int(self.count(self.is_replaced)),
             "narrows_at": later[0] if later else 0,
         }
 
@@ -132,9 +147,9 @@ class Evidence:
 class Audit(Evidence):
     def estimates(self) -> dict[str, Any]:
         """Without an audit, the values are the model's own guesses and have no bounds."""
-        guesses, size, replaced = self.guesses, len(self.answers), self.is_replaced.sum()
+        guesses, size, replaced = self.guesses, self.size, self.count(self.is_replaced)
         wrong = self._counted(
-            np.ones((size, 1), bool),
+            np.ones((len(guesses), 1), bool),
             self.is_wrong[:, None],
             1 - guesses.confidence[:, None],
             replaced,
@@ -148,8 +163,8 @@ class Audit(Evidence):
             flags(own, len(guesses.outputs)) for own in (guesses.values, self.answers, self.labels)
         )
         true = true & self.is_answered[:, None]
-        delivered = true.sum(axis=0) + now[~self.is_answered].sum(axis=0)
-        lost, gained = (own.sum(axis=0) for own in _changes(given[self.is_replaced], now[self.is_replaced]))
+        delivered = self.count(np.where(self.is_answered[:, None], true, now))
+        lost, gained = (self.count(own & self.is_replaced[:, None]) for own in _changes(given, now))
         found |= self._by_output(guesses, given, true, delivered, lost, gained, sum_to_one=not has_tags)
         if has_tags:
             found["micro_f1"] = self._micro_f1(guesses, true, delivered.sum(), (lost + gained).sum())
@@ -162,6 +177,18 @@ class Audit(Evidence):
         )
 
     @cached_property
+    def _unread(self) -> Array:
+        return np.asarray(self.counts * ~self.is_answered)
+
+    def _with_sampling(self, totals: Array, values: Array) -> Array:
+        """Wider bounds, where the totals include that of these values over a sample of the rows."""
+        values = values * ~self.is_answered[:, None]
+        weights = self.counts * np.maximum(self.counts - 1, 0)
+        variance = weights @ np.square(values - self.counts @ values / self.size)
+        margins = np.square(totals - totals[0]) + ndtri(self.checkpoint.risk / 2) ** 2 * variance
+        return np.asarray(totals[0] + SIDES * np.sqrt(margins))
+
+    @cached_property
     def _valued(self) -> Array:
         return self.fair if len(self.fair) else self.filled
 
@@ -170,21 +197,19 @@ class Audit(Evidence):
 
         Replaced labels have taken the `lost` rows from it, and brought it the `gained`.
         """
-        unread = among[~self.is_answered]
-        expected = np.einsum("ij,ij->j", unread, chances[~self.is_answered])
+        unread, expected = np.rint(self._unread @ among), self._unread @ (among * chances)
         if not len(self.filled):
             return np.tile(expected, (3, 1))
         rows, tail, valued = self.checkpoint.rows, self.checkpoint.risk / 2, self._valued
         among = among & self.is_eligible[:, None]
         is_error = is_error & among & self.is_answered[:, None]
-        size, sampled, blank, hits, mended, met, seen = (
+        size, mended = self.count(among), self.count(is_error)
+        sampled, blank, hits, met, seen = (
             own.sum(axis=0)
             for own in (
-                among,
                 among[rows],
                 among[rows[~self.is_answered[rows]]],
                 is_error[rows],
-                is_error,
                 among[valued],
                 is_error[valued],
             )
@@ -197,7 +222,7 @@ class Audit(Evidence):
         if among.shape[1] > 1:
             # An audit hardly meets a rare class, so the model's expectation is only corrected by it.
             value = expected * (seen + 1) / (np.einsum("ij,ij->j", among[valued], chances[valued]) + 1)
-        return np.clip([np.clip(value, low, high), low, high], 0, unread.sum(axis=0) - lost + gained)
+        return np.clip([np.clip(value, low, high), low, high], 0, unread - lost + gained)
 
     @cached_property
     def _met(self) -> Array:
@@ -211,7 +236,7 @@ class Audit(Evidence):
         The ranges are those of each such row, should it be blank, and of any row that was not met.
         """
         size, count, is_known = (
-            int(self.is_eligible.sum()),
+            int(self.count(self.is_eligible)),
             len(self.checkpoint.rows),
             self.is_answered[self._met],
         )
@@ -227,7 +252,9 @@ class Audit(Evidence):
             for side, blank, unseen in zip((-1, 1), if_blank, if_unseen, strict=True)
         )
         totals = size * np.array([mean, np.minimum(low, mean), np.maximum(high, mean)])
-        return np.asarray((totals - seen[is_known].sum(axis=0)) * (not self.is_answered.all()))
+        return np.asarray(
+            (totals - self.counts[self._met[is_known]] @ seen[is_known]) * (not self.is_answered.all())
+        )
 
     def _by_output(
         self,
@@ -258,8 +285,7 @@ class Audit(Evidence):
 
     def _shares(self, chances: Array, true: Array, *, sum_to_one: bool) -> Array:
         """Prediction-powered inference: the model's total, less its bias on the audit, as far as it helps."""
-        unread = np.sum(~self.is_answered)
-        counts = np.tile(chances[~self.is_answered].sum(axis=0), (3, 1))
+        unread, counts = self._unread.sum(), np.tile(self._unread @ chances, (3, 1))
         if len(self.filled):
             trust = _trust(true[self._valued].astype(float), chances[self._valued])
             guessed, unseen = (
@@ -267,11 +293,11 @@ class Audit(Evidence):
                 (-trust * chances.max(0), 1 - trust * chances.min(0)),
             )
             bias = self._total(true[self._met] - guessed, (-guessed, 1 - guessed), unseen)
-            counts = np.clip(trust * counts + bias, 0, unread)
+            counts = np.clip(self._with_sampling(trust * counts + bias, trust * chances), 0, unread)
             if sum_to_one:
                 counts[0] *= unread / (counts[0].sum() or 1)
                 counts[1:] = counts.min(axis=0), counts.max(axis=0)
-        return np.asarray((true.sum(axis=0) + counts) / len(true))
+        return np.asarray((self.counts @ true + counts) / self.size)
 
     def _micro_f1(self, guesses: Guesses, true: Array, delivered: int, replaced: int) -> Estimate:
         """It is at least f if (2 - f) wrong + f missed <= 2 (1 - f) delivered, each counted in tags."""
@@ -279,7 +305,7 @@ class Audit(Evidence):
         def weighed(wrong: Array, missed: Array) -> Array:
             return np.asarray(np.multiply.outer(wrong, 2 - F1_GRID) + np.multiply.outer(missed, F1_GRID))
 
-        given, chances, unread = guesses.values, guesses.expected(), ~self.is_answered
+        given, chances, unread = guesses.values, guesses.expected(), self._unread
         if len(self.filled):
             met, sizes = self._met, np.maximum(given.sum(axis=1), true.sum(axis=1))
             seen = weighed(*(own.sum(axis=1) for own in _changes(given[met], true[met])))
@@ -289,29 +315,30 @@ class Audit(Evidence):
                 self._total(seen, (0, worst), (0, 2 * np.maximum(sizes, 1).mean())) + SIDES * 2 * replaced
             )
         else:
-            expected = (given * (1 - chances))[unread].sum(), (~given * chances)[unread].sum()
+            expected = (unread @ (given * (1 - chances))).sum(), (unread @ (~given * chances)).sum()
             errors = np.tile(weighed(*expected), (3, 1))
         excess = np.maximum.accumulate(np.maximum(errors, 0) - 2 * (1 - F1_GRID) * delivered, axis=1)
         return self._worded(np.array([np.interp(0, own, F1_GRID) for own in excess[REVERSED]]))
 
     def _of_numbers(self, guesses: NumberGuesses) -> dict[str, Estimate]:
-        values, unread, known = guesses.values, ~self.is_answered, self.answers[self.is_answered]
-        errors, total = np.full((3, 1), guesses.errors[unread].sum()), np.full((3, 1), values[unread].sum())
+        values, unread, known = guesses.values, self._unread, self.answers[self.is_answered]
+        errors, total = np.full((3, 1), unread @ guesses.errors), np.full((3, 1), unread @ values)
         if len(self.filled):
             low, high = min(guesses.span[0], known.min()), max(guesses.span[1], known.max())
             truth, guessed = self.answers[self._met, None], values[self._met, None]
             furthest = np.maximum(high - values, values - low)
             errors = self._total(np.abs(truth - guessed), (0, furthest[self._met, None]), (0, furthest.max()))
-            errors += SIDES * np.abs(self.labels - values)[unread].sum()
+            errors += SIDES * (unread @ np.abs(self.labels - values))
             trust = _trust(self.answers[self._valued], values[self._valued])
             total = trust * total + self._total(
                 truth - trust * guessed,
                 (low - trust * guessed, high - trust * guessed),
                 (low - trust * values.max(), high - trust * values.min()),
             )
+            total = self._with_sampling(total, trust * values[:, None])
         return {
-            "mean_absolute_error": self._worded(np.maximum(errors[:, 0], 0) / len(values)),
-            "mean": self._worded((known.sum() + total[:, 0]) / len(values)),
+            "mean_absolute_error": self._worded(np.maximum(errors[:, 0], 0) / self.size),
+            "mean": self._worded((self.counts[self.is_answered] @ known + total[:, 0]) / self.size),
         }
 
 

@@ -36,18 +36,28 @@ class Routing:
         return cls(audit, ranked[(audit.is_eligible & ~is_empty)[ranked]], precision)
 
     @cached_property
-    def is_auto(self) -> Array:
-        """A row that the user answered when we asked always is."""
+    def _n_passing(self) -> int:
         audit, tolerance = self.audit, 1 - self.precision
         risks = _risks(audit.plan or len(audit.rows), len(audit.rows), tolerance) if len(audit.filled) else {}
         proven = [_longest_proven(audit, self.order, tolerance, size, risk) for size, risk in risks.items()]
-        passes = np.zeros_like(audit.is_answered)
-        passes[self.order[: max(proven, default=0)]] = True
+        return max(proven, default=0)
+
+    @property
+    def threshold(self) -> float:
+        """A row passes if its confidence is higher."""
+        ranked = np.r_[self.audit.guesses.confidence[self.order], -np.inf]
+        return float(ranked[self._n_passing]) if self._n_passing else np.inf
+
+    @cached_property
+    def is_auto(self) -> Array:
+        """A row that the user answered when we asked always is."""
+        audit, passes = self.audit, np.zeros_like(self.audit.is_answered)
+        passes[self.order[: self._n_passing]] = True
         return np.asarray(audit.is_answered | (passes & ~audit.is_replaced))
 
     @property
     def unread(self) -> int:
-        return int(np.sum(self.is_auto & ~self.audit.is_answered))
+        return int(self.audit.count(self.is_auto & ~self.audit.is_answered))
 
     @cached_property
     def more_audit_rows(self) -> int | None:
@@ -60,9 +70,9 @@ class Routing:
         return {
             "precision": self.precision,
             "confidence": 1 - RISK,
-            "auto": int(self.is_auto.sum()),
+            "auto": int(self.audit.count(self.is_auto)),
             "unread": self.unread,
-            "review": int(np.sum(~self.is_auto)),
+            "review": int(self.audit.count(~self.is_auto)),
             "more_audit_rows": self.more_audit_rows,
             "blank": len(self.audit.reached) - len(self.audit.filled),
         }
@@ -89,11 +99,12 @@ def _longest_proven(audit: Evidence, order: Array, tolerance: float, size: int, 
     if not len(at := np.flatnonzero(is_sampled)):
         return 0
     # Each run reaches up to the next audited row.
-    sizes, sampled = np.r_[at[1:], len(order)], np.arange(1, len(at) + 1)
+    ends, sampled = np.r_[at[1:], len(order)], np.arange(1, len(at) + 1)
     is_answered, is_wrong = audit.is_answered[order], audit.is_wrong[order]
-    unread, mended, seen, errors = (
-        np.cumsum(own)[sizes - 1]
+    sizes, unread, mended, seen, errors = (
+        _counts_up_to(audit, order, ends, own)
         for own in (
+            np.ones(len(order)),
             ~(is_answered | is_sampled | audit.is_replaced[order]),
             is_wrong & ~is_sampled,
             is_filled,
@@ -112,7 +123,12 @@ def _longest_proven(audit: Evidence, order: Array, tolerance: float, size: int, 
     expected = np.cumsum(1 - audit.guesses.confidence[order[at]])
     first = np.argmax(np.nan_to_num(pdtr(allowed[stops], expected[stops])))
     proven = stops[first:][np.logical_and.accumulate(passes[stops[first:]])]
-    return int(sizes[proven[-1]]) if len(proven) else 0
+    return int(ends[proven[-1]]) if len(proven) else 0
+
+
+def _counts_up_to(audit: Evidence, order: Array, ends: Array, flags: Array) -> Array:
+    """Of the target's rows, in the runs with these ends."""
+    return np.rint(np.cumsum(audit.counts[order] * flags)[ends - 1]).astype(int)
 
 
 def _among(order: Array, rows: Array, size: int) -> Array:
@@ -139,17 +155,18 @@ def _more_rows(audit: Evidence, order: Array, tolerance: float) -> int | None:
     ends = np.unique(np.ceil(np.linspace(0.05, 1, 20) * len(order)).astype(int))
     is_open, is_filled = ~audit.is_answered[order], _among(order, audit.filled, len(audit.answers))
     doubts, is_wrong = 1 - audit.guesses.confidence[order], audit.is_wrong[order]
-    unread, doubt, seen, errors, mended = (
-        np.cumsum(own)[ends - 1]
+    doubt = np.cumsum(audit.counts[order] * is_open * doubts)[ends - 1]
+    sizes, unread, seen, errors, mended = (
+        _counts_up_to(audit, order, ends, own)
         for own in (
+            np.ones(len(order)),
             is_open,
-            is_open * doubts,
             is_filled,
             is_filled & is_wrong,
             ~is_open & ~is_filled & is_wrong,
         )
     )
-    left, done = int(np.sum(~audit.is_answered)), len(audit.filled)
+    left, done = int(audit.count(~audit.is_answered)), len(audit.filled)
     if done:
         risks = _risks(audit.plan or len(audit.rows), done + MOST_MORE_ROWS, tolerance)
     else:  # any size can still be the planned one
@@ -158,7 +175,7 @@ def _more_rows(audit: Evidence, order: Array, tolerance: float) -> int | None:
     for size, risk in risks.items():
         if 0 < (more := size - done) < left:
             added = more * unread // left
-            allowed = _errors_allowed(seen + added, ends, unread - added, mended, tolerance, risk)
+            allowed = _errors_allowed(seen + added, sizes, unread - added, mended, tolerance, risk)
             if (pdtr(allowed - errors, doubt * more / left) >= LIKELY).any():
                 return more
     return None

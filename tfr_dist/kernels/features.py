@@ -1,6 +1,6 @@
 """Every view of the training rows, and the few statistics that kernels need of them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from tfr_dist.errors import InputError
-from tfr_dist.kernels.formulas import Base, Linear
+from tfr_dist.kernels.formulas import Base, Linear, Views
 from tfr_dist.kernels.maps import FeatureMap, LinearTerm
 from tfr_dist.numerics.arrays import Array, Matrix, squared_norms, stack_columns
 from tfr_dist.runtime.records import fingerprint
@@ -58,6 +58,11 @@ class Features:
             self._summaries[matrix] = self.workspace.reduce(None, tasks, _merge_summaries)
         return self._summaries[matrix]
 
+    def mapped(self, function: Callable[[Views], Array]) -> Array:
+        """Its values for every row, from a task for each shard."""
+        tasks = [partial(_mapped_shard, self.views, shard) for shard in self.layout.shards]
+        return np.concatenate(self.workspace.map(None, tasks, function))
+
     def empty_rows(self) -> Array:
         """Whether each row is zero in every view."""
         return np.all([self.summary(Base(view)).norms == 0 for view in self.views], axis=0)
@@ -103,6 +108,12 @@ def _scramble(keys: Array) -> Array:
     keys = (keys ^ (keys >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     keys = (keys ^ (keys >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return keys ^ (keys >> np.uint64(31))
+
+
+def _mapped_shard(
+    matrices: Mapping[str, ShardedMatrix], shard: int, store: BlockStore, function: Callable[[Views], Array]
+) -> Array:
+    return function({name: matrix.read(store, shard) for name, matrix in matrices.items()})
 
 
 def _summarise(matrix: ShardedMatrix, shard: int, store: BlockStore) -> ViewStatistics:

@@ -237,7 +237,7 @@ class Guesses(ABC):
             "prediction": pa.array(cells, None if len(cells) or cells.dtype != object else pa.string()),
         }
         columns |= {"confidence": self.confidence} | self.columns()
-        if is_empty is not None and is_empty.any():
+        if is_empty is not None:
             columns["empty"] = is_empty
         if is_auto is not None:
             columns["route"] = np.where(is_auto, "auto", "review")
@@ -255,6 +255,11 @@ class Guesses(ABC):
     def spread(self, side: str, values: Array) -> dict[str, Any]:
         """The summary's entries on the labels of the "source", of the "target", or the "unadapted" ones."""
         return {f"{side}_shares": self.shares(values)}
+
+    def compared(self, unadapted: Array) -> dict[str, Any]:
+        """The summary's entries on these labels beside the unadapted ones. Each is a mean over the rows."""
+        agreement = {"agreement": float(np.mean(~self.differs(unadapted)))}
+        return self.spread("target", self.values) | self.spread("unadapted", unadapted) | agreement
 
     def share_notes(self, source: Array, advice: str) -> list[str]:
         """Warnings of shares that are far from those of the source, whose values these are."""
@@ -351,6 +356,10 @@ class ScoreHead(Head):
     def unit(self) -> float:
         """The difference of scores that answers count as one logit."""
         return 1
+
+    @abstractmethod
+    def joined(self, features: Array, weight: float, other: Self, theirs: Array) -> Array:
+        """Features that say what another model's do, and add so much of what these say."""
 
     @abstractmethod
     def softened(self, factor: float) -> Self: ...

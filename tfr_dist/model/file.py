@@ -25,7 +25,7 @@ from tfr_dist.labels.classes import LargestScore, Margins, NearestRow
 from tfr_dist.labels.numbers import MedianCurve
 from tfr_dist.labels.tags import TagThreshold
 from tfr_dist.model.migrations import migrated_attributes, migrated_fields
-from tfr_dist.model.predictor import Predictor
+from tfr_dist.model.predictor import Cascade, Predictor
 from tfr_dist.runtime.paths import Location
 from tfr_dist.runtime.records import Record, pack_matrix, pack_strings, unpack_matrix, unpack_strings
 from tfr_dist.views.base import STORED
@@ -39,7 +39,7 @@ STORED_TYPES: Mapping[str, type] = ChainMap(
         kind.__name__: kind
         for kind in (
             *(Linear, Gaussian, Polynomial, LinearTerm, KernelTerm, MixtureTerm, FeatureMap),
-            *(LargestScore, NearestRow, Margins, TagThreshold, MedianCurve, Predictor),
+            *(LargestScore, NearestRow, Margins, TagThreshold, MedianCurve, Predictor, Cascade),
         )
     },
     STORED,  # each view adds its own

@@ -4,20 +4,22 @@ import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from tfr_dist.data.memory import as_table
-from tfr_dist.data.table import Batch, Key, Piece, Table, request_for
+from tfr_dist.data.table import Batch, Key, Piece, Table, request_for, rows_of_column
 from tfr_dist.errors import InputError, TFRWarning
 from tfr_dist.kernels.maps import FeatureMap
-from tfr_dist.labels.base import Guesses, Head, Targets
+from tfr_dist.labels.base import Guesses, Head, ScoreHead, Targets
 from tfr_dist.numerics.arrays import Array, Matrix, squared_norms
 from tfr_dist.runtime.executors import Threads, current_executor
 from tfr_dist.runtime.workspace import as_delayed, as_task
 from tfr_dist.views.base import Encoder, View, bind_columns, suited
 from tfr_dist.views.embedding import EmbeddingEncoder
+
+Columns = Mapping[tuple[str, Any], Any]  # by a view's `input`, the values as a batch holds them
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Predictor:
     readout: Head
     classes: Array  # or the tags; none for a number
     of_empty: Array | None = None  # the features of a document with nothing in it, if the map's will not do
+    cascade: "Cascade | None" = None  # with one, the map holds only what answers add to it
 
     @property
     def views(self) -> dict[str, View]:
@@ -45,10 +48,31 @@ class Predictor:
         """For the current client's workers, which may have none of this machine's files."""
         if isinstance(current_executor(), Threads):
             return self
-        return replace(self, encoders={name: encoder.portable() for name, encoder in self.encoders.items()})
+        return replace(
+            self,
+            encoders={name: encoder.portable() for name, encoder in self.encoders.items()},
+            cascade=self.cascade and replace(self.cascade, second=self.cascade.second.portable()),
+        )
 
-    def features(self, views: Mapping[str, Matrix]) -> Array:
+    @property
+    def all_encoders(self) -> list[Encoder]:
+        return [*self.encoders.values(), *(self.cascade.second.all_encoders if self.cascade else ())]
+
+    def encoded(self, columns: Columns, table: Table) -> dict[str, Matrix]:
+        views = {}
+        for name, encoder in self.encoders.items():
+            encoder.accept(values := columns[encoder.view.input], table)
+            views[name] = encoder.encode(values)
+        return views
+
+    def columns_of(self, batch: Batch, keys: Mapping[str, Key]) -> Columns:
+        return {view.input: batch.column(keys[name]) for name, view in self.views.items()}
+
+    def features(self, views: Mapping[str, Matrix], columns: Columns | None = None) -> Array:
+        """Without the `columns` that the views came from, a cascade reads no row again."""
         features = self.feature_map.apply(views)
+        if self.cascade:
+            features += self.cascade.features(views, columns)
         if self.of_empty is not None:
             features[is_empty(views)] = self.of_empty
         return features
@@ -76,6 +100,34 @@ class Predictor:
         return scores[:, 1] - scores[:, 0] if len(self.classes) == 2 else scores
 
 
+@dataclass(frozen=True)
+class Cascade:
+    """Cheap views score every row, and a second model reads again those that they are least sure of."""
+
+    first: FeatureMap
+    head: ScoreHead  # as it was before any answer, so that answers do not change which rows are read again
+    threshold: float  # of confidence
+    second: Predictor
+    weight: float  # of the first scores, beside the second's
+    widening: Array  # from the features of the fit's classes or tags to those of all that answers have named
+
+    def unsure(self, first: Array, is_empty: Array) -> Array:
+        confidence = self.head.guess(self.head.scores(first), self.second.classes).confidence
+        return np.flatnonzero((confidence < self.threshold) & ~is_empty)
+
+    def joined(self, first: Array, second: Array) -> Array:
+        return self.head.joined(first, self.weight, cast(ScoreHead, self.second.readout), second)
+
+    def features(self, views: Mapping[str, Matrix], columns: Columns | None) -> Array:
+        features = self.first.apply(views)
+        if columns is not None and len(rows := self.unsure(features, is_empty(views))):
+            own = {name: rows_of_column(values, rows) for name, values in columns.items()}
+            # The first stage has accepted these values.
+            again = {name: each.encode(own[each.view.input]) for name, each in self.second.encoders.items()}
+            features[rows] = self.joined(features[rows], self.second.features(again))
+        return features @ self.widening
+
+
 Output = Callable[[Predictor, Array], Array]  # one of the methods above
 
 
@@ -90,12 +142,10 @@ class AnsweredBatch:
 def answer_batch(
     answer: Output, keys: Mapping[str, Key], table: Table, predictor: Predictor, batch: Batch
 ) -> AnsweredBatch:
-    views = {}
-    for name, encoder in predictor.encoders.items():
-        encoder.accept(values := batch.column(keys[name]), table)
-        views[name] = encoder.encode(values)
+    views = predictor.encoded(columns := predictor.columns_of(batch, keys), table)
     n_empty = int(is_empty(views).sum()) if batch.texts else 0
-    return AnsweredBatch(answer(predictor, predictor.features(views)), n_empty, batch.ids, batch.labels)
+    values = answer(predictor, predictor.features(views, columns))
+    return AnsweredBatch(values, n_empty, batch.ids, batch.labels)
 
 
 def is_empty(views: Mapping[str, Matrix]) -> Array:
@@ -136,7 +186,7 @@ def empty_documents_note(count: int, where: str) -> str:
 
 def fetch_encoder(predictor: Predictor | None, name: str) -> None:
     """One that is no default is fetched only once the user has named it."""
-    encoders = predictor.encoders.values() if predictor else ()
+    encoders = predictor.all_encoders if predictor else ()
     networks = [own for own in encoders if isinstance(own, EmbeddingEncoder)]
     if name not in (origins := [own.origin for own in networks]):
         own = " and ".join(origins) or "no sentence encoder"

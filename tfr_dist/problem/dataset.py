@@ -1,14 +1,17 @@
 """All that a fit may read: the domains' rows, the source's labels, and what is known of the target."""
 
+import pickle
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from tfr_dist.data.domain import Domain, RawColumn
-from tfr_dist.data.table import listed, loosely
+from tfr_dist.data.domain import Domain, RawColumn, Segment, read_segments
+from tfr_dist.data.stored import Sampled
+from tfr_dist.data.table import Table, listed, loosely
 from tfr_dist.errors import InputError
 from tfr_dist.kernels.features import Features
 from tfr_dist.labels.base import Targets
@@ -16,12 +19,13 @@ from tfr_dist.labels.classes import Classes
 from tfr_dist.labels.reading import add_answers
 from tfr_dist.labels.spelling import without
 from tfr_dist.numerics.arrays import UNKNOWN, Array
-from tfr_dist.problem.plan import JobSize
+from tfr_dist.problem.plan import ENCODED_SHARD_ROWS, SHARD_ROWS, JobSize
 from tfr_dist.problem.views import Choice, Wish, choose_views
-from tfr_dist.runtime.progress import roughly
-from tfr_dist.runtime.records import digest, fingerprint
+from tfr_dist.runtime.executors import Threads
+from tfr_dist.runtime.records import Record, digest, fingerprint, pack_matrix
 from tfr_dist.runtime.shards import Layout, ShardedMatrix
-from tfr_dist.runtime.workspace import Workspace
+from tfr_dist.runtime.store import BlockStore
+from tfr_dist.runtime.workspace import BlockSpec, Workspace, as_delayed
 from tfr_dist.views.base import Encoder, View, named_apart
 from tfr_dist.views.terms import NoTermsError
 
@@ -62,6 +66,7 @@ class Dataset:
     answers: Mapping[int, str] = field(default_factory=dict)  # the user's, by target row
     supervision: Sequence[Supervision] = ()
     copies: Array | int = 1  # how many of the user's rows each target row stands for
+    sampled: Sampled | None = None  # if the target's rows are a few of a large file's
     choice: Choice | None = None  # if the fit chose the views
     origins: Array | None = None  # with several sources, each row's position among them
     sources: Sequence[dict[str, Any]] = ()  # what is known of each, as the summary has it
@@ -96,6 +101,11 @@ class Dataset:
     def domains(self) -> tuple[Domain, ...]:
         """In the order of their rows in every matrix. The target is last."""
         return self.source, self.target
+
+    @property
+    def n_target(self) -> int:
+        """With the rows that a sample lacks."""
+        return self.sampled.size if self.sampled else len(self.target)
 
     @property
     def remarks(self) -> list[str]:
@@ -138,6 +148,7 @@ class Dataset:
             answers={},
             supervision=(),
             copies=1,
+            sampled=None,
             origins=origins,
             weights=weights,
         )
@@ -160,7 +171,8 @@ class Dataset:
         data = self.keep(kept, np.arange(len(self.target)))
         targets = data.targets.afresh()
         supervision = [own.onto(self.classes, targets.outputs) for own in self.supervision]
-        return replace(data, sources=sources, targets=targets, answers=self.answers, supervision=supervision)
+        known: dict[str, Any] = {"answers": self.answers, "supervision": supervision, "sampled": self.sampled}
+        return replace(data, sources=sources, targets=targets, **known)
 
     def with_outputs(self, outputs: Array) -> "Dataset":
         """Those of a fitted model, which may have had answers with new ones."""
@@ -171,22 +183,14 @@ class Dataset:
             )
         return replace(self, targets=targets)
 
-    def choose_views(self, wish: Wish, workspace: Workspace | None = None) -> Choice:
-        """In place of the words of each text column. The views of other columns stay.
-
-        With a `workspace`, the user hears how long a slow choice will take.
-        """
+    def choose_views(self, wish: Wish) -> Choice:
+        """In place of the words of each text column. The views of other columns stay."""
         texts = {
             view.column: RawColumn(self.domains, name) for name, view in self.views.items() if view.reads_text
         }
         others = {name: view for name, view in self.views.items() if not view.reads_text}
         choice = choose_views(texts, self.targets, wish)
-        if workspace and wish.quality == "best":
-            seconds = choice.seconds(texts, workspace.executor.slots())
-            workspace.progress.tell(
-                f"Reading the documents at the best quality will take {roughly(seconds)}."
-            )
-        return replace(choice, views=choice.views | named_apart(others, choice.views | choice.sampled))
+        return replace(choice, views=choice.views | named_apart(others, choice.views))
 
     def with_choice(self, choice: Choice) -> "Dataset":
         return replace(self.with_views(choice.views), choice=choice)
@@ -216,11 +220,8 @@ class Dataset:
         views = {name: view.identity() for name, view in self.views.items()}
         blocks = [[block.name for block in domain.blocks(view)] for domain in self.domains for view in views]
         kept = [domain.kept for domain in self.domains]
-        sampled = {
-            name: view.identity() for name, view in (self.choice.sampled if self.choice else {}).items()
-        }
         return fingerprint(
-            views | sampled,
+            views,
             blocks,
             *kept,
             self.targets.names.tolist(),
@@ -259,3 +260,31 @@ class Dataset:
                 raise
             matrices[name] = replace(matrix, width=encoders[name].width)
         return Features(workspace, matrices, seed), encoders
+
+    def encode(self, encoders: Mapping[str, Encoder], workspace: Workspace, stage: str) -> Features:
+        """By views that are fitted already."""
+        is_slow = any(encoder.view.cost for encoder in encoders.values())
+        layout = Layout.even(
+            len(self.source), len(self.target), ENCODED_SHARD_ROWS if is_slow else SHARD_ROWS
+        )
+        for domain in self.domains:
+            domain.stage(workspace)
+        matrices, specs = {}, []
+        for name, encoder in encoders.items():
+            shards = RawColumn(self.domains, name).shards(layout)
+            origin = [digest(part.block.name, part.rows) for own in shards for part in own]
+            identity = fingerprint(np.frombuffer(pickle.dumps(encoder), np.uint8), layout, origin)
+            matrices[name] = ShardedMatrix(f"features/{identity}", layout, encoder.width)
+            shared = as_delayed(encoder if isinstance(workspace.executor, Threads) else encoder.portable())
+            for at, own in enumerate(shards):
+                table = self.domains[at in layout.target_shards].table.header
+                specs.append(
+                    BlockSpec(matrices[name].block_name(at), partial(_encoded, own, table), (shared,))
+                )
+        workspace.build(stage, specs)
+        return Features(workspace, matrices, 0)
+
+
+def _encoded(segments: Sequence[Segment], table: Table, store: BlockStore, encoder: Encoder) -> Record:
+    encoder.accept(values := read_segments(segments, store), table)
+    return pack_matrix(encoder.encode(values))

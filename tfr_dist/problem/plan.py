@@ -24,16 +24,22 @@ LEAST_SPREAD_BYTES = 2**26
 MOST_INVERTED_ROWS = 3000
 # From twice this many rows on, the kernel weights start from those of a sample.
 WEIGHT_SAMPLE_ROWS = 1500
-# Past this many, the sentence encoder reads only a sample of each domain, whose labels are distilled.
-MOST_EMBEDDED_DOCUMENTS = 20_000
-TEACHER_SOURCE_ROWS, TEACHER_TARGET_ROWS = 1000, 2000
-# Of text, past which short documents are no longer read by their characters as well.
-MOST_CHARACTER_BYTES = 20_000_000
+# Of the target's different rows. More no longer make the model better.
+MOST_FITTED_ROWS = 20_000
+# Of a large target, the random rows that a review holds in memory. A target counts as large past twice that.
+REVIEWED_ROWS = 20_000
+# The default budget: for an encoder so many tokens, or that share of them all, and for characters alone.
+ENCODER_TOKENS, ENCODER_SHARE, CHARACTER_TOKENS = 2_000_000, 0.05, 5_000_000
+# On fewer of the tokens, characters gain too little to pay for their own fit.
+LEAST_CHARACTER_SHARE = 0.25
+FEWEST_SECOND_ROWS = 100  # of each domain, whatever the budget
 
 TILE_ROWS = 2048
 SMALL_TILE_ROWS = 1024
 SMALLEST_BLOCK_ROWS = 64
 SHARD_ROWS = 8192
+STORED_SHARD_ROWS = 32_768  # of a large target
+ENCODED_SHARD_ROWS = 256  # where an encoder reads them, so that all workers have some
 SHARD_BYTES = 2**24
 # What a task holds for each byte of input in a shard, and for each entry of the block that it makes.
 TASK_BYTES_PER_RAW_BYTE = 20
@@ -41,6 +47,7 @@ TASK_BYTES_PER_ENTRY = 24
 # What the driver holds: N x c float64 arrays, and bytes for each row.
 SOLVER_ARRAYS = 16
 ROW_BYTES = 600
+LABELLED_ARRAYS = 6  # for the rows that are only labelled
 # And width x c arrays, where the solver has a weight for each feature.
 WEIGHT_ARRAYS = 12
 STACKING = 1.5  # joining a factor's shards takes half as much again, for a moment
@@ -127,6 +134,15 @@ class Plan:
         width = sum(features.matrix(base).width for base in linear)
         n_bytes = sum(features.summary(base).n_bytes for base in linear)
         return self._placed(features.layout.size, width, n_bytes, len(kernels) - len(linear))
+
+    def with_labelled(self, rest: JobSize) -> "Plan":
+        """With room for the rows that the fit does not learn from."""
+        held = rest.size * (ROW_BYTES + 8 * LABELLED_ARRAYS * rest.n_classes)
+        return replace(
+            self,
+            driver_memory=self.driver_memory + held,
+            disk=self.disk + rest.raw_bytes + rest.feature_bytes,
+        )
 
     def with_rounds(self, shape: JobSize) -> "Plan":
         """With TFR's other choices, which are the same in either form."""

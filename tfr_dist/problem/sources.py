@@ -13,7 +13,6 @@ from tfr_dist.kernels.maps import Similarity
 from tfr_dist.numerics.arrays import Array, centred
 from tfr_dist.problem.dataset import Dataset
 from tfr_dist.problem.plan import SMALL_TILE_ROWS
-from tfr_dist.problem.views import Choice
 from tfr_dist.runtime.workspace import Workspace
 from tfr_dist.views.base import view_weights
 
@@ -170,5 +169,4 @@ def _sample(data: Dataset) -> Dataset:
     rows = pd.DataFrame({"origin": data.origins, "digest": data.source.digests})
     rows = rows[~rows.duplicated() & (rows["digest"] != BLANK)].sort_values("digest", kind="stable")
     in_source = rows.groupby("origin").head(min(ROWS_A_SOURCE, MOST_ROWS // len(data.sources))).index
-    sample = data.keep(np.sort(in_source), np.union1d(data.target.sample(TARGET_ROWS), [0]))
-    return sample.with_choice(Choice({**data.views, **data.choice.sampled})) if data.choice else sample
+    return data.keep(np.sort(in_source), np.union1d(data.target.sample(TARGET_ROWS), [0]))

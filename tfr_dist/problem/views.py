@@ -15,12 +15,6 @@ from tfr_dist.errors import InputError
 from tfr_dist.labels.base import Targets, flags
 from tfr_dist.numerics.arrays import Array
 from tfr_dist.numerics.graphs import Neighbours, homophily
-from tfr_dist.problem.plan import (
-    MOST_CHARACTER_BYTES,
-    MOST_EMBEDDED_DOCUMENTS,
-    TEACHER_SOURCE_ROWS,
-    TEACHER_TARGET_ROWS,
-)
 from tfr_dist.runtime.workspace import Workspace
 from tfr_dist.views.base import View, named_apart
 from tfr_dist.views.boilerplate import Boilerplate
@@ -91,13 +85,17 @@ class Wish:
     embed: bool | str = "auto"
     quality: str = "fast"
     question: str | None = None
+    token_budget: int | str = "auto"
 
     @property
     def demand(self) -> str | None:
         """The setting, if any, that only chosen views can meet."""
-        return (
-            "`quality='best'`" if self.quality == "best" else "`embed=True`" if self.embed is True else None
-        )
+        asked = {
+            "`quality='best'`": self.quality == "best",
+            "`embed=True`": self.embed is True,
+            "`token_budget`": self.token_budget != "auto",
+        }
+        return next((name for name, is_asked in asked.items() if is_asked), None)
 
 
 @dataclass(frozen=True)
@@ -105,36 +103,28 @@ class Choice:
     """Views chosen for documents."""
 
     views: dict[str, View]
-    sampled: dict[str, View] = field(default_factory=dict)  # too slow for every row
+    costly: Sequence[str] = ()  # those of them that read only as many rows as the budget allows
+    budget: float | str = "auto"  # in tokens
     notes: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)  # unlike notes, these are no cause for doubt
 
-    def seconds(self, columns: Mapping[str, RawColumn], slots: int) -> float:
-        """That the encoders will take, by a trial here. `columns` are by their names in the table."""
-        total = 0.0
-        for views, most in (
-            (self.views, math.inf),
-            (self.sampled, TEACHER_SOURCE_ROWS + TEACHER_TARGET_ROWS),
-        ):
-            for view in {
-                (own.model, own.column): own for own in views.values() if isinstance(own, Embedding)
-            }.values():
-                column = columns[view.column]
-                total += view.seconds_each(column) * min(most, _count_distinct(column))
-        return total / slots
+    @property
+    def has_encoder(self) -> bool:
+        return any(view.cost for view in self.views.values())
+
+    def cheap(self) -> "Choice":
+        views = {name: view for name, view in self.views.items() if name not in self.costly}
+        return replace(self, views=views, costly=())
 
     def portable(self, workspace: Workspace) -> "Choice":
         """For a fit whose driver is a worker."""
-        views, sampled = (
-            {name: view.portable(workspace) for name, view in own.items()}
-            for own in (self.views, self.sampled)
-        )
-        return replace(self, views=views, sampled=sampled)
+        return replace(self, views={name: view.portable(workspace) for name, view in self.views.items()})
 
 
 def choose_views(columns: Mapping[str, RawColumn], targets: Targets, wish: Wish) -> Choice:
     """`columns` are by their names in the table."""
-    choice, labels = Choice({}), targets.labels
+    costly: list[str] = []
+    choice = Choice({}, costly, math.inf if wish.embed is True else wish.token_budget)
     for name, column in columns.items():
         prefix = "" if len(columns) == 1 else f"{name} "
         sides = [[own.start for own in domain.excerpts(column.view).values()] for domain in column.domains]
@@ -143,36 +133,30 @@ def choose_views(columns: Mapping[str, RawColumn], targets: Targets, wish: Wish)
             choice.remarks.append(
                 f"Lines or sentences left out of {name!r} as boilerplate: {len(boilerplate.usual)}."
             )
-        terms = _term_views(name, column, sides)
+        terms = _term_views(name, sides)
+        if "characters" in terms and max(map(_unspaced_share, sides)) < FOREIGN_SHARE:
+            costly.append(f"{prefix}characters")
         if wish.embed is False:
-            if "characters" not in terms and _are_topics(column, labels):
+            if "characters" not in terms and _are_topics(column, targets.labels):
                 terms["words"] = Words(name)
             choice.notes.extend(_vocabulary_notes(sides[0], sides[-1]))
         for kind, own in terms.items():
             choice.views[prefix + kind] = replace(own, boilerplate=Boilerplate(boilerplate.usual))
         if wish.embed is not False and any(map(any, sides)):
-            in_full = wish.embed is True or _count_distinct(column) <= MOST_EMBEDDED_DOCUMENTS
             is_foreign = any(map(_is_foreign, sides))
             for kind, view in _encoders(name, is_foreign, targets, wish).items():
-                (choice.views if in_full else choice.sampled)[prefix + kind] = _fetched(
-                    replace(view, boilerplate=boilerplate)
-                )
+                choice.views[prefix + kind] = _fetched(replace(view, boilerplate=boilerplate))
+                costly.append(prefix + kind)
             if is_foreign and wish.question:
                 choice.notes.append("`question` was not used: the model that takes it reads only English.")
     return choice
 
 
-def _count_distinct(column: RawColumn) -> int:
-    """Copies and empty rows cost the encoder nothing."""
-    return sum(len(np.unique(domain.digests)) for domain in column.domains)
-
-
-def _term_views(name: str, column: RawColumn, sides: Sequence[list[str]]) -> dict[str, TextView]:
-    unspaced = [_share(list(map(_lacks_spaces, side))) for side in sides]
+def _term_views(name: str, sides: Sequence[list[str]]) -> dict[str, TextView]:
+    unspaced = list(map(_unspaced_share, sides))
     views: dict[str, TextView] = {} if min(unspaced) > 1 - FOREIGN_SHARE else {"words": Words(name, ngrams=2)}
-    is_small = min(column.n_bytes, MOST_LETTERS * len(column)) <= MOST_CHARACTER_BYTES
     is_short = any(_share([len(start) < SHORT_LETTERS for start in side]) > 0.5 for side in sides)
-    if (is_short and is_small) or max(unspaced) >= FOREIGN_SHARE:
+    if is_short or max(unspaced) >= FOREIGN_SHARE:
         views["characters"] = Characters(name, max_letters=MOST_LETTERS)
     return views
 
@@ -206,8 +190,8 @@ def _vocabulary_notes(source: list[str], target: list[str]) -> list[str]:
     ]
 
 
-def _lacks_spaces(document: str) -> bool:
-    return 2 * len(UNSPACED.findall(document)) > len(LETTER.findall(document))
+def _unspaced_share(documents: list[str]) -> float:
+    return _share([2 * len(UNSPACED.findall(own)) > len(LETTER.findall(own)) for own in documents])
 
 
 def _encoders(column: str, is_foreign: bool, targets: Targets, wish: Wish) -> dict[str, Embedding]:

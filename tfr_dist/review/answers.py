@@ -39,6 +39,13 @@ class Entry:
     is_disputed: bool = False  # other answers contradict these, so they do not count
     is_undo: bool = False  # these answers are earlier ones, put back
 
+    def moved(self, positions: Callable[[Array], Array]) -> "Entry":
+        """With each row at another position."""
+        rows = [row for row, _ in self.answers], self.drawn, self.suggested
+        answered, drawn, suggested = (positions(np.array(own, int)).tolist() for own in rows)
+        answers = list(zip(answered, (label for _, label in self.answers), strict=True))
+        return replace(self, answers=answers, drawn=drawn, suggested=suggested)
+
 
 @dataclass(frozen=True)
 class Answer:
@@ -59,6 +66,9 @@ class Answers:
     precision: float | None = None
     out_format: str | None = None
     digests_of: Callable[[Array], list[str]] = lambda _: []
+    # The folder names a row by its place in the target, and all the rest by its position in the batch.
+    places_of: Callable[[Array], Array] = lambda rows: rows
+    rows_at: Callable[[Array], Array] = lambda places: places
     labels: dict[int, str] = field(default_factory=dict)  # by row, the newest last
     origins: dict[int, Origin] = field(default_factory=dict)  # of those labels
     revisited: set[int] = field(default_factory=set)
@@ -85,7 +95,10 @@ class Answers:
             try:
                 stored = {"how": None} | json.loads((self.folder / name).read_bytes())
                 entry = Entry(**{own.name: stored[own.name] for own in fields(Entry) if own.name in stored})
-                self._take(int(name[:8]) if name[:8].isdigit() else self.edition, entry)
+                self._check(entry)
+                self._take(int(name[:8]) if name[:8].isdigit() else self.edition, entry.moved(self.rows_at))
+            except InputError:  # it is not the entry that is damaged
+                raise
             except (ValueError, TypeError) as error:
                 raise InputError(
                     f"{self.folder / name} is damaged. It holds one batch of answers: fix it, or remove it "
@@ -100,7 +113,8 @@ class Answers:
             entry = replace(entry, digests=self.digests_of(np.array([row for row, _ in entry.answers])))
         if self.folder is not None:
             name = f"{self.edition + 1:08}-{uuid.uuid4().hex[:8]}.json"
-            (self.folder / name).write_bytes(json.dumps(asdict(entry)).encode(), durable=True)
+            stored = asdict(entry.moved(self.places_of))
+            (self.folder / name).write_bytes(json.dumps(stored).encode(), durable=True)
             self._files.add(name)
         self._take(self.edition + 1, entry)
 
@@ -147,7 +161,8 @@ class Answers:
     def _seed(self, learning: Learning) -> int:
         """No label enters it. Answered rows do, or a fit that was given an audit would draw it again."""
         known = sorted(self.drawn) or np.flatnonzero(learning.is_answered).tolist()
-        return int(digest(learning.batch.digests_of(np.array([0, self.size - 1])), self.size, known), 16)
+        ends = np.flatnonzero(learning.batch.is_own)[[0, -1]]
+        return int(digest(learning.batch.digests_of(ends), self.size, known), 16)
 
     def as_of(self, edition: int) -> "Answers":
         earlier = Answers(self.size)
@@ -196,11 +211,13 @@ class Answers:
             if count == len(self.history.get(row, ()))
         }
 
-    def _take(self, number: int, entry: Entry) -> None:
+    def _check(self, entry: Entry) -> None:
         if not all(isinstance(label, str | None) for _, label in entry.answers):
             raise ValueError("a label is not text")
         if not all(0 <= row < self.size for row in [*dict(entry.answers), *entry.drawn, *entry.suggested]):
             raise ValueError("a row is not in the target")
+
+    def _take(self, number: int, entry: Entry) -> None:
         for (row, label), own in zip(entry.answers, entry.digests or [""] * len(entry.answers), strict=True):
             how = Origin(entry.how or (Origin.AUDIT if row in self.drawn else Origin.PICKED))
             answer, past = Answer(label, how, entry.origin, own, entry.person), self.history.get(row, [])

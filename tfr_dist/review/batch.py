@@ -2,12 +2,9 @@
 
 import io
 import json
-import zipfile
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-from itertools import pairwise
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,202 +12,20 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tfr_dist.data.domain import RawColumn, Segment, read_segments
 from tfr_dist.data.identity import Digests
-from tfr_dist.errors import InputError
+from tfr_dist.data.stored import Sampled
 from tfr_dist.evaluation.report import Scatter
-from tfr_dist.kernels.formulas import Views
 from tfr_dist.kernels.maps import Similarity
 from tfr_dist.labels.base import Targets, codes_of
 from tfr_dist.model.predictor import Predictor
-from tfr_dist.numerics.arrays import UNKNOWN, Array, Matrix, squared_norms, stack_rows
-from tfr_dist.problem.dataset import Dataset
+from tfr_dist.numerics.arrays import UNKNOWN, Array
 from tfr_dist.problem.preparation import Problem
+from tfr_dist.review.corpus import Corpus, KeptCorpus, Records, damaged
 from tfr_dist.runtime.paths import Location
-from tfr_dist.runtime.progress import Progress
-from tfr_dist.runtime.records import Record, pack_matrix, pack_strings, unpack_matrix, unpack_strings
-from tfr_dist.runtime.shards import Layout
-from tfr_dist.runtime.store import BlockStore
-from tfr_dist.runtime.workspace import Workspace
 from tfr_dist.views.base import view_weights
-
-MOST_CACHED_BYTES = 2**30
-
-Reader = Callable[..., Matrix]  # of one view, from the store and a `shard`
 
 INDEX, TABLE = "index.json", "target.parquet"
 ARRAYS = ("positions", "scores", "checked", "is_empty", "unadapted")
-
-
-@dataclass
-class Records:
-    """Records by name: in a folder, as .npz files, or without one in memory."""
-
-    folder: Location | None = None
-    _held: dict[str, Record] = field(default_factory=dict)
-    _room: int = MOST_CACHED_BYTES
-
-    def put(self, name: str, record: Record) -> None:
-        if self.folder is None:
-            self._held[name] = record
-            return
-        self.folder.make_private()
-        with (self.folder / f"{name}.npz").writing() as stream:
-            np.savez(stream, **record)  # type: ignore[arg-type]
-
-    def uncached(self) -> "Records":
-        return replace(self, _room=0)
-
-    def get(self, name: str, *, afresh: bool = False) -> Record:
-        if (name in self._held and not afresh) or self.folder is None:
-            return self._held[name]
-        file = self.folder / f"{name}.npz"
-        try:
-            with np.load(io.BytesIO(file.read_bytes())) as arrays:
-                record = dict(arrays)
-        except (FileNotFoundError, zipfile.BadZipFile, ValueError, EOFError) as error:
-            raise damaged(file) from error
-        if (size := sum(values.nbytes for values in record.values())) <= self._room and not afresh:
-            self._held[name], self._room = record, self._room - size
-        return record
-
-
-def damaged(file: Location) -> InputError:
-    return InputError(
-        f"{file} is missing or damaged. To rebuild it, name the run's inputs again with `source` and "
-        "`target`. Your answers are kept."
-    )
-
-
-@dataclass(frozen=True)
-class Corpus(ABC):
-    """The fitted rows' documents and vectors, the source's first, so that answers need no input file."""
-
-    views: Sequence[str]
-    columns: Sequence[str]
-    bounds: Sequence[int]  # of the shards; none holds rows of both domains
-    n_source: int
-
-    @abstractmethod
-    def _vectors(self, number: int) -> Views: ...
-
-    @abstractmethod
-    def _texts(self, number: int) -> Mapping[str, pa.Array]: ...
-
-    def _moments(self) -> Mapping[str, Record]:
-        """Of the target, by view: the mean row, and the mean squared length."""
-        sums, squares, count = dict[str, Array](), dict[str, float](), self.bounds[-1] - self.n_source
-        for views in self.shards(self.n_source):
-            for name, rows in views.items():
-                sums[name] = sums.get(name, 0) + np.asarray(rows.astype(np.float64).sum(axis=0)).ravel()
-                squares[name] = squares.get(name, 0) + squared_norms(rows).sum()
-        return {
-            name: {"mean": sums[name] / count, "square": np.array(squares[name] / count)} for name in sums
-        }
-
-    @cached_property
-    def similarity(self) -> Similarity:
-        """Centred on the target's rows."""
-        moments = self._moments()
-        means = {name: own["mean"] for name, own in moments.items()}
-        return Similarity.of(means, {name: float(own["square"]) for name, own in moments.items()})
-
-    def shards(self, start: int = 0) -> Iterator[Views]:
-        """From the one that begins at the row `start`."""
-        return map(self._vectors, range(list(self.bounds).index(start), len(self.bounds) - 1))
-
-    def vectors(self, rows: Array) -> Views:
-        parts = [
-            {name: matrix[own] for name, matrix in self._vectors(number).items()}
-            for number, own in self._by_shard(rows)
-        ]
-        back = np.argsort(np.argsort(rows, kind="stable"))
-        return {
-            name: stack_rows([part[name] for part in parts])[back].astype(np.float64) for name in self.views
-        }
-
-    def _by_shard(self, rows: Array) -> Iterator[tuple[int, Array]]:
-        ascending = np.sort(rows)
-        for number, (start, stop) in enumerate(pairwise(np.searchsorted(ascending, self.bounds))):
-            if stop > start:
-                yield number, ascending[start:stop] - self.bounds[number]
-
-    def texts(self, rows: Array) -> list[dict[str, str]]:
-        """For each row, its documents by column."""
-        found: list[dict[str, str]] = []
-        for number, own in self._by_shard(rows):
-            columns = {name: texts.take(own).to_pylist() for name, texts in self._texts(number).items()}
-            found += [{name: texts[at] for name, texts in columns.items()} for at in range(len(own))]
-        return [found[at] for at in np.argsort(np.argsort(rows, kind="stable"))]
-
-    def kept(self, records: Records, progress: Progress) -> "KeptCorpus":
-        """One shard at a time, so that the driver need never hold them all."""
-        progress.begin("Keeping the rows for review", len(self.bounds) - 1)
-        for number in range(len(self.bounds) - 1):
-            records.put(f"vectors-{number}", _joined(map(pack_matrix, self._vectors(number).values())))
-            records.put(f"texts-{number}", _joined(map(pack_strings, self._texts(number).values())))
-            progress.advance()
-        kept = KeptCorpus(self.views, self.columns, self.bounds, self.n_source, records)
-        records.put("moments", _joined(Corpus._moments(replace(kept, records=records.uncached())).values()))
-        return kept
-
-
-@dataclass(frozen=True)
-class FittedCorpus(Corpus):
-    """It reads the block store, and lasts as long as that."""
-
-    workspace: Workspace
-    readers: Mapping[str, Reader]  # by view
-    segments: Mapping[str, list[list[Segment]]]  # by column and shard
-
-    @classmethod
-    def of(cls, workspace: Workspace, data: Dataset, layout: Layout, readers: Mapping[str, Reader]) -> Corpus:
-        texts = {view.column: name for name, view in data.views.items() if view.reads != "vectors"}
-        segments = {column: RawColumn(data.domains, name).shards(layout) for column, name in texts.items()}
-        bounds = list(map(int, layout.bounds))
-        return cls(
-            list(readers), list(texts), bounds, layout.n_source, workspace.on_driver(), readers, segments
-        )
-
-    def _vectors(self, number: int) -> Views:
-        return self._read({name: partial(reader, shard=number) for name, reader in self.readers.items()})
-
-    def _texts(self, number: int) -> Mapping[str, pa.Array]:
-        return self._read({name: partial(read_segments, own[number]) for name, own in self.segments.items()})
-
-    def _read(self, tasks: Mapping[str, Callable[[BlockStore], Any]]) -> dict[str, Any]:
-        return dict(zip(tasks, self.workspace.map(None, [*tasks.values()]), strict=True))
-
-
-@dataclass(frozen=True)
-class KeptCorpus(Corpus):
-    """Views and columns are stored by position, as their names may be anything."""
-
-    records: Records
-
-    def _vectors(self, number: int) -> Views:
-        return {
-            name: unpack_matrix(own) for name, own in self._parts(f"vectors-{number}", self.views).items()
-        }
-
-    def _texts(self, number: int) -> Mapping[str, pa.Array]:
-        return {
-            name: unpack_strings(own) for name, own in self._parts(f"texts-{number}", self.columns).items()
-        }
-
-    def _moments(self) -> Mapping[str, Record]:
-        return self._parts("moments", self.views)
-
-    def _parts(self, name: str, members: Sequence[str]) -> dict[str, Record]:
-        parts: dict[str, Record] = {member: {} for member in members}
-        for key, values in self.records.get(name).items():
-            position, _, own = key.partition("-")
-            parts[members[int(position)]][own] = values
-        return parts
-
-
-def _joined(records: Iterable[Record]) -> Record:
-    return {f"{at}-{key}": values for at, record in enumerate(records) for key, values in record.items()}
 
 
 @dataclass(frozen=True)
@@ -225,6 +40,7 @@ class LabelledBatch:
     checked: Array  # the label that the fit was told, or UNKNOWN
     is_empty: Array
     digests: Digests | None  # a folder of version 2 has none
+    sampled: Sampled | None = None  # if these are a few rows of a large target
     # The rest serve only for a report.
     unadapted: Array | None = None  # its prediction with no adaptation
     truth: Array | None = None  # the target's own label
@@ -255,12 +71,27 @@ class LabelledBatch:
             checked,
             is_empty,
             target.document_digests,
+            given.sampled,
         )
 
     def knowing(self, answers: Mapping[int, str]) -> "LabelledBatch":
         """For a model that was given these checked rows when it was fitted."""
         targets = self.targets.including(answers.values())
         return replace(self, targets=targets, checked=codes_of(targets, len(self.ids), dict(answers)))
+
+    @property
+    def size(self) -> int:
+        """Of the whole target."""
+        return self.sampled.size if self.sampled else len(self.ids)
+
+    @property
+    def empty_column(self) -> Array | None:
+        """Predictions have it only if some document is empty."""
+        return self.is_empty if self.is_empty.any() else None
+
+    def places(self, rows: Array) -> Array:
+        """In the whole target."""
+        return self.sampled.places[rows] if self.sampled else rows
 
     def digests_of(self, rows: Array) -> list[str]:
         if self.digests is None:
@@ -270,6 +101,13 @@ class LabelledBatch:
     @cached_property
     def is_first_copy(self) -> Array:
         return ~pd.Series(self.positions).duplicated().to_numpy()
+
+    @cached_property
+    def is_own(self) -> Array:
+        """Whether each row is held whatever the user has asked about."""
+        return (
+            self.sampled.is_random | self.sampled.is_spare if self.sampled else np.ones(len(self.ids), bool)
+        )
 
     @property
     def similarity(self) -> Similarity:
@@ -308,8 +146,13 @@ class LabelledBatch:
         }
         assert self.digests
         digests = {"digests": self.digests.values, "n_columns": np.array(self.digests.n_columns)}
+        sampled = (
+            {f"sampled-{name}": np.array(own) for name, own in vars(self.sampled).items()}
+            if self.sampled
+            else {}
+        )
         Records(folder).put(
-            "start", {name: getattr(self, name) for name in ARRAYS} | labels | drawn | digests
+            "start", {name: getattr(self, name) for name in ARRAYS} | labels | drawn | digests | sampled
         )
         columns = {"id": pa.array(self.ids)}
         if self.truth is not None:
@@ -334,6 +177,11 @@ class LabelledBatch:
             Scatter(record[f"points-{at}"], record[f"is_target-{at}"], bool(record[f"is_flat-{at}"]))
             for at in range(2)
         )
+        sampled: dict[str, Any] = {
+            name.removeprefix("sampled-"): own if own.ndim else own.item()
+            for name, own in record.items()
+            if name.startswith("sampled-")
+        }
         return cls(
             predictor,
             corpus,
@@ -344,6 +192,7 @@ class LabelledBatch:
             truth=table["label"].to_numpy() if "label" in table.column_names else None,
             scatters=scatters,
             digests=Digests(record["digests"], int(record["n_columns"])) if "digests" in record else None,
+            sampled=Sampled(**sampled) if sampled else None,
             **{name: record[name] for name in ARRAYS},
         ), facts
 

@@ -240,7 +240,7 @@ class Widening:
         return scores @ self.matrix + self.shift
 
     def predictor(self, predictor: Predictor, outputs: Array) -> Predictor:
-        of_empty = predictor.of_empty
+        of_empty, cascade = predictor.of_empty, predictor.cascade
         if len(self.shift) == len(self.matrix):
             return predictor
         return replace(
@@ -249,6 +249,7 @@ class Widening:
             readout=self.head,
             classes=outputs,
             of_empty=None if of_empty is None else self.scores(of_empty),
+            cascade=cascade and replace(cascade, widening=cascade.widening @ self.matrix),
         )
 
 

@@ -1,6 +1,8 @@
 """Why a document has its label: the words that weigh most, and the nearest labelled documents."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ import regex
 
 from tfr_dist.evaluation.report import one_line
 from tfr_dist.kernels.formulas import Views
+from tfr_dist.model.predictor import Predictor
 from tfr_dist.numerics.arrays import UNKNOWN, Array, stack_rows
 from tfr_dist.problem.views import UNSPACED
 from tfr_dist.review.batch import named_cell
@@ -21,14 +24,18 @@ LEAST_WEIGHT = 0.05  # of the heaviest word's
 # Where no spaces part the words, two characters are about one.
 WORD = regex.compile(rf"(?:{UNSPACED.pattern}){{1,2}}|(?:(?!{UNSPACED.pattern})[\p{{L}}\p{{M}}\p{{N}}_])+")
 
+Measure = Callable[[Views], Array]
+
 
 def explain(state: ReviewState, row: int, *, held_out: bool = False) -> dict[str, Any]:
     """With `held_out`, it explains the model's guess, whatever the row's answer."""
     batch, guess = state.batch, (state.held_out if held_out else state.guesses)[[row]]
     (document,), (direction, rival) = batch.documents(np.array([row])), guess.contrast(state.scores[row])
-    words: dict[str, float] = {}
-    for weights in () if batch.is_empty[row] else (_word_weights, _cell_weights):
-        words |= weights(state, row, document, direction)
+    words = defaultdict[str, float](float)
+    for predictor, own, lead in () if batch.is_empty[row] else _readers(state, row, document):
+        for weights in (_word_weights, _cell_weights):
+            for word, weight in weights(predictor, own, document, partial(_falls, lead, direction)).items():
+                words[word] += weight
     ranked = sorted(words.items(), key=lambda entry: -abs(entry[1]))
     heavy = [
         {"word": word, "weight": own} for word, own in ranked if abs(own) > LEAST_WEIGHT * abs(ranked[0][1])
@@ -46,11 +53,38 @@ def explain(state: ReviewState, row: int, *, held_out: bool = False) -> dict[str
     }
 
 
+def _readers(
+    state: ReviewState, row: int, document: Mapping[str, str]
+) -> Iterator[tuple[Predictor, Views, Measure]]:
+    """Each model that read the row, with its vectors, and the scores that variants of those would give."""
+    predictor, own = state.predictor, state.batch.corpus.vectors(state.batch.positions[[row]])
+
+    def scores(features: Array) -> Array:
+        return predictor.readout.scores(predictor.transformed(features))
+
+    cascade = predictor.cascade
+    if not (cascade and len(cascade.unsure(cascade.first.apply(own), np.zeros(1, bool)))):
+        yield predictor, own, lambda views: scores(predictor.features(views))
+        return
+    theirs = {
+        name: own[name]
+        if encoder.view.reads == "vectors"
+        else encoder.encode(_cells([document[encoder.view.column]]))
+        for name, encoder in cascade.second.encoders.items()
+    }
+
+    def joined(views: Views, again: Views) -> Array:
+        both = np.broadcast_arrays(cascade.first.apply(views), cascade.second.features(again))
+        return scores(predictor.feature_map.apply(views) + cascade.joined(*both) @ cascade.widening)
+
+    yield predictor, own, partial(joined, again=theirs)
+    yield cascade.second, theirs, partial(joined, own)
+
+
 def _word_weights(
-    state: ReviewState, row: int, document: Mapping[str, str], direction: Array
+    predictor: Predictor, own: Views, document: Mapping[str, str], falls: Measure
 ) -> dict[str, float]:
     """By how much the label's lead falls when a word is left out. So it holds for any model."""
-    predictor = state.predictor
     # Boilerplate that lacked a word would no longer be skipped.
     texts = {
         name: encoder.legible(document[encoder.view.column][:MOST_LETTERS])
@@ -64,7 +98,6 @@ def _word_weights(
         return {}
     by_text = {text: [text, *_without_each(text, words)] for text in set(texts.values())}
     variants, first = {name: by_text[text] for name, text in texts.items()}, np.zeros(len(words) + 1, int)
-    own = state.batch.corpus.vectors(state.batch.positions[[row]])
     views, costly = {}, {}
     for name, encoder in predictor.encoders.items():
         if not encoder.view.reads_text:
@@ -79,29 +112,28 @@ def _word_weights(
             2 * MOST_WORDS, int(MOST_TRIED_BY_ENCODER / sum(own.view.cost for own in costly.values()))
         )
         # The cheap views say which words are worth it.
-        tried = 1 + np.argsort(-np.abs(_falls(state, views, direction)), kind="stable")[:count]
+        tried = 1 + np.argsort(-np.abs(falls(views)), kind="stable")[:count]
         for name, encoder in costly.items():
             views[name][tried] = encoder.encode(_cells([variants[name][at] for at in tried]))
-    return dict(zip(words, _falls(state, views, direction).tolist(), strict=True))
+    return dict(zip(words, falls(views).tolist(), strict=True))
 
 
 def _cell_weights(
-    state: ReviewState, row: int, document: Mapping[str, str], direction: Array
+    predictor: Predictor, own: Views, document: Mapping[str, str], falls: Measure
 ) -> dict[str, float]:
     """The same, when the cell of a category or a number is left empty."""
-    own, weights = state.batch.corpus.vectors(state.batch.positions[[row]]), {}
-    for name, encoder in state.predictor.encoders.items():
+    weights = {}
+    for name, encoder in predictor.encoders.items():
         if encoder.view.is_column and (cell := document.get(encoder.view.column)):
             views = {other: rows[[0, 0]] for other, rows in own.items()}
             views[name] = stack_rows([own[name], encoder.encode(_cells([""]))])
-            weights[named_cell(encoder.view.column, cell)] = float(_falls(state, views, direction)[0])
+            weights[named_cell(encoder.view.column, cell)] = float(falls(views)[0])
     return weights
 
 
-def _falls(state: ReviewState, views: Views, direction: Array) -> Array:
+def _falls(scores: Measure, direction: Array, views: Views) -> Array:
     """Of the lead, from the first row to each of the others."""
-    predictor = state.predictor
-    lead = predictor.readout.scores(predictor.transformed(predictor.features(views))) @ direction
+    lead = scores(views) @ direction
     return lead[0] - lead[1:]
 
 

@@ -1,5 +1,6 @@
 """What a fit shows its user: the summary and the report. Once gathered, they need no store."""
 
+from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass
 
@@ -7,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from tfr_dist.evaluation.report import Examples, Scatter, Summary, fit_page, one_line, scatter_of
-from tfr_dist.labels.base import Guesses
+from tfr_dist.labels.base import Guesses, Scorer
 from tfr_dist.numerics.arrays import Array
 from tfr_dist.problem.dataset import Dataset
-from tfr_dist.review.batch import Corpus
+from tfr_dist.review.corpus import Corpus
 from tfr_dist.review.state import ReviewState
 from tfr_dist.runtime.executors import thread_pools
 
@@ -46,9 +47,7 @@ class Findings:
             "rows": fitted["rows"] | {"checked": int(is_answered.sum())},
             "classes": classes,
             "source_shares": dict.fromkeys(classes, 0.0) | fitted["source_shares"],
-            **guesses.spread("target", guesses.values),
-            **guesses.spread("unadapted", unadapted),
-            "agreement": float(np.mean(~guesses.differs(unadapted))),
+            **guesses.compared(unadapted),
             "estimates": state.estimates,
             "audit": state.audit_summary,
         }
@@ -62,18 +61,23 @@ class Findings:
             return summary
         both = {"adapted": self.guesses.values, "unadapted": self.unadapted}
         scorers = {name: self.guesses.scorer().add(truth[scored], own[scored]) for name, own in both.items()}
-        if rows := scorers["adapted"].rows:
-            summary["scores"] = {"rows": rows} | {name: scorer.scores() for name, scorer in scorers.items()}
-        summary["warnings"] += scorers["adapted"].notes("Target rows")
-        return summary
+        return with_scores(summary, scorers)
 
     def page(self, summary: Summary, *, in_folder: bool) -> bytes:
         return fit_page(summary, self.examples, self.scatters, in_folder)
 
 
+def with_scores(summary: Summary, scorers: Mapping[str, Scorer]) -> Summary:
+    if rows := scorers["adapted"].rows:
+        summary["scores"] = {"rows": rows} | {name: scorer.scores() for name, scorer in scorers.items()}
+    summary["warnings"] += scorers["adapted"].notes("Target rows")
+    return summary
+
+
 def before_and_after(corpus: Corpus, data: Dataset, embedding: Array) -> tuple[Scatter, Scatter]:
     """A sample of the fitted rows, by their views and by their learned features."""
-    digests, bounds = np.r_[data.source.digests, data.target.digests], corpus.bounds
+    digests = np.r_[data.source.digests, data.target.digests]
+    bounds = [bound for bound in corpus.bounds if bound <= len(digests)]
     split, sample = list(bounds).index(corpus.n_source), []
     for first, last in ((0, split - 1), (split, len(bounds) - 2)):
         spaced = np.unique(np.linspace(first, last, SHARDS_A_DOMAIN).round().astype(int))

@@ -4,10 +4,11 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from tfr_dist.kernels.maps import FeatureMap
 from tfr_dist.labels.base import Guesses, ScoreHead, Targets
 from tfr_dist.model.predictor import Predictor
 from tfr_dist.numerics.arrays import UNKNOWN, Array
@@ -27,6 +28,14 @@ class Origin(StrEnum):
     AUDIT = "audit"  # to a random row, shown without the model's guess
     SUGGESTED = "suggested"  # to a row that the model chose, without knowing its label
     PICKED = "picked"  # to a row that the user chose, perhaps for its label or for being wrong
+
+
+class Taught(NamedTuple):
+    predictor: Predictor
+    scores: Array  # of every row
+    # A further row's are `widening.scores(scores) + added.apply(views)`, as far as there are such.
+    widening: Widening | None = None
+    added: FeatureMap | None = None
 
 
 @dataclass(frozen=True)
@@ -66,6 +75,16 @@ class Learning:
         return self.answers != UNKNOWN
 
     @cached_property
+    def stands_for(self) -> Array:
+        """How many rows of the target each counts as. In a large one, random rows share those not named."""
+        if not (sampled := self.batch.sampled):
+            return np.ones(len(self.batch.ids))
+        is_named = self.own_answers != UNKNOWN
+        is_named[list(self.drawn)] = True
+        others = sampled.is_random & ~is_named
+        return np.where(is_named, 1, others * (sampled.size - is_named.sum()) / max(1, others.sum()))
+
+    @cached_property
     def teachers(self) -> Array:
         """A row for each document whose answer is news to the fit, the newest last."""
         batch = self.batch
@@ -84,18 +103,17 @@ class Learning:
         origins = np.array([self.origins.get(row, Origin.PICKED) for row in rows])
         return np.asarray((origins == Origin.PICKED) | ((origins == Origin.AUDIT) & np.isin(rows, sparse)))
 
-    def _update(self, *, hold_out: bool) -> tuple[Predictor, Array]:
-        """The model, and the scores of every row."""
+    def _update(self, *, hold_out: bool) -> Taught:
         batch, corpus, teachers, targets = self.batch, self.batch.corpus, self.teachers, self.targets
         if not len(teachers):
             if not self.learns or targets.width == batch.scores.shape[1]:
-                return batch.predictor, batch.scores
+                return Taught(batch.predictor, batch.scores)
             widening = Widening.of(batch.predictor, targets.width)
-            return widening.predictor(batch.predictor, targets.outputs), widening.scores(batch.scores)
+            predictor = widening.predictor(batch.predictor, targets.outputs)
+            return Taught(predictor, widening.scores(batch.scores), widening)
         is_picked = self._is_picked(teachers)
-        is_other = (
-            batch.is_first_copy & ~batch.is_empty & ~np.isin(batch.positions, batch.positions[teachers])
-        )
+        is_other = batch.is_own & batch.is_first_copy & ~batch.is_empty
+        is_other &= ~np.isin(batch.positions, batch.positions[teachers])
         # Only shares that must be kept, and classes that must grow, need many.
         count = GROWING_ROWS if is_picked.any() or targets.width > batch.scores.shape[1] else OVERLAP_ROWS
         # By content, so that the order of the file does not matter.
@@ -118,32 +136,33 @@ class Learning:
         added[places[teachers]] = update.scores[: len(teachers)] - scores[teachers]
         added = added[np.maximum(places, 0)]
         added[batch.is_empty] = update.added.offset if batch.predictor.of_empty is None else 0
-        return self._with_shares(update.predictor, scores + added)
+        return Taught(*self._with_shares(update.predictor, scores + added), update.widening, update.added)
 
     def _with_shares(self, predictor: Predictor, scores: Array) -> tuple[Predictor, Array]:
         """An empty document follows the others."""
         head, is_empty = cast(ScoreHead, predictor.readout), self.batch.is_empty
-        others = self._guesses(predictor, scores, self.is_answered)[~is_empty]
+        others = self._guesses(Taught(predictor, scores), self.is_answered)[~is_empty & self.batch.is_own]
         if not text_columns(predictor.views) or (of_empty := head.features_of_empty(others)) is None:
             return predictor, scores
         scores[is_empty] = head.scores(of_empty)
         return replace(predictor, of_empty=of_empty), scores
 
     @cached_property
-    def _taught(self) -> tuple[Predictor, Array]:
+    def taught(self) -> Taught:
         return self._update(hold_out=True)
 
     @property
     def predictor(self) -> Predictor:
         """It gives an unanswered row the probabilities that the row has here."""
-        return self._taught[0]
+        return self.taught.predictor
 
     @property
     def scores(self) -> Array:
         """An answered row's have not seen its answer."""
-        return self._taught[1]
+        return self.taught.scores
 
-    def _guesses(self, predictor: Predictor, scores: Array, certain: Array) -> Guesses:
+    def _guesses(self, taught: Taught, certain: Array) -> Guesses:
+        predictor, scores = taught.predictor, taught.scores
         guesses = predictor.readout.guess(scores, predictor.classes)
         if self.targets.width > scores.shape[1]:
             guesses = guesses.widened(self.targets.outputs)
@@ -156,7 +175,7 @@ class Learning:
     def held_out(self) -> Guesses:
         """No row's guess has seen its answer."""
         # But the fit has seen these, so no guess at them is honest. They were settled before any draw.
-        return self._guesses(*self._taught, self.batch.checked != UNKNOWN)
+        return self._guesses(self.taught, self.batch.checked != UNKNOWN)
 
     @cached_property
     def guesses(self) -> Guesses:
@@ -170,12 +189,12 @@ class Learning:
             return None
         rows, now = [*self.given][-ROUND:], self.guesses
         then = Learning(self.batch, dict([*self.given.items()][:-ROUND]), self.origins, self.drawn)
-        before = then._guesses(*then._update(hold_out=False), then.is_answered)
+        before = then._guesses(then._update(hold_out=False), then.is_answered)
         differs = now.differs(now.translated(before.values, before.outputs))
-        corrected, changed = int(differs[rows].sum()), int(differs.sum())
+        corrected, changed = int(differs[rows].sum()), round(self.stands_for[differs].sum())
         # Suggested rows are the likeliest errors, so more is asked of them.
         suggested = np.mean([self.origins.get(row) == Origin.SUGGESTED for row in rows])
-        pays = corrected >= max(1, suggested * PAYING_ROWS) and changed >= PAYING_SHARE * len(now)
+        pays = corrected >= max(1, suggested * PAYING_ROWS) and changed >= PAYING_SHARE * self.batch.size
         return {
             "answers": ROUND,
             "changed": changed,

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from tfr_dist.errors import InputError
 from tfr_dist.evaluation.audit import LEAST_ROWS, Audit
 from tfr_dist.numerics.arrays import UNKNOWN, Array
 from tfr_dist.review.learning import Learning, Origin, shared_by_copies
@@ -12,6 +13,8 @@ from tfr_dist.review.learning import Learning, Origin, shared_by_copies
 DEFAULT_PLAN = 100
 # Once picked answers have replaced more than this share of the labels, a new sample may measure better.
 STALE_SHARE = 0.02
+# A large target's random rows tell the sizes of its classes, which must be far surer than an audit is.
+HELD_ROWS_A_DRAW = 4
 
 
 @dataclass
@@ -53,15 +56,25 @@ class Sample:
         if lacking <= 0:
             return []
         # Answered rows are drawn too, or the sample would miss the hardest ones.
-        order = np.random.default_rng(seed).permutation(np.setdiff1d(np.arange(len(is_read)), [*self.drawn]))
-        return order[: np.searchsorted(np.cumsum(~is_read[order]), lacking) + 1].tolist()
+        sampled = learning.batch.sampled
+        rows = np.flatnonzero(sampled.is_random) if sampled else np.arange(len(is_read))
+        order = np.random.default_rng(seed).permutation(np.setdiff1d(rows, [*self.drawn]))
+        new = order[: np.searchsorted(np.cumsum(~is_read[order]), lacking) + 1].tolist()
+        if sampled and len(self.drawn) + lacking > (most := len(rows) // HELD_ROWS_A_DRAW):
+            raise InputError(
+                f"An audit of a target this large can have at most {most:,} rows, and {len(self.drawn):,} "
+                "have been drawn. Ask for fewer `rows`."
+            )
+        return new
 
     def audit(self, learning: Learning) -> Audit:
         """Rows measure only the labels that came before their draw, since later ones may depend on it."""
         is_read = _is_read(learning)
         later = np.cumsum([len(own) for own in reversed(self.picked.values())])[::-1]
         stale = [
-            at for at, count in zip(self.picked, later, strict=True) if count > STALE_SHARE * len(is_read)
+            at
+            for at, count in zip(self.picked, later, strict=True)
+            if count > STALE_SHARE * learning.batch.size
         ]
         audits = [self._from(first, first, learning, is_read) for first in sorted({0, *stale[-1:]})]
         if measured := [audit for audit in audits if len(audit.rows)]:
@@ -111,6 +124,7 @@ class Sample:
             before,
             int(np.sum(learning.is_answered & ~is_read)),
             learning.guesses,
+            learning.stands_for,
         )
 
 

@@ -73,6 +73,10 @@ class ReviewState(Learning):
     def suggestions(self, without: Iterable[int]) -> Array:
         """Rows of the audit are left to it, since they must be answered without sight of a guess."""
         eligible = ~self.is_answered & ~self.batch.is_empty & self.batch.is_first_copy
+        if (
+            sampled := self.batch.sampled
+        ):  # without its hardest rows, the random sample would flatter the rest
+            eligible &= sampled.is_spare
         eligible[[*self.sample.drawn, *without]] = False
         return self.held_out.to_check(self.scores, eligible)
 

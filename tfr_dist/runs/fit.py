@@ -12,25 +12,33 @@ from tfr_dist.errors import InputError
 from tfr_dist.evaluation.report import Summary
 from tfr_dist.evaluation.routing import require_precision
 from tfr_dist.fit import Fit, choices_of, fit, plan_fit
+from tfr_dist.model.file import STORED_TYPES, read_model_file, write_model_file
+from tfr_dist.model.predictor import Predictor
 from tfr_dist.models import make_method, stored_model
 from tfr_dist.problem.dataset import Dataset
 from tfr_dist.problem.plan import Plan
 from tfr_dist.problem.preparation import Problem, prepare
 from tfr_dist.review.answers import Answers
-from tfr_dist.review.batch import Records
+from tfr_dist.review.batch import INDEX
+from tfr_dist.review.corpus import Records
 from tfr_dist.review.state import ReviewState
+from tfr_dist.review.target import SHARDS, Target
 from tfr_dist.runs.folder import PREDICTIONS, REPORT, REVIEW, TO_CHECK, WEIGHTS, RunFolder
 from tfr_dist.runs.inputs import TaskFiles
 from tfr_dist.runs.jobs import OUT_FORMATS, FitJob
 from tfr_dist.runs.keeping import Kept, inputs_digest, keep_columns
+from tfr_dist.runs.large import StoredTarget, guarded, is_large
 from tfr_dist.runs.outputs import Outputs, in_format, write_machine
 from tfr_dist.runs.sheets import Sheet
 from tfr_dist.runs.status import from_stored
 from tfr_dist.runtime.paths import Location
 from tfr_dist.runtime.progress import Progress
+from tfr_dist.runtime.records import digest
 from tfr_dist.runtime.store import BlockStore
 from tfr_dist.runtime.workspace import Resources, Workspace
 from tfr_dist.views.base import text_columns
+
+UNADAPTED = "unadapted.tfr"
 
 
 class FitRun:
@@ -58,35 +66,65 @@ class FitRun:
             self._dry_run(progress) if self.job.dry_run else self.folder.fill(self.job, progress, self._fit)
         )
 
-    def _prepare(self, workspace: Workspace) -> Problem:
-        data = self.files.read(workspace)
+    def _prepare(self, workspace: Workspace, home: Location) -> tuple[Problem, StoredTarget | None]:
+        """A large target is stored under `home`."""
+        wanted, stored = self.method.preparation, None
+        if wanted.most_rows and is_large(self.files, wanted.most_rows):
+            is_slow = any(view.cost for view in self.files.views.values())
+            is_slow |= bool(wanted.wish and wanted.wish.embed is not False and text_columns(self.files.views))
+            stored = StoredTarget.of(self.files, home, workspace, is_slow=is_slow)
+            named = [sheet.named(stored.table.layout.size) for sheet in self.answers]
+            places = np.array([place for own, _ in named for place in own], int)
+            data = stored.read(workspace, wanted.most_rows, places, [key for _, own in named for key in own])
+        else:
+            data = self.files.read(workspace)
         for sheet in self.answers:
-            cells = sheet.cells(data.target.ids, data.target.document_digests.written)
+            cells = sheet.cells(data.target.ids, data.target.document_digests.written, data.sampled)
             data = data.with_answers([cell[:2] for cell in cells], sheet.name, self.job.new_classes)
-        return prepare(data, self.method.preparation, workspace)
+        return prepare(data, wanted, workspace), stored
 
     def _plan(self, problem: Problem, resources: Resources) -> dict[str, Any]:
         return asdict(plan_fit(problem, self.method, resources, compare=self.job.target is not None))
 
     def _fit(self, workspace: Workspace) -> Summary | None:
-        problem, folder, job = self._prepare(workspace), self.folder, self.job
-        data = problem.given
-        # A resumed run keeps its first plan: with other free memory, a new one could choose other blocks.
-        details = {} if folder.has_started else {"plan": self._plan(problem, Resources.of(workspace))}
-        plan = from_stored(Plan, folder.confirm(self.method.fingerprint(data), details)["plan"])
+        folder, job, home = self.folder, self.job, self.folder.location / REVIEW
+        with guarded(home):
+            problem, stored = self._prepare(workspace, home)
+            data = problem.given
+            # A resumed run keeps its first plan: with other free memory, a new one could choose other blocks.
+            details = {} if folder.has_started else {"plan": self._plan(problem, Resources.of(workspace))}
+            inputs = digest(self.method.fingerprint(data), stored and stored.table.names)
+            plan = from_stored(Plan, folder.confirm(inputs, details)["plan"])
         if folder.is_finished:
             return None
-        check_room(in_format(PREDICTIONS, job.out_format), len(data.target))
+        check_room(in_format(PREDICTIONS, job.out_format), data.n_target)
         tables = (in_format(name, own) for name in (PREDICTIONS, TO_CHECK) for own in OUT_FORMATS)
-        folder.clear(*tables, WEIGHTS, REPORT, REVIEW)
-        if job.keep_columns:
-            keep_columns(folder, data.target.table, self.files.target_id is not None)
-        fitted = fit(problem, self.method, plan, workspace, compare=job.target is not None)
-        model = stored_model(fitted, job.reading.stored())
+        folder.clear(*tables, WEIGHTS, REPORT)
         if job.target is None:
+            fitted = fit(problem, self.method, plan, workspace)
             workspace.progress.begin("Writing")
+            model = stored_model(fitted, job.reading.stored())
             return write_machine(folder, model, self._machine_summary(fitted, data))
-        corpus = fitted.batch.corpus.kept(Records(folder.location / REVIEW), workspace.progress)
+        if stored and (home / INDEX).exists():  # its model has scored some shards already
+            kept, unadapted = Kept.read(folder), read_model_file(home / UNADAPTED, STORED_TYPES)["predictor"]
+        else:
+            kept, unadapted = self._learn(problem, plan, workspace, stored)
+        if stored:
+            kept = replace(kept, target=stored.label(kept.batch, unadapted, data))
+        no_answers = Answers(kept.batch.size, precision=job.precision)
+        return Outputs(folder, kept, no_answers, job.worded).write(ReviewState(kept.batch))
+
+    def _learn(
+        self, problem: Problem, plan: Plan, workspace: Workspace, stored: StoredTarget | None
+    ) -> tuple[Kept, Predictor]:
+        """What the folder then keeps, and the unadapted model, which shares the other's encoders."""
+        folder, job, home, data = self.folder, self.job, self.folder.location / REVIEW, problem.given
+        for name in set(home.names()) - ({SHARDS} if stored else set()):
+            (home / name).remove()
+        if job.keep_columns and self.files.target:
+            keep_columns(folder, self.files.target, self.files.target_id is not None)
+        fitted = fit(problem, self.method, plan, workspace, compare=True)
+        corpus = fitted.batch.corpus.kept(Records(home), workspace.progress)
         batch = replace(fitted.batch, corpus=corpus, truth=data.truth(data.target))
         facts = fitted.facts | {
             "method": job.method,
@@ -96,9 +134,16 @@ class FitRun:
             **{name: list(map(job.worded, fitted.facts[name])) for name in ("choices", "warnings")},
         }
         workspace.progress.begin("Writing")
-        (kept := Kept(model, batch, facts, job.reading, job.precision)).write(folder)
-        no_answers = Answers(len(batch.ids), precision=job.precision)
-        return Outputs(folder, kept, no_answers, job.worded).write(ReviewState(batch))
+        assert fitted.unadapted
+        unadapted = replace(fitted.unadapted.batch.predictor, encoders={})
+        if stored:
+            stored.forget_scores()
+            write_model_file(home / UNADAPTED, {"predictor": unadapted}, STORED_TYPES)
+        kept = Kept(
+            stored_model(fitted, job.reading.stored()), Target(batch), facts, job.reading, job.precision
+        )
+        kept.write(folder)
+        return kept, unadapted
 
     def _machine_summary(self, fitted: Fit, data: Dataset) -> Summary:
         own, learned = fitted.attributes, fitted.learned
@@ -125,15 +170,15 @@ class FitRun:
         blocks = home / name if home.filesystem.isdir(home.url) else Location(f"{home.url}.{name}")
         try:
             workspace = Workspace.on(BlockStore.create(blocks), progress)
-            problem, resources = self._prepare(workspace), Resources.of(workspace)
+            problem, resources = self._prepare(workspace, blocks / REVIEW)[0], Resources.of(workspace)
         finally:
             blocks.remove()
         data = problem.given
-        rows = {"source": len(data.source), "target": len(data.target)}
+        rows = {"source": len(data.source), "target": data.n_target}
         return {
             "rows": rows,
             "warnings": list(map(self.job.worded, data.warnings)),
-            "choices": list(map(self.job.worded, choices_of(data, data.views, None))),
+            "choices": list(map(self.job.worded, choices_of(problem, data.views, None))),
             "plan": self._plan(problem, resources),
             "resources": asdict(resources),
         }

@@ -10,7 +10,7 @@ import numpy as np
 from tfr_dist.data.domain import Domain
 from tfr_dist.data.files.file import Parsing
 from tfr_dist.data.files.open import open_table
-from tfr_dist.data.table import RESERVED, TEXT_COLUMN, Table
+from tfr_dist.data.table import RESERVED, TEXT_COLUMN, Key, Request, Table, request_for
 from tfr_dist.errors import InputError
 from tfr_dist.labels import TASKS
 from tfr_dist.labels.base import Targets
@@ -194,15 +194,25 @@ class TaskFiles:
         assert cells is not None
         return without(kind.from_file(cells), self.reading.missing_label)
 
+    @property
+    def target_request(self) -> Request:
+        assert self.target
+        keys, label = self._columns(self.target, self.target_id)
+        return request_for(keys.values(), id_column=self.target_id, label_column=label)
+
     def read_domain(self, workspace: Workspace, table: Table, id_column: str | None) -> Domain:
+        keys, label = self._columns(table, id_column)
+        return Domain.read(workspace, table, keys, id_column=id_column, label_column=label)
+
+    def _columns(self, table: Table, id_column: str | None) -> tuple[dict[str, Key], str | None]:
+        """Those of the views, and that of the labels."""
         keys = bind_columns(self.views, table)
         named = self.reading.target_label if table.prefix else None
         label = table.find(named or self.label) or (
             table.find("label") if self.reading.header is False else None
         )
         # Without a header, the column that holds the source's labels may hold the target's documents.
-        label = None if label in keys.values() or (label == id_column and not named) else label
-        return Domain.read(workspace, table, keys, id_column=id_column, label_column=label)
+        return keys, None if label in keys.values() or (label == id_column and not named) else label
 
 
 def views_for(source: Table, reading: ReadOptions, label: str) -> dict[str, View]:

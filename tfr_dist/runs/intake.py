@@ -12,6 +12,7 @@ from tfr_dist.review.answers import Answer, Answers
 from tfr_dist.review.batch import LabelledBatch
 from tfr_dist.review.learning import Origin, answered_top
 from tfr_dist.review.state import ReviewState
+from tfr_dist.review.target import Target
 from tfr_dist.runs.folder import ANSWERS, AUDIT, CONFLICTS, TO_CHECK, TO_RECHECK
 from tfr_dist.runs.jobs import ReadOptions
 from tfr_dist.runs.outputs import Written, forms_of, kind_of
@@ -34,11 +35,15 @@ class Said(NamedTuple):
 class Intake:
     """A cell counts once, or a sheet that is read again would undo every later correction."""
 
-    batch: LabelledBatch
+    target: Target
     log: Answers
     written: Written
     new_classes: Collection[object]
     _listed: dict[int, dict[int, str]] = field(default_factory=dict)  # by edition
+
+    @property
+    def batch(self) -> LabelledBatch:
+        return self.target.batch
 
     def take(self, run: Location, sheets: Sequence[str], files: Sequence[str], reading: ReadOptions) -> int:
         """All are read before any is taken. Returns how many answers in `files` have been replaced since."""
@@ -49,6 +54,8 @@ class Intake:
         plain = ReadOptions(encoding=reading.target_encoding or reading.encoding)
         read = [(*own, Sheet.read(place.url, plain, may_be_blank=True)) for place, own in ours.items()]
         read += [(str(place), "", Sheet.read(file, reading)) for place, file in theirs.items()]
+        for _, _, sheet in read:
+            sheet.admit_to(self.target)
         said, targets = {}, ReviewState.of(self.batch, self.log).targets
         for file, name, sheet in read:
             said[file] = self._spelled(file, name, sheet, targets)
@@ -60,7 +67,7 @@ class Intake:
 
     def _spelled(self, file: str, name: str, sheet: Sheet, targets: Targets) -> dict[int, Said]:
         """`name` is that of our sheet, if the file lies in its place."""
-        cells, kind = sheet.cells(self.batch.ids, self.batch.digests_of), kind_of(name)
+        cells, kind = sheet.cells_of(self.batch), kind_of(name)
         editions = [own.edition for own in sheet.stamps if own and own.kind == kind]
         edition = max(editions, default=self.written.edition)
         # That of any row which the user has added.

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 
 from tfr_dist.data.files.whole import WholeRows, beside
@@ -12,7 +13,9 @@ from tfr_dist.evaluation.report import Summary
 from tfr_dist.labels.base import labels_by_row
 from tfr_dist.model.file import Model
 from tfr_dist.problem.dataset import Dataset
-from tfr_dist.review.batch import INDEX, LabelledBatch, damaged
+from tfr_dist.review.batch import INDEX, LabelledBatch
+from tfr_dist.review.corpus import damaged
+from tfr_dist.review.target import LargeTarget, Target
 from tfr_dist.runs.folder import DERIVED, MODEL, REVIEW, RunFolder
 from tfr_dist.runs.jobs import ReadOptions
 from tfr_dist.runs.status import SUMMARY
@@ -26,10 +29,14 @@ HAS_IDS = b"has_ids"
 @dataclass(frozen=True)
 class Kept:
     model: Model
-    batch: LabelledBatch  # its corpus is in the folder
+    target: Target  # its batch's corpus is in the folder
     facts: Summary  # the summary's entries that no answer changes
     reading: ReadOptions
     precision: float | None  # that the fit was asked to route at
+
+    @property
+    def batch(self) -> LabelledBatch:
+        return self.target.batch
 
     @classmethod
     def read(cls, folder: RunFolder) -> "Kept":
@@ -42,11 +49,12 @@ class Kept:
         model = Model.read(home / MODEL)
         batch, stored = LabelledBatch.read(home, model.predictor)
         # The run added a few facts after the fit, such as its stages' times.
-        later = {name: own for name, own in folder.read_json(SUMMARY).items() if name not in DERIVED}
+        summary = folder.read_json(SUMMARY) if folder.is_finished else {}
+        later = {name: own for name, own in summary.items() if name not in DERIVED}
         facts = {"task": "classes", "sources": []} | later | stored["summary"]  # version 2 may lack those
         return cls(
             model,
-            batch,
+            LargeTarget(batch, home) if batch.sampled and folder.is_finished else Target(batch),
             facts,
             ReadOptions.recalled(stored["reading"]),
             stored["precision"],
@@ -57,12 +65,15 @@ class Kept:
         if not (home / MODEL).exists():
             self.model.write(home / MODEL)
         # Apart from the rest, since it is the one part that the inputs cannot give again.
-        folder.write_json(CHECKED, list(labels_by_row(batch.targets.written, batch.checked).items()))
+        checked = labels_by_row(batch.targets.written, batch.checked)
+        places = batch.places(np.array([*checked], int)).tolist()
+        folder.write_json(CHECKED, list(zip(places, checked.values(), strict=True)))
         batch.write(home, {"summary": self.facts, "reading": reading.stored(), "precision": self.precision})
 
 
 def inputs_digest(data: Dataset) -> str:
-    return digest(data.source.verbatim_digests, data.labels, data.target.verbatim_digests)
+    target = data.sampled.origin if data.sampled else data.target.verbatim_digests
+    return digest(data.source.verbatim_digests, data.labels, target)
 
 
 def keep_columns(folder: RunFolder, target: Table, has_ids: bool) -> None:
@@ -78,15 +89,19 @@ def keep_columns(folder: RunFolder, target: Table, has_ids: bool) -> None:
             writer.write_table(table)
 
 
-def with_kept_columns(folder: RunFolder, ours: pa.Table) -> Iterator[pa.Table]:
-    file, done = folder.location / COLUMNS, 0
+def with_kept_columns(folder: RunFolder, predictions: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    file, ours = folder.location / COLUMNS, next(predictions)
     try:
         with file.filesystem.open(file.url) as stream, pa.ipc.open_stream(stream) as reader:
             for rows in reader:
+                while len(ours) < len(rows):
+                    if (more := next(predictions, None)) is None:
+                        raise damaged(file)
+                    ours = pa.concat_tables([ours, more])
                 theirs, has_ids = pa.Table.from_batches([rows]), bool(reader.schema.metadata[HAS_IDS])
-                yield beside(theirs, ours.slice(done, len(rows)), has_ids).replace_schema_metadata()
-                done += len(rows)
+                yield beside(theirs, ours.slice(0, len(rows)), has_ids).replace_schema_metadata()
+                ours = ours.slice(len(rows))
     except (OSError, pa.ArrowException) as error:
         raise damaged(file) from error
-    if done != len(ours):
+    if len(ours) or next(predictions, None) is not None:
         raise damaged(file)

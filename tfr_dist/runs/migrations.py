@@ -16,17 +16,21 @@ from tfr_dist.fit import fit, label, plan_fit
 from tfr_dist.labels.classes import Classes
 from tfr_dist.labels.spelling import meaning
 from tfr_dist.model.file import Model
+from tfr_dist.model.predictor import Predictor
 from tfr_dist.models import make_method
 from tfr_dist.numerics.arrays import UNKNOWN
 from tfr_dist.problem.dataset import Dataset
-from tfr_dist.problem.preparation import Problem, prepare
-from tfr_dist.review.batch import KeptCorpus, LabelledBatch, Records
+from tfr_dist.problem.preparation import DISTINCT, Problem, prepare
+from tfr_dist.review.batch import LabelledBatch
+from tfr_dist.review.corpus import KeptCorpus, Records
 from tfr_dist.review.findings import before_and_after
 from tfr_dist.review.state import ReviewState
+from tfr_dist.review.target import Target
 from tfr_dist.runs.folder import DERIVED, MODEL, PREDICTIONS, REVIEW, RunFolder
 from tfr_dist.runs.inputs import TaskFiles
 from tfr_dist.runs.jobs import ReadOptions
 from tfr_dist.runs.keeping import CHECKED, Kept, inputs_digest, keep_columns
+from tfr_dist.runs.large import StoredTarget, guarded
 from tfr_dist.runs.outputs import BEFORE
 from tfr_dist.runs.status import SUMMARY
 from tfr_dist.runtime.workspace import Resources, Workspace, open_workspace
@@ -45,49 +49,62 @@ def keep_again(folder: RunFolder, sources: Sequence[str], target: str, columns: 
     predictor, task = model.predictor, model.predictor.kind.task
     reading = ReadOptions.recalled({**model.fitted.get("reading_", {}), **columns, "task": task})
     files = TaskFiles.open(sources, target, reading, predictor.views)
-    staging = folder.location / f".{REVIEW}.partial"
+    staging, stored = folder.location / f".{REVIEW}.partial", None
     try:
-        with open_workspace(None) as workspace:
-            # Version 1 took 1 and 1.0 for two classes.
-            as_typed = len(set(map(meaning, predictor.classes))) < len(predictor.classes)
-            data = files.read(workspace, as_typed=as_typed).with_sources(summary.get("sources", ()))
-            _require_same(folder, summary, data)
-            problem = Problem.of(data.with_outputs(predictor.classes), drops_copies=True)
+        with open_workspace(None) as workspace, guarded(home):
+            if summary.get("is_large"):
+                stored = StoredTarget.of(
+                    files, home, workspace, is_slow=any(own.view.cost for own in predictor.all_encoders)
+                )
+                told = np.array([*_listed_rows(folder, summary, [])], int)
+                data = stored.read(workspace, model.settings["fit_rows"], told)
+            else:
+                # Version 1 took 1 and 1.0 for two classes.
+                as_typed = len(set(map(meaning, predictor.classes))) < len(predictor.classes)
+                data = files.read(workspace, as_typed=as_typed)
+            _require_same(folder, summary, data := data.with_sources(summary.get("sources", ())))
+            problem = Problem.of(data.with_outputs(predictor.classes), DISTINCT)
             batch = label(predictor, problem, workspace, Records(staging))
             data = replace(data, answers=_checked_rows(folder, summary, batch))
-            batch = _compared(batch.knowing(data.answers), data, problem.data, workspace)
+            batch, unadapted = _compared(batch.knowing(data.answers), data, problem.data, workspace)
         home.make_private()
-        if summary.get("keep_columns"):
-            keep_columns(folder, data.target.table, files.target_id is not None)
+        if summary.get("keep_columns") and files.target:
+            keep_columns(folder, files.target, files.target_id is not None)
         for name in staging.names():
             (home / name).write_bytes((staging / name).read_bytes())
     finally:
         staging.remove()
     assert isinstance(batch.corpus, KeptCorpus)
     batch = replace(batch, corpus=replace(batch.corpus, records=Records(home)))
+    if stored:
+        stored.forget_scores()
+        stored.label(batch, unadapted, data)
     facts = LACKING | {name: own for name, own in summary.items() if name not in DERIVED}
     facts["warnings"] = [note.removeprefix(BEFORE) for note in facts.get("warnings", ())]
     facts["inputs"] = inputs_digest(data)
-    Kept(model, batch, facts, reading, summary.get("routing", {}).get("precision")).write(folder)
+    Kept(model, Target(batch), facts, reading, summary.get("routing", {}).get("precision")).write(folder)
 
 
-def _compared(batch: LabelledBatch, data: Dataset, fitted: Dataset, workspace: Workspace) -> LabelledBatch:
-    """With all that a report needs. `fitted` has the rows of the batch's corpus."""
+def _compared(
+    batch: LabelledBatch, data: Dataset, fitted: Dataset, workspace: Workspace
+) -> tuple[LabelledBatch, Predictor]:
+    """With all that a report needs, and the unadapted model. `fitted` has the rows of the batch's corpus."""
     predictor, method = batch.predictor, make_method("none", {"views": dict(data.views)}, data.targets.task)
     problem = prepare(data, replace(method.preparation, judges_sources=False), workspace)
     plan = plan_fit(problem, method, Resources.of(workspace))
-    unadapted = ReviewState(fit(problem, method, plan, workspace).batch).guesses
+    other = fit(problem, method, plan, workspace).batch
+    unadapted = ReviewState(other).guesses
     features = np.concatenate([predictor.features(views) for views in batch.corpus.shards()])
     return replace(
         batch,
         unadapted=ReviewState(batch).guesses.translated(unadapted.values, unadapted.outputs),
         truth=data.truth(data.target),
         scatters=before_and_after(batch.corpus, fitted, predictor.transformed(features)),
-    )
+    ), other.predictor
 
 
 def _require_same(folder: RunFolder, summary: Summary, data: Dataset) -> None:
-    found = len(data.source), len(data.target)
+    found = len(data.source), data.n_target
     expected = summary["rows"]["source"], summary["rows"]["target"]
     if found != expected:
         counts = "{:,} labelled source rows and {:,} target rows"
@@ -98,15 +115,23 @@ def _require_same(folder: RunFolder, summary: Summary, data: Dataset) -> None:
         raise _other_inputs(folder, "their documents or labels differ, or are in another order")
 
 
+def _listed_rows(folder: RunFolder, summary: Summary, written: Sequence[str]) -> dict[int, str]:
+    """By place, the labels that the fit was told, as far as the folder lists them."""
+    listed = folder.read_json(CHECKED) if _lists_checked(folder, summary) else []
+    return {row: own if isinstance(own, str) else written[own] for row, own in listed}
+
+
+def _lists_checked(folder: RunFolder, summary: Summary) -> bool:
+    return (folder.location / CHECKED).exists() and "inputs" in summary
+
+
 def _checked_rows(folder: RunFolder, summary: Summary, batch: LabelledBatch) -> dict[int, str]:
     """By target row, the label that the fit was told. Version 1 shows that in predictions.csv alone."""
-    written, is_listed = batch.targets.written, (folder.location / CHECKED).exists() and "inputs" in summary
-    listed = (
-        {row: own if isinstance(own, str) else written[own] for row, own in folder.read_json(CHECKED)}
-        if is_listed
-        else {}
-    )
-    if summary.get("keep_columns") or batch.predictor.kind is not Classes:
+    written, is_listed = batch.targets.written, _lists_checked(folder, summary)
+    listed = _listed_rows(folder, summary, written)
+    if batch.sampled:
+        listed = {int(np.searchsorted(batch.sampled.places, place)): own for place, own in listed.items()}
+    if summary.get("keep_columns") or batch.sampled or batch.predictor.kind is not Classes:
         if summary["rows"]["checked"] and not is_listed:
             raise InputError(f"{folder.location / CHECKED} is missing, so the run must be fitted again.")
         return listed

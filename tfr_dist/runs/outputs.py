@@ -3,10 +3,12 @@
 import hashlib
 import json
 import posixpath
+import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -14,19 +16,22 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from tfr_dist.data.files.write import write_table
+from tfr_dist.data.files.write import Lines, speller, write_table
 from tfr_dist.data.files.xlsx import DropDown
 from tfr_dist.data.identity import as_written, has_distinct_ids
 from tfr_dist.errors import InputError
 from tfr_dist.evaluation.report import Summary, mkl_page
-from tfr_dist.labels.base import Guesses, Targets, labels_by_row
+from tfr_dist.evaluation.routing import Routing
+from tfr_dist.labels.base import Guesses
 from tfr_dist.labels.tags import NO_TAGS
 from tfr_dist.model.file import Model
 from tfr_dist.numerics.arrays import UNKNOWN, Array
 from tfr_dist.review.answers import Answer, Answers
-from tfr_dist.review.batch import Records
+from tfr_dist.review.batch import LabelledBatch
+from tfr_dist.review.corpus import Records
 from tfr_dist.review.findings import Findings
 from tfr_dist.review.state import ReviewState
+from tfr_dist.review.target import Target
 from tfr_dist.runs.folder import (
     ANSWERS,
     CONFLICTS,
@@ -71,29 +76,33 @@ def kind_of(sheet: str) -> str:
 class Written:
     """What the last update wrote, to count what the next one changes."""
 
-    values: Array
+    values: Array  # of the rows that the batch always holds
     outputs: Array
     answers: dict[int, str]
     edition: int  # of the log
 
     @classmethod
     def of(cls, state: ReviewState, edition: int = 0) -> "Written":
-        return cls(state.guesses.values, state.targets.outputs, state.listed, edition)
+        held = np.flatnonzero(state.batch.is_own)[-1] + 1
+        return cls(state.guesses.values[:held], state.targets.outputs, state.listed, edition)
 
     @classmethod
-    def read(cls, record: Record, targets: Targets) -> "Written":
-        """A record without names has the fit's."""
-        answers = labels_by_row(record.get("names", np.array(targets.written)).tolist(), record["answers"])
+    def read(cls, record: Record, target: Target) -> "Written":
+        """In a folder of version 2, every row has a code, and a record without names has the fit's."""
+        targets, codes = target.batch.targets, record["answers"]
+        places, names = record.get("places", np.arange(len(codes))), record.get("names", targets.written)
+        rows = target.rows_at(places[codes != UNKNOWN]).tolist()
+        answers = {row: str(names[code]) for row, code in zip(rows, codes[codes != UNKNOWN], strict=True)}
         return cls(
             record["labels"], record.get("outputs", targets.outputs), answers, int(record.get("edition", 0))
         )
 
-    def record(self) -> Record:
-        codes = np.full(len(self.values), UNKNOWN)
-        codes[list(self.answers)], names = pd.factorize(np.array([*self.answers.values()], object))
+    def record(self, batch: LabelledBatch) -> Record:
+        codes, names = pd.factorize(np.array([*self.answers.values()], object))
         return {
             "labels": self.values,
             "outputs": self.outputs.astype(str),
+            "places": batch.places(np.array([*self.answers], int)),
             "answers": codes,
             "names": names.astype(str),
             "edition": np.array(self.edition),
@@ -117,7 +126,7 @@ class Outputs:
     @property
     def last_written(self) -> Written:
         with suppress(InputError):
-            return Written.read(Records(self.folder.location / REVIEW).get(WRITTEN), self.kept.batch.targets)
+            return Written.read(Records(self.folder.location / REVIEW).get(WRITTEN), self.kept.target)
         return Written.of(ReviewState(self.kept.batch))
 
     def write(self, state: ReviewState, superseded: int | None = None) -> Summary:
@@ -125,10 +134,11 @@ class Outputs:
         facts, last, precision = self.kept.facts, self.last_written, self.answers.precision
         warnings = [BEFORE * bool(state.given) + note for note in facts["warnings"]]
         findings = Findings.of(facts | {"warnings": warnings, "folder_version": FOLDER_VERSION}, state)
-        summary, routing = findings.summary(state.batch.truth), precision and state.routing(precision)
+        routing = state.routing(precision) if precision else None
         gone = {row: label for row, label in last.answers.items() if row not in state.listed}
         self._model(state)
-        files = self._predictions(state.guesses, routing.is_auto if routing else None, last)
+        files = self._predictions(state, routing, last)
+        summary = self.kept.target.summary(findings, routing)
         self._list_answers(state, gone)
         sheets, notes = self._sheets(state), list(map(self.worded, self._notes))
         if superseded is not None:
@@ -138,8 +148,6 @@ class Outputs:
                 "conflicts": len(self.answers.conflicts),
             }
             summary["update"] = _changes(state, last) | counts | {"warnings": notes}
-        if routing:
-            summary["routing"] = routing.summary()
         summary["warnings"] = list(dict.fromkeys([*summary["warnings"], *notes]))
         summary |= {"files": [*files, REPORT, *sheets, MODEL, SUMMARY], "out_format": self.out_format}
         (self.folder.location / REPORT).write_bytes(findings.page(summary, in_folder=True))
@@ -152,10 +160,13 @@ class Outputs:
         else:
             file.write_bytes((self.folder.location / REVIEW / MODEL).read_bytes())
 
-    def _predictions(self, guesses: Guesses, is_auto: Array | None, last: Written) -> list[str]:
+    def _predictions(self, state: ReviewState, routing: Routing | None, last: Written) -> list[str]:
         """Returns the files' names. Those of formats that were once asked for are kept up to date."""
-        batch, home = self.kept.batch, self.folder.location
-        ours = guesses.table(batch.ids, batch.is_empty, is_auto)
+        home, guesses, ours = (
+            self.folder.location,
+            state.guesses,
+            partial(self.kept.target.predictions, state, routing),
+        )
         asked = PREDICTIONS, in_format(PREDICTIONS, self.out_format)
         names = [in_format(PREDICTIONS, own) for own in OUT_FORMATS]
         names = [name for name in names if name in asked or (home / name).exists()]
@@ -165,7 +176,9 @@ class Outputs:
         for name in names:
             found = _digest(home / name) if (home / name).exists() else None
             theirs = self._set_aside(name) if found != delivered.get(name) else None
-            self._table(name, with_kept_columns(self.folder, ours) if self._keeps_columns else [ours])
+            self._table(
+                name, with_kept_columns(self.folder, ours()) if self._keeps_columns else ours(speller(name))
+            )
             digests[name] = _digest(home / name)
             if theirs and found != digests[name]:
                 # An update that was killed has left the newer labels.
@@ -181,7 +194,8 @@ class Outputs:
     def _note_edits(self, name: str, theirs: Location, ours: Sequence[Array], *, is_certain: bool) -> None:
         """They are not taken as answers: a file that was only sorted or filled down would teach nonsense."""
         ids = (self.kept.reading.target_id or self.kept.reading.id) if self._keeps_columns else None
-        if changed := edited_labels(theirs, ReadOptions(id=ids), self.kept.batch, ours):
+        batch = self.kept.batch
+        if changed := {} if batch.sampled else edited_labels(theirs, ReadOptions(id=ids), batch, ours):
             advice = (
                 f"The labels that you changed ({len(changed):,}) are in {self._keep('edits.csv', changed)}. "
                 "To make answers of them, give that file to an update."
@@ -198,8 +212,11 @@ class Outputs:
             kept = self._keep("withdrawn.csv", gone)
             self._notes.append(f"Answers withdrawn: {len(gone):,}. They are kept in {kept}.")
         rows = np.array([*state.listed], int)
+        rows = rows[np.argsort(state.batch.places(rows))]
         self._listing(ANSWERS, ANSWERS, rows, state.targets.brief(state.own_answers[rows]))
-        Records(self.folder.location / REVIEW).put(WRITTEN, Written.of(state, self.answers.edition).record())
+        Records(self.folder.location / REVIEW).put(
+            WRITTEN, Written.of(state, self.answers.edition).record(state.batch)
+        )
 
     def _sheets(self, state: ReviewState) -> list[str]:
         """Returns their names."""
@@ -245,7 +262,9 @@ class Outputs:
         for own in set(forms_of(name)) - {self.name_of(name)}:
             (self.folder.location / own).remove()
 
-    def _table(self, name: str, tables: Iterable[pa.Table], drop_down: DropDown | None = None) -> None:
+    def _table(
+        self, name: str, tables: Iterable[pa.Table | Lines], drop_down: DropDown | None = None
+    ) -> None:
         """A new table is no more open to others than the predictions are."""
         file, like = self.folder.location / name, self.folder.location / PREDICTIONS
         is_new = not file.exists()
@@ -274,7 +293,8 @@ class Outputs:
     def _stamped(self, table: pa.Table, rows: Array, name: str) -> pa.Table:
         """With the columns by which `Sheet` finds the rows again. Positions serve where ids do not."""
         batch, prefix = self.kept.batch, f"{kind_of(name)}-{self.answers.edition}"
-        table = table if has_distinct_ids(batch.ids) else table.append_column(ROW, [rows])
+        if batch.sampled or not has_distinct_ids(batch.ids):
+            table = table.append_column(ROW, [batch.places(rows)])
         stamps = [f"{prefix}-{own}" for own in batch.digests_of(rows)]
         return table.append_column(DIGEST, pa.array(stamps, pa.string()))
 
@@ -287,7 +307,9 @@ class Outputs:
         """Notes in other columns are the user's work too."""
         if not (file := self.folder.location / name).exists():
             return None
-        (kept := self.folder.location / _aside(name)).write_bytes(file.read_bytes())
+        kept = self.folder.location / _aside(name)
+        with file.filesystem.open(file.path) as theirs, kept.writing() as copy:
+            shutil.copyfileobj(theirs, copy)
         kept.copy_mode(file)
         return kept
 
@@ -306,13 +328,14 @@ def write_machine(folder: RunFolder, model: Model, summary: Summary) -> Summary:
 
 def _changes(state: ReviewState, last: Written) -> dict[str, Any]:
     """Since the files were last written."""
-    answers, guesses = state.listed, state.guesses
+    answers, guesses, held = state.listed, state.guesses, slice(len(last.values))
     known = set(map(str, last.outputs))
+    differs = guesses[held].differs(guesses.translated(last.values, last.outputs))
     return {
         "answers": len(answers),
         "new_answers": sum(label != last.answers.get(row) for row, label in answers.items()),
         "new_classes": [name for name in map(str, guesses.outputs) if name not in known],
-        "changed": int(np.sum(guesses.differs(guesses.translated(last.values, last.outputs)))),
+        "changed": round(state.stands_for[held][differs].sum()),
         "doubtful": len(state.doubtful),
         "learns": state.learns,
         "last_round": state.last_round,

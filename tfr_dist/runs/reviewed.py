@@ -9,7 +9,7 @@ from tfr_dist.errors import InputError
 from tfr_dist.estimators.review import Review
 from tfr_dist.evaluation.report import Summary
 from tfr_dist.evaluation.routing import require_precision
-from tfr_dist.review.answers import Answers, Entry
+from tfr_dist.review.answers import Entry
 from tfr_dist.runs.folder import (
     AUDIT,
     FOLDER_VERSION,
@@ -32,9 +32,7 @@ class RunReview(Review):
 
     def __init__(self, folder: RunFolder) -> None:
         self._folder, self._kept = folder, Kept.read(folder)
-        answers = Answers(len(self._kept.batch.ids), folder.location / LOG, precision=self._kept.precision)
-        answers.refresh()
-        self._begin(self._kept.batch, answers)
+        self._begin(self._kept.target, folder.location / LOG, self._kept.precision)
 
     def update(
         self,
@@ -90,7 +88,7 @@ class RunReview(Review):
         self, files: Sequence[str], sheets: Sequence[str] = SHEETS, new_classes: Collection[object] = ()
     ) -> int:
         self._answers.refresh()
-        intake = Intake(self._batch, self._answers, self._outputs.last_written, new_classes)
+        intake = Intake(self._target, self._answers, self._outputs.last_written, new_classes)
         return intake.take(self._folder.location, sheets, files, self._kept.reading)
 
     @property
@@ -100,7 +98,7 @@ class RunReview(Review):
     def _use_format(self, out_format: str | None) -> None:
         if out_format is not None and out_format != self._outputs.out_format:
             require_choice("`out_format`", out_format, OUT_FORMATS)
-            check_room(in_format(PREDICTIONS, out_format), len(self._batch.ids))
+            check_room(in_format(PREDICTIONS, out_format), self._batch.size)
             self._answers.add(Entry(out_format=out_format))
 
     def _first_model(self) -> Any:

@@ -19,6 +19,7 @@ from tfr_dist.data.identity import (
     plain_id,
     unguarded,
 )
+from tfr_dist.data.stored import Sampled
 from tfr_dist.data.table import Request, Table, row_ids
 from tfr_dist.errors import InputError
 from tfr_dist.labels.base import to_numbers
@@ -26,6 +27,7 @@ from tfr_dist.labels.reading import is_given
 from tfr_dist.labels.spelling import meaning
 from tfr_dist.numerics.arrays import Array
 from tfr_dist.review.batch import LabelledBatch
+from tfr_dist.review.target import Target
 from tfr_dist.runs.jobs import ReadOptions
 from tfr_dist.runtime.paths import Location
 
@@ -88,9 +90,32 @@ class Sheet:
         stamps = [Stamp(own[1], int(own[2]), own[3]) if own else None for own in found]
         return cls(table.name, keys, labels, positions, stamps, cells(table.find("prediction")))
 
-    def cells(self, ids: pd.Series, digests_of: Callable[[Array], list[str]]) -> list[Cell]:
+    @property
+    def _lines(self) -> list[int]:
+        return [at for at, label in enumerate(self.labels) if is_given(label)]
+
+    def named(self, size: int) -> tuple[Array, list[str]]:
+        """The places in a target of this size, and the ids, that its answers name."""
+        cells = (str(self.positions[at]) for at in self._lines) if self.positions else ()
+        places = np.array([int(cell) for cell in cells if cell.isdecimal() and int(cell) < size], int)
+        return places, [self.keys[at] for at in self._lines] if self.keys else []
+
+    def admit_to(self, target: Target) -> None:
+        """A large target is searched for ids only if the sheet's positions will not do."""
+        if sampled := target.batch.sampled:
+            places, keys = self.named(sampled.size)
+            target.rows_at(places)
+            if self._by_position(target.batch.ids, target.batch.sampled) is None:
+                target.admit(keys)
+
+    def cells_of(self, batch: LabelledBatch) -> list[Cell]:
+        return self.cells(batch.ids, batch.digests_of, batch.sampled)
+
+    def cells(
+        self, ids: pd.Series, digests_of: Callable[[Array], list[str]], sampled: Sampled | None = None
+    ) -> list[Cell]:
         """Those that have a label. A sheet that was written for other documents is refused."""
-        lines = [at for at, label in enumerate(self.labels) if is_given(label)]
+        lines = self._lines
         cells = [
             Cell(
                 place,
@@ -98,11 +123,13 @@ class Sheet:
                 self.stamps[at] if self.stamps else None,
                 bool(self.guesses and self.guesses[at]),
             )
-            for at, place in zip(lines, self._places(ids, lines), strict=True)
+            for at, place in zip(lines, self._places(ids, sampled), strict=True)
         ]
         ours = [(cell.place, cell.stamp.digest) for cell in cells if cell.stamp]
         digests = digests_of(np.array([place.row for place, _ in ours], int))
-        if others := [own[0] for own, digest in zip(ours, digests, strict=True) if _differs(*own, digest)]:
+        if others := [
+            own[0] for own, digest in zip(ours, digests, strict=True) if _differs(*own, digest, sampled)
+        ]:
             raise InputError(
                 f"{self.name} was written for other documents: by its column {DIGEST!r}, {len(others):,} of "
                 f"its {len(cells):,} answers are not to the target's rows of those ids, such as the id "
@@ -111,27 +138,30 @@ class Sheet:
             )
         return cells
 
-    def _places(self, ids: pd.Series, lines: list[int]) -> list[Located]:
-        """By position where ids do not suffice, if the file's positions agree with its ids."""
-        if self.positions and not has_distinct_ids(ids):
-            written, cells = as_written(ids).fillna("").tolist(), [str(self.positions[at]) for at in lines]
-            rows = [int(cell) for cell in cells if cell.isdecimal() and int(cell) < len(ids)]
-            if len(rows) == len(lines) and not (
-                self.keys
-                and any(
-                    not is_same_id(self.keys[at], written[row]) for at, row in zip(lines, rows, strict=True)
-                )
-            ):
-                return [Located(row, written[row]) for row in rows]
-        if lines and not self.keys:
+    def _places(self, ids: pd.Series, sampled: Sampled | None) -> list[Located]:
+        if (found := self._by_position(ids, sampled)) is not None:
+            return found
+        if self._lines and not self.keys:
             raise _lacking(self.name, "id")
-        return locate(ids, [self.keys[at] for at in lines], self.name)
+        return locate(ids, [self.keys[at] for at in self._lines], self.name)
+
+    def _by_position(self, ids: pd.Series, sampled: Sampled | None) -> list[Located] | None:
+        """Where ids may not suffice, if the file's positions agree with its ids."""
+        if not self.positions or (not sampled and has_distinct_ids(ids)):
+            return None
+        places, keys = self.named(sampled.size if sampled else len(ids))
+        rows = pd.Index(sampled.places).get_indexer(places) if sampled else places
+        written = as_written(ids.take(rows)).fillna("").tolist()
+        if len(rows) < len(self._lines) or not all(map(is_same_id, keys, written)):
+            return None
+        return list(map(Located, rows.tolist(), written))
 
 
-def _differs(place: Located, theirs: str, ours: str) -> bool:
+def _differs(place: Located, theirs: str, ours: str, sampled: Sampled | None) -> bool:
     """Digests of different columns cannot be compared. Then an id decides, but a mere position does not."""
     counts = {own.partition("x")[0] for own in (theirs, ours)}
-    return theirs != ours and "0" not in counts and (len(counts) == 1 or str(place.key) == str(place.row))
+    position = sampled.places[place.row] if sampled else place.row
+    return theirs != ours and "0" not in counts and (len(counts) == 1 or str(place.key) == str(position))
 
 
 def _in_its_encoding(location: str, reading: ReadOptions, read: Callable[[Table], Sheet]) -> Sheet:
@@ -173,9 +203,7 @@ def edited_labels(
 ) -> dict[int, str]:
     """By row, the cells in a file of predictions that are none of those which we wrote."""
     try:
-        cells = Sheet.read(file.url, reading, label=("tfr_prediction", "prediction")).cells(
-            batch.ids, batch.digests_of
-        )
+        cells = Sheet.read(file.url, reading, label=("tfr_prediction", "prediction")).cells_of(batch)
     except InputError:
         return {}
     return {

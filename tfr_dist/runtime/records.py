@@ -1,7 +1,7 @@
 """Matrices and strings as records, the named plain arrays that a store holds; and their fingerprints."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from importlib.resources import files
 from importlib.resources.abc import Traversable
@@ -53,6 +53,19 @@ def unpack_strings(record: Record) -> pa.Array:
     return pa.LargeStringArray.from_buffers(
         len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(record["utf8"])
     )
+
+
+def joined(records: Iterable[Record]) -> Record:
+    """By position, as the names of views and columns may be anything."""
+    return {f"{at}-{key}": values for at, record in enumerate(records) for key, values in record.items()}
+
+
+def parted(record: Record) -> list[Record]:
+    parts: dict[int, Record] = {}
+    for key, values in record.items():
+        position, _, own = key.partition("-")
+        parts.setdefault(int(position), {})[own] = values
+    return [parts[at] for at in sorted(parts)]
 
 
 def digest(*parts: object) -> str:

@@ -50,6 +50,11 @@ class View(ABC):
     def reads_text(self) -> bool:
         return self.reads == "text"
 
+    @property
+    def input(self) -> tuple[str, Any]:
+        """Views that share it read the same values."""
+        return self.reads, self.column
+
     def resolved(self, table: Table, reserved: Collection[str]) -> Self:
         """With its columns named, so that it reads the same ones in every other table."""
         return self

@@ -100,7 +100,7 @@ class TablesPiece:
 
     def batches(self, request: Request) -> Iterator[Batch]:
         try:
-            yield from _coalesced(self._parts(request))
+            yield from coalesced(self._parts(request))
         except InputError as error:
             if not self.files[0].start:
                 raise
@@ -146,7 +146,7 @@ class DocumentsPiece:
 
     def batches(self, request: Request) -> Iterator[Batch]:
         tables = self.whole_rows(for_schema=not (request.texts or request.vectors))
-        return _coalesced(to_batch(table, request, self.location) for table in tables)
+        return coalesced(to_batch(table, request, self.location) for table in tables)
 
     def whole_rows(self, *, for_schema: bool) -> Iterator[pa.Table]:
         rows = (_document_row(file, with_text=not for_schema) for file in self.files)
@@ -254,12 +254,12 @@ def _divided(group: tuple[File, ...]) -> list[tuple[File, ...]]:
     return [(replace(file, start=start, stop=stop),) for start, stop in spans]
 
 
-def _coalesced(parts: Iterable[Batch]) -> Iterator[Batch]:
+def coalesced(parts: Iterable[Batch], most_rows: int | None = None) -> Iterator[Batch]:
     """The short runs of rows that readers produce, joined into as few batches as the limits allow."""
     pending: list[Batch] = []
     rows = weight = 0
     for part in parts:
-        if pending and (rows + part.size > BATCH_ROWS or weight + _weight(part) > BATCH_BYTES):
+        if pending and (rows + part.size > (most_rows or BATCH_ROWS) or weight + _weight(part) > BATCH_BYTES):
             yield _joined(pending)
             pending, rows, weight = [], 0, 0
         pending.append(part)

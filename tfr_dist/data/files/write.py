@@ -6,8 +6,9 @@ import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
+from functools import partial
 from itertools import chain
-from typing import IO
+from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -33,6 +34,20 @@ _INNER_FORMULA = re.compile(
 _MAY_HOLD_FORMULA = r'[;\r\n\t,]"*[-=+@]'
 
 
+class Lines(NamedTuple):
+    """Rows that a worker has spelled for a file of text."""
+
+    schema: pa.Schema
+    num_rows: int
+    content: pa.Buffer | bytes
+
+
+def speller(location: str) -> Callable[[pa.Table], Lines] | None:
+    """If the file is text, what turns rows into its lines."""
+    name = resolve(location)[1].lower()
+    return None if name.endswith((".xlsx", ".parquet")) else partial(_lines, name)
+
+
 def check_output(location: str) -> None:
     """Refuse a destination that `write_table` would refuse, before any work is spent on it."""
     filesystem, path = resolve(location)
@@ -56,7 +71,7 @@ def check_room(location: str, rows: int, columns: int = 0) -> None:
 
 def write_table(
     location: str,
-    tables: Iterable[pa.Table],
+    tables: Iterable[pa.Table | Lines],
     *,
     replace: bool = False,
     drop_down: DropDown | None = None,
@@ -74,13 +89,14 @@ def write_table(
         raise ValueError("write_table needs at least one table, to take the schema from.")
     count, failure = 0, None
 
-    def batches() -> Iterator[pa.RecordBatch]:
+    def batches() -> Iterator[Any]:
         nonlocal count, failure
         try:
             for table in chain([first], remaining):
                 count += table.num_rows
-                check_room(location, count, table.num_columns)
-                yield from filter(len, table.to_batches(None if name.endswith(".parquet") else BATCH_ROWS))
+                check_room(location, count, len(table.schema))
+                most = None if name.endswith(".parquet") else BATCH_ROWS
+                yield from [table] if isinstance(table, Lines) else filter(len, table.to_batches(most))
         except OSError as error:  # which must not be blamed on the destination
             failure = error
             raise
@@ -109,20 +125,30 @@ def _write_parquet(stream: IO[bytes], schema: pa.Schema, batches: Iterable[pa.Re
             writer.write_table(pa.table(rows.columns, _distinct(rows.schema.names)).cast(schema))
 
 
-def _write_text(stream: IO[bytes], schema: pa.Schema, batches: Iterable[pa.RecordBatch], name: str) -> None:
-    separator = "\t" if name.endswith((".tsv", ".tsv.gz")) else ","
+def _write_text(
+    stream: IO[bytes], schema: pa.Schema, batches: Iterable[pa.RecordBatch | Lines], name: str
+) -> None:
     with gzip.GzipFile("", "wb", 4, stream, mtime=0) if name.endswith(".gz") else nullcontext(stream) as sink:
-        if name.endswith((".jsonl", ".jsonl.gz")):
-            sink.writelines(_json_lines(rows, schema).encode() for rows in batches)
-            return
-        sink.write((separator.join(map(_header_cell, schema.names)) or '""').encode() + b"\n")
-        options = csv.WriteOptions(include_header=False, delimiter=separator)
+        if separator := _separator(name):
+            sink.write((separator.join(map(_header_cell, schema.names)) or '""').encode() + b"\n")
         for rows in batches:
-            plain = map(decoded, rows.columns)
-            columns = [own if is_number(own.type) else _guarded(as_text(own)) for own in plain]
-            if len(columns) == 1 and columns[0].null_count:  # an empty line would be skipped on reading
-                columns = [as_text(columns[0]).fill_null("")]
-            csv.write_csv(pa.table(columns, schema.names), sink, options)
+            sink.write((rows if isinstance(rows, Lines) else _lines(name, rows, schema)).content)
+
+
+def _separator(name: str) -> str | None:
+    return {"tsv": "\t", "csv": ","}.get(name.removesuffix(".gz").rpartition(".")[2])
+
+
+def _lines(name: str, rows: pa.Table | pa.RecordBatch, schema: pa.Schema | None = None) -> Lines:
+    schema = schema or rows.schema
+    if not (separator := _separator(name)):
+        return Lines(schema, rows.num_rows, _json_lines(rows, schema).encode())
+    columns = [own if is_number(own.type) else _guarded(as_text(own)) for own in map(decoded, rows.columns)]
+    if len(columns) == 1 and columns[0].null_count:  # an empty line would be skipped on reading
+        columns = [as_text(columns[0]).fill_null("")]
+    options = csv.WriteOptions(include_header=False, delimiter=separator)
+    csv.write_csv(pa.table(columns, schema.names), sink := pa.BufferOutputStream(), options)
+    return Lines(schema, rows.num_rows, sink.getvalue())
 
 
 def _header_cell(name: str) -> str:

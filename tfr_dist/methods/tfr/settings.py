@@ -12,7 +12,7 @@ from tfr_dist.methods.tfr.shares import resolve_prior
 from tfr_dist.numerics.graphs import NEIGHBOUR_LIST_LENGTH
 from tfr_dist.numerics.simplex import STEPS
 from tfr_dist.problem.dataset import Dataset
-from tfr_dist.problem.plan import JobSize, Plan, plan_landmarks, plan_tiles
+from tfr_dist.problem.plan import MOST_FITTED_ROWS, JobSize, Plan, plan_landmarks, plan_tiles
 from tfr_dist.problem.preparation import Preparation
 from tfr_dist.problem.views import Wish
 from tfr_dist.runtime.workspace import Resources, memory_bytes
@@ -56,6 +56,8 @@ class KernelSettings(Method):
     form: Annotated[str, one_of("auto", "tiles", "landmarks")] = "auto"
     n_landmarks: Annotated[int, partial(require_count, least=2)] = 1000
     memory: int | str | None = None
+    fit_rows: Annotated[int | str, unless("all", require_count)] = MOST_FITTED_ROWS
+    token_budget: Annotated[int | str, unless("auto", require_count)] = "auto"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -66,6 +68,8 @@ class KernelSettings(Method):
             raise InputError("`quality='best'` reads with encoders, so it cannot go with `embed=False`.")
         if self.question is not None and self.quality != "best":
             raise InputError("Only `quality='best'` has a model that takes `question`. Give both.")
+        if self.token_budget != "auto" and self.embed is True:
+            raise InputError("`embed=True` has the encoder read every row, so it takes no `token_budget`.")
         if (demand := self._wish.demand) and self.preparation.wish is None:
             raise InputError(
                 f"{demand} is for documents whose views and kernels the fit chooses. Beside views or "
@@ -74,7 +78,7 @@ class KernelSettings(Method):
 
     @property
     def _wish(self) -> Wish:
-        return Wish(self.embed, self.quality, self.question)
+        return Wish(self.embed, self.quality, self.question, self.token_budget)
 
     @property
     def name(self) -> str:
@@ -85,7 +89,12 @@ class KernelSettings(Method):
         if self.embedding == "metric":  # it is for classes that differ between domains
             return Preparation()
         chooses_views = self.views is None and self.kernels is None
-        return Preparation(self._wish if chooses_views else None, judges_sources=True, drops_copies=True)
+        return Preparation(
+            self._wish if chooses_views else None,
+            judges_sources=True,
+            drops_copies=True,
+            most_rows=None if isinstance(self.fit_rows, str) else self.fit_rows,
+        )
 
     @property
     def columns(self) -> dict[str, View]:
@@ -147,7 +156,7 @@ class KernelSettings(Method):
         plan = plan_landmarks(size, resources, self.block_rows, self.n_landmarks, len(curved), graph)
         return plan.check(
             resources,
-            "Raise `memory`, lower `n_landmarks` or `max_features`, or fit on a sample of the rows.",
+            "Raise `memory`, or lower `n_landmarks`, `max_features` or `fit_rows`.",
         )
 
 
@@ -175,6 +184,10 @@ class ClassSettings(KernelSettings):
             )
         if self.embedding == "metric" and self.adaptation != "auto":
             raise InputError('embedding="metric" labels no target in rounds: leave adaptation at "auto".')
+
+    @property
+    def preparation(self) -> Preparation:
+        return replace(super().preparation, counts_copies=self.target_prior != "auto")
 
     @property
     def share_advice(self) -> str | None:

@@ -13,6 +13,7 @@ from tfr_dist.evaluation.report import Summary
 from tfr_dist.labels.base import Targets, to_numbers
 from tfr_dist.labels.spelling import meaning
 from tfr_dist.numerics.arrays import UNKNOWN
+from tfr_dist.review.batch import LabelledBatch
 from tfr_dist.review.explanation import explain
 from tfr_dist.review.state import ReviewState
 from tfr_dist.runs.reviewed import RunReview
@@ -58,11 +59,15 @@ class Desk:
     """An answer is written at once. The model catches up on another thread, so the next row need not wait."""
 
     def __init__(self, review: RunReview) -> None:
-        self._review, self.batch, self.answers = review, review._batch, review._answers
+        self._review, self.answers = review, review._answers
         self.lock, self._learner = RLock(), ThreadPoolExecutor(1)
         self._keys = Keys(self.batch.targets)
         review._take_in([])
         self._learned = _worked_out(self.state)
+
+    @property
+    def batch(self) -> LabelledBatch:
+        return self._review._batch
 
     @property
     def state(self) -> ReviewState:
@@ -130,7 +135,7 @@ class Desk:
             for name in wording.largest_first(guesses.shares(guesses.values), shares)
         ]
         return {
-            "rows": len(state.answers),
+            "rows": state.batch.size,
             "answers": int(np.sum(state.own_answers != UNKNOWN)),
             "doubtful": len(state.doubtful),
             "audited": audit["rows"],

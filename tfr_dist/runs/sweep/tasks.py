@@ -19,7 +19,7 @@ from tfr_dist.model.predictor import Predictor, answer_batch
 from tfr_dist.models import make_method
 from tfr_dist.numerics.arrays import Array
 from tfr_dist.problem.dataset import Dataset
-from tfr_dist.problem.preparation import Preparation, Problem, prepare
+from tfr_dist.problem.preparation import Preparation, Problem, foretell, prepare
 from tfr_dist.problem.views import Choice, Wish
 from tfr_dist.runs.inputs import TaskFiles, open_target
 from tfr_dist.runs.sweep.grid import Setup, Task
@@ -68,7 +68,7 @@ class Workload:
             data = data.with_choice(choice)
         else:
             method = replace(method, views=data.views)
-        return Problem.of(data, drops_copies=method.preparation.drops_copies), method
+        return Problem.of(data, method.preparation), method
 
 
 @dataclass(frozen=True)
@@ -143,10 +143,12 @@ class OpenTask:
             data = replace(data.with_sources(judged.sources), notes=judged.notes)
         # Views are chosen here, because a worker may be unable to fetch an encoder.
         choices = {
-            wish: data.choose_views(own, workspace).portable(workspace)
+            wish: data.choose_views(own).portable(workspace)
             for wish in dict.fromkeys(own.wish for own in wishes)
             if (own := self._wish(wish, data)) is not None
         }
+        for wish, choice in choices.items():
+            foretell(data.with_choice(choice), wish, workspace)
         others = {
             role: files.read_domain(workspace, table, table.find(files.target_id or "id"))
             for role, table in self.held_out.items()

@@ -140,9 +140,7 @@ def fit_setup(workload: Workload, setup: Setup, plan: Plan) -> TrialFit:
     guesses = {"target": ReviewState(fitted.batch).guesses}
     guesses |= {role: predictor.guesses(own) for role, own in features.items()}
     if workload.nearest is not None:
-        source, target = np.split(
-            problem.spread(fitted.learned.embedding, False), [len(problem.given.source)]
-        )
+        source, target = np.split(problem.spread(fitted.features, False), [len(problem.given.source)])
         nearest = pairwise_distances_argmin(
             features["test"], source if workload.nearest == "source" else target
         )
