@@ -19,6 +19,7 @@ def _own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TFR_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.delenv("TFR_CACHE_SIZE", raising=False)
+        patch.setenv("TFR_DEVICE", "cpu")  # nor a real GPU
         yield
 
 

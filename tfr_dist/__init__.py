@@ -15,6 +15,7 @@ MKLClassifier, MKLRegressor : Multiple kernel SVMs, which adapt to no target.
 Review, open_run : Improve the labels with your answers, and measure them.
 load : Open a saved model.
 sweep : Try a grid of methods and settings, and choose among them.
+using_device : Choose between the processor and a GPU for the sentence encoders.
 
 Examples
 --------
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
     from tfr_dist.models import load
     from tfr_dist.runs.reviewed import open_run
     from tfr_dist.runs.sweep.run import sweep
+    from tfr_dist.runtime.devices import using_device
 
 __all__ = [
     "TFR",
@@ -57,6 +59,7 @@ __all__ = [
     "load",
     "open_run",
     "sweep",
+    "using_device",
 ]
 
 # Imported on first use, so that `tfr --help` and the workers do not wait for scikit-learn.
@@ -71,6 +74,7 @@ _HOMES = {
     "load": "models",
     "open_run": "runs.reviewed",
     "sweep": "runs.sweep.run",
+    "using_device": "runtime.devices",
 }
 
 

@@ -12,9 +12,10 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tfr_dist.errors import RefusedError
+from tfr_dist.runtime.devices import RESOURCE, VISIBLE, local_cards
 from tfr_dist.runtime.signals import postponing
 
 if TYPE_CHECKING:
@@ -105,7 +106,7 @@ def _local(workers: int) -> Iterator["Client"]:
     import dask
     from distributed import Client, LocalCluster
 
-    stack = ExitStack()
+    stack, cards = ExitStack(), local_cards()
     try:
         # Dask cannot close a cluster that has half started, or half closed.
         with postponing():
@@ -115,6 +116,7 @@ def _local(workers: int) -> Iterator["Client"]:
             cluster = LocalCluster(
                 n_workers=workers,
                 threads_per_worker=1,
+                worker_class=_dealing(cards) if cards else None,
                 host="127.0.0.1",
                 protocol="tcp",
                 dashboard_address="127.0.0.1:0",
@@ -127,6 +129,22 @@ def _local(workers: int) -> Iterator["Client"]:
     finally:
         with postponing():
             stack.close()
+
+
+def _dealing(cards: Sequence[str]) -> type:
+    """A nanny that gives each of the first workers one card, and hides all of them from the others."""
+    from distributed import Nanny
+
+    class CardNanny(Nanny):
+        def __init__(self, *arguments: Any, **options: Any) -> None:
+            card = dict(enumerate(cards)).get(options["name"], "")
+            options["env"] = {VISIBLE: card}
+            if card:
+                # CUDA's libraries alone may exceed an equal share of the memory, and Dask would then kill it.
+                options |= {"resources": {RESOURCE: 1}, "memory_limit": 0}
+            super().__init__(*arguments, **options)
+
+    return CardNanny
 
 
 @contextmanager

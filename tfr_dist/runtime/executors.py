@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent import futures
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import cycle, islice, zip_longest
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -18,8 +18,17 @@ from dask.system import CPU_COUNT
 from threadpoolctl import ThreadpoolController, threadpool_limits
 
 from tfr_dist.errors import ResourceError
+from tfr_dist.runtime.devices import RESOURCE, card_fault, do_without, owns_card, requested_device
 from tfr_dist.runtime.store import BlockStore
-from tfr_dist.runtime.watch import Watch, all_see, ask_workers, check_store, check_versions, patience
+from tfr_dist.runtime.watch import (
+    Watch,
+    all_see,
+    ask_workers,
+    check_store,
+    check_versions,
+    patience,
+    with_cards,
+)
 
 if TYPE_CHECKING:
     from distributed import Client, as_completed
@@ -50,6 +59,15 @@ class Threads:
     """`Cluster` has the same methods, which are explained here."""
 
     count: int = CPU_COUNT
+    cards: int = 0  # the GPUs that its tasks run on
+
+    def for_encoder(self) -> "Threads":
+        """For tasks that run a sentence encoder. If the run has GPUs, each card takes one task at a time.
+
+        That holds for `compute` and `stream`. Without a GPU nothing changes.
+        """
+        # Feeding a card takes Python's lock for each operation, so other busy threads would starve it.
+        return Threads(1, cards=1) if owns_card() else self
 
     def compute(
         self, wanted: Sequence[Delayed], steps: Sequence[Delayed], tick: Callable[[], None]
@@ -119,7 +137,7 @@ class Threads:
         return None
 
     def check(self, store: BlockStore | None) -> None:
-        """Refuses workers that lack this version of Python or of the package, or cannot see the store."""
+        """Refuses workers that lack this Python, this package's version, the store or a required GPU."""
 
     def sees(self, urls: Sequence[str]) -> bool:
         """Whether tasks can read these files."""
@@ -129,10 +147,31 @@ class Threads:
 @dataclass(frozen=True)
 class Cluster:
     client: "Client"
+    cards: int = 0
 
     @property
     def _watch(self) -> Watch:
-        return Watch(self.client)
+        return Watch(self.client, needs_card=self.cards > 0)
+
+    @property
+    def _needs(self) -> dict[str, int] | None:
+        return {RESOURCE: 1} if self.cards else None
+
+    def for_encoder(self) -> "Cluster":
+        if (device := requested_device()) == "cpu":
+            return self
+        if not (owners := with_cards(self._workers())):
+            if device == "cuda":
+                do_without(
+                    f"No worker declares a GPU. Start one for each card, with --resources {RESOURCE}=1 and "
+                    "its own CUDA_VISIBLE_DEVICES."
+                )
+            return self
+        for owner, fault in ask_workers(self.client, card_fault, only=owners).items():
+            if fault:
+                do_without(f"On the worker {owner}: {fault}")
+                return self
+        return replace(self, cards=len(owners))
 
     def compute(
         self, wanted: Sequence[Delayed], steps: Sequence[Delayed], tick: Callable[[], None]
@@ -142,9 +181,8 @@ class Cluster:
         tasks = {task.key: task for task in (*steps, *wanted)}
         step_keys, wanted_keys = {step.key for step in steps}, {task.key for task in wanted}
         with self._watch.explained():
-            futures = dict(
-                zip(tasks, self.client.compute([*tasks.values()], optimize_graph=False), strict=True)
-            )
+            started = self.client.compute([*tasks.values()], optimize_graph=False, resources=self._needs)
+            futures = dict(zip(tasks, started, strict=True))
             try:
                 for future in _ended(self._watch, as_completed(futures.values(), loop=self.client.loop)):
                     if future.status in ("error", "cancelled"):
@@ -161,8 +199,8 @@ class Cluster:
     def stream(self, task: Callable[[Any, Any], Any], shared: Any, items: Iterable[Any]) -> Iterator[Any]:
         with self._watch.explained():
             # As a task's result it can be made again when its worker dies; scattered, it could not.
-            held = self.client.submit(_itself, shared, pure=False)
-            submit = partial(self.client.submit, task, held, pure=False)
+            held = self.client.submit(_itself, shared, pure=False, resources=self._needs)
+            submit = partial(self.client.submit, task, held, pure=False, resources=self._needs)
             yield from _in_order(submit, partial(self._watch.ask, "gather"), items, 2 * self.slots())
 
     def spread(self, calls: Mapping[Name, Callable[[], Any]]) -> Iterator[tuple[Name, Any]]:
@@ -206,7 +244,7 @@ class Cluster:
         return dict(self._watch.wait(lambda: self.client.scheduler.identity())["workers"])
 
     def slots(self) -> int:
-        return max(1, sum(worker["nthreads"] for worker in self._workers().values()))
+        return self.cards or max(1, sum(worker["nthreads"] for worker in self._workers().values()))
 
     def memory_per_slot(self) -> int | None:
         limits = [w["memory_limit"] // w["nthreads"] for w in self._workers().values() if w["memory_limit"]]
@@ -224,6 +262,8 @@ class Cluster:
             check_versions(self.client)
         if store is not None:
             check_store(self.client, store)
+        if requested_device() == "cuda":
+            self.for_encoder()
 
     def sees(self, urls: Sequence[str]) -> bool:
         return all_see(partial(ask_workers, self.client), urls)

@@ -9,7 +9,7 @@ import math
 import os
 import time
 import warnings
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from concurrent import futures
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,6 +19,7 @@ from dask.utils import parse_timedelta
 
 from tfr_dist._version import __version__
 from tfr_dist.errors import ClusterError, InputError, RefusedError, ResourceError, TFRError
+from tfr_dist.runtime.devices import RESOURCE
 from tfr_dist.runtime.progress import announce
 from tfr_dist.runtime.store import BlockStore
 
@@ -34,6 +35,7 @@ LOOK_SECONDS = 1.0
 # A scheduler that takes in a large graph is silent for a while too.
 SILENT_LOOKS = 15
 SILENT, NO_WORKER = "The scheduler does not answer", "No worker is left"
+NO_CARD = "No worker with a GPU is left"
 PAUSED = "No task runs, as workers have paused for lack of memory"
 MOST_NAMED = 5
 
@@ -54,6 +56,7 @@ def patience(default: float = DEFAULT_SECONDS) -> float:
 class Watch:
     client: "Client"
     has_homes: bool = False  # whether the tasks that it waits for prefer certain workers
+    needs_card: bool = False  # whether they run only where there is a GPU
 
     def wait(self, call: Callable[[], Awaitable[T]], *, for_first_worker: bool = False) -> T:
         """The answer to `call`, which runs on the client's loop, where its methods return awaitables."""
@@ -136,14 +139,21 @@ class Watch:
             look.cancel()
 
     async def _look(self) -> str | None:
-        if not (workers := (await self.client.scheduler.identity())["workers"].values()):
+        by_address = (await self.client.scheduler.identity())["workers"]
+        if not (workers := by_address.values()):
             return NO_WORKER
+        if self.needs_card and not with_cards(by_address):
+            return NO_CARD
         if self.has_homes:
             await self.client.run_on_scheduler(_place_homeless_tasks)
         # Memory that Dask does not manage is never spilled, so a pause may last for ever.
         is_paused = any(worker["status"] == "paused" for worker in workers)
         is_busy = any(worker["metrics"].get("task_counts", {}).get("executing") for worker in workers)
         return PAUSED if is_paused and not is_busy else None
+
+
+def with_cards(workers: Mapping[str, Mapping[str, Any]]) -> list[str]:
+    return [address for address, own in workers.items() if own["resources"].get(RESOURCE, 0) >= 1]
 
 
 def _place_homeless_tasks(dask_scheduler: Any) -> None:

@@ -76,6 +76,10 @@ class Workspace:
         cache = BlockCache(cache_bytes) if cache_bytes else self.store.cache
         return replace(self, store=replace(self.store, cache=cache), executor=threads)
 
+    def for_encoder(self) -> "Workspace":
+        """The same blocks, for tasks that run a sentence encoder: they go to the GPUs, if the run has any."""
+        return replace(self, executor=self.executor.for_encoder())
+
     def cached(self) -> "Workspace":
         """Threads share this process's memory, so they need not read a small problem's blocks twice."""
         return self.on_driver(THREAD_CACHE_BYTES) if isinstance(self.executor, Threads) else self
