@@ -13,6 +13,7 @@ from tfr_dist.cli.options import (
     COUNT,
     cluster_options,
     column_options,
+    device_option,
     format_option,
     keep_columns_option,
     method_options,
@@ -59,7 +60,7 @@ FIT_SECTIONS = {
     "target-header target-header-row target-sheet",
     "Other ways to read the documents": "vectors no-text chars embed prompt max-tokens "
     "no-words ngrams max-features",
-    "Large jobs and clusters": "dry-run memory workers scheduler store keep-blocks",
+    "Large jobs and clusters": "dry-run memory device workers scheduler store keep-blocks",
     "Research options": "method adaptation kernels solver step form landmarks graph block-rows set",
 }
 
@@ -78,6 +79,7 @@ _apply_options = together(
         metavar="NAME",
         help="Allow the download of the model's sentence encoder, if it is not a default one.",
     ),
+    device_option,
     cluster_options,
 )
 

@@ -9,6 +9,7 @@ import click
 
 from tfr_dist.data.files import QUOTINGS
 from tfr_dist.runs.jobs import CHOSEN_ENCODER, OUT_FORMATS, ReadOptions
+from tfr_dist.runtime.devices import DEVICES, SETTING
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 COUNT = click.IntRange(min=1)
@@ -122,6 +123,13 @@ cluster_options = together(
     click.option("--scheduler", metavar="ADDRESS", help=SCHEDULER_HELP),
 )
 
+device_option = click.option(
+    "--device",
+    type=click.Choice(DEVICES),
+    envvar=SETTING,
+    help="Where the sentence encoders run. auto uses a GPU if it can.  [default: auto]",
+)
+
 precision_option = click.option(
     "--precision",
     type=float,
@@ -141,6 +149,7 @@ run_options = together(
     click.option("--store", metavar="URL", help="Where scratch blocks go.  [default: in RUN]"),
     click.option("--keep-blocks", is_flag=True, help="Leave the scratch blocks in place."),
     click.option("--resume", is_flag=True, help="Continue the unfinished run in RUN."),
+    device_option,
     cluster_options,
 )
 

@@ -26,6 +26,7 @@ from tfr_dist.model.predictor import (
 from tfr_dist.numerics.arrays import Array
 from tfr_dist.runs.inputs import has_known_header, open_input, views_on
 from tfr_dist.runs.jobs import ApplyJob, ReadOptions
+from tfr_dist.runtime.devices import requested_device
 from tfr_dist.runtime.executors import current_executor
 from tfr_dist.runtime.paths import Location
 from tfr_dist.runtime.progress import Progress
@@ -97,6 +98,10 @@ class ApplyRun:
     def _own_tables(self, progress: Progress) -> Iterator[pa.Table]:
         task, done = partial(answer_batch, Predictor.unchanged, self.keys, self.table.header), 0
         shared, executor, pieces = self.predictor.portable(), current_executor(), self.table.pieces
+        if any(encoder.suits_gpu for encoder in self.predictor.encoders.values()):
+            executor = executor.for_encoder()
+        elif requested_device() == "cuda":
+            self.notes.append("`device='cuda'` had no effect: this model has no encoder that a GPU can run.")
         # A file that cannot be split is parsed here, so that its batches still go to all the workers.
         if len(pieces) > 1 and executor.sees(self.table.files):
             batches = chain.from_iterable(

@@ -1,6 +1,6 @@
 """Carrying out a job in this process: on its threads, or with workers if the files are large enough."""
 
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Protocol
 
 from tfr_dist.data.files.file import File, locate
@@ -8,6 +8,7 @@ from tfr_dist.errors import InputError
 from tfr_dist.runs.folder import RunFolder
 from tfr_dist.runs.jobs import ApplyJob, FitJob, Job
 from tfr_dist.runs.sweep.grid import SweepJob
+from tfr_dist.runtime.devices import local_cards, using_device
 from tfr_dist.runtime.progress import Progress
 
 # Threads share the arithmetic and the encoder as well as processes do, but take turns at parsing and
@@ -40,12 +41,29 @@ def open_job(job: Job) -> Run:
     return SweepRun(job)
 
 
+def open_for_workers(job: Job) -> Run:
+    """The checks may load an encoder, and must leave the cards to the workers."""
+    with using_device("cpu"):
+        return open_job(job)
+
+
+def on_device(job: Job) -> AbstractContextManager[None]:
+    return using_device(job.device) if job.device else nullcontext()
+
+
 def drive(job: Job, scheduler: str | None, workers: int | None, progress: Progress) -> dict[str, Any]:
     """With neither a scheduler nor workers, on this process's threads."""
+    with on_device(job):
+        if not scheduler:
+            local_cards()  # refuses before anything is written
+        return _drive(job, scheduler, workers, progress)
+
+
+def _drive(job: Job, scheduler: str | None, workers: int | None, progress: Progress) -> dict[str, Any]:
     folder = RunFolder.at(job.out) if job.writes_folder else None
     if folder:
         folder.check_free(job.resume)
-    run = open_job(job)
+    run = open_for_workers(job) if scheduler or workers else open_job(job)
     with folder.claimed(job, progress) if folder else nullcontext(progress) as watcher:
         if not (scheduler or workers):
             return run.execute(watcher)

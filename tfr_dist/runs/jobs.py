@@ -106,7 +106,7 @@ def _flags(*names: str) -> dict[str, str]:
     return {name: f"--{name.replace('_', '-')}" for name in names}
 
 
-RUN_FLAGS = _flags("out", "store", "resume")
+RUN_FLAGS = _flags("out", "store", "resume", "device")
 _OF_TWO_FILES = [
     own.name for own in fields(ReadOptions) if own.name.startswith(("target_", "source_", "task"))
 ]
@@ -129,6 +129,7 @@ class Job:
     store: str | None = None
     keep_blocks: bool = False
     resume: bool = False
+    device: str | None = None  # or else the one that the process has chosen
     from_python: bool = False  # and so in a process that is the caller's
 
     @property

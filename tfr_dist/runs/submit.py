@@ -16,7 +16,7 @@ from typing import Any
 from distributed import Client, Security
 
 from tfr_dist.errors import RefusedError, ResourceError
-from tfr_dist.runs.execute import open_job
+from tfr_dist.runs.execute import on_device, open_for_workers
 from tfr_dist.runs.folder import RunFolder, folder_of
 from tfr_dist.runs.jobs import Job
 from tfr_dist.runs.launcher import launch_driver
@@ -37,7 +37,7 @@ def submit(job: Job, scheduler: str, progress: Progress) -> None:
     """Returns once the driver has taken over the run's status."""
     folder = folder_of(job)
     folder.check_free(job.resume or not job.writes_folder)
-    open_job(job)
+    open_for_workers(job)
     patience()  # refuses a wrong setting here, where it was made
     settings = {PATIENCE: os.environ[PATIENCE]} if PATIENCE in os.environ else {}
     progress.begin("Connecting")
@@ -108,9 +108,10 @@ def main() -> None:
     with interruptible(), Heartbeat(job, folder.status, attempt, Progress()).beating() as heartbeat:
         # Nobody reads this process's standard error.
         warnings.showwarning = lambda message, *_: heartbeat.log(f"Warning: {message}")
-        run = open_job(job)
+        run = open_for_workers(job)
         heartbeat.begin("Connecting")
-        with cluster.connect(address, None, Security(**tls) if address.startswith("tls://") else None):
+        security = Security(**tls) if address.startswith("tls://") else None
+        with on_device(job), cluster.connect(address, None, security):
             summary = run.execute(heartbeat)
         for note in summary.get("warnings", ()):
             heartbeat.log(f"Warning: {note}")

@@ -93,6 +93,11 @@ class Encoder(ABC):
     view: Any
     width: int
 
+    @property
+    def suits_gpu(self) -> bool:
+        """Whether the tasks that call it belong on `for_encoder()`."""
+        return False
+
     def verify(self) -> None:  # noqa: B027
         """Refuses, before any work, if something that it needs is not on this machine."""
 

@@ -19,7 +19,8 @@ from tfr_dist.data.passages import end_of_start, excerpts_of
 from tfr_dist.errors import InputError, TFRWarning
 from tfr_dist.kernels.formulas import Gaussian, Kernel, Linear
 from tfr_dist.numerics.arrays import Array
-from tfr_dist.runtime.executors import Threads
+from tfr_dist.runtime.devices import owns_card, requested_device
+from tfr_dist.runtime.executors import Executor, Threads, current_executor
 from tfr_dist.runtime.records import Record, fingerprint, pack_matrix
 from tfr_dist.runtime.shards import ShardedMatrix
 from tfr_dist.runtime.store import BlockStore, DamagedBlockError
@@ -30,7 +31,7 @@ from tfr_dist.views.boilerplate import NO_BOILERPLATE, Boilerplate
 from tfr_dist.views.cache import MOST_HELD_VECTORS
 from tfr_dist.views.hub import HubUnreachableError, Source, is_repository
 from tfr_dist.views.network import Network
-from tfr_dist.views.parts import DOCUMENTS_PER_TASK, Parts
+from tfr_dist.views.parts import Parts, documents_per_task
 from tfr_dist.views.pooling import MOST_JUDGED, Passages, learned_weights, usual_weights
 from tfr_dist.views.pretrained import (
     BACKENDS,
@@ -182,9 +183,9 @@ class Embedding(View):
         if self._carried or isinstance(workspace.executor, Threads):
             return self
         encoder = self.identity()
-        network = encoder.network()
-        name = f"networks/{fingerprint(network.fingerprint, network.recipe)}"
-        workspace.on_driver().build(None, [BlockSpec(name, partial(_pack_parcel, network))])
+        network, for_gpu = encoder.network(), encoder.gets_gpu(workspace.executor)
+        name = f"networks/{fingerprint(network.fingerprint, network.recipe, for_gpu)}"
+        workspace.on_driver().build(None, [BlockSpec(name, partial(_pack_parcel, network, for_gpu))])
         shared = replace(network, supply=partial(_read_parcel, name, workspace.store))
         return _carrying(self, _carrying(encoder, shared))
 
@@ -207,11 +208,12 @@ class Embedding(View):
     def fit(self, workspace: Workspace, column: RawColumn, matrix: ShardedMatrix) -> "EmbeddingEncoder":
         carrier, shards = self.portable(workspace).identity(), column.shards(matrix.layout)
         folder = f"embeddings/{fingerprint(carrier.fingerprint, carrier.recipe, self._reading)}"
-        parts = Parts.build(workspace, folder, carrier.read, list(chain(*shards)))
+        parts = Parts.build(workspace, folder, carrier.read, list(chain(*shards)), carrier.suits_gpu)
         encoder = replace(carrier, weights=self._weights(workspace, column, parts))
         matrix.build(workspace, None, [partial(_make_shard, encoder, parts.reader(own)) for own in shards])
-        if not isinstance(workspace.executor, Threads) and len(column) <= MOST_HELD_VECTORS:
-            # A review or a prediction of the same rows runs here, and not on the workers.
+        is_held = not isinstance(workspace.executor, Threads) and len(column) <= MOST_HELD_VECTORS
+        if is_held and not carrier.gets_gpu(workspace.executor):
+            # A review or a prediction of the same rows runs on the processor here, and not on the workers.
             workspace.on_driver().map(None, [partial(_remember, carrier, *own) for own in parts.named])
         # The fitted model outlives the store. Only a sweep's trial, which has no other way, still reads it.
         return _carrying(encoder, carrier._carried) if self._carried else encoder
@@ -252,6 +254,13 @@ class EmbeddingEncoder(Encoder):
             raise InputError(f"`revision` is for a model on Hugging Face, but {view.model} is a folder.")
         recipe = find_recipe(files, view.prompt, view.pooling, view.max_tokens, view.quantise)
         network = Network(files.fingerprint(), recipe, source.origin, files)
+        if requested_device() == "cuda" and not recipe.suits_gpu:
+            warnings.warn(
+                f"{source.origin} runs from its own ONNX network, and so on the processor. In Python, "
+                "Embedding's `backend` chooses one that a GPU can run.",
+                TFRWarning,
+                stacklevel=1,
+            )
         if not network.loaded().is_whole:
             for message in omissions(files, bool(view.pooling)):
                 warnings.warn(message, TFRWarning, stacklevel=1)
@@ -264,12 +273,20 @@ class EmbeddingEncoder(Encoder):
             source.revision,
         )
 
+    @property
+    def suits_gpu(self) -> bool:
+        return self.recipe.suits_gpu
+
+    def gets_gpu(self, executor: Executor) -> bool:
+        return self.suits_gpu and executor.for_encoder().cards > 0
+
     def verify(self) -> None:
         self.network().loaded()
 
     def portable(self) -> "EmbeddingEncoder":
         network = self.network()
-        return _carrying(self, replace(network, supply=partial(bytes, network.parcel())))
+        parcel = network.parcel(self.gets_gpu(current_executor()))
+        return _carrying(self, replace(network, supply=partial(bytes, parcel)))
 
     def legible(self, document: str) -> str:
         return self.view.plain(document, self.recipe.max_tokens)
@@ -287,8 +304,8 @@ class EmbeddingEncoder(Encoder):
             [size for own in passages for _, size in own],
         )
         # In parts, so that the cache keeps most of the work of a process that is stopped.
-        starts = range(0, len(texts), DOCUMENTS_PER_TASK)
-        parts = [self.network().embed(texts[start : start + DOCUMENTS_PER_TASK]) for start in starts]
+        size = documents_per_task(on_gpu=bool(texts) and self.suits_gpu and owns_card())
+        parts = [self.network().embed(texts[start : start + size]) for start in range(0, len(texts), size)]
         vectors = np.concatenate([np.zeros((0, self.width * self.view.n_parts), np.float32), *parts])
         return Passages(vectors, np.array(lengths, float), np.array(list(map(len, passages)), int))
 
@@ -343,8 +360,8 @@ def _carrying(value: T, carried: Any) -> T:
     return copy
 
 
-def _pack_parcel(network: Network, store: BlockStore) -> Record:
-    return {"parcel": np.frombuffer(network.parcel(), np.uint8)}
+def _pack_parcel(network: Network, for_gpu: bool, store: BlockStore) -> Record:
+    return {"parcel": np.frombuffer(network.parcel(for_gpu), np.uint8)}
 
 
 def _read_parcel(name: str, store: BlockStore) -> bytes:

@@ -38,7 +38,7 @@ class Graph:
         if not self.quantise:
             product = self.node("MatMul", states, matrix.T)
             return product if bias is None else self.node("Add", product, bias)
-        steps, scales = _rounded(matrix, WEIGHT_LEVELS)
+        steps, scales = rounded(matrix, WEIGHT_LEVELS)
         added = () if bias is None else ("", bias)
         return self.node("DynamicQuantizeMatMul", states, steps.T, scales.ravel(), *added, domain=RUNTIME)
 
@@ -47,7 +47,7 @@ class Graph:
 
         if not self.quantise:
             return self.node("Gather", table, "input_ids")
-        steps, scales = (self.node("Gather", part, "input_ids") for part in _rounded(table, TABLE_LEVELS))
+        steps, scales = (self.node("Gather", part, "input_ids") for part in rounded(table, TABLE_LEVELS))
         return self.node("Mul", self.node("Cast", steps, to=TensorProto.FLOAT), scales)
 
     def serialised(self, output: str, shape: list[int | str]) -> bytes:
@@ -67,7 +67,7 @@ class Graph:
         return self._constants[-1].name
 
 
-def _rounded(matrix: Array, levels: int) -> tuple[Array, Array]:
+def rounded(matrix: Array, levels: int) -> tuple[Array, Array]:
     """Whole steps, and each row's step size. Done here, it is the same with every version of the runtime."""
     scales = np.maximum(np.abs(matrix).max(axis=1, keepdims=True), 1e-30) / np.float32(levels)
     steps = matrix / scales

@@ -1,7 +1,6 @@
 """A sentence-embedding model that runs. A process loads it once, from its files or from a parcel of them."""
 
 import io
-import json
 import os
 import tempfile
 import zipfile
@@ -10,23 +9,29 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from threading import Lock
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from tfr_dist.errors import InputError, ResourceError
 from tfr_dist.numerics.arrays import Array
+from tfr_dist.runtime.devices import owns_card
 from tfr_dist.runtime.records import digest
 from tfr_dist.views import bert, cache, t5
 from tfr_dist.views.graph import WEIGHTS
 from tfr_dist.views.hub import TOKENIZER, Source
 from tfr_dist.views.pretrained import BUILT, EXTRA, LIBRARY, NETWORKS, ModelFiles, Recipe, has_library
+from tfr_dist.views.tokens import load_tokenizer, prompted
 
 DOCUMENTS_AT_ONCE = 8
-# No token is this long on average, so the rest of a document need not be split.
-CHARACTERS_PER_TOKEN = 64
 INTEGER_TYPES = {"tensor(int32)": np.int32, "tensor(int64)": np.int64}
 _loading = Lock()
+
+
+class Running(Protocol):
+    is_whole: bool  # it pools, and runs any later layers
+
+    def embed(self, documents: Sequence[str]) -> Array: ...
 
 
 class OnnxNetwork:
@@ -46,10 +51,10 @@ class OnnxNetwork:
         self.session = onnxruntime.InferenceSession(
             graph, options, ["CPUExecutionProvider"], disabled_optimizers=unfused
         )
-        self.recipe, self.tokenizer = recipe, _tokenizer(files.folder / TOKENIZER, recipe.max_tokens)
+        self.recipe, self.tokenizer = recipe, load_tokenizer(files.folder / TOKENIZER, recipe.max_tokens)
         ports = self.session.get_outputs()
         self.output = next((port for port in ports if port.name == "sentence_embedding"), ports[0])
-        self.is_whole = len(self.output.shape) == 2  # it pools, and runs any later layers
+        self.is_whole = len(self.output.shape) == 2
         # Batches are quicker, but a quantised network scales a row by the others in its batch.
         pair = np.array([[0, 1, 2], [3, 4, 5]])
         alone = np.concatenate([self._pooled(ids[None]) for ids in pair])
@@ -57,11 +62,7 @@ class OnnxNetwork:
         self.at_once = DOCUMENTS_AT_ONCE if takes_batches else 1
 
     def embed(self, documents: Sequence[str]) -> Array:
-        most = CHARACTERS_PER_TOKEN * self.recipe.max_tokens
-        texts = [self.recipe.prompt + document[:most] for document in documents]
-        tokens = [
-            self.tokenizer.encode(text.lower() if self.recipe.lower_case else text).ids for text in texts
-        ]
+        tokens = [self.tokenizer.encode(text).ids for text in prompted(documents, self.recipe)]
         lengths, rows = np.array([len(ids) for ids in tokens]), dict[int, Array]()
         for length in np.unique(lengths):  # so that nothing is padded
             alike = np.flatnonzero(lengths == length)
@@ -90,17 +91,12 @@ class OnnxNetwork:
 
 
 class LibraryNetwork:
-    """Any model that sentence-transformers can run without the model's own code. It picks the device."""
+    """Any model that sentence-transformers can run without the model's own code, on the processor."""
 
     is_whole = True
 
     def __init__(self, files: ModelFiles, recipe: Recipe) -> None:
-        from sentence_transformers import SentenceTransformer
-
-        self.model = SentenceTransformer(str(files.folder), local_files_only=True, trust_remote_code=False)
-        if hasattr(self.model[0], "auto_model"):  # a table of word vectors has no limit to set
-            self.model.max_seq_length = recipe.max_tokens
-        self.prompt, self.busy = recipe.prompt, Lock()
+        self.model, self.prompt, self.busy = _library_model(files, recipe), recipe.prompt, Lock()
 
     def embed(self, documents: Sequence[str]) -> Array:
         with self.busy:  # threads cannot share its tokenizer
@@ -115,6 +111,10 @@ class Network:
     recipe: Recipe
     origin: str = field(compare=False)
     supply: ModelFiles | Callable[[], bytes] = field(compare=False)  # the latter gives a parcel
+
+    @property
+    def is_on_gpu(self) -> bool:
+        return self.recipe.suits_gpu and owns_card()
 
     def embed(self, documents: Sequence[str]) -> Array:
         """Unit rows, for one document or more."""
@@ -142,21 +142,25 @@ class Network:
         cache.keep_vectors(dict(zip(self._keys(documents), map(np.ndarray.tobytes, rows), strict=True)))
 
     def _keys(self, documents: Sequence[str]) -> list[str]:
-        own = digest(self.fingerprint, self.recipe)
+        # A GPU rounds in other places, and a run on the processor should not depend on earlier ones.
+        own = digest(self.fingerprint, self.recipe, *["gpu"] * self.is_on_gpu)
         return [digest(own, document) for document in documents]
 
-    def loaded(self) -> OnnxNetwork | LibraryNetwork:
+    def loaded(self) -> Running:
         if self.recipe.backend == LIBRARY and not has_library():
             raise ResourceError(f"{self.origin} runs in sentence-transformers. On every worker too: {EXTRA}")
         with _loading:
-            return _load(self)
+            return _load(self, self.is_on_gpu)
 
-    def parcel(self) -> bytes:
-        """All that a worker needs to run it: for a graph that is built here, that and not its source."""
+    def parcel(self, for_gpu: bool) -> bytes:
+        """All that a worker needs to run it. A graph that is built here is smaller than its source.
+
+        A GPU needs the source, from which any other worker builds the graph itself.
+        """
         if callable(files := self.supply):
             return files()
         with zipfile.ZipFile(stream := io.BytesIO(), "w", strict_timestamps=False) as archive:
-            if is_built := files.backend in BUILT:
+            if is_built := files.backend in BUILT and not for_gpu:
                 archive.writestr(NETWORKS[0], _built(files, self.recipe))
             for name in [TOKENIZER] if is_built else files.names:
                 archive.write(files.folder / name, name)
@@ -164,44 +168,59 @@ class Network:
 
 
 @lru_cache(maxsize=4)
-def _load(network: Network) -> OnnxNetwork | LibraryNetwork:
+def _load(network: Network, on_gpu: bool) -> Running:
     if not callable(network.supply):
-        return _started(network, network.supply)
+        return _started(network, network.supply, on_gpu)
     with (
         zipfile.ZipFile(io.BytesIO(network.supply())) as archive,
         tempfile.TemporaryDirectory(prefix="tfr-network-", ignore_cleanup_errors=True) as folder,
     ):
         archive.extractall(folder)
-        return _started(network, ModelFiles(Source(folder), "", Path(folder), tuple(archive.namelist())))
+        files = ModelFiles(Source(folder), network.recipe.backend, Path(folder), tuple(archive.namelist()))
+        return _started(network, files, on_gpu)
 
 
-def _started(network: Network, files: ModelFiles) -> OnnxNetwork | LibraryNetwork:
+def _started(network: Network, files: ModelFiles, on_gpu: bool) -> Running:
     try:
-        running = (LibraryNetwork if network.recipe.backend == LIBRARY else OnnxNetwork)(
-            files, network.recipe
-        )
+        running = (_on_gpu if on_gpu else _on_processor)(files, network.recipe)
         running.embed(["a trial"])
-    except MemoryError:
+    except (MemoryError, ResourceError):
         raise
     except Exception as error:  # these libraries raise plain exceptions
+        advice = "Try `device='cpu'`" if on_gpu else "Fetch it again"
         raise InputError(
-            f"{network.origin} does not run as a sentence-embedding model ({error!r}). Fetch it again, or "
+            f"{network.origin} does not run as a sentence-embedding model ({error!r}). {advice}, or "
             "use another."
         ) from error
     return running
+
+
+def _on_processor(files: ModelFiles, recipe: Recipe) -> Running:
+    return LibraryNetwork(files, recipe) if recipe.backend == LIBRARY else OnnxNetwork(files, recipe)
+
+
+def _on_gpu(files: ModelFiles, recipe: Recipe) -> Running:
+    from tfr_dist.views import gpu
+
+    if recipe.backend == LIBRARY:
+        return gpu.LibraryGpuNetwork(_library_model(files, recipe), recipe)
+    # A parcel holds only the graph if it was packed before any card had joined.
+    return gpu.TransformersNetwork(files, recipe) if WEIGHTS in files.names else OnnxNetwork(files, recipe)
+
+
+def _library_model(files: ModelFiles, recipe: Recipe) -> Any:
+    from sentence_transformers import SentenceTransformer
+
+    # Left to itself, the library would take the first card in every process.
+    model = SentenceTransformer(
+        str(files.folder), device="cpu", local_files_only=True, trust_remote_code=False
+    )
+    if hasattr(model[0], "auto_model"):  # a table of word vectors has no limit to set
+        model.max_seq_length = recipe.max_tokens
+    return model
 
 
 def _built(files: ModelFiles, recipe: Recipe) -> bytes:
     key, config = digest("graph", files.fingerprint(), recipe.quantise), files.source.settings("config.json")
     build = t5.build_graph if files.backend == "t5" else bert.build_graph
     return cache.remembered(key, lambda: build(files.folder, config, recipe.quantise))
-
-
-def _tokenizer(path: Path, max_tokens: int) -> Any:
-    from tokenizers import Tokenizer
-
-    # Set in the file's own terms, which every version of the library reads.
-    truncation = {"direction": "Right", "max_length": max_tokens, "strategy": "LongestFirst", "stride": 0}
-    settings = json.loads(path.read_bytes()) | {"padding": None, "truncation": truncation}
-    tokenizer = Tokenizer.from_str(json.dumps(settings))
-    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer  # needed from version 1

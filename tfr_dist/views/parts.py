@@ -17,7 +17,7 @@ from tfr_dist.runtime.store import BlockStore, DamagedBlockError
 from tfr_dist.runtime.workspace import BlockSpec, Workspace
 from tfr_dist.views.pooling import Passages
 
-DOCUMENTS_PER_TASK = 128
+DOCUMENTS_PER_TASK, DOCUMENTS_PER_GPU_TASK = 128, 4096
 Read = Callable[[Sequence[str]], Passages]
 
 
@@ -26,14 +26,20 @@ class Parts:
     rows: Mapping[RawBlock, Mapping[str, Array]]  # by block and the part's name
 
     @classmethod
-    def build(cls, workspace: Workspace, folder: str, read: Read, segments: Sequence[Segment]) -> "Parts":
-        """`folder` stands for all that `read` depends on."""
+    def build(
+        cls, workspace: Workspace, folder: str, read: Read, segments: Sequence[Segment], suits_gpu: bool
+    ) -> "Parts":
+        """`folder` stands for all that `read` depends on, but for the device: any may go on with the work."""
+        embedding = workspace.for_encoder() if suits_gpu else workspace
+        size = documents_per_task(on_gpu=embedding.executor.cards > 0)
         wanted: dict[RawBlock, Array] = {}
         for segment in segments:
             wanted[segment.block] = np.union1d(wanted.get(segment.block, segment.rows), segment.rows)
-        listings = [partial(_covering, f"{folder}/{block.name}", rows) for block, rows in wanted.items()]
+        listings = [
+            partial(_covering, f"{folder}/{block.name}", rows, size) for block, rows in wanted.items()
+        ]
         parts = cls(dict(zip(wanted, workspace.map(None, listings), strict=True)))
-        workspace.build(
+        embedding.build(
             "Embedding documents", [BlockSpec(name, partial(_make, read, own)) for name, own in parts.named]
         )
         return parts
@@ -53,7 +59,11 @@ class Parts:
         return partial(_gather, placed)
 
 
-def _covering(folder: str, wanted: Array, store: BlockStore) -> dict[str, Array]:
+def documents_per_task(on_gpu: bool) -> int:
+    return DOCUMENTS_PER_GPU_TASK if on_gpu else DOCUMENTS_PER_TASK
+
+
+def _covering(folder: str, wanted: Array, size: int, store: BlockStore) -> dict[str, Array]:
     """By name, the rows of the parts that cover the wanted ones: those that are there, and then new ones."""
     parts = {}
     for name in (store.location / folder).names():
@@ -61,7 +71,7 @@ def _covering(folder: str, wanted: Array, store: BlockStore) -> dict[str, Array]
             rows = store.read(f"{folder}/{name}", ["rows"])["rows"]
             if (is_held := np.isin(wanted, rows)).any():
                 parts[f"{folder}/{name}"], wanted = rows, wanted[~is_held]
-    new = (wanted[start : start + DOCUMENTS_PER_TASK] for start in range(0, len(wanted), DOCUMENTS_PER_TASK))
+    new = (wanted[start : start + size] for start in range(0, len(wanted), size))
     return parts | {f"{folder}/part-{digest(rows)}": rows for rows in new}
 
 

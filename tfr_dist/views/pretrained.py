@@ -82,6 +82,11 @@ class Recipe:
     backend: str = "onnx"
     quantise: bool = False
 
+    @property
+    def suits_gpu(self) -> bool:
+        """PyTorch cannot run a model's own ONNX network."""
+        return self.backend != "onnx"
+
 
 def _joint_hash(paths: list[Path]) -> str:
     return hashlib.sha256(b"".join(_file_hash(path, path.stat().st_mtime_ns) for path in paths)).hexdigest()
