@@ -8,7 +8,7 @@ from functools import partial
 from pipelines.datasets import MissingDataError
 from pipelines.measure import CommandError
 from pipelines.records import ROOT
-from pipelines.timings import counting, fine_tuning, reading, review, rivals, scaling, shapes
+from pipelines.timings import counting, fine_tuning, gpu, reading, review, rivals, scaling, shapes
 
 # By name: what it times, what prints it given the number of repeats, and that number by default.
 CASES: dict[str, tuple[str, Callable[[int], None], int]] = {
@@ -30,6 +30,7 @@ CASES: dict[str, tuple[str, Callable[[int], None], int]] = {
         partial(scaling.print_stitched, [100_000, 300_000]),
         1,
     ),
+    "gpu": ("200,000 documents on a GPU, against a script in half precision", gpu.print_gpu, 1),
     "awkward": ("jobs of awkward shapes", shapes.print_awkward, 3),
     "switches": ("jobs on either side of each size at which the plan changes", shapes.print_switches, 1),
     "shares": (

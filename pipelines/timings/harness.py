@@ -91,7 +91,7 @@ class Job:
             measure([*TFR, "fit", *self.files, "--dry-run", *flags], variables)
         elif self.is_text and "--no-embed" not in flags:
             load = f"from tfr_dist.views import Embedding; Embedding({ENGLISH!r}, backend='bert').identity()"
-            measure([sys.executable, "-c", load], variables)
+            measure([sys.executable, "-c", load], variables | {"TFR_DEVICE": "cpu"})  # builds its graph
         command: list[str | Path] = [*TFR, "fit", *self.files, "--out", folder / "run", *flags]
         return self._run(command, folder / "run/predictions.csv", variables)
 

@@ -7,10 +7,11 @@ import pytest
 from pipelines import tables
 from pipelines.measure import Measurement
 from pipelines.tasks import Task
-from pipelines.timings import rivals, scaling
+from pipelines.timings import gpu, rivals, scaling
 from pipelines.timings.__main__ import CASES, main
 from pipelines.timings.harness import GIBIBYTE, Timing, generated_job, in_turns
 from pipelines.timings.plot import draw
+from tests.fixtures.cards import fake_cards, fake_cards_in_children, require
 
 
 @pytest.mark.slow
@@ -78,6 +79,23 @@ def test_the_processor_time_is_shared_out(capsys):
     )
     assert (documents, workers) == ("500", "1")
     assert 0 < int(driver) < 100 - int(scheduler)
+
+
+def test_without_a_gpu_its_timing_stops(monkeypatch):
+    fake_cards(monkeypatch, 0)
+    with pytest.raises(SystemExit, match=r"needs a GPU.*tfr_dist\[gpu\]"):
+        main(["gpu"])
+
+
+@pytest.mark.slow
+def test_the_gpu_s_timing_runs_on_a_make_believe_card(real_encoders, data_dir, tmp_path, monkeypatch, capsys):
+    require("sentence_transformers")
+    fake_cards(monkeypatch)
+    users = fake_cards_in_children(monkeypatch, tmp_path / "site", "0")
+    gpu.print_gpu(1, rows=60, source_rows=40)
+    rows = [line.strip("| ").split(" | ") for line in capsys.readouterr().out.splitlines()[2:]]
+    assert [row[0].split()[-1] for row in rows] == ["`pipelines.gpu_script`", "cuda`", "cpu`"]
+    assert users("transformers") == ["0", "0"]  # the script and one of the fits
 
 
 def test_every_timing_on_a_page_is_a_case():
