@@ -92,6 +92,9 @@ def test_the_gpu_s_timing_runs_on_a_make_believe_card(real_encoders, data_dir, t
     require("sentence_transformers")
     fake_cards(monkeypatch)
     users = fake_cards_in_children(monkeypatch, tmp_path / "site", "0")
+    # Half precision is slow on a processor, so the sentences are short.
+    monkeypatch.setattr("pipelines.stitched.FEWEST_WORDS", 2)
+    monkeypatch.setattr("pipelines.stitched.MOST_WORDS", 2)
     gpu.print_gpu(1, rows=60, source_rows=40)
     rows = [line.strip("| ").split(" | ") for line in capsys.readouterr().out.splitlines()[2:]]
     assert [row[0].split()[-1] for row in rows] == ["`pipelines.gpu_script`", "cuda`", "cpu`"]

@@ -182,7 +182,7 @@ def test_cpu_uses_every_worker_and_no_card(cluster):
 def test_a_cluster_without_cards_serves_auto_and_refuses_cuda(cluster):
     remove_card(cluster)
     assert list(Cluster(cluster).for_encoder().stream(place, None, [1])) == [(0, False)]
-    with using_device("cuda"), pytest.raises(ResourceError, match="--resources GPU=1"):
+    with using_device("cuda"), pytest.raises(ResourceError, match="Dask resource GPU=1"):
         Cluster(cluster).check(None)
 
 

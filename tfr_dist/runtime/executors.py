@@ -163,8 +163,8 @@ class Cluster:
         if not (owners := with_cards(self._workers())):
             if device == "cuda":
                 do_without(
-                    f"No worker declares a GPU. Start one for each card, with --resources {RESOURCE}=1 and "
-                    "its own CUDA_VISIBLE_DEVICES."
+                    f"No worker declares a GPU. Start one for each card, with the Dask resource {RESOURCE}=1 "
+                    "and its own CUDA_VISIBLE_DEVICES."
                 )
             return self
         for owner, fault in ask_workers(self.client, card_fault, only=owners).items():
