@@ -16,7 +16,6 @@ from pipelines.datasets import MissingDataError
 from pipelines.markdown import print_header, print_row
 from pipelines.tasks import SUITES, Task
 from tfr_dist import TFR, Review, TFRWarning
-from tfr_dist.review.answers import Answers
 from tfr_dist.review.learning import Origin
 from tfr_dist.review.state import ReviewState
 
@@ -37,7 +36,7 @@ KINDS = {
 
 def afresh(first: Review) -> Review:
     review = copy(first)
-    review._begin(first._batch, Answers(len(first._batch.ids)))
+    review._begin(first._target)
     return review
 
 

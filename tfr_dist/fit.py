@@ -15,12 +15,11 @@ from tfr_dist.evaluation.report import Summary
 from tfr_dist.kernels.features import Features
 from tfr_dist.kernels.maps import FeatureMap
 from tfr_dist.methods.base import Learned, Method
-from tfr_dist.methods.cascade import SecondModel, read_again
+from tfr_dist.methods.cascade import CascadeFit, read_again
 from tfr_dist.methods.unadapted import LinearSVM, svm_bytes
 from tfr_dist.model.predictor import Predictor, empty_documents_note
 from tfr_dist.numerics.arrays import Array
-from tfr_dist.problem.budget import SecondStage
-from tfr_dist.problem.dataset import Dataset
+from tfr_dist.problem.dataset import Dataset, Supervision
 from tfr_dist.problem.plan import Plan
 from tfr_dist.problem.preparation import DISTINCT, Problem
 from tfr_dist.review.batch import LabelledBatch
@@ -108,8 +107,10 @@ def label(predictor: Predictor, problem: Problem, workspace: Workspace, records:
     encoded = data.encode(predictor.encoders, here, "Reading the documents")
     features, empty = encoded.mapped(predictor.features), encoded.empty_rows()
     if cascade := predictor.cascade:
-        first = encoded.mapped(cascade.first.apply)
-        features += (read_again(cascade, [data], first, empty, here) - first) @ cascade.widening
+        first, start = encoded.mapped(cascade.first.apply), len(data.source)
+        rows = start + cascade.unsure(first[start:], empty[start:])
+        joined = cascade.joined(first[rows], read_again(cascade.second, [data], rows - start, here))
+        features[rows] += (joined - first[rows]) @ cascade.widening
     corpus = FittedCorpus.of([(data, encoded)]).kept(records, workspace.progress)
     return LabelledBatch.of(predictor, problem, corpus, features, empty)
 
@@ -129,19 +130,25 @@ def _learn(
 ) -> Fit:
     """`parts` are those of the problem."""
     given, data, workspace = problem.given, problem.data, parts[0].workspace
-    stage = problem.second if has_cascade else None
-    second = _second_model(problem, stage, method, workspace) if stage else None
-    taught, notes = ([second.supervision], second.learned.notes) if second else ([], [])
-    learned = method.learn(replace(data, supervision=[*data.supervision, *taught]), parts[0], plan)
+    empty = np.concatenate([own.empty_rows() for own in parts])
+
+    def learn(*taught: Supervision) -> Learned:
+        return method.learn(replace(data, supervision=[*data.supervision, *taught]), parts[0], plan)
+
+    cascading, notes = None, []
+    if has_cascade and (stage := problem.second):
+        sample = Problem.of(stage.sample, DISTINCT)
+        second = fit(sample, method, plan_fit(sample, method, Resources.of(workspace)), workspace)
+        model, notes = second.batch.predictor, second.learned.notes
+        cascading = CascadeFit.of(problem.parts, stage, model, second.features, empty, workspace)
+    learned = cascading.taught(learn) if cascading else learn()
     predictor = Predictor(encoders, learned.feature_map, learned.head, data.classes, learned.of_empty)
     features = np.concatenate(
         [learned.embedding, *(own.mapped(learned.feature_map.apply) for own in parts[1:])]
     )
-    empty = np.concatenate([own.empty_rows() for own in parts])
-    if second:
-        cascade = second.after(learned, empty)
+    if cascading:
+        cascade, features = cascading.finished(learned, features)
         predictor = replace(predictor, feature_map=FeatureMap((), 0 * features[0]), cascade=cascade)
-        features = read_again(cascade, problem.parts, features, empty, workspace, second)
     corpus = FittedCorpus.of(list(zip(problem.parts, parts, strict=True)))
     batch = _answered(LabelledBatch.of(predictor, problem, corpus, features, empty), given.answers)
     state, is_empty = ReviewState(batch), problem.spread(empty, True)
@@ -161,12 +168,6 @@ def _learn(
         names = requested_names(request_for(given.source.keys.values()))
         attributes["feature_names_in_"] = np.array(names, object)
     return Fit(method, learned, batch, attributes, features)
-
-
-def _second_model(problem: Problem, stage: SecondStage, method: Method, workspace: Workspace) -> SecondModel:
-    own = Problem.of(stage.sample, DISTINCT)
-    fitted = fit(own, method, plan_fit(own, method, Resources.of(workspace)), workspace)
-    return SecondModel(problem.data, stage, fitted.batch.predictor, fitted.learned)
 
 
 def _answered(batch: LabelledBatch, answers: Mapping[int, str]) -> LabelledBatch:
@@ -227,8 +228,8 @@ def choices_of(problem: Problem, views: Mapping[str, View], adaptation: str | No
     if second := problem.second:
         costly = (view.describe() for name, view in second.sample.views.items() if name not in data.views)
         sentences.append(
-            f"Read a sample, and the least sure {second.share:.0%} of the target, again by: "
-            f"{'; '.join(dict.fromkeys(costly))}. A larger `token_budget` reads more."
+            f"Read a sample, and about {second.share:.0%} of the target where the labels were least sure, "
+            f"again by: {'; '.join(dict.fromkeys(costly))}. A larger `token_budget` reads more."
         )
     if problem.rest:
         count = len(problem.data.target)

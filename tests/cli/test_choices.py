@@ -9,7 +9,6 @@ import pytest
 
 from tests.fixtures.hub import using_cache
 from tfr_dist import TFR, load, sweep
-from tfr_dist.problem import views as defaults
 from tfr_dist.views.pretrained import ENGLISH
 
 
@@ -61,21 +60,6 @@ def test_the_adaptation_can_be_named(tfr, tickets, adaptation):
 
 
 @pytest.mark.slow
-def test_in_a_large_corpus_the_encoder_teaches_unless_it_is_insisted_on(tickets, monkeypatch):
-    monkeypatch.setattr(defaults, "MOST_EMBEDDED_DOCUMENTS", 200)
-    monkeypatch.setattr("tfr_dist.fit.TEACHER_TARGET_ROWS", 60)
-    source, target = map(pd.read_csv, tickets)
-    taught, whole, alone = (
-        TFR(embed=embed).fit(source.text, source.label, target.text) for embed in ("auto", True, False)
-    )
-    assert "embedding" in whole.views_
-    assert taught.views_ == alone.views_
-    assert any("read a sample" in sentence for sentence in taught.summary()["choices"])
-    assert np.abs(taught.target_proba_ - alone.target_proba_).max() > 0.01
-    assert taught.score(target.text, target.label) > 0.8
-
-
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("columns", "last_view"),
     [({}, "embedding"), ({"no_embed": True}, "characters"), ({"ngrams": 1}, "words")],
@@ -88,7 +72,7 @@ def test_a_sweep_reads_as_a_lone_fit_would(tickets, tmp_path, columns, last_view
 
 
 def test_empty_rows_and_an_empty_column_do_not_sway_the_choice(tfr, tickets, monkeypatch):
-    monkeypatch.setattr(defaults, "MOST_EMBEDDED_DOCUMENTS", 400)
+    monkeypatch.setattr("tfr_dist.problem.budget.ENCODER_TOKENS", 20_000)
     source, target = (pd.read_csv(path).assign(title="") for path in tickets)
     source.to_csv("source.csv", index=False)
     target.reindex(range(400)).assign(id=range(400)).to_csv("target.csv", index=False)
@@ -141,7 +125,7 @@ def test_a_column_of_numbers_takes_no_view_away(tfr, tickets, text, numbers, fla
 
 @pytest.mark.slow
 def test_nor_in_a_sweep_on_a_large_corpus(tickets, tmp_path, monkeypatch):
-    monkeypatch.setattr(defaults, "MOST_EMBEDDED_DOCUMENTS", 200)
+    monkeypatch.setattr("tfr_dist.problem.budget.ENCODER_TOKENS", 5000)
     task = {
         "source": str(tmp_path / "source.csv"),
         "target": str(tmp_path / "target.csv"),
@@ -150,8 +134,14 @@ def test_nor_in_a_sweep_on_a_large_corpus(tickets, tmp_path, monkeypatch):
     for role, path in zip(("source", "target"), tickets, strict=True):
         pd.read_csv(path).assign(embedding=lambda table: table.index % 7).to_csv(task[role], index=False)
     sweep({"tasks": [task], "methods": {"tfr": {}}}, tmp_path / "run")
-    views = load(tmp_path / "run/chosen/task-1/model.tfr").views_
-    assert list(views) == ["words", "characters", "embedding vectors"]
+    model = load(tmp_path / "run/chosen/task-1/model.tfr")
+    assert list(model.views_) == ["words", "embedding vectors"]
+    assert list(model.predictor_.cascade.second.views) == [
+        "words",
+        "characters",
+        "embedding",
+        "embedding vectors",
+    ]
 
 
 def test_a_dry_run_says_what_would_be_read(tfr, tickets):

@@ -47,7 +47,15 @@ def test_a_store_that_is_set_is_used(tfr, tickets):
 
 
 def test_one_message_names_a_flag_in_the_shell_and_an_argument_in_python(tfr, tickets):
-    tfr("fit", *tickets, "--out", "run", "--memory", "1kB", refused="Raise --memory, lower --landmarks or")
+    tfr(
+        "fit",
+        *tickets,
+        "--out",
+        "run",
+        "--memory",
+        "1kB",
+        refused="Raise --memory, or lower --landmarks, --max-features or --fit-rows",
+    )
     with pytest.raises(ResourceError, match="Raise `memory`, lower `n_landmarks` or"):
         TFR(memory="1kB").fit(*blobs().training)
 

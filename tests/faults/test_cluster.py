@@ -57,7 +57,7 @@ def local(monkeypatch):
 
 def resize(cluster, workers):
     cluster.scale(workers)
-    wait_for(lambda: len(cluster.scheduler.workers) == workers)
+    wait_for(lambda: len(cluster.scheduler.workers) == len(cluster.workers) == workers)
 
 
 class Told(Progress):

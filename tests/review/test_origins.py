@@ -10,7 +10,6 @@ import pytest
 from tests.support.reviews import fill, other_than, write_answers
 from tests.support.tables import read_csv, read_summary
 from tfr_dist import TFR, InputError, Review, TFRWarning, open_run
-from tfr_dist.review.answers import Answers
 from tfr_dist.review.learning import Origin
 
 
@@ -178,7 +177,7 @@ def test_in_a_log_of_version_2_the_audits_rows_count_as_an_audit(run):
 def test_the_audit_repeats_unless_its_rows_have_been_given_as_answers(run, review, truth):
     first = review.audit(30).id.tolist()
     assert open_run(run).audit(30).id.tolist() == first
-    review._begin(review._batch, Answers(len(truth)))
+    review._begin(review._target)
     review.answer(truth[first])
     review.audit(30)
     assert len({truth.index[row] for row in review._answers.drawn} & {*first}) < 10

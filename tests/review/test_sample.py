@@ -101,7 +101,7 @@ def test_labels_for_just_the_drawn_rows_do_not_flatter_the_rest(review, truth):
 
 def test_a_picked_class_that_the_audit_corrects_was_an_error_and_is_gone(review, truth):
     row = review.audit(1, seed=0).id[0]
-    review._begin(review._batch, type(review._answers)(len(truth)))
+    review._begin(review._target)
     review.answer({**truth, row: "weather"}, new_classes=["weather"])
     audit(review, truth, 20)
     assert review._state.audit.is_wrong.sum() == 1

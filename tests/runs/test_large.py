@@ -17,12 +17,14 @@ from tests.support.reviews import fill, labels_in, other_than, tickets, write_an
 from tests.support.tables import read_csv
 from tests.support.wider import rated, tagged, topics
 from tfr_dist import TFR, InputError, load, open_run
-from tfr_dist.runs.jobs import FitJob, ReadOptions
+from tfr_dist.runs import apply
+from tfr_dist.runs.execute import open_job
+from tfr_dist.runs.jobs import ApplyJob, FitJob, ReadOptions
 from tfr_dist.runs.page.desk import Desk
 from tfr_dist.runs.page.tab import Tab
 
 ROWS, FITTED, REVIEWED = 1500, 200, 400
-FIT = ("fit", "source.csv", "target.csv", "--no-embed", "--set", f"fit_rows={FITTED}", "--out")
+FIT = ("fit", "source.csv", "target.csv", "--no-embed", "--fit-rows", FITTED, "--out")
 SOURCE, TARGET = tickets(240, "mail", 0), tickets(ROWS, "chat", 1)
 TARGET.loc[1400:1419, "text"], TARGET.loc[1420:1424, "text"] = TARGET.text[700], ["", " ", "zzz", "", "?"]
 TARGET.loc[1400:1419, "label"] = TARGET.label[700]
@@ -115,7 +117,7 @@ def test_python_and_a_shuffled_file_give_the_same_labels(run, tfr):
 
 @pytest.mark.slow
 def test_a_fit_on_every_row_holds_them_all(tfr):
-    tfr(*FIT, "run", "--set", "fit_rows=all")
+    tfr(*FIT, "run", "--fit-rows", "all")
     assert len(open_run("run")._batch.ids) == ROWS
     assert not any("Learned from" in sentence for sentence in summary()["choices"])
 
@@ -269,7 +271,7 @@ def test_rows_of_numbers(tfr):
     labels = random.integers(3, size=ROWS + 200)
     table = pd.DataFrame(4 * np.eye(3)[labels] + random.standard_normal((len(labels), 3)), columns=[*"abc"])
     write_inputs(table.assign(label=labels)[ROWS:], table[:ROWS])
-    tfr("fit", "source.csv", "target.csv", "--set", f"fit_rows={FITTED}", "--out", "run")
+    tfr("fit", "source.csv", "target.csv", "--fit-rows", FITTED, "--out", "run")
     open_run("run").answer({1499: 2 - labels[1499] // 2})
     assert open_run("run").update()["is_large"]
     assert np.mean(predictions().prediction == labels[:ROWS]) > 0.95
@@ -301,6 +303,31 @@ def test_a_killed_run_resumes_from_its_finished_shards(fitted, monkeypatch):
     execute(job("run", resume=True))
     assert list(map(stamps, finished)) == before
     pd.testing.assert_frame_equal(predictions(), predictions(fitted))
+
+
+def test_a_killed_predict_goes_on_and_takes_nothing_from_another_model(run, tfr, monkeypatch):
+    monkeypatch.setattr(apply, "LEAST_RESUMED_BYTES", 0)
+    answered, answer = [], apply.answer_batch
+    monkeypatch.setattr(apply, "answer_batch", lambda *own: (answered.append(own[-1].size), answer(*own))[1])
+
+    def kill():
+        with pytest.raises(CrashError):
+            open_job(ApplyJob("predict", "run/model.tfr", "target.csv", out="new.csv")).execute(
+                CrashAfter("Predicting")
+            )
+        assert not Path("new.csv").exists()
+
+    kill()
+    tfr("predict", "run/model.tfr", "target.csv", "--out", "new.csv")
+    assert sum(answered) == ROWS
+    assert pd.read_csv("new.csv").prediction.equals(predictions().prediction)
+    assert not Path("new.csv.run").exists()
+    Path("new.csv").unlink()
+    kill()
+    open_run(run).answer(TRUTH[:50])
+    tfr("update", run)
+    tfr("predict", "run/model.tfr", "target.csv", "--out", "new.csv")
+    assert_allclose(pd.read_csv("new.csv").confidence[50:700], predictions().confidence[50:700], atol=1e-4)
 
 
 def test_a_refused_fit_and_a_dry_run_leave_nothing(tfr):

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from tests.fixtures.hub import using_cache
 from tests.fixtures.problems import documents
-from tfr_dist import TFR, InputError, load
+from tfr_dist import TFR, InputError
 from tfr_dist.kernels import Linear
 from tfr_dist.problem.views import _is_foreign
 from tfr_dist.views import Characters, Embedding, Words
@@ -100,17 +99,10 @@ def test_a_handful_of_documents_all_foreign_do():
 
 
 @pytest.mark.slow
-def test_in_a_large_corpus_the_encoder_reads_a_sample_and_the_model_does_not_need_it(monkeypatch, tmp_path):
-    monkeypatch.setattr("tfr_dist.problem.views.MOST_EMBEDDED_DOCUMENTS", 100)
-    monkeypatch.setattr("tfr_dist.fit.TEACHER_SOURCE_ROWS", 20)
-    monkeypatch.setattr("tfr_dist.fit.TEACHER_TARGET_ROWS", 30)
-    model, (target, truth) = fit(), write(IN_ENGLISH, seed=1)
-    assert "read a sample" in model.summary()["choices"][1]
-    assert not np.allclose(model.target_proba_, fit(embed=False).target_proba_, atol=1e-4)
+def test_the_encoder_reads_every_row_of_a_large_corpus_if_it_is_insisted_on(monkeypatch):
+    monkeypatch.setattr("tfr_dist.problem.budget.ENCODER_TOKENS", 100)
+    assert "embedding" not in fit().views_
     assert "embedding" in fit(embed=True).views_
-    model.save(tmp_path / "model.tfr")
-    with using_cache(tmp_path, offline=True):
-        assert (load(tmp_path / "model.tfr").predict(target) == truth).all()
 
 
 @pytest.mark.parametrize(("is_topical", "ngrams"), [(True, 1), (False, 2)])

@@ -94,7 +94,7 @@ def test_an_audits_intervals_hold_the_truth(fitted):
     first = Review(model, source.text, source.label, target.text)
     truth = lists(target.label) if task == "tags" else target.label
     for seed in range(10):
-        first._begin(first._batch, type(first._answers)(len(target)))
+        first._begin(first._target)
         first.answer({row: truth[row] for row in first.audit(60, seed=seed).id})
         found, predicted = first.estimates(), first.predictions().prediction
         true = {MEASURES[task]: score(task, truth, predicted)} | (

@@ -18,6 +18,7 @@ from tfr_dist.cli.options import (
     keep_columns_option,
     method_options,
     new_class_option,
+    parse_count,
     parse_prior,
     precision_option,
     run_options,
@@ -47,6 +48,8 @@ SETTING_FLAGS = (
     "graph",
     "memory",
     "block_rows",
+    "fit_rows",
+    "token_budget",
 )
 
 MKL_SETTING_FLAGS = ("kernels", "memory", "p", "C", "lam", "tol", "solver", "class_weight")
@@ -60,7 +63,8 @@ FIT_SECTIONS = {
     "target-header target-header-row target-sheet",
     "Other ways to read the documents": "vectors no-text chars embed prompt max-tokens "
     "no-words ngrams max-features",
-    "Large jobs and clusters": "dry-run memory device workers scheduler store keep-blocks",
+    "Large jobs and clusters": "dry-run fit-rows token-budget memory device workers scheduler store "
+    "keep-blocks",
     "Research options": "method adaptation kernels solver step form landmarks graph block-rows set",
 }
 
@@ -140,6 +144,18 @@ class _Fit(click.Command):
     "--graph", type=click.Choice(["auto", "exact", "approximate"]), help="How neighbours are found."
 )
 @click.option("--dry-run", is_flag=True, help="Print the memory and disk that the job needs, and stop.")
+@click.option(
+    "--fit-rows",
+    callback=parse_count,
+    metavar="N|all",
+    help="Target rows to learn from. All are labelled.  [default: 20000]",
+)
+@click.option(
+    "--token-budget",
+    callback=parse_count,
+    metavar="N",
+    help="Tokens that the encoder may read, such as 5e6.  [default: 2 million, or 5 % of all]",
+)
 @click.option("--block-rows", type=COUNT, metavar="N", help="Rows in a block.")
 @run_options
 def fit(workers: int | None, scheduler: str | None, **flags: Any) -> None:

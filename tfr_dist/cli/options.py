@@ -192,6 +192,12 @@ def parse_prior(context: click.Context, parameter: click.Parameter, text: str | 
     return shares
 
 
+def parse_count(context: click.Context, parameter: click.Parameter, text: str | None) -> Any:
+    """Large ones are easier to type as 5e6. The setting itself refuses what is no count."""
+    value = None if text is None else _value(text.lower())
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
 def parse_settings(
     context: click.Context, parameter: click.Parameter, pairs: Sequence[str]
 ) -> dict[str, Any]:

@@ -18,9 +18,6 @@ from tfr_dist.data.table import BATCH_ROWS, Batch, Piece, Request, Table, row_id
 from tfr_dist.numerics.arrays import Array
 from tfr_dist.runtime.records import (
     digest,
-    joined,
-    pack_matrix,
-    pack_strings,
     parted,
     unpack_matrix,
     unpack_strings,
@@ -165,9 +162,7 @@ def _store_piece(
     """Each shard's name, its size, and the type of its ids."""
     shards = []
     for batch in coalesced(piece.batches(request), shard_rows):
-        columns = joined(
-            [*map(pack_strings, batch.texts.values()), *map(pack_matrix, batch.vectors.values())]
-        )
+        columns = batch.packed()
         given = {"id": batch.ids, "label": batch.labels}
         table = pa.table({name: own for name, own in given.items() if own is not None})
         with pa.ipc.new_stream(packed := pa.BufferOutputStream(), table.schema) as writer:

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from tfr_dist.errors import InputError
 from tfr_dist.numerics.arrays import Array, Matrix
+from tfr_dist.runtime.records import Record, joined, pack_matrix, pack_strings
 
 # The one column of an input that is only a matrix (an array, .npz, svmlight), or only text.
 MATRIX_COLUMN = "features"
@@ -52,6 +53,10 @@ class Batch:
 
     def column(self, key: Key) -> Any:
         return self.texts[key] if isinstance(key, str) else self.vectors[key]
+
+    def packed(self) -> Record:
+        """Its texts, and then its vectors."""
+        return joined([*map(pack_strings, self.texts.values()), *map(pack_matrix, self.vectors.values())])
 
 
 def rows_of_column(values: Any, rows: Array) -> Any:

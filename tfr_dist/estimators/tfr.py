@@ -71,8 +71,14 @@ class TFR(DomainAdapter):
         Seeds the samples that the fit draws. None takes a new seed each time.
     embed : "auto" or bool, default="auto"
         Whether chosen views include a sentence encoder, which is fetched once from Hugging Face. The fit
-        stops if it cannot be had. Past 20,000 documents "auto" lets it read only a sample, and True every
+        stops if it cannot be had. "auto" lets it read as much as `token_budget` allows, and True every
         document. False leaves it out.
+    token_budget : int or "auto", default="auto"
+        About how many tokens the encoder, and the characters of short documents, may be read for. In a larger
+        corpus they read a sample, and the documents that the words are least sure of. "auto" is 2 million, or
+        a twentieth of the corpus if that is more.
+    fit_rows : int or "all", default=20_000
+        The most different target rows to learn from. The model labels the others.
     quality : {"fast", "best"}, default="fast"
         "best" reads with a larger encoder and an instruction-tuned model, and takes several times as long.
         With `progress`, the fit says how long before it starts.
@@ -190,7 +196,7 @@ class TFRTagger(ClassifierMixin, Adapter):
         The first two let the target's documents correct one another, as `TFR` does when it is cautious.
     kernels, embed, learn_weights, step, solver, views, store, block_rows
         As for `TFR`.
-    quality, question, category, number, form, n_landmarks, memory, random_state
+    quality, question, category, number, form, n_landmarks, memory, random_state, token_budget, fit_rows
         As for `TFR`.
 
     Attributes
@@ -291,7 +297,7 @@ class TFRRegressor(RegressorMixin, Adapter):
         The first two let the target's documents correct one another, as `TFR` does when it is cautious.
     kernels, embed, learn_weights, step, solver, views, store, block_rows
         As for `TFR`.
-    quality, question, category, number, form, n_landmarks, memory, random_state
+    quality, question, category, number, form, n_landmarks, memory, random_state, token_budget, fit_rows
         As for `TFR`.
 
     Attributes

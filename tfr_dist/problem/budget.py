@@ -28,7 +28,13 @@ class SecondStage:
 
     sample: Dataset  # from which they learn, beside the cheap views
     in_target: Array  # the sample's rows, among those that the cheap views learn from
-    share: float  # of the target's tokens, that they read again
+    spare: float  # the tokens that it leaves
+    unread: float  # those of the target's other rows
+    unfitted: float  # those of the rows that no view learns from
+
+    @property
+    def share(self) -> float:
+        return min(1, self.spare / max(self.unread, 1))
 
 
 def budgeted(data: Dataset, rate: float) -> tuple[Choice | None, SecondStage | None]:
@@ -55,9 +61,10 @@ def budgeted(data: Dataset, rate: float) -> tuple[Choice | None, SecondStage | N
     in_target = _first(np.argsort(data.target.digests), target, left, FEWEST_SECOND_ROWS)
     spare = budget - source[in_source].sum() - target[in_target].sum()
     unread = target.sum() / rate - target[in_target].sum()
-    share = float(np.clip(spare / max(unread, 1), 0, 1))
     sample = data.keep(in_source, in_target).with_choice(replace(choice, costly=()))
-    return choice.cheap(), SecondStage(sample, in_target, share)
+    return choice.cheap(), SecondStage(
+        sample, in_target, max(0, spare), unread, target.sum() * (1 / rate - 1)
+    )
 
 
 def budget_of(choice: Choice, total: float) -> float:

@@ -19,7 +19,7 @@ from tfr_dist.labels.classes import Classes
 from tfr_dist.labels.reading import add_answers
 from tfr_dist.labels.spelling import without
 from tfr_dist.numerics.arrays import UNKNOWN, Array
-from tfr_dist.problem.plan import ENCODED_SHARD_ROWS, SHARD_ROWS, JobSize
+from tfr_dist.problem.plan import SHARD_ROWS, JobSize
 from tfr_dist.problem.views import Choice, Wish, choose_views
 from tfr_dist.runtime.executors import Threads
 from tfr_dist.runtime.records import Record, digest, fingerprint, pack_matrix
@@ -27,6 +27,7 @@ from tfr_dist.runtime.shards import Layout, ShardedMatrix
 from tfr_dist.runtime.store import BlockStore
 from tfr_dist.runtime.workspace import BlockSpec, Workspace, as_delayed
 from tfr_dist.views.base import Encoder, View, named_apart
+from tfr_dist.views.parts import documents_per_task
 from tfr_dist.views.terms import NoTermsError
 
 # More than this are not told apart.
@@ -263,13 +264,13 @@ class Dataset:
 
     def encode(self, encoders: Mapping[str, Encoder], workspace: Workspace, stage: str) -> Features:
         """By views that are fitted already."""
+        embedding = workspace.for_encoder() if any(own.suits_gpu for own in encoders.values()) else workspace
         is_slow = any(encoder.view.cost for encoder in encoders.values())
-        layout = Layout.even(
-            len(self.source), len(self.target), ENCODED_SHARD_ROWS if is_slow else SHARD_ROWS
-        )
+        rows = documents_per_task(on_gpu=embedding.executor.cards > 0) if is_slow else SHARD_ROWS
+        layout = Layout.even(len(self.source), len(self.target), rows)
         for domain in self.domains:
             domain.stage(workspace)
-        matrices, specs = {}, []
+        matrices, specs = {}, {True: list[BlockSpec](), False: list[BlockSpec]()}
         for name, encoder in encoders.items():
             shards = RawColumn(self.domains, name).shards(layout)
             origin = [digest(part.block.name, part.rows) for own in shards for part in own]
@@ -278,10 +279,11 @@ class Dataset:
             shared = as_delayed(encoder if isinstance(workspace.executor, Threads) else encoder.portable())
             for at, own in enumerate(shards):
                 table = self.domains[at in layout.target_shards].table.header
-                specs.append(
+                specs[encoder.suits_gpu].append(
                     BlockSpec(matrices[name].block_name(at), partial(_encoded, own, table), (shared,))
                 )
-        workspace.build(stage, specs)
+        workspace.build(stage, specs[False])
+        embedding.build(stage, specs[True])
         return Features(workspace, matrices, 0)
 
 

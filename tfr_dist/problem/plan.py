@@ -32,6 +32,7 @@ REVIEWED_ROWS = 20_000
 ENCODER_TOKENS, ENCODER_SHARE, CHARACTER_TOKENS = 2_000_000, 0.05, 5_000_000
 # On fewer of the tokens, characters gain too little to pay for their own fit.
 LEAST_CHARACTER_SHARE = 0.25
+FITTED_ROWS_A_TRIED_ROW = 4  # a cascade tries its threshold on rows that it has not learned from
 FEWEST_SECOND_ROWS = 100  # of each domain, whatever the budget
 
 TILE_ROWS = 2048
@@ -39,7 +40,6 @@ SMALL_TILE_ROWS = 1024
 SMALLEST_BLOCK_ROWS = 64
 SHARD_ROWS = 8192
 STORED_SHARD_ROWS = 32_768  # of a large target
-ENCODED_SHARD_ROWS = 256  # where an encoder reads them, so that all workers have some
 SHARD_BYTES = 2**24
 # What a task holds for each byte of input in a shard, and for each entry of the block that it makes.
 TASK_BYTES_PER_RAW_BYTE = 20

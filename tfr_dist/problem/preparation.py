@@ -100,8 +100,8 @@ def prepare(data: Dataset, wanted: Preparation, workspace: Workspace) -> Problem
 
 
 def foretell(data: Dataset, wish: Wish | None, workspace: Workspace) -> None:
-    """The user hears how long a slow choice of views will take, by a trial here."""
-    if not (wish and wish.quality == "best" and data.choice):
+    """The user hears how long a slow choice of views will take, by a trial on this processor."""
+    if not (wish and wish.quality == "best" and data.choice) or workspace.executor.for_encoder().cards:
         return
     # Copies and empty rows cost an encoder nothing.
     counts = [len(np.unique(domain.digests)) for domain in data.domains]

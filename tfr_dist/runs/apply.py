@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from itertools import chain
 
@@ -24,13 +25,19 @@ from tfr_dist.model.predictor import (
     fetch_encoder,
 )
 from tfr_dist.numerics.arrays import Array
+from tfr_dist.runs.execute import bytes_at
+from tfr_dist.runs.folder import folder_of
 from tfr_dist.runs.inputs import has_known_header, open_input, views_on
 from tfr_dist.runs.jobs import ApplyJob, ReadOptions
 from tfr_dist.runtime.devices import requested_device
 from tfr_dist.runtime.executors import current_executor
 from tfr_dist.runtime.paths import Location
 from tfr_dist.runtime.progress import Progress
+from tfr_dist.runtime.records import digest, fingerprint
+from tfr_dist.runtime.store import BlockStore, DamagedBlockError
 from tfr_dist.views.base import bind_columns, suited, text_columns
+
+LEAST_RESUMED_BYTES = 2**20
 
 
 class ApplyRun:
@@ -40,7 +47,7 @@ class ApplyRun:
         predictor = model.fitted.get("predictor_") or _predictor_of_machine(job.model)
         if job.reading.embed is not None:
             fetch_encoder(predictor, job.reading.embed)
-        for encoder in predictor.encoders.values():
+        for encoder in predictor.all_encoders:
             encoder.verify()
         self.job, self.predictor, self.predicting = job, predictor, job.verb == "predict"
         reading, fitted = job.reading, ReadOptions.recalled(model.fitted.get("reading_", {}))
@@ -76,7 +83,8 @@ class ApplyRun:
     def execute(self, progress: Progress) -> Summary:
         current_executor().check(None)
         progress.begin("Predicting" if self.predicting else "Transforming")
-        n_rows = write_table(self.job.out, self._tables(progress), warn=self.notes.append)
+        with self._checkpoints() as store:
+            n_rows = write_table(self.job.out, self._tables(progress, store), warn=self.notes.append)
         notes = list(map(self.job.worded, [*self.table.remarks, *self.notes]))
         notes += [empty_documents_note(self.n_empty, self.table.name)] if self.n_empty else []
         summary: Summary = {"rows": n_rows, "warnings": notes + self.scorer.notes("Rows")}
@@ -87,18 +95,36 @@ class ApplyRun:
             summary["scores"] = {"rows": self.scorer.rows, "adapted": self.scorer.scores()}
         return summary
 
-    def _tables(self, progress: Progress) -> Iterator[pa.Table]:
-        for table in self._own_tables(progress):
+    @contextmanager
+    def _checkpoints(self) -> Iterator[BlockStore | None]:
+        """Beside the output. They outlast a crash, so that the same command goes on from there."""
+        if bytes_at(self.job.input) < LEAST_RESUMED_BYTES:
+            yield None
+            return
+        folder = folder_of(self.job)
+        try:
+            with folder.scratch(None, keep=False) as store:
+                yield store if current_executor().sees([store.marker]) else None
+        finally:
+            if not folder.location.names():
+                folder.location.remove()
+
+    def _tables(self, progress: Progress, store: BlockStore | None) -> Iterator[pa.Table]:
+        for table in self._own_tables(progress, store):
             yield (
                 table
                 if self.whole is None
                 else beside(self.whole.take(len(table)), table, self.request.id is not None)
             )
 
-    def _own_tables(self, progress: Progress) -> Iterator[pa.Table]:
+    def _own_tables(self, progress: Progress, store: BlockStore | None) -> Iterator[pa.Table]:
         task, done = partial(answer_batch, Predictor.unchanged, self.keys, self.table.header), 0
+        if store:
+            task = partial(
+                _answer_once, task, store, fingerprint(Location.of(self.job.model).digest(), self.keys)
+            )
         shared, executor, pieces = self.predictor.portable(), current_executor(), self.table.pieces
-        if any(encoder.suits_gpu for encoder in self.predictor.encoders.values()):
+        if any(encoder.suits_gpu for encoder in self.predictor.all_encoders):
             executor = executor.for_encoder()
         elif requested_device() == "cuda":
             self.notes.append("`device='cuda'` had no effect: this model has no encoder that a GPU can run.")
@@ -140,6 +166,24 @@ def _predictor_of_machine(file: str) -> Predictor:
             "tfr_dist.load."
         )
     return predictor
+
+
+def _answer_once(
+    answer: Callable[[Predictor, Batch], AnsweredBatch],
+    store: BlockStore,
+    model: str,
+    predictor: Predictor,
+    batch: Batch,
+) -> AnsweredBatch:
+    """A block's name follows from the model and the rows, so no other command can take it for its own."""
+    name = digest(model, *batch.packed().values())
+    try:
+        kept = store.read(name)
+    except DamagedBlockError:
+        found = answer(predictor, batch)
+        store.write(name, {"values": found.values, "n_empty": np.array([found.n_empty])})
+        return found
+    return AnsweredBatch(kept["values"], int(kept["n_empty"][0]), batch.ids, batch.labels)
 
 
 def _answer_piece(

@@ -83,21 +83,21 @@ def is_small(job: Job) -> bool:
 
 def _work(job: Job) -> float:
     if isinstance(job, ApplyJob):
-        return _bytes_at(job.input)
+        return bytes_at(job.input)
     if isinstance(job, SweepJob):
-        tasks = [(max(1, task.folds), sum(map(_bytes_at, task.files.values()))) for task in job.grid.tasks]
+        tasks = [(max(1, task.folds), sum(map(bytes_at, task.files.values()))) for task in job.grid.tasks]
         return len(job.grid.setups) * sum(fits * max(size, LEAST_TRIAL_BYTES) for fits, size in tasks)
     sizes = []
 
     def measure(location: str) -> str:
-        sizes.append(_bytes_at(location))
+        sizes.append(bytes_at(location))
         return location
 
     job.with_inputs(measure)
     return sum(sizes)
 
 
-def _bytes_at(location: str) -> float:
+def bytes_at(location: str) -> float:
     return sum(map(_unpacked_bytes, locate(location)))
 
 

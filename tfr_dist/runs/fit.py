@@ -69,7 +69,7 @@ class FitRun:
     def _prepare(self, workspace: Workspace, home: Location) -> tuple[Problem, StoredTarget | None]:
         """A large target is stored under `home`."""
         wanted, stored = self.method.preparation, None
-        if wanted.most_rows and is_large(self.files, wanted.most_rows):
+        if wanted.most_rows and is_large(self.files, self.job.target, wanted.most_rows):
             is_slow = any(view.cost for view in self.files.views.values())
             is_slow |= bool(wanted.wish and wanted.wish.embed is not False and text_columns(self.files.views))
             stored = StoredTarget.of(self.files, home, workspace, is_slow=is_slow)

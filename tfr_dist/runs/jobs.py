@@ -118,6 +118,7 @@ FIT_FLAGS = MKL_FLAGS | _flags(*_OF_TWO_FILES, "target_no_header", "out_format",
 FIT_FLAGS |= _flags(
     "target_prior", "checked", "form", "block_rows", "adaptation", "precision", "quality", "question"
 )
+FIT_FLAGS |= _flags("fit_rows", "token_budget")
 FIT_FLAGS |= {"n_landmarks": "--landmarks", "new_classes": "--new-class", "to_check_": "to_check.csv"}
 # A message about the source must not send the user to a flag that would garble the target.
 FIT_FLAGS["encoding"] = "--source-encoding"

@@ -14,23 +14,27 @@ from tfr_dist.errors import InputError, RefusedError
 from tfr_dist.model.predictor import Predictor
 from tfr_dist.numerics.arrays import Array
 from tfr_dist.problem.dataset import Dataset
-from tfr_dist.problem.plan import REVIEWED_ROWS, STORED_SHARD_ROWS
+from tfr_dist.problem.plan import FITTED_ROWS_A_TRIED_ROW, REVIEWED_ROWS, STORED_SHARD_ROWS
 from tfr_dist.review.batch import LabelledBatch
 from tfr_dist.review.shards import SCORED, Scoring, score, scored_name
 from tfr_dist.review.target import SHARDS, LargeTarget, ShardIndex
+from tfr_dist.runs.execute import bytes_at
 from tfr_dist.runs.inputs import TaskFiles
 from tfr_dist.runtime.executors import Threads
 from tfr_dist.runtime.paths import Location
 from tfr_dist.runtime.store import BlockStore
 from tfr_dist.runtime.workspace import BlockSpec, Workspace, as_delayed
 
+SHORTEST_ROW_BYTES = 16
 
-def is_large(files: TaskFiles, fit_rows: int | None) -> bool:
-    """Only its first rows are read."""
-    if files.target is None or fit_rows is None:
+
+def is_large(files: TaskFiles, location: str | None, fit_rows: int) -> bool:
+    """Only its first rows are read, and not even those if the target at `location` has few bytes."""
+    most = 2 * max(fit_rows, REVIEWED_ROWS)
+    if not (files.target and location) or bytes_at(location) < SHORTEST_ROW_BYTES * most:
         return False
     sizes = accumulate(batch.size for batch in files.target.batches(files.target_request))
-    return any(size > 2 * max(fit_rows, REVIEWED_ROWS) for size in sizes)
+    return any(size > most for size in sizes)
 
 
 @contextmanager
@@ -60,8 +64,7 @@ class StoredTarget:
         assert files.target
         home.make_private()
         own = Workspace(BlockStore.create(home / SHARDS), workspace.executor, workspace.progress)
-        token = home / SHARDS / "token"
-        if not own.executor.sees([token.filesystem.unstrip_protocol(token.path)]):
+        if not own.executor.sees([own.store.marker]):
             workspace.progress.tell(f"The workers cannot see {home}, so this process labels the rows alone.")
             own = own.on_driver()
         shard_rows = BATCH_ROWS if is_slow else STORED_SHARD_ROWS
@@ -70,7 +73,8 @@ class StoredTarget:
     def read(self, workspace: Workspace, fit_rows: int, places: Array, ids: Sequence[str] = ()) -> Dataset:
         """Its target is a sample, with the rows at these places and of these ids."""
         asked = np.r_[places, self.table.find(self.workspace, ids)]
-        sampled = self.table.sample(self.workspace, REVIEWED_ROWS, max(fit_rows, REVIEWED_ROWS), asked)
+        n_documents = max(1 + fit_rows + fit_rows // FITTED_ROWS_A_TRIED_ROW, REVIEWED_ROWS)
+        sampled = self.table.sample(self.workspace, REVIEWED_ROWS, n_documents, asked)
         return replace(replace(self.files, target=self._rows(sampled)).read(workspace), sampled=sampled)
 
     def _rows(self, sampled: Sampled) -> Table:
@@ -94,7 +98,10 @@ class StoredTarget:
         scoring = Scoring.of(batch, unadapted, inputs, data.target.table)
         shared = as_delayed(scoring if isinstance(self.workspace.executor, Threads) else scoring.portable())
         specs = [BlockSpec(scored_name(own), partial(score, own), (shared,)) for own in self.table.shards]
-        found = self.workspace.build("Labelling every row", specs, ["n_empty"])
+        suits_gpu = any(encoder.suits_gpu for encoder in batch.predictor.all_encoders)
+        found = (self.workspace.for_encoder() if suits_gpu else self.workspace).build(
+            "Labelling every row", specs, ["n_empty"]
+        )
         columns = {column: at for (kind, column), at in inputs.items() if kind != "vectors"}
         ShardIndex(
             self.table,

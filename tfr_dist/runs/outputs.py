@@ -1,6 +1,5 @@
 """All that a run hands over: predictions, sheets to fill in, the model, the report and the summary."""
 
-import hashlib
 import json
 import posixpath
 import shutil
@@ -174,12 +173,12 @@ class Outputs:
         with suppress(FileNotFoundError, ValueError):  # a folder of version 2 has no such record
             delivered = json.loads((home / DELIVERED).read_bytes())
         for name in names:
-            found = _digest(home / name) if (home / name).exists() else None
+            found = (home / name).digest() if (home / name).exists() else None
             theirs = self._set_aside(name) if found != delivered.get(name) else None
             self._table(
                 name, with_kept_columns(self.folder, ours()) if self._keeps_columns else ours(speller(name))
             )
-            digests[name] = _digest(home / name)
+            digests[name] = (home / name).digest()
             if theirs and found != digests[name]:
                 # An update that was killed has left the newer labels.
                 cells = guesses.renamed(last.outputs).cells(last.values), guesses.cells(guesses.values)
@@ -350,11 +349,6 @@ def _in_words(counting: str | None, held: Sequence[Answer]) -> str:
 
 def _aside(name: str) -> str:
     return f"{REVIEW}/replaced/{datetime.now(UTC):%Y%m%d-%H%M%S-%f}-{name}"
-
-
-def _digest(file: Location) -> str:
-    with file.filesystem.open(file.path) as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def _cells(text: str) -> list[str]:

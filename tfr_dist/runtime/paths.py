@@ -1,6 +1,7 @@
 """Local paths and fsspec URLs, treated alike."""
 
 import glob
+import hashlib
 import os
 import posixpath
 import shutil
@@ -84,6 +85,10 @@ class Location:
 
     def read_bytes(self) -> bytes:
         return bytes(_when_free(self.filesystem.cat_file, self.path))
+
+    def digest(self) -> str:
+        with self.filesystem.open(self.path) as stream:
+            return hashlib.file_digest(stream, "sha256").hexdigest()
 
     def write_bytes(self, content: bytes | memoryview, *, durable: bool = False) -> None:
         """A `durable` file outlasts a power cut too."""

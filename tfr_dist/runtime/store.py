@@ -64,6 +64,11 @@ class BlockStore:
             marker.write_bytes(uuid.uuid4().hex.encode())
         return cls(location, marker.read_bytes().decode(errors="replace"))
 
+    @property
+    def marker(self) -> str:
+        """The URL of a file that whoever sees the store can read."""
+        return str(self.location.filesystem.unstrip_protocol((self.location / "token").path))
+
     def _file(self, key: str) -> Location:
         _require_seen(self.location, self.token)
         return self.location / key
