@@ -16,33 +16,33 @@ CASES: dict[str, tuple[str, Callable[[int], None], int]] = {
     "best": ("the best quality, against the default", rivals.print_best, 1),
     "fine-tuning": ("both qualities, against SetFit and fine-tuning", fine_tuning.print_rivals, 1),
     "small": ("small fits, against the plain script and skada", rivals.print_small, 5),
-    "reviews": ("a default fit of 108,000 reviews, against the plain script", rivals.print_reviews, 1),
-    "update": (
-        "tfr update and the review page",
-        partial(review.print_updates, "work", ([], ["--no-embed"])),
+    "reviews": (
+        "108,000 reviews at several budgets, against the plain script; it draws docs/images/budget.png",
+        partial(rivals.print_reviews, ["8e6"], ROOT / "docs/images/budget.png"),
         1,
     ),
-    "update-large": ("the same on 108,000 reviews", partial(review.print_updates, "reviews-108k", ([],)), 1),
+    "update": ("tfr update and the review page", review.print_updates, 1),
+    "update-large": ("the same on ten million documents", partial(review.print_large_updates, 10_000_000), 1),
     "reading": ("reading each format, against pandas", reading.print_formats, 1),
     "counting": ("counting terms, against scikit-learn", counting.print_counting, 3),
-    "stitched": (
-        "large fits of real sentences in 20 classes, against the plain script",
-        partial(scaling.print_stitched, [100_000, 300_000]),
-        1,
-    ),
-    "gpu": ("200,000 documents on a GPU, against a script in half precision", gpu.print_gpu, 1),
+    "gpu": ("every row embedded on a GPU, against sentence-transformers", gpu.print_gpu, 1),
     "awkward": ("jobs of awkward shapes", shapes.print_awkward, 3),
     "switches": ("jobs on either side of each size at which the plan changes", shapes.print_switches, 1),
+    "sampling": ("the same where a sample, shards or a budget begin", shapes.print_sampling, 1),
     "shares": (
-        "the driver's share of the processor time",
-        partial(scaling.print_shares, [300_000], [1, 2]),
-        3,
-    ),
-    "shares-large": ("the same by size", partial(scaling.print_shares, [100_000, 1_000_000], [2]), 1),
-    "scaling": (
-        "each stage, by documents and by classes; it draws docs/images/scaling.png",
-        partial(scaling.print_series, scaling.SERIES, ROOT / "docs/images/scaling.png"),
+        "the driver's memory, and its share of the processor time",
+        partial(scaling.print_shares, [1_000_000, 10_000_000], 100_000),
         1,
+    ),
+    "workers": (
+        "more workers, measured and foretold",
+        partial(scaling.print_workers, 3_000_000, [1, 2, 14]),
+        1,
+    ),
+    "scaling": (
+        "large fits, against the plain script and a fit on every row; it draws docs/images/scaling.png",
+        partial(scaling.print_series, [100_000, 1_000_000], ROOT / "docs/images/scaling.png"),
+        3,
     ),
 }
 

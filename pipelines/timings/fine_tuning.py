@@ -29,7 +29,7 @@ def _fit_and_update(task: Task, *flags: str) -> tuple[list[float], np.ndarray]:
         variables = {"TFR_CACHE": str(Path(folder, "cache"))}
         measure([*TFR, "audit", run, "--rows", str(ANSWERS), "--seed", "0"], variables)
         answered = read_table(run / "audit.csv")["id"].to_numpy(int)
-        fill(run / "audit.csv", task, ANSWERS)
+        fill(run / "audit.csv", task.target_labels, task.source_labels, ANSWERS)
         update = measure([*TFR, "update", run], variables)
         is_right = read_table(run / "predictions.csv")["prediction"] == task.target_labels.astype(str)
     accuracy = 100 * np.delete(is_right.to_numpy(), answered).mean()

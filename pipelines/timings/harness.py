@@ -4,7 +4,7 @@ import json
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,7 +13,7 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from pipelines.generated import Corpus, write_corpus
+from pipelines.generated import Corpus
 from pipelines.measure import Measurement, measure
 from pipelines.plain import read_table
 from pipelines.tasks import Task
@@ -112,10 +112,6 @@ class Job:
 def written(task: Task) -> Iterator[Job]:
     with TemporaryDirectory(prefix="tfr-corpus-") as folder:
         yield Job(task.write(Path(folder)), task.target_labels, task.scored, task.is_text)
-
-
-def generated_job(rows: int, classes: int) -> AbstractContextManager[Job]:
-    return corpus_job(partial(write_corpus, rows=rows, classes=classes))
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Draw the scaling results: one column for each series, with time above and memory below."""
+"""The timings' figures: each stage's time and memory, and accuracy against time."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -10,7 +10,6 @@ from matplotlib.figure import Figure
 
 from pipelines.timings.harness import Timing
 
-AXIS_TITLES = {"rows": "documents", "classes": "classes"}
 # Stages that never take this share of a run are drawn as one, to keep the legend readable.
 SMALLEST_SHARE = 0.04
 COLOURS = [*colormaps["tab10"]([0, 1, 2, 3, 4, 5, 6, 8, 9]), *colormaps["Set3"](range(8))]
@@ -21,7 +20,7 @@ def stage_names(fits: Iterable[Timing]) -> list[str]:
 
 
 def draw(series: Mapping[str, Mapping[int, Timing]], path: Path) -> None:
-    """`series` has, by what varies, the fit at each value."""
+    """`series` has, by title, the fit at each number of documents."""
     runs = [fit for fits in series.values() for fit in fits.values()]
     stages = [
         name
@@ -30,17 +29,30 @@ def draw(series: Mapping[str, Mapping[int, Timing]], path: Path) -> None:
     ][: len(COLOURS)]
     figure = Figure(figsize=(3 + 3.2 * len(series), 7), layout="constrained")
     panels = figure.subplots(2, len(series), squeeze=False)
-    for (varied, fits), (time_axes, memory_axes) in zip(series.items(), panels.T, strict=True):
+    for (title, fits), (time_axes, memory_axes) in zip(series.items(), panels.T, strict=True):
         _draw_time(time_axes, list(fits.values()), stages)
         _draw_memory(memory_axes, list(fits.values()), stages)
         for axes in (time_axes, memory_axes):
             axes.set_xticks(range(len(fits)), [f"{value:,}" for value in fits])
-            axes.set_xlabel(AXIS_TITLES[varied])
+            axes.set_xlabel(f"documents, {title}")
             axes.spines[["top", "right"]].set_visible(False)
     panels[0, 0].set_ylabel("seconds")
     panels[1, 0].set_ylabel("peak memory of all processes, GiB")
     handles, labels = panels[0, 0].get_legend_handles_labels()
     figure.legend(handles[::-1], labels[::-1], loc="outside right center", frameon=False)
+    figure.savefig(path, dpi=110)
+
+
+def draw_accuracy(script: Timing, fits: Mapping[str, Timing], path: Path) -> None:
+    figure = Figure(figsize=(6.5, 3.6), layout="constrained")
+    axes = figure.subplots()
+    axes.plot(*zip(*((own.seconds, own.accuracy) for own in fits.values()), strict=True), "o-")
+    axes.plot(script.seconds, script.accuracy, "o", color="grey")
+    for name, own in {"plain script": script, **fits}.items():
+        axes.annotate(name, (own.seconds, own.accuracy), (6, -10), textcoords="offset points")
+    axes.set(xscale="log", xlabel="seconds", ylabel="accuracy, %")
+    axes.margins(0.2, 0.1)
+    axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, dpi=110)
 
 

@@ -18,21 +18,22 @@ import pandas as pd
 
 from pipelines.markdown import print_header, print_row
 from pipelines.measure import measure
-from pipelines.tasks import SUITES, Task
-from pipelines.timings.harness import TFR, in_turns, written
+from pipelines.stitched import write_stitched
+from pipelines.tasks import SUITES
+from pipelines.timings.harness import TFR, Job, corpus_job, in_turns, written
 
 PAGE_ANSWERS = 100
 
 
-def fill(sheet: Path, task: Task, rows: int) -> None:
+def fill(sheet: Path, truth: np.ndarray, classes: np.ndarray, rows: int) -> None:
     """A row that the data leaves unlabelled gets the first class, which costs the same time."""
     table = pd.read_csv(sheet, keep_default_na=False).head(rows)
-    labels = task.target_labels[table["id"]]
-    known = np.where(np.isin(labels, task.source_labels), labels, task.source_labels[0])
+    labels = truth[table["id"]]
+    known = np.where(np.isin(labels, classes), labels, classes[0])
     table.assign(label=known).to_csv(sheet, index=False, lineterminator="\r\n")
 
 
-def page_seconds(run: Path, task: Task) -> tuple[list[float], list[float]]:
+def page_seconds(run: Path, truth: np.ndarray) -> tuple[list[float], list[float]]:
     """From each key to the next document, and to the estimates of a model that has learned from it."""
     with subprocess.Popen([*TFR, "review", run], stdout=subprocess.PIPE, text=True) as process:
         try:
@@ -47,7 +48,7 @@ def page_seconds(run: Path, task: Task) -> tuple[list[float], list[float]]:
             state, shown, learned = ask("GET", "/state"), [], []
             for _ in range(PAGE_ANSWERS):
                 row, start = state["row"]["row"], perf_counter()
-                name, classes = str(task.target_labels[row]), [own for own, _ in state["classes"]]
+                name, classes = str(truth[int(state["row"]["id"])]), [own for own, _ in state["classes"]]
                 label = name if name in classes else classes[0]
                 state = ask("POST", f"/answer/{row}", {"label": label})
                 shown.append(perf_counter() - start)
@@ -60,35 +61,45 @@ def page_seconds(run: Path, task: Task) -> tuple[list[float], list[float]]:
 
 @dataclass(frozen=True)
 class Session:
+    rows: int
     seconds: float  # of the fit
     updates: tuple[float, float]
     replies: tuple[list[float], list[float]]
 
 
-def _session(task: Task, flags: Sequence[str]) -> Session:
-    # As a user's target is: without labels.
-    unlabelled = replace(task, labelled=np.ones(len(task.target_labels), bool))
-    with written(unlabelled) as job, TemporaryDirectory(prefix="tfr-timing-") as folder:
+def _session(job: Job, flags: Sequence[str]) -> Session:
+    with TemporaryDirectory(prefix="tfr-timing-") as folder:
         fit, run = job.fit_into(Path(folder), *flags), Path(folder, "run")
-        fill(run / "to_check.csv", task, 20)
+        classes = np.array(fit.summary["classes"]).astype(job.truth.dtype)
+        fill(run / "to_check.csv", job.truth, classes, 20)
         first = measure([*TFR, "update", run])
         measure([*TFR, "audit", run, "--seed", "0"])
-        fill(run / "audit.csv", task, 100)
+        fill(run / "audit.csv", job.truth, classes, 100)
         second = measure([*TFR, "update", run])
-        return Session(fit.seconds, (first.seconds, second.seconds), page_seconds(run, task))
+        rows = fit.summary["rows"]["source"] + fit.summary["rows"]["target"]
+        return Session(rows, fit.seconds, (first.seconds, second.seconds), page_seconds(run, job.truth))
 
 
-def print_updates(suite: str, variants: Sequence[Sequence[str]], repeats: int) -> None:
-    """On the suite's first task, with each set of flags."""
-    task = next(SUITES[suite]())
+def _print_sessions(job: Job, variants: Sequence[Sequence[str]], repeats: int) -> None:
     updates = "update with 20 answers, s (of the fit)", "with an audit of 100 too"
     print_header("documents", "fit, s", *updates, "next document, median ms (most)", "updated model")
     for flags in variants:
-        (found,) = in_turns(repeats, partial(_session, task, flags))
+        (found,) = in_turns(repeats, partial(_session, job, flags))
         print_row(
-            f"{len(task.source_labels) + len(task.target_labels):,}"
-            + "".join(f", `{flag}`" for flag in flags),
+            f"{found.rows:,}" + "".join(f", `{flag}`" for flag in flags),
             f"{found.seconds:.1f}",
             *(f"{seconds:.1f} ({seconds / found.seconds:.2f})" for seconds in found.updates),
             *(f"{1000 * median(own):.0f} ({1000 * max(own):.0f})" for own in found.replies),
         )
+
+
+def print_updates(repeats: int) -> None:
+    task = next(SUITES["work"]())
+    # As a user's target is: without labels.
+    with written(replace(task, labelled=np.ones(len(task.target_labels), bool))) as job:
+        _print_sessions(job, ([], ["--no-embed"]), repeats)
+
+
+def print_large_updates(rows: int, repeats: int) -> None:
+    with corpus_job(partial(write_stitched, rows=rows)) as job:
+        _print_sessions(job, (["--no-embed"],), repeats)

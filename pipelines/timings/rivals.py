@@ -1,8 +1,9 @@
 """Time TFR against two short scripts, files to files, and against skada's transfer component analysis."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 from time import perf_counter
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from pipelines.markdown import print_header, print_row
 from pipelines.tasks import QUESTIONS, SUITES, Task
 from pipelines.timings.harness import Timing, in_turns, written
+from pipelines.timings.plot import draw_accuracy
 from tfr_dist import TFR
 from tfr_dist.baselines import TCA
 
@@ -99,5 +101,15 @@ def print_small(repeats: int) -> None:
     compare_with_skada(shifted_domains(), repeats)
 
 
-def print_reviews(repeats: int) -> None:
-    compare_with_script(next(SUITES["reviews-108k"]()), repeats, "plain")
+def print_reviews(budgets: Sequence[str], plot: Path, repeats: int) -> None:
+    """Without the encoder, by default, and with these larger budgets."""
+    task = next(SUITES["reviews-108k"]())
+    variants = [["--no-embed"], [], *(["--token-budget", own] for own in budgets)]
+    with written(task) as job:
+        runs = [partial(job.script, "plain"), *(partial(job.fit, *flags) for flags in variants)]
+        script, *fits = in_turns(repeats, *runs)
+    names = [" ".join(["tfr fit", *flags]) for flags in variants]
+    _print_timings(task, repeats, "script", ["pipelines.plain", *names], [script, *fits])
+    draw_accuracy(
+        script, {" ".join(flags) or "default": own for flags, own in zip(variants, fits, strict=True)}, plot
+    )

@@ -1,68 +1,44 @@
-"""Large fits on generated corpora: the cost of each stage, and whose processor time it is."""
+"""Large fits of stitched sentences: the cost of each stage, and whose processor time it is."""
 
 import os
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain, zip_longest
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import psutil
+from dask.system import CPU_COUNT
 from distributed import Client
 
 from pipelines.markdown import print_header, print_row
 from pipelines.stitched import write_stitched
-from pipelines.timings.harness import Job, Timing, corpus_job, generated_job, in_turns
-from pipelines.timings.plot import draw, stage_names
+from pipelines.timings.harness import Job, Timing, corpus_job, in_turns
+from pipelines.timings.plot import draw
 
-FLAGS = ("--form", "landmarks", "--graph", "approximate", "--set", "graph_weight=1", "--no-embed")
-# By what varies: each fit's documents and classes.
-SERIES = {"rows": [(100_000, 2), (300_000, 2), (1_000_000, 2)], "classes": [(100_000, 5), (100_000, 50)]}
+EVERY_ROW = ("--fit-rows", "all")
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 LOCAL = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
 
 
-def print_series(series: Mapping[str, Sequence[tuple[int, int]]], plot: Path, repeats: int) -> None:
-    draw({varied: _print_series(varied, sizes, repeats) for varied, sizes in series.items()}, plot)
-
-
-def _print_series(varied: str, sizes: Sequence[tuple[int, int]], repeats: int) -> dict[int, Timing]:
-    fits: dict[int, Timing] = {}
-
-    def print_totals(rows: int, classes: int, runner: str, own: Timing) -> None:
-        seconds, *others = own.cells
-        times = f"{own.seconds / next(iter(fits.values())).seconds:.2f}"
-        recall = ", ".join(f"{share:.2f}" for share in (own.summary.get("graph_recall") or {}).values())
-        print_row(f"{rows:,} documents, {classes} classes, {runner}", seconds, times, *others, recall)
-
-    print_header(f"by {varied}", "seconds", "times the first", "peak memory, GiB", "accuracy", "graph recall")
-    for rows, classes in sizes:
-        with generated_job(rows, classes) as job:
-            (fit,) = in_turns(repeats, partial(job.fit, "--workers", "2", *FLAGS))
-        fits[rows if varied == "rows" else classes] = fit
-        print_totals(rows, classes, "2 workers", fit)
-    if varied == "rows":
-        with generated_job(*sizes[0]) as job:
-            print_totals(*sizes[0], "plain script", in_turns(repeats, partial(job.script, "plain"))[0])
-    print()
-    print_header(f"seconds (peak GiB) by {varied}", *(f"{size:,}" for size in fits))
-    for name in stage_names(fits.values()):
-        costs = (fit.stages.get(name) for fit in fits.values())
-        print_row(name, *(f"{cost[0]:.1f} ({cost[1]:.2f})" if cost else "" for cost in costs))
-    print()
-    return fits
-
-
-def print_stitched(sizes: Sequence[int], repeats: int) -> None:
-    print_header("documents", "method", "seconds", "peak memory, GiB", "accuracy")
+def print_series(sizes: Sequence[int], plot: Path, repeats: int) -> None:
+    series: dict[str, dict[int, Timing]] = {"by default": {}, "with --fit-rows all": {}}
+    print_header("documents", "method", "seconds", "times the script", "peak memory, GiB", "accuracy")
     for rows in sizes:
         with corpus_job(partial(write_stitched, rows=rows)) as job:
-            script, fit = job.against("plain", repeats, "--no-embed")
-        print_row(f"{rows:,}", "`pipelines.plain`", *script.cells)
-        print_row("", "`tfr fit --no-embed`", *fit.cells)
+            # The last takes too long to repeat.
+            timings = [*job.against("plain", repeats, "--no-embed"), job.fit("--no-embed", *EVERY_ROW)]
+        names = {"pipelines.plain": f"{rows:,}", "tfr fit --no-embed": "", " ".join(EVERY_ROW): ""}
+        for (name, title), own in zip(names.items(), timings, strict=True):
+            seconds, *others = own.cells
+            print_row(title, f"`{name}`", seconds, f"{own.seconds / timings[0].seconds:.2f}", *others)
+        for fits, own in zip(series.values(), timings[1:], strict=True):
+            fits[rows] = own
+    draw(series, plot)
 
 
 @dataclass(frozen=True)
@@ -74,6 +50,16 @@ class Shares:
     @property
     def seconds(self) -> float:
         return self.fit.seconds
+
+    @property
+    def cells(self) -> list[str]:
+        total, (seconds, *others) = self.fit.processor_seconds + self.scheduler + self.workers, self.fit.cells
+        parts = (f"{100 * part / total:.1f}" for part in (self.fit.processor_seconds, self.scheduler))
+        return [seconds, f"{total:.0f}", *parts, *others]
+
+    def foretold(self, workers: int) -> float:
+        """Amdahl's law, from a run on one worker: only that worker's processor time is divided."""
+        return self.seconds - self.workers + self.workers / workers
 
 
 @contextmanager
@@ -93,24 +79,40 @@ def _cluster(folder: Path, workers: int) -> Iterator[tuple[Path, list[psutil.Pro
         yield file, processes
 
 
-def _on_cluster(job: Job, workers: int) -> Shares:
+def _on_cluster(job: Job, workers: int, *flags: str) -> Shares:
     with (
         TemporaryDirectory(prefix="tfr-cluster-") as folder,
         _cluster(Path(folder), workers) as (file, running),
     ):
         before = [sum(own.cpu_times()[:2]) for own in running]
-        fit = job.fit("--scheduler", str(file), *FLAGS)
+        fit = job.fit("--scheduler", str(file), "--no-embed", *flags)
         spent = [sum(own.cpu_times()[:2]) - start for own, start in zip(running, before, strict=True)]
     return Shares(fit, spent[0], sum(spent[1:]))
 
 
-def print_shares(sizes: Sequence[int], workers: Sequence[int], repeats: int) -> None:
+def print_shares(sizes: Sequence[int], every_row: int, repeats: int) -> None:
+    """On two workers. The last fit is on every row."""
     shares = "processor seconds", "driver, %", "scheduler, %"
-    print_header("documents", "workers", "seconds", *shares, "driver, GiB", "accuracy")
-    for rows in sizes:
-        with generated_job(rows, 4) as job:
-            found = in_turns(repeats, *(partial(_on_cluster, job, count) for count in workers))
-        for count, own in zip(workers, found, strict=True):
-            total, (seconds, *others) = own.fit.processor_seconds + own.scheduler + own.workers, own.fit.cells
-            parts = (f"{100 * part / total:.0f}" for part in (own.fit.processor_seconds, own.scheduler))
-            print_row(f"{rows:,}", str(count), seconds, f"{total:.1f}", *parts, *others)
+    print_header("documents", "seconds", *shares, "driver, GiB", "accuracy")
+    for rows, flags in (*((own, ()) for own in sizes), (every_row, EVERY_ROW)):
+        with corpus_job(partial(write_stitched, rows=rows)) as job:
+            (found,) = in_turns(repeats, partial(_on_cluster, job, 2, *flags))
+        print_row(f"{rows:,}" + f", `{' '.join(flags)}`" * bool(flags), *found.cells)
+
+
+def print_workers(rows: int, counts: Sequence[int], repeats: int) -> None:
+    """Measured as far as the machine has cores. `counts` begins with 1."""
+    measured = [count for count in counts if count <= CPU_COUNT]
+    with corpus_job(partial(write_stitched, rows=rows)) as job:
+        found = in_turns(repeats, *(partial(_on_cluster, job, count) for count in measured))
+    print_header(
+        f"workers, for {rows:,} documents",
+        "seconds",
+        "times as fast",
+        "by the model: seconds",
+        "times as fast",
+    )
+    for count, own in zip_longest(counts, found):
+        both = (own and own.seconds, found[0].foretold(count))
+        cells = ((f"{each:.0f}", f"{found[0].seconds / each:.1f}") if each else ("", "") for each in both)
+        print_row(str(count), *chain(*cells))

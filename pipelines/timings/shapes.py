@@ -12,16 +12,23 @@ import pandas as pd
 from pipelines.datasets import load_film_reviews
 from pipelines.generated import write_corpus
 from pipelines.markdown import print_header, print_row
+from pipelines.stitched import write_stitched
 from pipelines.tasks import SUITES, UNLABELLED_REVIEW, Task, text_task
 from pipelines.timings.harness import Timing, in_turns, written
 from pipelines.timings.rivals import shifted_domains
+from pipelines.timings.scaling import EVERY_ROW
+from tfr_dist.problem.budget import ADDED_TOKENS, BYTES_A_TOKEN, MOST_TOKENS
 from tfr_dist.problem.plan import (
+    CHARACTER_TOKENS,
     DENSE_ROWS_A_ROOT,
     FEATURES_A_ROW,
+    LEAST_CHARACTER_SHARE,
     MOST_EXACT_GRAPH_ROWS,
+    MOST_FITTED_ROWS,
     MOST_INVERTED_ROWS,
     MOST_TILED_DOCUMENTS,
     MOST_TILED_ROWS,
+    REVIEWED_ROWS,
 )
 from tfr_dist.runs.execute import SMALL_BYTES
 
@@ -56,9 +63,9 @@ def generated(rows: int, classes: int) -> Task:
     return text_task("generated", source, target.assign(label=corpus.target_labels))
 
 
-def short_reviews() -> Task:
+def short_reviews(words: int = 40) -> Task:
     reviews = load_film_reviews().query(f"label != {UNLABELLED_REVIEW}")
-    reviews = reviews.assign(text=reviews["text"].str.split().str[:40].str.join(" "))
+    reviews = reviews.assign(text=reviews["text"].str.split().str[:words].str.join(" "))
     return text_task("short reviews", reviews[::2], reviews[1::2])
 
 
@@ -104,7 +111,7 @@ def switches() -> Iterator[tuple[str, Task, Task, Sequence[str]]]:
         ("Form, 20 groups", groups, dense_twenty, dense_twenty, ()),
         ("Cautious rounds, short reviews", reviews, 2000, MOST_INVERTED_ROWS, ()),
         ("Unknowns, short reviews, 8,000 terms", reviews, wide, wide, ("--max-features", "8000")),
-        ("Graph, generated", generated(26_000, 4), 5000, graph, ()),
+        ("Graph, generated", generated(26_000, 4), 5000, graph, EVERY_ROW),
         ("Threads or workers, generated", large, 10_000, most_for_threads(large, 10_000), ()),
     ):
         yield name, cut(task, n_source, n_target), cut(task, n_source, n_target + 2), flags
@@ -131,3 +138,51 @@ def print_switches(repeats: int) -> None:
                 (fit,) = in_turns(repeats, partial(job.fit, *["--no-embed"] * task.is_text, *flags))
             rows = f"{len(task.source_labels):,} + {len(task.target_labels):,}"
             print_row(title, rows, route_of(fit), *fit.cells)
+
+
+def stitched(rows: int) -> Task:
+    with TemporaryDirectory() as folder:
+        corpus = write_stitched(Path(folder), rows)
+        source, target = map(pd.read_parquet, (corpus.source, corpus.target))
+    return text_task("stitched", source, target.assign(label=corpus.target_labels))
+
+
+def around(task: Task, n_source: int, tokens: float) -> tuple[int, int]:
+    """Target rows with which a fit reckons on a little under and a little over so many tokens."""
+    whole = cut(task, n_source, len(task.target_labels) * 9 // 10)
+    sizes = pd.Series([*whole.source, *whole.target]).str.encode("utf-8").str.len()
+    ends = (sizes / BYTES_A_TOKEN + ADDED_TOKENS).clip(upper=MOST_TOKENS).cumsum()
+    low, high = ends.searchsorted([0.98 * tokens, 1.02 * tokens]) - n_source
+    return low, high
+
+
+def print_sampling(repeats: int) -> None:
+    sentences, reviews, alone = stitched(400_000), short_reviews(), ("--no-embed",)
+    briefest, budget = short_reviews(8), ("--token-budget", "300000")
+    print_header("What changes", "Rows", "Read by", "Seconds", "Accuracy")
+    for name, task, n_source, sizes, flags in (
+        ("Nothing, reviews of eight words", briefest, 5000, (14_990, 15_010), ()),
+        (
+            "A cascade, short reviews, a budget of 300,000",
+            reviews,
+            2000,
+            around(reviews, 2000, 300_000),
+            budget,
+        ),
+        ("A sample, stitched", sentences, 5000, (MOST_FITTED_ROWS, MOST_FITTED_ROWS + 20), alone),
+        ("Shards, stitched", sentences, 5000, (2 * REVIEWED_ROWS, 2 * REVIEWED_ROWS + 20), alone),
+        ("A cascade, stitched", sentences, 19_000, around(sentences, 19_000, CHARACTER_TOKENS), alone),
+        (
+            "No characters, stitched",
+            sentences,
+            19_000,
+            around(sentences, 19_000, CHARACTER_TOKENS / LEAST_CHARACTER_SHARE),
+            alone,
+        ),
+    ):
+        for title, size in zip((name, ""), sizes, strict=True):
+            with written(cut(task, n_source, size)) as job:
+                (fit,) = in_turns(repeats, partial(job.fit, *flags))
+            again = any("again by" in own for own in fit.summary["choices"])
+            views = ", ".join(fit.summary["views"]) + ", and a cascade" * again
+            print_row(title, f"{n_source:,} + {size:,}", views, fit.cells[0], fit.cells[2])

@@ -1,16 +1,18 @@
 import sys
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from pipelines import tables
+from pipelines.generated import write_corpus
 from pipelines.measure import Measurement
 from pipelines.tasks import Task
 from pipelines.timings import gpu, rivals, scaling
 from pipelines.timings.__main__ import CASES, main
-from pipelines.timings.harness import GIBIBYTE, Timing, generated_job, in_turns
-from pipelines.timings.plot import draw
+from pipelines.timings.harness import GIBIBYTE, Timing, corpus_job, in_turns
+from pipelines.timings.plot import draw, draw_accuracy
 from tests.fixtures.cards import fake_cards, fake_cards_in_children, require
 
 
@@ -62,23 +64,27 @@ def test_a_recurring_stage_adds_its_times_and_keeps_its_highest_peak():
 
 def test_the_stages_are_drawn(tmp_path):
     draw({"rows": {100: staged(), 200: staged()}, "classes": {5: staged()}}, tmp_path / "plot.png")
-    assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
+    draw_accuracy(staged(), {"default": staged()}, tmp_path / "budget.png")
+    assert [path.read_bytes()[:4] for path in tmp_path.iterdir()] == [b"\x89PNG"] * 2
 
 
 @pytest.mark.slow
 def test_without_adaptation_the_generated_task_is_neither_hopeless_nor_solved():
-    with generated_job(3000, 2) as job:
+    with corpus_job(partial(write_corpus, rows=3000)) as job:
         assert 60 < job.script("plain").accuracy < 92
 
 
 @pytest.mark.slow
-def test_the_processor_time_is_shared_out(capsys):
-    scaling.print_shares([500], [1], repeats=1)
-    documents, workers, _, _, driver, scheduler, *_ = (
-        capsys.readouterr().out.splitlines()[-1][2:].split(" | ")
-    )
-    assert (documents, workers) == ("500", "1")
-    assert 0 < int(driver) < 100 - int(scheduler)
+def test_the_processor_time_is_shared_out(capsys, monkeypatch):
+    monkeypatch.setattr(scaling, "write_stitched", write_corpus)
+    scaling.print_shares([], 500, repeats=1)
+    documents, _, _, driver, scheduler, *_ = capsys.readouterr().out.splitlines()[-1][2:].split(" | ")
+    assert documents == "500, `--fit-rows all`"
+    assert 0 < float(driver) < 100 - float(scheduler)
+
+
+def test_more_workers_divide_only_the_workers_time():
+    assert scaling.Shares(staged(), scheduler=1, workers=6).foretold(3) == 5
 
 
 def test_without_a_gpu_its_timing_stops(monkeypatch):
