@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -155,3 +157,30 @@ def test_an_empty_document_is_never_routed():
 def test_a_precision_is_a_share(precision):
     with pytest.raises(InputError, match="between 0 and 1"):
         routed(audited(*population(10), []), precision)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sharpness", [2, 40])
+def test_an_audit_of_a_few_held_rows_covers_the_whole_target(sharpness):
+    """A very sure model knows the held rows' shares better than those rows tell the target's."""
+    size, held, drawn, trials = 100_000, 2000, 500, 150
+    truth, probabilities = population(size, sharpness)
+    is_right, covered, broken = probabilities.argmax(axis=1) == truth, [], 0
+    for seed in range(trials):
+        rows = np.random.default_rng(seed).choice(size, held, replace=False)
+        counts = np.where(np.arange(held) < drawn, 1, (size - drawn) / (held - drawn))
+        audit = replace(audited(truth[rows], probabilities[rows], np.arange(drawn)), stands_for=counts)
+        found, labels = audit.estimates(), probabilities.argmax(axis=1)
+        labels[rows[:drawn]] = truth[rows[:drawn]]
+        covered.append(
+            [
+                holds(found["accuracy"], np.mean(labels == truth)),
+                holds(found["shares"]["a"], np.mean(truth == 0)),
+                holds(found["precision"]["c"], np.mean(truth[labels == 2] == 2)),
+                holds(found["recall"]["c"], np.mean(labels[truth == 2] == 2)),
+            ]
+        )
+        passes = probabilities.max(axis=1) > Routing.of(audit, np.zeros(held, bool), 0.9).threshold
+        broken += bool(passes.any() and is_right[passes].mean() < 0.9)
+    assert np.mean(covered, axis=0).min() >= 0.94
+    assert broken <= 0.05 * trials

@@ -95,3 +95,16 @@ def test_max_features_keeps_the_terms_in_most_documents_then_the_first(block_row
     view = Words(max_features=2, min_df=1, max_df=1)
     encoder, _ = vectorised(view, block_rows, ["zz cc aa aa aa aa", "zz bb"], ["zz cc bb"])
     assert encoder.terms.to_pylist() == ["bb", "zz"]
+
+
+@given(
+    st.lists(
+        st.lists(st.sampled_from(["aa", "bb", "cc", "Éé", "x", "unknown", "-"]), max_size=5).map(" ".join)
+    )
+)
+def test_new_documents_have_the_terms_that_a_fit_would_count(texts):
+    known = ["aa", "aa aa", "aa bb", "bb cc", "cc", "éé aa"]
+    encoder = terms.TextEncoder(Words(ngrams=2), pa.array(known, pa.large_string()), np.ones(len(known)))
+    expected = TfidfVectorizer(vocabulary=known, ngram_range=(1, 2), sublinear_tf=True, use_idf=False)
+    found = encoder.encode(pa.array(texts, pa.large_string())).toarray()
+    assert_allclose(found, expected.fit_transform([*texts, ""]).toarray()[:-1], atol=1e-6)

@@ -50,7 +50,9 @@ def passages_of(document: str) -> list[tuple[str, int]]:
 
 def without_passages(document: str, digests: Set[int]) -> str:
     """A document that has little of them, or nothing else, stays as it is."""
-    passages = passages_of(document) if digests else []
+    if not digests:
+        return document
+    passages = passages_of(document)
     if not is_much(digests & {digest for _, digest in passages}):
         return document
     return "".join(own for own, digest in passages if digest not in digests).strip() or document

@@ -6,7 +6,7 @@ import unicodedata
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
@@ -215,7 +215,50 @@ class TextEncoder(Encoder):
         return self.view.plain(document)
 
     def encode(self, values: pa.Array) -> Matrix:
-        return _weigh(*self.view.read(values.to_pylist()), self.terms, self.idf)
+        view, documents = self.view, values.to_pylist()
+        if not (isinstance(view, Words) and view.ngrams <= 2):
+            return _weigh(*view.read(documents), self.terms, self.idf)
+        return _unit_rows(
+            self._word_pairs.count(*_words(list(map(view.plain, documents)), view.marks)), self.idf
+        )
+
+    @cached_property
+    def _word_pairs(self) -> "_WordPairs":
+        return _WordPairs.of(self.terms)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: own for name, own in vars(self).items() if name != "_word_pairs"}
+
+
+@dataclass(frozen=True)
+class _WordPairs:
+    """A vocabulary by its words' numbers, so that new documents' pairs need not be spelled out."""
+
+    words: pa.Array
+    # One more than each term's column, by its first word and its second. The last number stands for no word.
+    columns: Matrix
+    width: int
+
+    @classmethod
+    def of(cls, terms: pa.Array) -> "_WordPairs":
+        parts = pc.split_pattern(terms, " ")
+        (numbers, words), starts = _number(parts.flatten()), parts.offsets.to_numpy()
+        seconds = np.where(np.diff(starts) == 2, numbers[starts[1:] - 1], len(words))
+        entries = 1 + np.arange(len(terms), dtype=np.int32), (numbers[starts[:-1]], seconds)
+        return cls(words, sparse.csr_array(entries, shape=(len(words) + 1,) * 2), len(terms))
+
+    def count(self, units: Array, spellings: pa.Array, lengths: Array) -> Matrix:
+        none, rows = len(self.words), np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
+        if not len(units):
+            return sparse.csr_array((len(lengths), self.width), dtype=np.int32)
+        numbers = pc.index_in(spellings, value_set=self.words).fill_null(none).to_numpy()
+        alone, numbers = self.columns[numbers, np.full_like(numbers, none)][units], numbers[units]
+        following = np.r_[numbers[1:], none]
+        paired = self.columns[numbers, following] * ((following != none) & (rows == np.roll(rows, -1)))
+        found = np.column_stack([alone, paired]).ravel()
+        at = np.flatnonzero(found)
+        entries = np.ones(len(at), np.int32), (rows[at // 2], found[at] - 1)
+        return sparse.csc_array(entries, shape=(len(lengths), self.width)).tocsr()
 
 
 def _count(view: TextView, segments: Sequence[Segment], store: BlockStore) -> Record:
@@ -265,20 +308,32 @@ def _weigh(own_terms: pa.Array, counts: Matrix, terms: pa.Array, idf: Array) -> 
     own_columns = pc.index_in(terms, value_set=own_terms).fill_null(-1).to_numpy()
     present = np.flatnonzero(own_columns >= 0).astype(np.int32)
     counts = counts[:, own_columns[present]]
-    columns = present[counts.indices]
-    weights = (1 + np.log(counts.data, dtype=np.float32)) * idf.astype(np.float32)[columns]
-    rows = sparse.csr_array((weights, columns, counts.indptr), shape=(counts.shape[0], len(terms)))
-    rows.sort_indices()
+    known = sparse.csr_array(
+        (counts.data, present[counts.indices], counts.indptr), (counts.shape[0], len(terms))
+    )
+    known.sort_indices()
+    return _unit_rows(known, idf)
+
+
+def _unit_rows(counts: Matrix, idf: Array) -> Matrix:
+    weights = (1 + np.log(counts.data, dtype=np.float32)) * idf[counts.indices].astype(np.float32)
+    rows = sparse.csr_array((weights, counts.indices, counts.indptr), shape=counts.shape)
     rows.data /= np.repeat(np.sqrt(squared_norms(rows)).astype(np.float32), np.diff(rows.indptr))
     return rows
 
 
 def count_words(documents: Sequence[str], ngrams: int, marks: bool = True) -> tuple[pa.Array, Matrix]:
     """As scikit-learn's CountVectorizer counts, but quicker, and without its slow import on the workers."""
+    return _count_sequences(*_words(documents, marks), ngrams, " ")
+
+
+def _words(documents: Sequence[str], marks: bool) -> tuple[Array, pa.Array, Array]:
+    """The numbers of all documents' words, end to end; the distinct words; and how many each document has."""
     split = pc.ascii_split_whitespace(pa.array([_spaced(own, marks) for own in documents], pa.large_string()))
-    is_word = pc.greater(pc.binary_length(pieces := split.flatten()), 1)
-    lengths = np.bincount(split.value_parent_indices().filter(is_word).to_numpy(), minlength=len(documents))
-    return _count_sequences(*_number(pieces.filter(is_word)), lengths, ngrams, " ")
+    units, spellings = _number(split.flatten())
+    is_word = (pc.binary_length(spellings).to_numpy() > 1)[units]
+    lengths = np.diff(np.r_[0, np.cumsum(is_word)][split.offsets.to_numpy()])
+    return units[is_word], spellings, lengths
 
 
 def _spaced(document: str, marks: bool) -> bytes:
