@@ -68,7 +68,7 @@ def test_runs_of_columns_give_the_kernel(entries, runs, tmp_path, monkeypatch):
         np.ones(1)
     )
     expected = centred(rows.toarray()) @ centred(rows.toarray()).T
-    assert len(kernel.runs[0]) == runs
+    assert len(kernel.held[0].runs) == runs
     assert_allclose(kernel.times(np.eye(200)), expected / expected.diagonal().mean(), atol=1e-8)
 
 

@@ -4,10 +4,9 @@ F lies in the store, shard by shard. The plan says whether the driver or the wor
 """
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import islice, pairwise
+from itertools import islice, pairwise, starmap
 from typing import Any
 
 import numpy as np
@@ -15,13 +14,15 @@ from scipy import sparse
 
 from tfr_dist.kernels.formulas import PAIR_FIELDS, Kernel, Pairs
 from tfr_dist.numerics.arrays import Array, Matrix, centred, sparse_inner, stack_rows, to_dense
-from tfr_dist.numerics.solvers import thin_product
+from tfr_dist.numerics.solvers import ALL, Rows, placed, thin_product
+from tfr_dist.runtime.executors import Threads
 from tfr_dist.runtime.shards import Layout, ShardedMatrix
 from tfr_dist.runtime.store import BlockStore
 from tfr_dist.runtime.workspace import FAN_IN, Workspace
 
 # The driver's threads share out this many pieces on any machine, so that sums are rounded alike.
 DRIVER_PIECES, LEAST_RUN_ENTRIES = 4, 2**17
+SAMPLED_ENTRIES = 61  # one in so many shows where to cut
 # A part's product should take much longer than its task's messages, and its rows should fit a small worker.
 FEWEST_PART_ROWS, MOST_PART_ROWS = 2**13, 2**18
 DIAGONAL_ROWS = 1000  # of a part, from which a dense feature's spread is judged
@@ -162,7 +163,7 @@ class Group:
         return Group(members, self.factors.only(at), middles, self.landmarks)
 
     def through_middles(self, projected: Array) -> Array:
-        return np.stack([np.dot(middle, part) for middle, part in zip(self.middles, projected, strict=True)])
+        return np.stack(list(map(_times, self.middles, projected)))
 
     def products(self, workspace: Workspace, vectors: Array) -> Array:
         """F G F' V for each kernel, from the store."""
@@ -171,26 +172,67 @@ class Group:
 
 
 @dataclass(frozen=True)
+class ColumnRuns:
+    """A sparse F on the driver, in runs of columns that threads share out. A last row holds the mean."""
+
+    runs: list[Matrix]
+
+    @classmethod
+    def of(cls, shards: list[Matrix], mean: Array) -> "ColumnRuns":
+        count = int(np.clip(sum(own.nnz for own in shards) // LEAST_RUN_ENTRIES, 1, DRIVER_PIECES))
+        sample = np.concatenate([[0], *(own.indices[::SAMPLED_ENTRIES] for own in shards)])
+        cuts = np.quantile(sample, np.arange(1, count) / count).astype(int)
+        parts = [*shards, sparse.csr_array(mean[None].astype(shards[0].dtype))]
+        spans = list(starmap(slice, pairwise([0, *cuts, len(mean)])))
+        return cls(_on_threads(lambda span: stack_rows([part[:, span] for part in parts]), spans))
+
+    def project(self, vectors: Array) -> Array:
+        """F' V"""
+        vectors = np.pad(vectors, ((0, 1), (0, 0)))
+        found = _on_threads(lambda run: thin_product(run.T, vectors), self.runs)
+        return np.concatenate(found, dtype=np.float64)
+
+    def times(self, vectors: Array, given: Rows, wanted: Rows) -> Array:
+        """(C F F' C)[wanted, given] V, which reads no other rows."""
+        every = np.arange(self.runs[0].shape[0])
+        left, right = (np.r_[every[:-1][rows], every[-1]] for rows in (wanted, given))
+        vectors = np.concatenate([vectors, -vectors.sum(axis=0, keepdims=True)], dtype=self.runs[0].dtype)
+
+        def through(run: Matrix) -> Array:
+            own = run if len(right) == len(every) else run[right]
+            return thin_product(own if wanted is given else run[left], thin_product(own.T, vectors))
+
+        first, *others = _on_threads(through, self.runs)
+        total = sum(others, first)
+        return np.subtract(total[:-1], total[-1], dtype=np.float64)
+
+
+def _on_threads(task: Callable[[Any], Any], pieces: list[Any]) -> list[Any]:
+    return Threads().hold([(task, piece) for piece in pieces]) if pieces[1:] else [task(*pieces)]
+
+
+@dataclass(frozen=True)
 class FactoredKernel:
     """The sum of the groups' kernels, wherever their factors are."""
 
     workspace: Workspace
     groups: list[Group]
-    runs: list[list[Matrix] | None]  # for each group, its F as `column_runs` gives it, if the driver has that
+    held: list[ColumnRuns | Array | None]  # for each group its F, if the driver has that
     features: "PartedFeatures | None" = None
 
-    def times(self, vectors: Array) -> Array:
-        vectors, total = centred(vectors), np.zeros(vectors.shape)
-        for group, runs in zip(self.groups, self.runs, strict=True):
-            if runs is None:
-                total += group.products(self.workspace, vectors).sum(axis=0)
+    def times(self, vectors: Array, given: Rows = ALL, wanted: Rows = ALL) -> Array:
+        products = []
+        for group, held in zip(self.groups, self.held, strict=True):
+            if isinstance(held, ColumnRuns):
+                products.append(group.middles[0] * held.times(vectors, given, wanted))
                 continue
-            through = partial(_through, group.middles[0], vectors.astype(runs[0].dtype))
-            with ThreadPoolExecutor(len(runs)) as pool:
-                for product in (pool.map if len(runs) > 1 else map)(through, runs):
-                    total += product
-        total -= total.mean(axis=0)
-        return total
+            whole = centred(placed(vectors, given, group.factors.layout.size))
+            if held is None:
+                product = group.products(self.workspace, whole).sum(axis=0)
+            else:
+                product = thin_product(held, _times(group.middles[0], thin_product(held.T, whole)))
+            products.append(centred(product.astype(np.float64, copy=False))[wanted])
+        return sum(products[1:], products[0])
 
     def block(self, rows: Array) -> Array:
         total = np.zeros((len(rows), len(rows)))
@@ -205,26 +247,11 @@ class FactoredKernel:
         return total
 
 
-def column_runs(workspace: Workspace, factor: Factors) -> list[Matrix]:
-    """One factor on the driver, for threads to share out. BLAS has its own, so a dense one stays whole.
-
-    By columns, a product looks up rows, which are fewer than terms and so stay in the processor's cache.
-    """
+def on_driver(workspace: Workspace, factor: Factors, mean: Array) -> ColumnRuns | Array:
+    """One factor. BLAS has its own threads, so a dense one stays whole, and its `mean` is not needed."""
     tasks = [partial(_load, factor, [shard], True) for shard in factor.layout.shards]
-    matrix = stack_rows([part.held for part in workspace.on_driver().map(None, tasks)])
-    if not sparse.issparse(matrix):
-        return [matrix]
-    matrix = sparse.csc_array(matrix)
-    count = int(np.clip(matrix.nnz // LEAST_RUN_ENTRIES, 1, DRIVER_PIECES))
-    cuts = np.searchsorted(matrix.indptr, np.linspace(0, matrix.nnz, count + 1)[1:-1])
-    return [matrix[:, start:stop] for start, stop in pairwise([0, *cuts, matrix.shape[1]])]
-
-
-def _through(middle: Array, vectors: Array, factor: Matrix) -> Array:
-    projected = thin_product(factor.T, vectors)
-    if middle.ndim:
-        return thin_product(factor, middle @ projected)
-    return middle * thin_product(factor, projected)
+    shards = [part.held for part in workspace.on_driver().map(None, tasks)]
+    return ColumnRuns.of(shards, mean) if sparse.issparse(shards[0]) else stack_rows(shards)
 
 
 @dataclass(frozen=True)

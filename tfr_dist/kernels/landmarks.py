@@ -10,13 +10,14 @@ import numpy as np
 
 from tfr_dist.kernels.factors import (
     DRIVER_PIECES,
+    ColumnRuns,
     ExactFeatures,
     FactoredKernel,
     Group,
     Panel,
     PartedFeatures,
     Partition,
-    column_runs,
+    on_driver,
     project,
 )
 from tfr_dist.kernels.features import Features
@@ -125,6 +126,7 @@ class LandmarkBank:
 
     def __init__(self, features: Features, kernels: Sequence[Kernel], plan: Placement) -> None:
         self.kernels, self.plan, self.workspace = kernels, plan, features.workspace
+        self._features = features
         linear = [member for member, kernel in enumerate(kernels) if isinstance(kernel, Linear)]
         self._groups = [_exact_group(features, kernels[member], member) for member in linear]
         chosen = choose_landmarks(features, plan.landmarks)
@@ -151,8 +153,8 @@ class LandmarkBank:
     def traces(self, vectors: Array) -> Array:
         traces = np.zeros(len(self.kernels))
         for group in self._groups:
-            projected = project(self.workspace, group.factors, centred(vectors))
-            traces[group.members] = (projected * group.through_middles(projected)).sum(axis=(1, 2))
+            projected = self._project(group, centred(vectors))
+            traces[group.members] = list(map(np.vdot, projected, group.through_middles(projected)))
         for kernel, trace in zip(self.kernels, traces, strict=True):
             require_finite(kernel, trace)
         return traces
@@ -192,7 +194,13 @@ class LandmarkBank:
     def _load(self, group: Group, is_held: bool) -> Any:
         if self._partition:
             return self._partition.load(group.factors, is_held)
-        return column_runs(self.workspace, group.factors) if is_held else None
+        mean = self._features.summary(self.kernels[group.members[0]].base).mean
+        return on_driver(self.workspace, group.factors, mean) if is_held else None
+
+    def _project(self, group: Group, vectors: Array) -> Array:
+        if isinstance(held := self._loaded.get((True, tuple(group.members))), ColumnRuns):
+            return held.project(vectors)[None]
+        return project(self.workspace, group.factors, vectors)
 
     def _weighted_roots(self, weights: Array) -> Iterator[Array]:
         for group in self._chosen(np.flatnonzero(weights).tolist()):
@@ -222,7 +230,7 @@ class LandmarkBank:
         offset, solved = coefficients.sum(axis=0), []
         with_averaging = np.c_[centred(coefficients), np.full(len(coefficients), 1 / len(coefficients))]
         for group in self._weighted(weights):
-            projected = project(self.workspace, group.factors, with_averaging)
+            projected = self._project(group, with_averaging)
             own = group.through_middles(projected[:, :, :-1])
             offset -= np.einsum("mr,mrk->k", projected[:, :, -1], own)
             solved += [*own]

@@ -5,10 +5,12 @@ M is sparse plus low rank, and K includes the intercept 1 1'.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Protocol
 
 import numpy as np
 from scipy.linalg import lu_factor, lu_solve
+from threadpoolctl import ThreadpoolController
 
 from tfr_dist.errors import InputError
 from tfr_dist.numerics.arrays import Array, Matrix, to_dense
@@ -16,6 +18,15 @@ from tfr_dist.numerics.arrays import Array, Matrix, to_dense
 # Up to this many columns, one matrix-vector call for each beats a blocked matrix-matrix call.
 FEW_COLUMNS = 4
 MAX_ITERATIONS = 1000
+# Products are in float32, so a direction with less of the curvature than this is made of their rounding.
+LEAST_CURVATURE = 1e-6
+# The first directions hold the system's widest axes. Rounding brings those back, unless they are kept out.
+KEPT_DIRECTIONS = 16
+
+Rows = Array | slice  # in ascending order
+ALL = slice(None)
+
+_thread_pools = cache(ThreadpoolController)
 
 
 class FeatureMatrix(Protocol):
@@ -41,10 +52,11 @@ class KernelOperator(Protocol):
     def features(self) -> FeatureMatrix | None:
         """If there are any, a solution's coefficients are their weights. Otherwise each row has one."""
 
-    def times(self, vectors: Array) -> Array: ...
+    def times(self, vectors: Array, given: Rows = ALL, wanted: Rows = ALL) -> Array:
+        """K[wanted, given] V"""
 
     def block(self, rows: Array) -> Array:
-        """Among a few rows, in ascending order. It is right only once centred."""
+        """A new matrix among a few rows, in ascending order. It is right only once centred."""
 
 
 class KernelBank(Protocol):
@@ -64,8 +76,13 @@ class DenseKernel:
     matrix: Array
     features = None
 
-    def times(self, vectors: Array) -> Array:
-        return thin_product(self.matrix, vectors).astype(np.float64)
+    def times(self, vectors: Array, given: Rows = ALL, wanted: Rows = ALL) -> Array:
+        matrix = self.matrix
+        # Only a slice of the matrix is no copy.
+        if not isinstance(given, slice):
+            vectors, given = placed(vectors, given, len(matrix)), ALL
+        first, then = (wanted, ALL) if isinstance(wanted, slice) else (ALL, wanted)
+        return thin_product(matrix[first, given], vectors)[then].astype(np.float64)
 
     def block(self, rows: Array) -> Array:
         return self.matrix[np.ix_(rows, rows)]
@@ -92,6 +109,18 @@ def thin_product(matrix: Matrix, vectors: Array) -> Array:
     if 1 < vectors.shape[1] <= FEW_COLUMNS and matrix.size > 2**20:
         return np.array([matrix @ column for column in np.ascontiguousarray(vectors.T)]).T
     return matrix @ vectors
+
+
+def placed(vectors: Array, rows: Rows, size: int) -> Array:
+    """On these rows, among zeros."""
+    whole = np.zeros((size, vectors.shape[1]))
+    whole[rows] = vectors
+    return whole
+
+
+def _rows_where(mask: Array) -> Rows:
+    rows = np.flatnonzero(mask)
+    return slice(rows[0], rows[-1] + 1) if len(rows) and rows[-1] - rows[0] < len(rows) else rows
 
 
 def column_dots(left: Array, right: Array) -> Array:
@@ -168,49 +197,72 @@ class IterativeSolver:
     tolerance: float
     shortfalls: list[float] = field(default_factory=list)  # gets the excess of each solve that hit the cap
 
-    def _kernel_times(self, vectors: Array) -> Array:
-        product = self.kernel.times(vectors)
-        product += vectors.sum(axis=0)
-        return product
-
-    def _system_times(self, low_rank: LowRank, vectors: Array, scores: Array) -> Array:
-        product = self.sparse_part @ scores
-        product += low_rank.times(scores)
-        product += self.mu * vectors
-        return product
-
     def solve(self, rhs: Array, low_rank: LowRank, start: Solution | None = None) -> Solution:
         if features := self.kernel.features:
             return self._by_features(features, rhs, low_rank, start)
         return self._by_rows(rhs, low_rank, start)
 
     def _by_rows(self, rhs: Array, low_rank: LowRank, start: Solution | None) -> Solution:
+        """A row that the system never mentions has no coefficient, so it is only scored, at the end."""
+        start = start or Solution(np.zeros(rhs.shape), np.zeros(rhs.shape))
+        mentions = (self.sparse_part, low_rank.columns, rhs, start.coefficients)
+        is_used = sum(abs(own).sum(axis=1) for own in mentions) != 0
+        rows, others = _rows_where(is_used), _rows_where(~is_used)
+        found = self._among(
+            rows,
+            rhs[rows],
+            LowRank(low_rank.columns[rows], low_rank.strengths),
+            Solution(start.coefficients[rows].copy(), start.scores[rows].copy()),
+        )
+        scores = placed(found.scores, rows, len(rhs))
+        if not is_used.all():
+            scores[others] = self._kernel_times(found.coefficients, rows, others)
+        return Solution(placed(found.coefficients, rows, len(rhs)), scores)
+
+    def _kernel_times(self, vectors: Array, given: Rows, wanted: Rows) -> Array:
+        product = self.kernel.times(vectors, given, wanted)
+        product += vectors.sum(axis=0)
+        return product
+
+    def _among(self, rows: Rows, rhs: Array, low_rank: LowRank, start: Solution) -> Solution:
         """In the inner product u'K v, where the system is symmetric positive definite.
 
         The bound is |residual|_K^2 / mu. The plain norm would not do: with a singular K, the part of the
         residual that K cannot see never shrinks.
+
+        Each column steps along all the columns' directions. The classes span the kernel's widest axes, which
+        would otherwise hold up every column in turn.
         """
-        coefficients = np.zeros(rhs.shape) if start is None else start.coefficients.copy()
-        scores = np.zeros(rhs.shape) if start is None else start.scores.copy()
-        residual = rhs - self._system_times(low_rank, coefficients, scores)
-        direction, direction_scores = np.zeros(rhs.shape), np.zeros(rhs.shape)
-        previous = np.full(rhs.shape[1], np.inf)
+        sparse_part = self.sparse_part[rows][:, rows]
+
+        def system_times(vectors: Array, scores: Array) -> Array:
+            product = sparse_part @ scores
+            product += self.mu * vectors
+            if len(low_rank.strengths):
+                product += low_rank.times(scores)
+            return product
+
+        coefficients, scores = start.coefficients, start.scores
+        residual = rhs - system_times(coefficients, scores)
+        earlier: list[tuple[Array, Array, Array, Array]] = []
         for _ in range(MAX_ITERATIONS):
-            residual_scores = self._kernel_times(residual)
-            energy = np.maximum(column_dots(residual, residual_scores), 0)
-            if (excess := float(energy.sum() / self.mu)) <= self.tolerance:
+            direction, direction_scores = residual.copy(), self._kernel_times(residual, rows, rows)
+            excess = float(np.maximum(column_dots(residual, direction_scores), 0).sum() / self.mu)
+            # These products are too thin for BLAS's threads, which on a busy machine wait for each other.
+            with _thread_pools().limit(limits=1, user_api="blas"):
+                for old, old_scores, image, inverse in earlier:
+                    carry = inverse @ (image.T @ direction_scores)
+                    direction -= np.dot(old, carry)
+                    direction_scores -= np.dot(old_scores, carry)
+                image = system_times(direction, direction_scores)
+                inverse = _inverse_curvature(image.T @ direction_scores)
+                step = inverse @ (direction_scores.T @ residual)
+                coefficients += np.dot(direction, step)
+                scores += np.dot(direction_scores, step)
+                residual -= np.dot(image, step)
+            earlier[-(-KEPT_DIRECTIONS // rhs.shape[1]) :] = [(direction, direction_scores, image, inverse)]
+            if excess <= self.tolerance:  # after the step, whose product is paid for
                 break
-            carry = ratio(energy, previous)
-            direction *= carry
-            direction += residual
-            direction_scores *= carry
-            direction_scores += residual_scores
-            image = self._system_times(low_rank, direction, direction_scores)
-            step = ratio(energy, column_dots(image, direction_scores))
-            coefficients += step * direction
-            scores += step * direction_scores
-            residual -= step * image
-            previous = energy
         else:
             self.shortfalls.append(excess)
         return Solution(coefficients, scores)
@@ -270,6 +322,15 @@ class IterativeSolver:
 
 
 Solver = DenseSolver | IterativeSolver
+
+
+def _inverse_curvature(curvature: Array) -> Array:
+    """A pseudo-inverse, since directions may depend on one another. Their lengths do not matter to it."""
+    diagonal = curvature.diagonal()
+    scales = np.sqrt(ratio(np.ones(len(diagonal)), diagonal))
+    values, axes = np.linalg.eigh(scales[:, None] * (curvature + curvature.T) / 2 * scales)
+    root = scales[:, None] * axes[:, values > LEAST_CURVATURE] / np.sqrt(values[values > LEAST_CURVATURE])
+    return root @ root.T
 
 
 def solution_of(kernel: KernelOperator, coefficients: Array) -> Solution:
