@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 from scipy import linalg, sparse
-from scipy.linalg import blas, lapack
 
 from tfr_dist.methods.tfr.constants import (
     CAUTIOUS_ROUNDS,
@@ -26,6 +25,7 @@ from tfr_dist.numerics.solvers import (
     ratio,
     shifted,
     solution_of,
+    thin_product,
 )
 
 HALVED_TOLERANCE = 1e-2  # a share of the objective at zero
@@ -35,47 +35,53 @@ HALVED_TOLERANCE = 1e-2  # a share of the objective at zero
 class HeldOutRidge:
     """Ridge regression among a few rows, in which none sees its own value."""
 
-    block: Array  # their kernel, centred
+    block: Array  # their kernel, centred. A finer precision than its own would only resolve its rounding
     ridges: Array | float
 
     @classmethod
     def among(cls, kernel: KernelOperator, rows: Array, ridges: Array | float) -> "HeldOutRidge":
-        block = kernel.block(rows).astype(np.float64)
-        block -= block.mean(axis=0)
-        block -= block.mean(axis=1, keepdims=True)
+        block = kernel.block(rows)
+        for axis in (0, 1):
+            block -= block.mean(axis, np.float64, keepdims=True).astype(block.dtype)
         return cls(block, ridges)
 
     def _system(self, ridges: Array | float) -> Array:
-        """With the intercept."""
+        """With the intercept. The transpose is in LAPACK's order, so it is worked on in place."""
         system = self.block + 1
         system[np.diag_indices_from(system)] += ridges
-        return system
+        return system.T
 
     @cached_property
-    def _inverse(self) -> Array:
-        # The transpose is in LAPACK's order, so it is worked on in place.
-        factor, failed = lapack.dpotrf(self._system(self.ridges).T, overwrite_a=True)
+    def _inverse(self) -> tuple[Array, Array]:
+        """As L and R in L R', since few of its entries are needed."""
+        factorise, invert = linalg.get_lapack_funcs(("potrf", "trtri"), (self.block,))
+        factor, failed = factorise(self._system(self.ridges), lower=True, overwrite_a=True)
         if failed:  # a kernel of the user's may be indefinite, and so may rounding under a tiny ridge
-            return np.asarray(linalg.inv(self._system(self.ridges), check_finite=False))
-        return np.asarray(lapack.dpotri(factor, overwrite_c=True)[0])
+            return linalg.inv(self._system(self.ridges), check_finite=False), np.eye(len(factor))
+        root = invert(factor, lower=True, overwrite_c=True)[0].T
+        return root, root
+
+    def _solved(self, values: Array) -> Array:
+        left, right = self._inverse
+        return thin_product(left, thin_product(right.T, values)).astype(np.float64)
 
     def predict(self, values: Array) -> Array:
-        """Only the inverse's upper triangle is read."""
-        return values - blas.dsymm(1, self._inverse, values) / self._inverse.diagonal()[:, None]
+        left, right = self._inverse
+        return values - self._solved(values) / column_dots(left.T, right.T)[:, None]
 
     def predict_by_folds(self, values: Array, folds: Array) -> Array:
         """No row sees the values of its fold."""
-        errors = blas.dsymm(1, self._inverse, values)
+        errors, (left, right) = self._solved(values), self._inverse
         for fold in np.unique(folds):
             rows = np.flatnonzero(folds == fold)
-            upper = np.triu(self._inverse[np.ix_(rows, rows)])
-            errors[rows] = np.linalg.solve(upper + np.triu(upper, 1).T, errors[rows])
+            errors[rows] = np.linalg.solve(left[rows] @ right[rows].T, errors[rows])
         return values - errors
 
     def coefficients_for(self, values: Array) -> Array:
         """Of the map that gives these rows these values, less their mean, as nearly as the kernel can."""
-        system = self._system(INTERPOLATION_RIDGE).T
-        return centred(linalg.solve(system, centred(values), overwrite_a=True, check_finite=False))
+        factors = linalg.lu_factor(self._system(INTERPOLATION_RIDGE), overwrite_a=True, check_finite=False)
+        solved = linalg.lu_solve(factors, centred(values).astype(self.block.dtype), check_finite=False)
+        return centred(solved.astype(np.float64))
 
 
 @dataclass(frozen=True)
