@@ -36,6 +36,10 @@ class Pairs:
     def largest(self) -> float:
         return float(self.base.max(initial=0))
 
+    def shares(self, rows: slice = slice(None)) -> Array:
+        """Of the largest."""
+        return self.base[rows] / (self.largest or 1)
+
     @cached_property
     def inner(self) -> Array:
         return (self.left_norms[:, None] + self.right_norms - self.base) / 2
@@ -139,6 +143,10 @@ class Kernel:
         """The values less any a(x) + a(z). Centring removes such terms, and they cost float32 its digits."""
         return self.values(pairs)
 
+    def series(self, pairs: Pairs) -> list[float]:
+        """`shifted` as multiples of the first few powers of `pairs.shares`, if it is that."""
+        return []
+
 
 @dataclass(frozen=True)
 class Linear(Kernel):
@@ -225,26 +233,28 @@ class Gaussian(Kernel):
 
     def shifted(self, pairs: Pairs) -> Array:
         # expm1 is three times slower than exp, so it serves only where neither short cut is exact.
-        rate = self.rate(pairs.spread)
-        if rate * pairs.spread > 0.1:
+        if self.rate(pairs.spread) * pairs.spread > 0.1:
             values = self.values(pairs)
             values -= 1
             return values
-        if pairs.base.dtype == np.float32 and rate * pairs.largest < 0.25:
-            return _expm1_series(self._exponent(pairs), rate * pairs.largest)
-        return np.expm1(self._exponent(pairs))
+        if not (coefficients := self.series(pairs)):
+            return np.expm1(self._exponent(pairs))
+        shares = pairs.shares()
+        total = shares * coefficients.pop()
+        for coefficient in reversed(coefficients):  # Horner's rule
+            total += coefficient
+            total *= shares
+        return total
 
-
-def _expm1_series(x: Array, largest: float) -> Array:
-    """Horner's rule, with as many terms as float32 can tell apart."""
-    coefficients = [1.0]
-    while largest ** len(coefficients) * (following := coefficients[-1] / (len(coefficients) + 1)) > 5e-8:
-        coefficients.append(following)
-    total = x * coefficients.pop()
-    for coefficient in reversed(coefficients):
-        total += coefficient
-        total *= x
-    return total
+    def series(self, pairs: Pairs) -> list[float]:
+        """With as many terms as float32 can tell apart."""
+        reach = self.rate(pairs.spread) * pairs.largest
+        if pairs.base.dtype != np.float32 or reach >= 0.25:
+            return []
+        terms = [-reach]
+        while abs(following := -reach * terms[-1] / (len(terms) + 1)) > 5e-8 * reach:
+            terms.append(following)
+        return terms
 
 
 @dataclass(frozen=True)

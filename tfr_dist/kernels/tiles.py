@@ -4,12 +4,13 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import combinations_with_replacement
+from itertools import accumulate, chain, combinations_with_replacement
 
 import numpy as np
 from numpy.typing import DTypeLike
+from scipy import sparse
 
-from tfr_dist.kernels.factors import ExactFeatures, project
+from tfr_dist.kernels.factors import ExactFeatures, Strips, project
 from tfr_dist.kernels.features import Features
 from tfr_dist.kernels.formulas import PAIR_FIELDS, Base, Kernel, Linear, Pairs, group_by_base, require_finite
 from tfr_dist.kernels.maps import FeatureMap, KernelTerm, LinearTerm
@@ -48,11 +49,28 @@ class Tile:
     def read(self, store: BlockStore) -> Pairs:
         return Pairs(**store.read(self.name, PAIR_FIELDS), spread=self.spread)
 
-    def strips(self, pairs: Pairs, kernels: Sequence[Kernel]) -> Iterator[tuple[int, slice, Array]]:
-        """Each kernel's position, some rows, and its values on them."""
-        for rows, strip in pairs.strips():
-            for position, kernel in enumerate(kernels):
-                yield position, rows, kernel.shifted(strip) if self.shifted else kernel.values(strip)
+    def terms(self, pairs: Pairs, kernels: Sequence[Kernel]) -> tuple[Array, Strips]:
+        """How much each kernel has of each term, and the terms' values.
+
+        Wide Gaussians are sums of the same few powers, so a pass makes and multiplies those only once.
+        """
+        series = [kernel.series(pairs) if self.shifted and kernels[1:] else [] for kernel in kernels]
+        others, depth = [at for at, own in enumerate(series) if not own], max(map(len, series), default=0)
+        mix = np.zeros((len(kernels), depth + len(others)))
+        mix[others, depth:] = np.eye(len(others))
+        for row, own in zip(mix, series, strict=True):
+            row[: len(own)] = own
+
+        def strips() -> Strips:
+            for rows, strip in pairs.strips():
+                powers = accumulate([pairs.shares(rows)] * depth, np.multiply) if depth else ()
+                rest = (
+                    kernels[at].shifted(strip) if self.shifted else kernels[at].values(strip) for at in others
+                )
+                for term, values in enumerate(chain(powers, rest)):
+                    yield term, rows, values
+
+        return mix, strips()
 
 
 @dataclass(frozen=True)
@@ -87,15 +105,16 @@ def make_tile(
 def _sums(tile: Tile, pairs: Pairs, kernels: Sequence[Kernel]) -> Array:
     """For each kernel: its row sums, then its column sums, then its diagonal's sum."""
     height, width = pairs.base.shape
-    sums = np.zeros((len(kernels), height + width + 1))
-    for position, rows, values in tile.strips(pairs, kernels):
+    mix, strips = tile.terms(pairs, kernels)
+    sums = np.zeros((mix.shape[1], height + width + 1))
+    for position, rows, values in strips:
         values = values.astype(np.float64, copy=False)
         sums[position, :height][rows] = values @ np.ones(width)
         if tile.on_diagonal:
             sums[position, -1] += np.trace(values, rows.start)
         else:
             sums[position, height:-1] += np.ones(len(values)) @ values
-    return sums
+    return sparse.csr_array(mix) @ sums  # sparse, so that one kernel's overflow stays its own
 
 
 def _candidates(tile: Tile, pairs: Pairs, search: NeighbourSearch) -> Array:
@@ -114,33 +133,35 @@ def _candidates(tile: Tile, pairs: Pairs, search: NeighbourSearch) -> Array:
 
 def tile_traces(tile: Tile, kernels: Sequence[Kernel], left: Array, right: Array, store: BlockStore) -> Array:
     """This tile's part of tr(V' K_m V)."""
-    traces = np.zeros(len(kernels))
-    right = right.astype(np.float32)
-    for position, rows, values in tile.strips(tile.read(store), kernels):
+    mix, strips = tile.terms(tile.read(store), kernels)
+    traces, right = np.zeros(mix.shape[1]), right.astype(np.float32)
+    for position, rows, values in strips:
         traces[position] += np.vdot(left[rows], values @ right)
-    return tile.copies * traces
+    return tile.copies * mix @ traces
 
 
 def tile_inner_products(tile: Tile, kernels: Sequence[Kernel], other: str, store: BlockStore) -> Array:
     """This tile's part of <K_m, R>, with R's tiles in the folder `other`."""
     block = store.read(f"{other}/{tile.left}-{tile.right}")["values"]
-    products = np.zeros(len(kernels))
-    for position, rows, values in tile.strips(tile.read(store), kernels):
+    mix, strips = tile.terms(tile.read(store), kernels)
+    products = np.zeros(mix.shape[1])
+    for position, rows, values in strips:
         products[position] += np.vdot(block[rows], values)
-    return tile.copies * products
+    return tile.copies * mix @ products
 
 
 def tile_products(
     tile: Tile, kernels: Sequence[Kernel], left: Array, right: Array, store: BlockStore
 ) -> dict[int, Array]:
     """This tile's part of K_m V, by shard."""
-    for_left, for_right = np.zeros((len(kernels), *left.shape)), np.zeros((len(kernels), *right.shape))
+    mix, strips = tile.terms(tile.read(store), kernels)
+    for_left, for_right = np.zeros((mix.shape[1], *left.shape)), np.zeros((mix.shape[1], *right.shape))
     left, right = left.astype(np.float32), right.astype(np.float32)
-    for position, rows, values in tile.strips(tile.read(store), kernels):
+    for position, rows, values in strips:
         for_left[position, rows] = values @ right
         if not tile.on_diagonal:
             for_right[position] += values.T @ left[rows]
-    return {tile.right: for_right, tile.left: for_left}
+    return {tile.right: np.tensordot(mix, for_right, 1), tile.left: np.tensordot(mix, for_left, 1)}
 
 
 class Tiles:
@@ -252,8 +273,10 @@ class Tiles:
             block[:] = 0 if offsets is None else offsets[left, None] + offsets[right]
             for base, members in groups.items():
                 tile, kernels = self.tiles[base][at], [self.kernels[member] for member in members]
-                for position, rows, values in tile.strips(tile.read(store), kernels):
-                    block[rows] += values * float(factors[members[position]])
+                mix, strips = tile.terms(tile.read(store), kernels)
+                amounts = (factors[members] @ mix).tolist()
+                for position, rows, values in strips:
+                    block[rows] += values * amounts[position]
             if left != right:
                 total[right, left] = block.T
 
