@@ -1,5 +1,7 @@
 """Every form of the KernelBank protocol against the oracle."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -60,6 +62,9 @@ def test_products_come_in_the_order_asked(bank):
 def test_combination(bank, weights):
     kernel, expected, rows = bank.combine(weights), oracle.mix(weights, BASIS), np.arange(0, len(ROWS), 3)
     assert_allclose(kernel.times(IDENTITY), expected, atol=1e-5)
+    for given, wanted in product([slice(3, 9), np.array([1, 4, 40])], repeat=2):
+        own = expected[wanted][:, given]
+        assert_allclose(kernel.times(np.eye(own.shape[1]), given, wanted), own, atol=1e-5)
     assert_allclose(centred(centred(kernel.block(rows) - expected[np.ix_(rows, rows)]).T), 0, atol=1e-4)
 
 

@@ -69,7 +69,11 @@ def test_runs_of_columns_give_the_kernel(entries, runs, tmp_path, monkeypatch):
     )
     expected = centred(rows.toarray()) @ centred(rows.toarray()).T
     assert len(kernel.held[0].runs) == runs
-    assert_allclose(kernel.times(np.eye(200)), expected / expected.diagonal().mean(), atol=1e-8)
+    expected /= expected.diagonal().mean()
+    assert_allclose(kernel.times(np.eye(200)), expected, atol=1e-8)
+    some = np.array([2, 3, 50, 120, 199])
+    for wanted in (some, slice(100, 200)):
+        assert_allclose(kernel.times(np.eye(5), some, wanted), expected[wanted][:, some], atol=1e-8)
 
 
 def test_panels_past_the_plans_number_stay_in_the_store_and_are_repaired(tmp_path):

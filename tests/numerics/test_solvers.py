@@ -81,3 +81,62 @@ def test_thin_products_keep_the_matrixs_precision(n_columns):
     product = thin_product(matrix, vectors)
     assert product.dtype == np.float32
     assert_allclose(product, matrix @ vectors, rtol=1e-5)
+
+
+class Counted:
+    """A kernel that notes how many rows each product is given, and gives."""
+
+    features = None
+
+    def __init__(self, matrix):
+        self.kernel, self.shapes = DenseKernel(matrix), []
+
+    def times(self, vectors, given, wanted):
+        product = self.kernel.times(vectors, given, wanted)
+        self.shapes.append((len(vectors), len(product)))
+        return product
+
+
+@pytest.mark.parametrize("used", [np.arange(SIZE) < 20, np.arange(SIZE) % 3 > 0], ids=["a run", "scattered"])
+def test_rows_without_a_loss_are_scored_only_once(used):
+    system = System()
+    kernel, loss = Counted(system.kernel.matrix), sparse.diags_array(used / 20).tocsr()
+    rhs = loss @ system.rhs
+    scores = IterativeSolver(kernel, loss, MU, 1e-9).solve(rhs, LowRank.zero(SIZE)).scores
+    assert_allclose(scores, system.K @ np.linalg.solve(loss @ system.K + MU * np.eye(SIZE), rhs), atol=1e-4)
+    assert set(kernel.shapes[:-1]) == {(20, 20)}
+    assert kernel.shapes[-1] == (20, 10)
+
+
+def test_a_start_on_rows_without_a_loss_is_undone():
+    system, alone = System(), LowRank.zero(SIZE)
+    rhs, start = system.sparse_part @ system.rhs, system.iterative().solve(system.rhs, system.low_rank)
+    expected = system.iterative().solve(rhs, alone).scores
+    assert_allclose(system.iterative().solve(rhs, alone, start).scores, expected, atol=1e-3)
+
+
+def solved_in_float32(rank, n_columns, alpha):
+    """The number of products, and the scores' relative error, for a kernel with a few wide axes."""
+    random, size = np.random.default_rng(0), 600
+    root = random.standard_normal((size, rank)) / np.sqrt(np.arange(1, rank + 1))
+    root -= root.mean(axis=0)
+    matrix, loss = root @ root.T / root.var(axis=0).sum(), sparse.eye_array(size, format="csr")
+    rhs = root[:, :3] @ random.standard_normal((3, n_columns)) + random.standard_normal((size, n_columns))
+    kernel = Counted(matrix.astype(np.float32))
+    found = IterativeSolver(kernel, loss, alpha, 1e-5 * np.vdot(rhs, rhs)).solve(rhs, LowRank.zero(size))
+    expected = (matrix + 1) @ np.linalg.solve(matrix + 1 + alpha * np.eye(size), rhs)
+    return len(kernel.shapes), np.linalg.norm(found.scores - expected) / np.linalg.norm(expected)
+
+
+def test_columns_that_share_their_directions_need_half_the_products(monkeypatch):
+    together, error = solved_in_float32(200, 20, 1)
+    monkeypatch.setattr(solvers, "TURNS_TOGETHER", 0)
+    assert together <= solved_in_float32(200, 20, 1)[0] / 2
+    assert error < 1e-3
+
+
+@pytest.mark.parametrize("rank", [3, 50, 200])
+@pytest.mark.parametrize("n_columns", [1, 5, 40])
+@pytest.mark.parametrize(("alpha", "most"), [(1e-2, 2e-3), (1e-4, 0.05)])
+def test_shared_directions_do_not_spread_rounding_under_a_tiny_penalty(rank, n_columns, alpha, most):
+    assert solved_in_float32(rank, n_columns, alpha)[1] < most

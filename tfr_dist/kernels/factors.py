@@ -14,7 +14,7 @@ from scipy import sparse
 
 from tfr_dist.kernels.formulas import PAIR_FIELDS, Kernel, Pairs
 from tfr_dist.numerics.arrays import Array, Matrix, centred, sparse_inner, stack_rows, to_dense
-from tfr_dist.numerics.solvers import ALL, Rows, placed, thin_product
+from tfr_dist.numerics.solvers import ALL, FEW_COLUMNS, Rows, placed, thin_product
 from tfr_dist.runtime.executors import Threads
 from tfr_dist.runtime.shards import Layout, ShardedMatrix
 from tfr_dist.runtime.store import BlockStore
@@ -196,14 +196,17 @@ class ColumnRuns:
         """(C F F' C)[wanted, given] V, which reads no other rows."""
         every = np.arange(self.runs[0].shape[0])
         left, right = (np.r_[every[:-1][rows], every[-1]] for rows in (wanted, given))
-        vectors = np.concatenate([vectors, -vectors.sum(axis=0, keepdims=True)], dtype=self.runs[0].dtype)
+        count = vectors.shape[1]
+        # SciPy's loop takes four columns at a time, and any that are left over cost more than padding does.
+        padded = np.zeros((len(right), count + -count % 4 * (count > FEW_COLUMNS)), self.runs[0].dtype)
+        padded[:-1, :count], padded[-1, :count] = vectors, -vectors.sum(axis=0)
 
         def through(run: Matrix) -> Array:
             own = run if len(right) == len(every) else run[right]
-            return thin_product(own if wanted is given else run[left], thin_product(own.T, vectors))
+            return thin_product(own if wanted is given else run[left], thin_product(own.T, padded))
 
         first, *others = _on_threads(through, self.runs)
-        total = sum(others, first)
+        total = sum(others, first)[:, :count]
         return np.subtract(total[:-1], total[-1], dtype=np.float64)
 
 

@@ -1,7 +1,7 @@
 """Exact tiles: the upper triangle of every base block in the store, the passes over them, and their bank."""
 
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate, chain, combinations_with_replacement

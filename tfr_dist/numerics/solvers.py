@@ -3,7 +3,7 @@
 M is sparse plus low rank, and K includes the intercept 1 1'.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Protocol
@@ -18,10 +18,13 @@ from tfr_dist.numerics.arrays import Array, Matrix, to_dense
 # Up to this many columns, one matrix-vector call for each beats a blocked matrix-matrix call.
 FEW_COLUMNS = 4
 MAX_ITERATIONS = 1000
-# Products are in float32, so a direction with less of the curvature than this is made of their rounding.
-LEAST_CURVATURE = 1e-6
-# The first directions hold the system's widest axes. Rounding brings those back, unless they are kept out.
-KEPT_DIRECTIONS = 16
+# The first steps take the system's widest axes, and by the second the intercept's. Rounding brings those
+# back, unless every later step avoids them. Few columns can afford to avoid more.
+KEPT_STEPS, KEPT_DIRECTIONS = 2, 16
+# A system that needs more is so ill-conditioned that shared directions would spread their rounding.
+TURNS_TOGETHER = 20
+# A direction's curvature must be this many times its rounding, and this share of a single column's.
+CLEARANCE, LEAST_CURVATURE = 100, 1e-6
 
 Rows = Array | slice  # in ascending order
 ALL = slice(None)
@@ -188,6 +191,62 @@ class DenseSolver:
 
 
 @dataclass
+class _Apart:
+    """Plain conjugate directions, in which each column has its own. Rounding only slows them."""
+
+    system_times: Callable[[Array, Array], Array]
+    latest: tuple[Array | float, ...] = (0, 0, np.inf)
+
+    def advance(self, found: Solution, residual: Array, residual_scores: Array) -> None:
+        direction, scores, previous = self.latest
+        energy = np.maximum(column_dots(residual, residual_scores), 0)
+        carry = ratio(energy, np.asarray(previous))
+        direction, scores = carry * direction + residual, carry * scores + residual_scores
+        image = self.system_times(direction, scores)
+        step, self.latest = ratio(energy, column_dots(image, scores)), (direction, scores, energy)
+        found.coefficients[:] += step * direction
+        found.scores[:] += step * scores
+        residual -= step * image
+
+
+@dataclass
+class _Together:
+    """Each column steps along all the columns' directions.
+
+    The classes span the kernel's widest axes, which would otherwise hold up every column in turn.
+    """
+
+    system_times: Callable[[Array, Array], Array]
+    earlier: list[tuple[Array, Array, Array, Array]] = field(default_factory=list)
+
+    def advance(self, found: Solution, residual: Array, residual_scores: Array) -> None:
+        direction, scores = residual.copy(), residual_scores
+        for old, old_scores, image, inverse in self.earlier:
+            carry = inverse @ (image.T @ scores)
+            direction -= np.dot(old, carry)
+            scores -= np.dot(old_scores, carry)
+        image = self.system_times(direction, scores)
+        inverse = _clear_inverse(image.T @ scores)
+        self.earlier[max(KEPT_STEPS, KEPT_DIRECTIONS // len(inverse)) :] = [
+            (direction, scores, image, inverse)
+        ]
+        step = inverse @ (scores.T @ residual)
+        found.coefficients[:] += np.dot(direction, step)
+        found.scores[:] += np.dot(scores, step)
+        residual -= np.dot(image, step)
+
+
+def _clear_inverse(curvature: Array) -> Array:
+    """Without the blends of directions that are lost in rounding, which shows as a lack of symmetry."""
+    scales = np.sqrt(ratio(np.ones(len(curvature)), curvature.diagonal()))[:, None]
+    scaled = scales * curvature * scales.T
+    values, axes = np.linalg.eigh(scaled)
+    is_clear = values > CLEARANCE * np.linalg.norm(scaled - scaled.T) + LEAST_CURVATURE
+    root = scales * axes[:, is_clear] / np.sqrt(values[is_clear])
+    return root @ root.T
+
+
+@dataclass
 class IterativeSolver:
     """Conjugate gradients, until a bound on the objective's excess is under `tolerance`."""
 
@@ -206,14 +265,10 @@ class IterativeSolver:
         """A row that the system never mentions has no coefficient, so it is only scored, at the end."""
         start = start or Solution(np.zeros(rhs.shape), np.zeros(rhs.shape))
         mentions = (self.sparse_part, low_rank.columns, rhs, start.coefficients)
-        is_used = sum(abs(own).sum(axis=1) for own in mentions) != 0
+        is_used = np.any([abs(own).sum(axis=1) != 0 for own in mentions], axis=0)
         rows, others = _rows_where(is_used), _rows_where(~is_used)
-        found = self._among(
-            rows,
-            rhs[rows],
-            LowRank(low_rank.columns[rows], low_rank.strengths),
-            Solution(start.coefficients[rows].copy(), start.scores[rows].copy()),
-        )
+        found = Solution(start.coefficients[rows].copy(), start.scores[rows].copy())
+        self._improve(rows, rhs[rows], LowRank(low_rank.columns[rows], low_rank.strengths), found)
         scores = placed(found.scores, rows, len(rhs))
         if not is_used.all():
             scores[others] = self._kernel_times(found.coefficients, rows, others)
@@ -224,14 +279,11 @@ class IterativeSolver:
         product += vectors.sum(axis=0)
         return product
 
-    def _among(self, rows: Rows, rhs: Array, low_rank: LowRank, start: Solution) -> Solution:
-        """In the inner product u'K v, where the system is symmetric positive definite.
+    def _improve(self, rows: Rows, rhs: Array, low_rank: LowRank, found: Solution) -> None:
+        """In place, and in the inner product u'K v, where the system is symmetric positive definite.
 
         The bound is |residual|_K^2 / mu. The plain norm would not do: with a singular K, the part of the
         residual that K cannot see never shrinks.
-
-        Each column steps along all the columns' directions. The classes span the kernel's widest axes, which
-        would otherwise hold up every column in turn.
         """
         sparse_part = self.sparse_part[rows][:, rows]
 
@@ -242,30 +294,22 @@ class IterativeSolver:
                 product += low_rank.times(scores)
             return product
 
-        coefficients, scores = start.coefficients, start.scores
-        residual = rhs - system_times(coefficients, scores)
-        earlier: list[tuple[Array, Array, Array, Array]] = []
-        for _ in range(MAX_ITERATIONS):
-            direction, direction_scores = residual.copy(), self._kernel_times(residual, rows, rows)
-            excess = float(np.maximum(column_dots(residual, direction_scores), 0).sum() / self.mu)
+        residual = rhs - system_times(found.coefficients, found.scores)
+        steps: _Together | _Apart = _Together(system_times)
+        apart = _Apart(system_times)
+        for turn in range(MAX_ITERATIONS):
+            residual_scores = self._kernel_times(residual, rows, rows)
+            energy = column_dots(residual, residual_scores)
+            if turn == TURNS_TOGETHER or energy.min() < 0:  # only rounding makes it negative
+                steps = apart
+            excess = float(np.maximum(energy, 0).sum() / self.mu)
             # These products are too thin for BLAS's threads, which on a busy machine wait for each other.
             with _thread_pools().limit(limits=1, user_api="blas"):
-                for old, old_scores, image, inverse in earlier:
-                    carry = inverse @ (image.T @ direction_scores)
-                    direction -= np.dot(old, carry)
-                    direction_scores -= np.dot(old_scores, carry)
-                image = system_times(direction, direction_scores)
-                inverse = _inverse_curvature(image.T @ direction_scores)
-                step = inverse @ (direction_scores.T @ residual)
-                coefficients += np.dot(direction, step)
-                scores += np.dot(direction_scores, step)
-                residual -= np.dot(image, step)
-            earlier[-(-KEPT_DIRECTIONS // rhs.shape[1]) :] = [(direction, direction_scores, image, inverse)]
+                steps.advance(found, residual, residual_scores)
             if excess <= self.tolerance:  # after the step, whose product is paid for
                 break
         else:
             self.shortfalls.append(excess)
-        return Solution(coefficients, scores)
 
     def _by_features(
         self, features: FeatureMatrix, rhs: Array, low_rank: LowRank, start: Solution | None
@@ -322,15 +366,6 @@ class IterativeSolver:
 
 
 Solver = DenseSolver | IterativeSolver
-
-
-def _inverse_curvature(curvature: Array) -> Array:
-    """A pseudo-inverse, since directions may depend on one another. Their lengths do not matter to it."""
-    diagonal = curvature.diagonal()
-    scales = np.sqrt(ratio(np.ones(len(diagonal)), diagonal))
-    values, axes = np.linalg.eigh(scales[:, None] * (curvature + curvature.T) / 2 * scales)
-    root = scales[:, None] * axes[:, values > LEAST_CURVATURE] / np.sqrt(values[values > LEAST_CURVATURE])
-    return root @ root.T
 
 
 def solution_of(kernel: KernelOperator, coefficients: Array) -> Solution:
