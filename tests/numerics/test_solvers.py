@@ -137,6 +137,6 @@ def test_columns_that_share_their_directions_need_half_the_products(monkeypatch)
 
 @pytest.mark.parametrize("rank", [3, 50, 200])
 @pytest.mark.parametrize("n_columns", [1, 5, 40])
-@pytest.mark.parametrize(("alpha", "most"), [(1e-2, 2e-3), (1e-4, 0.05)])
+@pytest.mark.parametrize(("alpha", "most"), [(1e-2, 2e-3), (1e-4, 0.02)])
 def test_shared_directions_do_not_spread_rounding_under_a_tiny_penalty(rank, n_columns, alpha, most):
     assert solved_in_float32(rank, n_columns, alpha)[1] < most

@@ -21,8 +21,8 @@ MAX_ITERATIONS = 1000
 # The first steps take the system's widest axes, and by the second the intercept's. Rounding brings those
 # back, unless every later step avoids them. Few columns can afford to avoid more.
 KEPT_STEPS, KEPT_DIRECTIONS = 2, 16
-# A system that needs more is so ill-conditioned that shared directions would spread their rounding.
-TURNS_TOGETHER = 20
+# A system that needs more is so ill-conditioned that shared directions spread their rounding. It starts anew.
+TURNS_TOGETHER = 60
 # A direction's curvature must be this many times its rounding, and this share of a single column's.
 CLEARANCE, LEAST_CURVATURE = 100, 1e-6
 
@@ -227,9 +227,8 @@ class _Together:
             scores -= np.dot(old_scores, carry)
         image = self.system_times(direction, scores)
         inverse = _clear_inverse(image.T @ scores)
-        self.earlier[max(KEPT_STEPS, KEPT_DIRECTIONS // len(inverse)) :] = [
-            (direction, scores, image, inverse)
-        ]
+        kept = max(KEPT_STEPS, KEPT_DIRECTIONS // len(inverse))
+        self.earlier[kept:] = [(direction, scores, image, inverse)]
         step = inverse @ (scores.T @ residual)
         found.coefficients[:] += np.dot(direction, step)
         found.scores[:] += np.dot(scores, step)
@@ -267,8 +266,8 @@ class IterativeSolver:
         mentions = (self.sparse_part, low_rank.columns, rhs, start.coefficients)
         is_used = np.any([abs(own).sum(axis=1) != 0 for own in mentions], axis=0)
         rows, others = _rows_where(is_used), _rows_where(~is_used)
-        found = Solution(start.coefficients[rows].copy(), start.scores[rows].copy())
-        self._improve(rows, rhs[rows], LowRank(low_rank.columns[rows], low_rank.strengths), found)
+        own = Solution(start.coefficients[rows], start.scores[rows])
+        found = self._among(rows, rhs[rows], LowRank(low_rank.columns[rows], low_rank.strengths), own)
         scores = placed(found.scores, rows, len(rhs))
         if not is_used.all():
             scores[others] = self._kernel_times(found.coefficients, rows, others)
@@ -279,8 +278,10 @@ class IterativeSolver:
         product += vectors.sum(axis=0)
         return product
 
-    def _improve(self, rows: Rows, rhs: Array, low_rank: LowRank, found: Solution) -> None:
-        """In place, and in the inner product u'K v, where the system is symmetric positive definite.
+    def _among(
+        self, rows: Rows, rhs: Array, low_rank: LowRank, start: Solution, together: bool = True
+    ) -> Solution:
+        """In the inner product u'K v, where the system is symmetric positive definite.
 
         The bound is |residual|_K^2 / mu. The plain norm would not do: with a singular K, the part of the
         residual that K cannot see never shrinks.
@@ -294,22 +295,25 @@ class IterativeSolver:
                 product += low_rank.times(scores)
             return product
 
+        found = Solution(start.coefficients.copy(), start.scores.copy())
         residual = rhs - system_times(found.coefficients, found.scores)
-        steps: _Together | _Apart = _Together(system_times)
-        apart = _Apart(system_times)
-        for turn in range(MAX_ITERATIONS):
+        steps = _Together(system_times) if together else _Apart(system_times)
+        for _ in range(min(TURNS_TOGETHER, MAX_ITERATIONS) if together else MAX_ITERATIONS):
             residual_scores = self._kernel_times(residual, rows, rows)
             energy = column_dots(residual, residual_scores)
-            if turn == TURNS_TOGETHER or energy.min() < 0:  # only rounding makes it negative
-                steps = apart
-            excess = float(np.maximum(energy, 0).sum() / self.mu)
+            if together and energy.min() < -self.mu * self.tolerance / len(energy):  # rounding has taken over
+                break
             # These products are too thin for BLAS's threads, which on a busy machine wait for each other.
             with _thread_pools().limit(limits=1, user_api="blas"):
                 steps.advance(found, residual, residual_scores)
-            if excess <= self.tolerance:  # after the step, whose product is paid for
-                break
-        else:
-            self.shortfalls.append(excess)
+            # After the step, since its product is paid for.
+            if (excess := float(np.maximum(energy, 0).sum() / self.mu)) <= self.tolerance:
+                return found
+        if together:
+            del steps
+            return self._among(rows, rhs, low_rank, start, together=False)
+        self.shortfalls.append(excess)
+        return found
 
     def _by_features(
         self, features: FeatureMatrix, rhs: Array, low_rank: LowRank, start: Solution | None
