@@ -130,7 +130,7 @@ def project(workspace: Workspace, factors: Factors, vectors: Array) -> Array:
     return workspace.reduce(None, tasks, sum)
 
 
-def expand(workspace: Workspace, factors: Factors, weights: Array) -> Array:
+def expand(workspace: Workspace, factors: Factors, weights: Sequence[Array] | Array) -> Array:
     """F W for each factor."""
     tasks = [partial(_expand_shard, factors, shard) for shard in factors.layout.shards]
     return np.concatenate(workspace.map(None, tasks, weights), axis=1)
@@ -140,7 +140,7 @@ def _project_shard(factors: Factors, shard: int, vectors: Array, store: BlockSto
     return np.stack(Part(factors, [shard], store).project(vectors), dtype=np.float64)
 
 
-def _expand_shard(factors: Factors, shard: int, store: BlockStore, weights: Array) -> Array:
+def _expand_shard(factors: Factors, shard: int, store: BlockStore, weights: Sequence[Array] | Array) -> Array:
     return Part(factors, [shard], store).expand(weights)
 
 
@@ -162,8 +162,8 @@ class Group:
         members, middles = [self.members[i] for i in at], [self.middles[i] for i in at]
         return Group(members, self.factors.only(at), middles, self.landmarks)
 
-    def through_middles(self, projected: Array) -> Array:
-        return np.stack(list(map(_times, self.middles, projected)))
+    def through_middles(self, projected: Array) -> list[Array]:
+        return list(map(_times, self.middles, projected))
 
     def products(self, workspace: Workspace, vectors: Array) -> Array:
         """F G F' V for each kernel, from the store."""

@@ -232,6 +232,6 @@ class LandmarkBank:
         for group in self._weighted(weights):
             projected = self._project(group, with_averaging)
             own = group.through_middles(projected[:, :, :-1])
-            offset -= np.einsum("mr,mrk->k", projected[:, :, -1], own)
-            solved += [*own]
+            offset -= sum(map(np.matmul, projected[:, :, -1], own))
+            solved += own
         return solved, offset
