@@ -31,7 +31,6 @@ SAMPLE_COPIES = 5
 # Beyond this, liblinear never returns.
 LARGEST_VALUE = 1e30
 LARGE_WORK = 10**7  # entries times classes
-DUAL_TOLERANCE = 0.1  # for large work: liblinear's own, which takes half the time of scikit-learn's
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,37 +86,29 @@ def _train(
     penalty: float,
     store: BlockStore,
 ) -> FeatureMap:
-    table = TrainingRows({name: view.rows_at(store, rows) for name, view in views.items()}, labels)
-    matrix, classes = table.rows, np.unique(labels)
-    values = matrix.data if sparse.issparse(matrix) else matrix
-    if float(np.abs(values).max(initial=0)) > LARGEST_VALUE:
+    table = TrainingRows(
+        {name: view.rows_at(store, rows).astype(np.float64) for name, view in views.items()}, labels
+    )
+    if sparse.issparse(matrix := table.rows):
+        matrix.indices, matrix.indptr = matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
+    if max(matrix.max(), -matrix.min()) > LARGEST_VALUE:
         raise InputError(
             f"The rows have values above {LARGEST_VALUE:g}, which are too large. Scale the data."
         )
-    is_large_dual = matrix.shape[0] < matrix.shape[1] and matrix.size * labels.max() > LARGE_WORK
-    if is_large_dual and sparse.issparse(matrix) and len(classes) > 2:
-        from tfr_dist.kernels.descent import svm_weights  # needs numba
-
-        signs = np.where(labels[:, None] == classes, 1.0, -1.0)
-        found = svm_weights(matrix, signs, penalty * weights, order, DUAL_TOLERANCE)
-    else:
-        svm = LinearSVC(C=penalty, tol=DUAL_TOLERANCE if is_large_dual else 1e-4, random_state=0)
-        found = _by_liblinear(
-            svm, matrix[order].astype(np.float64, copy=False), labels[order], weights[order]
-        )
-    return replace(table.linear_map(found[:-1]), offset=found[-1])
-
-
-def _by_liblinear(svm: LinearSVC, matrix: Matrix, labels: Array, weights: Array) -> Array:
-    """For each class, a weight for each feature and then the intercept."""
-    if sparse.issparse(matrix):
-        matrix.indices, matrix.indptr = matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "The number of unique classes")
-        svm.fit(matrix, labels, weights)
-    found = np.vstack([svm.coef_.T, svm.intercept_])
-    return found * [-0.5, 0.5] if len(svm.classes_) == 2 else found
+        svm = LinearSVC(C=penalty, tol=_tolerance(matrix, labels), random_state=0).fit(
+            matrix[order], labels[order], weights[order]
+        )
+    to_classes = np.array([[-0.5, 0.5]]) if len(svm.classes_) == 2 else np.eye(len(svm.classes_))
+    return replace(table.linear_map(svm.coef_.T @ to_classes), offset=svm.intercept_ @ to_classes)
+
+
+def _tolerance(matrix: Matrix, labels: Array) -> float:
+    """scikit-learn's, but for a large dual problem liblinear's own, which halves the time."""
+    is_dual = matrix.shape[0] < matrix.shape[1]
+    return 0.1 if is_dual and matrix.size * labels.max() > LARGE_WORK else 1e-4
 
 
 def _class_scores(svm: FeatureMap, features: Features) -> Array:
