@@ -3,12 +3,14 @@
 M is sparse plus low rank, and K includes the intercept 1 1'.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Protocol
 
 import numpy as np
 from scipy.linalg import lu_factor, lu_solve
+from threadpoolctl import ThreadpoolController
 
 from tfr_dist.errors import InputError
 from tfr_dist.numerics.arrays import Array, Matrix, to_dense
@@ -16,6 +18,18 @@ from tfr_dist.numerics.arrays import Array, Matrix, to_dense
 # Up to this many columns, one matrix-vector call for each beats a blocked matrix-matrix call.
 FEW_COLUMNS = 4
 MAX_ITERATIONS = 1000
+# The first steps take the system's widest axes, and by the second the intercept's. Rounding brings those
+# back, unless every later step avoids them. Few columns can afford to avoid more.
+KEPT_STEPS, KEPT_DIRECTIONS = 2, 16
+# A system that needs more is so ill-conditioned that shared directions spread their rounding. It starts anew.
+TURNS_TOGETHER = 60
+# A direction's curvature must be this many times its rounding, and this share of a single column's.
+CLEARANCE, LEAST_CURVATURE = 100, 1e-6
+
+Rows = Array | slice  # in ascending order
+ALL = slice(None)
+
+_thread_pools = cache(ThreadpoolController)
 
 
 class FeatureMatrix(Protocol):
@@ -41,10 +55,11 @@ class KernelOperator(Protocol):
     def features(self) -> FeatureMatrix | None:
         """If there are any, a solution's coefficients are their weights. Otherwise each row has one."""
 
-    def times(self, vectors: Array) -> Array: ...
+    def times(self, vectors: Array, given: Rows = ALL, wanted: Rows = ALL) -> Array:
+        """K[wanted, given] V"""
 
     def block(self, rows: Array) -> Array:
-        """Among a few rows, in ascending order. It is right only once centred."""
+        """A new matrix among a few rows, in ascending order. It is right only once centred."""
 
 
 class KernelBank(Protocol):
@@ -64,8 +79,13 @@ class DenseKernel:
     matrix: Array
     features = None
 
-    def times(self, vectors: Array) -> Array:
-        return thin_product(self.matrix, vectors).astype(np.float64)
+    def times(self, vectors: Array, given: Rows = ALL, wanted: Rows = ALL) -> Array:
+        matrix = self.matrix
+        # Only a slice of the matrix is no copy.
+        if not isinstance(given, slice):
+            vectors, given = placed(vectors, given, len(matrix)), ALL
+        first, then = (wanted, ALL) if isinstance(wanted, slice) else (ALL, wanted)
+        return thin_product(matrix[first, given], vectors)[then].astype(np.float64)
 
     def block(self, rows: Array) -> Array:
         return self.matrix[np.ix_(rows, rows)]
@@ -92,6 +112,18 @@ def thin_product(matrix: Matrix, vectors: Array) -> Array:
     if 1 < vectors.shape[1] <= FEW_COLUMNS and matrix.size > 2**20:
         return np.array([matrix @ column for column in np.ascontiguousarray(vectors.T)]).T
     return matrix @ vectors
+
+
+def placed(vectors: Array, rows: Rows, size: int) -> Array:
+    """On these rows, among zeros."""
+    whole = np.zeros((size, vectors.shape[1]))
+    whole[rows] = vectors
+    return whole
+
+
+def _rows_where(mask: Array) -> Rows:
+    rows = np.flatnonzero(mask)
+    return slice(rows[0], rows[-1] + 1) if len(rows) and rows[-1] - rows[0] < len(rows) else rows
 
 
 def column_dots(left: Array, right: Array) -> Array:
@@ -159,6 +191,61 @@ class DenseSolver:
 
 
 @dataclass
+class _Apart:
+    """Plain conjugate directions, in which each column has its own. Rounding only slows them."""
+
+    system_times: Callable[[Array, Array], Array]
+    latest: tuple[Array | float, ...] = (0, 0, np.inf)
+
+    def advance(self, found: Solution, residual: Array, residual_scores: Array) -> None:
+        direction, scores, previous = self.latest
+        energy = np.maximum(column_dots(residual, residual_scores), 0)
+        carry = ratio(energy, np.asarray(previous))
+        direction, scores = carry * direction + residual, carry * scores + residual_scores
+        image = self.system_times(direction, scores)
+        step, self.latest = ratio(energy, column_dots(image, scores)), (direction, scores, energy)
+        found.coefficients[:] += step * direction
+        found.scores[:] += step * scores
+        residual -= step * image
+
+
+@dataclass
+class _Together:
+    """Each column steps along all the columns' directions.
+
+    The classes span the kernel's widest axes, which would otherwise hold up every column in turn.
+    """
+
+    system_times: Callable[[Array, Array], Array]
+    earlier: list[tuple[Array, Array, Array, Array]] = field(default_factory=list)
+
+    def advance(self, found: Solution, residual: Array, residual_scores: Array) -> None:
+        direction, scores = residual.copy(), residual_scores
+        for old, old_scores, image, inverse in self.earlier:
+            carry = inverse @ (image.T @ scores)
+            direction -= np.dot(old, carry)
+            scores -= np.dot(old_scores, carry)
+        image = self.system_times(direction, scores)
+        inverse = _clear_inverse(image.T @ scores)
+        kept = max(KEPT_STEPS, KEPT_DIRECTIONS // len(inverse))
+        self.earlier[kept:] = [(direction, scores, image, inverse)]
+        step = inverse @ (scores.T @ residual)
+        found.coefficients[:] += np.dot(direction, step)
+        found.scores[:] += np.dot(scores, step)
+        residual -= np.dot(image, step)
+
+
+def _clear_inverse(curvature: Array) -> Array:
+    """Without the blends of directions that are lost in rounding, which shows as a lack of symmetry."""
+    scales = np.sqrt(ratio(np.ones(len(curvature)), curvature.diagonal()))[:, None]
+    scaled = scales * curvature * scales.T
+    values, axes = np.linalg.eigh(scaled)
+    is_clear = values > CLEARANCE * np.linalg.norm(scaled - scaled.T) + LEAST_CURVATURE
+    root = scales * axes[:, is_clear] / np.sqrt(values[is_clear])
+    return root @ root.T
+
+
+@dataclass
 class IterativeSolver:
     """Conjugate gradients, until a bound on the objective's excess is under `tolerance`."""
 
@@ -168,52 +255,65 @@ class IterativeSolver:
     tolerance: float
     shortfalls: list[float] = field(default_factory=list)  # gets the excess of each solve that hit the cap
 
-    def _kernel_times(self, vectors: Array) -> Array:
-        product = self.kernel.times(vectors)
-        product += vectors.sum(axis=0)
-        return product
-
-    def _system_times(self, low_rank: LowRank, vectors: Array, scores: Array) -> Array:
-        product = self.sparse_part @ scores
-        product += low_rank.times(scores)
-        product += self.mu * vectors
-        return product
-
     def solve(self, rhs: Array, low_rank: LowRank, start: Solution | None = None) -> Solution:
         if features := self.kernel.features:
             return self._by_features(features, rhs, low_rank, start)
         return self._by_rows(rhs, low_rank, start)
 
     def _by_rows(self, rhs: Array, low_rank: LowRank, start: Solution | None) -> Solution:
+        """A row that the system never mentions has no coefficient, so it is only scored, at the end."""
+        start = start or Solution(np.zeros(rhs.shape), np.zeros(rhs.shape))
+        mentions = (self.sparse_part, low_rank.columns, rhs, start.coefficients)
+        is_used = np.any([abs(own).sum(axis=1) != 0 for own in mentions], axis=0)
+        rows, others = _rows_where(is_used), _rows_where(~is_used)
+        own = Solution(start.coefficients[rows], start.scores[rows])
+        found = self._among(rows, rhs[rows], LowRank(low_rank.columns[rows], low_rank.strengths), own)
+        scores = placed(found.scores, rows, len(rhs))
+        if not is_used.all():
+            scores[others] = self._kernel_times(found.coefficients, rows, others)
+        return Solution(placed(found.coefficients, rows, len(rhs)), scores)
+
+    def _kernel_times(self, vectors: Array, given: Rows, wanted: Rows) -> Array:
+        product = self.kernel.times(vectors, given, wanted)
+        product += vectors.sum(axis=0)
+        return product
+
+    def _among(
+        self, rows: Rows, rhs: Array, low_rank: LowRank, start: Solution, together: bool = True
+    ) -> Solution:
         """In the inner product u'K v, where the system is symmetric positive definite.
 
         The bound is |residual|_K^2 / mu. The plain norm would not do: with a singular K, the part of the
         residual that K cannot see never shrinks.
         """
-        coefficients = np.zeros(rhs.shape) if start is None else start.coefficients.copy()
-        scores = np.zeros(rhs.shape) if start is None else start.scores.copy()
-        residual = rhs - self._system_times(low_rank, coefficients, scores)
-        direction, direction_scores = np.zeros(rhs.shape), np.zeros(rhs.shape)
-        previous = np.full(rhs.shape[1], np.inf)
-        for _ in range(MAX_ITERATIONS):
-            residual_scores = self._kernel_times(residual)
-            energy = np.maximum(column_dots(residual, residual_scores), 0)
-            if (excess := float(energy.sum() / self.mu)) <= self.tolerance:
+        sparse_part = self.sparse_part[rows][:, rows]
+
+        def system_times(vectors: Array, scores: Array) -> Array:
+            product = sparse_part @ scores
+            product += self.mu * vectors
+            if len(low_rank.strengths):
+                product += low_rank.times(scores)
+            return product
+
+        found = Solution(start.coefficients.copy(), start.scores.copy())
+        residual = rhs - system_times(found.coefficients, found.scores)
+        steps = _Together(system_times) if together else _Apart(system_times)
+        for _ in range(min(TURNS_TOGETHER, MAX_ITERATIONS) if together else MAX_ITERATIONS):
+            residual_scores = self._kernel_times(residual, rows, rows)
+            energy = column_dots(residual, residual_scores)
+            if together and energy.min() < -self.mu * self.tolerance / len(energy):  # rounding has taken over
                 break
-            carry = ratio(energy, previous)
-            direction *= carry
-            direction += residual
-            direction_scores *= carry
-            direction_scores += residual_scores
-            image = self._system_times(low_rank, direction, direction_scores)
-            step = ratio(energy, column_dots(image, direction_scores))
-            coefficients += step * direction
-            scores += step * direction_scores
-            residual -= step * image
-            previous = energy
-        else:
-            self.shortfalls.append(excess)
-        return Solution(coefficients, scores)
+            # These products are too thin for BLAS's threads, which on a busy machine wait for each other.
+            with _thread_pools().limit(limits=1, user_api="blas"):
+                steps.advance(found, residual, residual_scores)
+            # After the step, since its product is paid for.
+            if (excess := float(np.maximum(energy, 0).sum() / self.mu)) <= self.tolerance:
+                return found
+        if together:
+            del steps
+            return self._among(rows, rhs, low_rank, start, together=False)
+        self.shortfalls.append(excess)
+        return found
 
     def _by_features(
         self, features: FeatureMatrix, rhs: Array, low_rank: LowRank, start: Solution | None
