@@ -45,7 +45,7 @@ SHARD_BYTES = 2**24
 TASK_BYTES_PER_RAW_BYTE = 20
 TASK_BYTES_PER_ENTRY = 24
 # What the driver holds: N x c float64 arrays, and bytes for each row.
-SOLVER_ARRAYS = 16
+SOLVER_ARRAYS = 22
 ROW_BYTES = 600
 LABELLED_ARRAYS = 6  # for the rows that are only labelled
 # And width x c arrays, where the solver has a weight for each feature.
