@@ -28,7 +28,6 @@ from tfr_dist.problem.plan import (
     MOST_INVERTED_ROWS,
     MOST_TILED_DOCUMENTS,
     MOST_TILED_ROWS,
-    REVIEWED_ROWS,
 )
 from tfr_dist.runs.execute import SMALL_BYTES
 
@@ -170,7 +169,7 @@ def print_sampling(repeats: int) -> None:
             budget,
         ),
         ("A sample, stitched", sentences, 5000, (MOST_FITTED_ROWS, MOST_FITTED_ROWS + 20), alone),
-        ("Shards, stitched", sentences, 5000, (2 * REVIEWED_ROWS, 2 * REVIEWED_ROWS + 20), alone),
+        ("Shards, stitched", sentences, 5000, (2 * MOST_FITTED_ROWS, 2 * MOST_FITTED_ROWS + 20), alone),
         ("A cascade, stitched", sentences, 19_000, around(sentences, 19_000, CHARACTER_TOKENS), alone),
         (
             "No characters, stitched",

@@ -148,7 +148,7 @@ class _Fit(click.Command):
     "--fit-rows",
     callback=parse_count,
     metavar="N|all",
-    help="Target rows to learn from. All are labelled.  [default: 20000]",
+    help="Target rows to learn from. All are labelled.  [default: 50000]",
 )
 @click.option(
     "--token-budget",

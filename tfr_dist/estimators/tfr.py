@@ -77,7 +77,7 @@ class TFR(DomainAdapter):
         About how many tokens the encoder, and the characters of short documents, may be read for. In a larger
         corpus they read a sample, and the documents that the words are least sure of. "auto" is 2 million, or
         a twentieth of the corpus if that is more.
-    fit_rows : int or "all", default=20_000
+    fit_rows : int or "all", default=50_000
         The most different target rows to learn from. The model labels the others.
     quality : {"fast", "best"}, default="fast"
         "best" reads with a larger encoder and an instruction-tuned model, and takes several times as long.

@@ -24,9 +24,9 @@ LEAST_SPREAD_BYTES = 2**26
 MOST_INVERTED_ROWS = 3000
 # From twice this many rows on, the kernel weights start from those of a sample.
 WEIGHT_SAMPLE_ROWS = 1500
-# Of the target's different rows. More no longer make the model better.
-MOST_FITTED_ROWS = 20_000
-# Of a large target, the random rows that a review holds in memory. A target counts as large past twice that.
+# Of the target's different rows. More make the model little better, and the fit much slower.
+MOST_FITTED_ROWS = 50_000
+# Of a large target, the random rows that a review holds in memory.
 REVIEWED_ROWS = 20_000
 # The default budget: for an encoder so many tokens, or that share of them all, and for characters alone.
 ENCODER_TOKENS, ENCODER_SHARE, CHARACTER_TOKENS = 2_000_000, 0.05, 5_000_000
