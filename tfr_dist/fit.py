@@ -15,7 +15,7 @@ from tfr_dist.evaluation.report import Summary
 from tfr_dist.kernels.features import Features
 from tfr_dist.kernels.maps import FeatureMap
 from tfr_dist.methods.base import Learned, Method
-from tfr_dist.methods.cascade import CascadeFit, read_again
+from tfr_dist.methods.cascade import CascadeFit, LabelledRows, read_again
 from tfr_dist.methods.unadapted import LinearSVM, svm_bytes
 from tfr_dist.model.predictor import Predictor, empty_documents_note
 from tfr_dist.numerics.arrays import Array
@@ -107,10 +107,11 @@ def label(predictor: Predictor, problem: Problem, workspace: Workspace, records:
     encoded = data.encode(predictor.encoders, here, "Reading the documents")
     features, empty = encoded.mapped(predictor.features), encoded.empty_rows()
     if cascade := predictor.cascade:
-        first, start = encoded.mapped(cascade.first.apply), len(data.source)
-        rows = start + cascade.unsure(first[start:], empty[start:])
-        joined = cascade.joined(first[rows], read_again(cascade.second, [data], rows - start, here))
-        features[rows] += (joined - first[rows]) @ cascade.widening
+        first, rows = encoded.mapped(cascade.first.apply), slice(len(data.source), None)
+        own, empty[rows] = cascade.finished(
+            first[rows], empty[rows], partial(read_again, cascade.second, [data], here)
+        )
+        features[rows] = encoded.mapped(predictor.feature_map.apply)[rows] + own @ cascade.widening
     corpus = FittedCorpus.of([(data, encoded)]).kept(records, workspace.progress)
     return LabelledBatch.of(predictor, problem, corpus, features, empty)
 
@@ -139,15 +140,17 @@ def _learn(
     if has_cascade and (stage := problem.second):
         sample = Problem.of(stage.sample, DISTINCT)
         second = fit(sample, method, plan_fit(sample, method, Resources.of(workspace)), workspace)
-        model, notes = second.batch.predictor, second.learned.notes
-        cascading = CascadeFit.of(problem.parts, stage, model, second.features, empty, workspace)
+        theirs = second.features[len(sample.data.source) :]
+        read = LabelledRows(second.batch.predictor, theirs, second.batch.is_empty)
+        cascading, notes = CascadeFit.of(problem.parts, stage, read, empty, workspace), second.learned.notes
     learned = cascading.taught(learn) if cascading else learn()
     predictor = Predictor(encoders, learned.feature_map, learned.head, data.classes, learned.of_empty)
     features = np.concatenate(
         [learned.embedding, *(own.mapped(learned.feature_map.apply) for own in parts[1:])]
     )
     if cascading:
-        cascade, features = cascading.finished(learned, features)
+        rows = slice(len(data.source), None)
+        cascade, features[rows], empty[rows] = cascading.finished(learned, features[rows])
         predictor = replace(predictor, feature_map=FeatureMap((), 0 * features[0]), cascade=cascade)
     corpus = FittedCorpus.of(list(zip(problem.parts, parts, strict=True)))
     batch = _answered(LabelledBatch.of(predictor, problem, corpus, features, empty), given.answers)

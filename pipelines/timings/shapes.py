@@ -168,7 +168,7 @@ def print_sampling(repeats: int) -> None:
             around(reviews, 2000, 300_000),
             budget,
         ),
-        ("A sample, stitched", sentences, 5000, (MOST_FITTED_ROWS, MOST_FITTED_ROWS + 20), alone),
+        ("A sample, stitched", sentences, 5000, (MOST_FITTED_ROWS - 10, MOST_FITTED_ROWS + 10), alone),
         ("Shards, stitched", sentences, 5000, (2 * MOST_FITTED_ROWS, 2 * MOST_FITTED_ROWS + 20), alone),
         ("A cascade, stitched", sentences, 19_000, around(sentences, 19_000, CHARACTER_TOKENS), alone),
         (

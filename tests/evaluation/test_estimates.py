@@ -184,3 +184,16 @@ def test_an_audit_of_a_few_held_rows_covers_the_whole_target(sharpness):
         broken += bool(passes.any() and is_right[passes].mean() < 0.9)
     assert np.mean(covered, axis=0).min() >= 0.94
     assert broken <= 0.05 * trials
+
+
+def test_a_class_that_the_held_rows_miss_is_not_known_by_its_answered_rows():
+    truth, probabilities = population(400)
+    probabilities[:, 2], truth[:2] = 0, 2
+    probabilities[:2] = np.eye(3)[2]
+    audit = audited(truth, probabilities, np.arange(2, 102), also=[0, 1])
+    assert audit.estimates()["precision"]["c"]["high"] == 1
+    whole, sampled = (
+        replace(audit, stands_for=np.where(audit.is_answered, 1, each)).estimates()["precision"]["c"]["low"]
+        for each in (1, 1000)
+    )
+    assert (whole, sampled < 0.1) == (1, True)

@@ -56,6 +56,23 @@ def test_the_rows_that_words_cannot_tell_are_read_again(cascade):
     assert accuracy(cascade) > 0.97
 
 
+@pytest.mark.parametrize("n_words", [1, 4])
+def test_a_document_with_no_known_word_is_read_by_its_characters(n_words):
+    def unique(table, step):
+        stems = table.label.map({name: own[0] for name, own in STEMS.items()})
+        words = [
+            " ".join(f"{stem}y{step}y{at}y{turn}" for turn in range(n_words)) for at, stem in enumerate(stems)
+        ]
+        return table.text.where(table.index % step > 0, words)
+
+    source, target = unique(SOURCE, 1 if n_words == 1 else 5), unique(TARGET, 1 if n_words == 1 else 10)
+    budget = tokens(*(own.to_frame() for own in (source, target))) // 2
+    model = TFR(embed=False, token_budget=budget).fit(source, SOURCE.label, target, report=False)
+    assert not model.target_empty_.any()
+    assert np.mean((model.transduction_ == TARGET.label)[::10]) > 0.95
+    assert_allclose(model.predict_proba(target), model.target_proba_, atol=1e-4)
+
+
 def test_the_saved_model_reads_the_same_rows_again(cascade, tmp_path):
     cascade.save(tmp_path / "model.tfr")
     assert_allclose(load(tmp_path / "model.tfr").predict_proba(TARGET.text), cascade.target_proba_, atol=1e-4)

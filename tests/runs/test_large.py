@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 
 from tests.cli.conftest import tfr as tfr
 from tests.fixtures.commands import contents, shared_scheduler
+from tests.fixtures.make import FIXTURES
 from tests.runs.harness import CrashAt, CrashError, execute, stamps
 from tests.support.reviews import fill, labels_in, other_than, tickets, write_answers
 from tests.support.tables import read_csv
@@ -138,7 +139,7 @@ def test_answers_to_any_row_reach_it_its_copies_and_the_others(run, tfr):
     assert summary()["update"]["changed"] == pytest.approx(np.sum(after != before), rel=0.4)
     assert_as_its_model_says(answered=[*answers, *suggested])
     written = (run / "predictions.csv").read_bytes()
-    assert "Labels changed: 0 of 1,500" in tfr("update", run)
+    assert "Labels changed: about 0 of 1,500" in tfr("update", run)
     assert (run / "predictions.csv").read_bytes() == written
 
 
@@ -190,7 +191,23 @@ def test_an_audit_measures_and_routes_the_whole_target(run, tfr):
     assert open_run(run).routing(0.6)["auto"] == pytest.approx(is_auto.sum(), rel=0.1)
     assert is_auto[table.id.isin(audited)].all()
     assert not is_auto[table["empty"] & ~table.id.isin(audited)].any()
-    tfr("audit", run, "--rows", 1, refused="at most 100 rows")
+    assert "Wrote 0 random rows" in tfr(
+        "audit", run, "--rows", 1
+    )  # a quarter of the held ones have been drawn
+
+
+@pytest.mark.slow
+def test_an_audit_among_answered_copies_is_no_census(tfr):
+    target = pd.concat([TARGET[:60], *[TARGET[60:63]] * 1500]).sample(frac=1, random_state=0)
+    write_inputs(target=(target := target.assign(id=range(len(target)))))
+    tfr(*FIT, "run")
+    review, truth = open_run("run"), target.set_index("id").label
+    for _ in range(3):
+        review.answer(truth[review.audit(50).id.astype(int)])
+    shares = review.update()["estimates"]["shares"]
+    assert len(review._answers.drawn) == REVIEWED // 4
+    for name, share in truth.value_counts(normalize=True).items():
+        assert shares[name]["low"] < share < shares[name]["high"]
 
 
 def test_the_page_counts_every_row_and_never_suggests_one_that_could_be_audited(run):
@@ -345,10 +362,18 @@ def test_a_lost_part_is_rebuilt_from_the_inputs(run, tfr, part):
     expected, lost = predictions(), run / "review" / part
     shutil.rmtree(lost) if lost.is_dir() else lost.unlink()
     tfr("update", run, refused="missing or damaged")
-    TARGET[::-1].to_csv("other.csv", index=False)
-    tfr("update", run, "--source", "source.csv", "--target", "other.csv", refused="not the inputs")
+    for other in (TARGET[::-1], TARGET.assign(id=TARGET.id[::-1].tolist())):
+        other.to_csv("other.csv", index=False)
+        tfr("update", run, "--source", "source.csv", "--target", "other.csv", refused="not the inputs")
     tfr("update", run, "--source", "source.csv", "--target", "target.csv")
     pd.testing.assert_frame_equal(predictions(), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("stored", sorted({"large-3", *(own.name for own in FIXTURES.glob("large-*"))}))
+def test_a_stored_run_updates_to_the_same_predictions(stored, tfr):
+    expected = predictions(shutil.copytree(FIXTURES / stored, "old"))
+    assert "Answers used: 22, of which 0 are new" in tfr("update", "old")
+    pd.testing.assert_frame_equal(predictions("old"), expected, atol=1e-4)
 
 
 def test_edited_predictions_are_set_aside(run, tfr):

@@ -120,10 +120,10 @@ def print_estimates(summary: Mapping[str, Any]) -> None:
 
 
 def print_update(summary: Mapping[str, Any]) -> None:
-    update = summary["update"]
+    update, about = summary["update"], "about " * summary.get("is_large", False)
     say(
         f"Answers used: {update['answers']:,}, of which {update['new_answers']:,} are new. "
-        f"Labels changed: {update['changed']:,} of {summary['rows']['target']:,}, "
+        f"Labels changed: {about}{update['changed']:,} of {summary['rows']['target']:,}, "
         "compared with the previous predictions."
     )
     if update["new_classes"]:

@@ -34,7 +34,7 @@ def audit(run: str, rows: int, seed: int | None, out_format: str | None) -> None
     (count, name), run = _open(run)._write_audit(rows, seed, out_format), redact(run)
     say(
         f"Wrote {count:,} random rows to {run.rstrip('/')}/{name}."
-        + " No more are unanswered." * (count < rows)
+        + " No more can be drawn." * (count < rows)
     )
     say(f"Fill in its label column from the top, without gaps. Then:\n\n  tfr update {shlex.quote(run)}")
 

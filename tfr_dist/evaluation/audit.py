@@ -1,5 +1,6 @@
 """A random sample of the target, and what it shows of the labels. See docs/explanation/audits.md."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count, takewhile
@@ -148,14 +149,11 @@ class Audit(Evidence):
     def estimates(self) -> dict[str, Any]:
         """Without an audit, the values are the model's own guesses and have no bounds."""
         guesses, size, replaced = self.guesses, self.size, self.count(self.is_replaced)
-        wrong = self._counted(
-            np.ones((len(guesses), 1), bool),
-            self.is_wrong[:, None],
-            1 - guesses.confidence[:, None],
-            replaced,
-            replaced,
+        rows = np.ones((len(guesses), 1), bool), self.is_wrong[:, None], 1 - guesses.confidence[:, None]
+        accuracy = self._at_worst(
+            lambda side: 1 - self._counted(*rows, replaced, replaced, side)[REVERSED, 0] / size
         )
-        found: dict[str, Any] = {"accuracy": self._worded(1 - wrong[REVERSED, 0] / size)}
+        found: dict[str, Any] = {"accuracy": self._worded(accuracy)}
         if isinstance(guesses, NumberGuesses):
             return found | self._of_numbers(guesses)
         has_tags = isinstance(guesses, TagGuesses)
@@ -182,28 +180,51 @@ class Audit(Evidence):
 
     def _with_sampling(self, totals: Array, values: Array) -> Array:
         """Wider bounds, where the totals include that of these values over a sample of the rows."""
-        values = values * ~self.is_answered[:, None]
         weights = self.counts * np.maximum(self.counts - 1, 0)
         variance = weights @ np.square(values - self.counts @ values / self.size)
         margins = np.square(totals - totals[0]) + ndtri(self.checkpoint.risk / 2) ** 2 * variance
         return np.asarray(totals[0] + SIDES * np.sqrt(margins))
 
+    def _unheld(self, among: Array, side: int) -> Array:
+        """For each column, how many more unanswered rows, or fewer, the target may have than it counts."""
+        if not (side and (n_random := np.sum(is_random := self.counts > 1))):
+            return np.zeros(among.shape[1], int)
+        found, reach = (
+            (among & (is_random & ~self.is_answered)[:, None]).sum(axis=0),
+            -ndtri(self.checkpoint.risk / 2),
+        )
+        # Wilson's bound, which allows for a class that the held rows miss.
+        middle = (found + reach**2 / 2) / (n_random + reach**2)
+        margin = reach * np.sqrt(found * (1 - found / n_random) + reach**2 / 4) / (n_random + reach**2)
+        return np.rint((middle + side * margin - found / n_random) * self.counts[is_random].sum()).astype(int)
+
+    def _at_worst(self, figures: Callable[[int], Array]) -> Array:
+        """Of the figures with the counts as they are, and at either side."""
+        found = figures(0)
+        if len(self.filled) and self.counts.max() > 1:
+            every = np.array([found, figures(-1), figures(1)])
+            found[1], found[2] = np.fmin.reduce(every[:, 1]), np.fmax.reduce(every[:, 2])
+        return found
+
     @cached_property
     def _valued(self) -> Array:
         return self.fair if len(self.fair) else self.filled
 
-    def _counted(self, among: Array, is_error: Array, chances: Array, lost: Array, gained: Array) -> Array:
+    def _counted(
+        self, among: Array, is_error: Array, chances: Array, lost: Array, gained: Array, side: int
+    ) -> Array:
         """For each column, the errors among its unanswered rows. Those on answered rows have been mended.
 
         Replaced labels have taken the `lost` rows from it, and brought it the `gained`.
         """
-        unread, expected = np.rint(self._unread @ among), self._unread @ (among * chances)
+        more = self._unheld(among, side)
+        unread, expected = np.rint(self._unread @ among) + more, self._unread @ (among * chances)
         if not len(self.filled):
             return np.tile(expected, (3, 1))
         rows, tail, valued = self.checkpoint.rows, self.checkpoint.risk / 2, self._valued
         among = among & self.is_eligible[:, None]
         is_error = is_error & among & self.is_answered[:, None]
-        size, mended = self.count(among), self.count(is_error)
+        size, mended = self.count(among) + more, self.count(is_error)
         sampled, blank, hits, met, seen = (
             own.sum(axis=0)
             for own in (
@@ -268,14 +289,20 @@ class Audit(Evidence):
         sum_to_one: bool,
     ) -> dict[str, Any]:
         chances = guesses.expected()
-        right = delivered - self._counted(given, ~true, 1 - chances, lost, gained)[REVERSED]
-        missed = self._counted(~given, true, chances, gained, lost)
-        with np.errstate(invalid="ignore"):
+
+        def precision_and_recall(side: int) -> Array:
+            size = delivered + self._unheld(given, side)
+            right = size - self._counted(given, ~true, 1 - chances, lost, gained, side)[REVERSED]
+            missed = self._counted(~given, true, chances, gained, lost, -side)
             recall = right / (right + missed[REVERSED])
             # With no row given the class, it has none of its rows, however few those are.
             recall[1:] = np.where(np.isnan(recall[1:]), [[0], [1]], recall[1:])
+            return np.hstack([right / size, recall])
+
+        with np.errstate(invalid="ignore"):
+            precision, recall = np.hsplit(self._at_worst(precision_and_recall), 2)
             shares = self._shares(chances, true, sum_to_one=sum_to_one)
-            by_output = {"shares": shares, "precision": right / delivered, "recall": recall}
+        by_output = {"shares": shares, "precision": precision, "recall": recall}
         # The guesses may have further classes, of picked answers that an audit has since corrected.
         names = (guesses if self.delivered is None else self.delivered).outputs
         return {
@@ -293,11 +320,12 @@ class Audit(Evidence):
                 (-trust * chances.max(0), 1 - trust * chances.min(0)),
             )
             bias = self._total(true[self._met] - guessed, (-guessed, 1 - guessed), unseen)
-            counts = np.clip(self._with_sampling(trust * counts + bias, trust * chances), 0, unread)
+            counts = np.clip(trust * counts + bias, 0, unread)
             if sum_to_one:
                 counts[0] *= unread / (counts[0].sum() or 1)
                 counts[1:] = counts.min(axis=0), counts.max(axis=0)
-        return np.asarray((self.counts @ true + counts) / self.size)
+            counts = self._with_sampling(counts, np.where(self.is_answered[:, None], true, trust * chances))
+        return np.clip((self.counts @ true + counts) / self.size, 0, 1)
 
     def _micro_f1(self, guesses: Guesses, true: Array, delivered: int, replaced: int) -> Estimate:
         """It is at least f if (2 - f) wrong + f missed <= 2 (1 - f) delivered, each counted in tags."""
@@ -335,7 +363,9 @@ class Audit(Evidence):
                 (low - trust * guessed, high - trust * guessed),
                 (low - trust * values.max(), high - trust * values.min()),
             )
-            total = self._with_sampling(total, trust * values[:, None])
+            total = self._with_sampling(
+                total, np.where(self.is_answered, self.answers, trust * values)[:, None]
+            )
         return {
             "mean_absolute_error": self._worded(np.maximum(errors[:, 0], 0) / self.size),
             "mean": self._worded((self.counts[self.is_answered] @ known + total[:, 0]) / self.size),

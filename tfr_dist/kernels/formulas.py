@@ -82,6 +82,10 @@ class Base:
         return {"base": block, "left_norms": squared_norms(left), "right_norms": squared_norms(right)}
 
 
+# To build one in, extend this with a frozen dataclass, export it, and list it in `STORED_TYPES`. Its `values`
+# map squared distances or inner products elementwise, without changing them, and are positive semi-definite.
+# Keep every parameter in a field, since the `repr` goes into the tiles' names. Do not centre or scale it, but
+# override `shifted` if centring would cost float32 its digits.
 @dataclass(frozen=True, kw_only=True)
 class Kernel:
     """The base of all kernels: measures of how alike two rows are. Pass its subclasses to an estimator.

@@ -358,8 +358,8 @@ class ScoreHead(Head):
         return 1
 
     @abstractmethod
-    def joined(self, features: Array, weight: float, other: Self, theirs: Array) -> Array:
-        """Features that say what another model's do, and add so much of what these say."""
+    def joined(self, features: Array, weight: Array, other: Self, theirs: Array) -> Array:
+        """Features that say what another model's do, and add so much of what each of these says."""
 
     @abstractmethod
     def softened(self, factor: float) -> Self: ...

@@ -255,7 +255,7 @@ class LargestScore(ClassHead, ScoreHead):
     def _unlike(self, scores: Array) -> Array:
         return np.interp(-scores.mean(axis=1), UNLIKE_RAMP, (0, 1))
 
-    def joined(self, features: Array, weight: float, other: Self, theirs: Array) -> Array:
+    def joined(self, features: Array, weight: Array, other: Self, theirs: Array) -> Array:
         wanted = weight * self.scores(features) + other.scores(theirs) * self.temperature / other.temperature
         change = wanted - self.scores(features)
         return features + change - change.mean(axis=1, keepdims=True)

@@ -193,7 +193,7 @@ class MedianCurve(ScoreHead):
             values, np.interp(scores, self.knots, self.errors), self.tolerance, self.ends, self.span
         )
 
-    def joined(self, features: Array, weight: float, other: Self, theirs: Array) -> Array:
+    def joined(self, features: Array, weight: Array, other: Self, theirs: Array) -> Array:
         return (weight * features + theirs) / (weight + 1)
 
     def softened(self, factor: float) -> Self:

@@ -222,7 +222,7 @@ class TagThreshold(ScoreHead):
             chosen[np.arange(len(scores)), scores.argmax(axis=1)] = True
         return TagGuesses(outputs, self.probabilities(scores), chosen, self.as_matrix)
 
-    def joined(self, features: Array, weight: float, other: Self, theirs: Array) -> Array:
+    def joined(self, features: Array, weight: Array, other: Self, theirs: Array) -> Array:
         """Most tags are far under even odds, so a sum would silence them all. This is a mean."""
         theirs = self.midpoint + (theirs - other.midpoint) * self.temperature / other.temperature
         return (weight * features + theirs) / (weight + 1)

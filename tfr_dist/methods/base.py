@@ -1,4 +1,4 @@
-"""What a method is, and what it hands back. docs/explanation/architecture.md shows how to add one."""
+"""What a method is, and what it hands back."""
 
 import os
 from abc import ABC, abstractmethod
@@ -52,7 +52,12 @@ class Learned:
 
 @dataclass(frozen=True, kw_only=True)
 class Method(ABC):
-    """Its fields are its estimator's parameters, and are checked by the rules in their annotations."""
+    """Its fields are its estimator's parameters, and are checked by the rules in their annotations.
+
+    A new one needs `plan` and `learn`, or if it runs on the driver and labels by 1-NN, `Projection.project`.
+    Give it an estimator, as in `baselines/metric_learning.py`, and name that in `METHODS`. Input handling,
+    the report, prediction, `save` and `load` then come from the shared code.
+    """
 
     kind: ClassVar[type[Targets]] = Classes
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -19,6 +19,12 @@ from tfr_dist.runtime.workspace import Workspace
 TEACHING_SHARE = 1 / 3
 
 
+class LabelledRows(NamedTuple):
+    predictor: Predictor
+    features: Array
+    is_empty: Array
+
+
 @dataclass
 class CascadeFit:
     """Its arrays have an entry for each target row of the parts. The first part is the fitted one."""
@@ -29,6 +35,7 @@ class CascadeFit:
     workspace: Workspace
     is_empty: Array
     theirs: Array  # the second model's features, or NaN where it has not read the row
+    is_unreadable: Array  # for the second model
     spare: float  # tokens
 
     @classmethod
@@ -36,52 +43,54 @@ class CascadeFit:
         cls,
         parts: Sequence[Dataset],
         stage: SecondStage,
-        second: Predictor,
-        features: Array,
+        second: LabelledRows,
         is_empty: Array,
         workspace: Workspace,
     ) -> "CascadeFit":
-        """The `features` of the second fit's rows, and `is_empty`, begin with the source's."""
+        """`second` has the target rows of the stage's sample. `is_empty` begins with the source's rows."""
         is_empty = is_empty[len(parts[0].source) :]
-        theirs = np.full((len(is_empty), features.shape[1]), np.nan)
-        theirs[stage.in_target] = features[len(stage.sample.source) :]
-        return cls(parts, stage, second, workspace, is_empty, theirs, stage.spare)
+        theirs, is_unreadable = (
+            np.full((len(is_empty), second.features.shape[1]), np.nan),
+            np.zeros_like(is_empty),
+        )
+        theirs[stage.in_target], is_unreadable[stage.in_target] = second.features, second.is_empty
+        return cls(parts, stage, second.predictor, workspace, is_empty, theirs, is_unreadable, stage.spare)
 
     def taught(self, learn: Callable[[Supervision], Learned]) -> Learned:
         """The first model. It learns most from the second on the rows that it was least sure of itself."""
         rows, start = self.stage.in_target, len(self.parts[0].source)
-        expected = self.second.guesses(self.theirs[rows]).expected()
-        first = learn(Supervision(rows, expected, 1, "the second model"))
+        first = learn(self._supervision(rows, self.second.guesses(self.theirs[rows]).expected()))
         if not any(view.cost for view in self.second.views.values()):  # another fit would cost more than all
             return first
-        features, fitted = first.embedding[start:], np.arange(len(self.parts[0].target))
-        costs = self._costs[fitted]
-        unsure = self._cascade(first, features, costs, TEACHING_SHARE * self.spare)
-        self._read(asked := unsure.unsure(features, self.is_empty[fitted]))
-        self.spare -= costs[asked].sum()
-        rows = np.union1d(rows, asked)
-        joined = first.head.scores(unsure.joined(features[rows], self.theirs[rows]))
-        expected = first.head.guess(joined, self.second.classes).expected()
-        return learn(Supervision(rows, expected, 1, "the second model"))
+        features, fitted = first.embedding[start:], slice(len(self.parts[0].target))
+        costs, is_empty = self._costs[fitted], self.is_empty[fitted]
+        cascade = self._cascade(first, features, costs * ~is_empty, TEACHING_SHARE * self.spare)
+        rows = np.union1d(rows, cascade.unsure(features, is_empty))
+        joined = cascade.joined(features[rows], self._read(rows)[0], is_empty[rows])
+        self.spare -= costs[rows].sum()
+        guesses = first.head.guess(first.head.scores(joined), self.second.classes)
+        return learn(self._supervision(rows, guesses.expected()))
 
-    def finished(self, first: Learned, features: Array) -> tuple[Cascade, Array]:
-        """With the `features` of all the parts' rows, the source's too, as it changes them."""
-        start, costs = len(self.parts[0].source), self._costs
+    def finished(self, first: Learned, features: Array) -> tuple[Cascade, Array, Array]:
+        """From the first model's `features` of the target. With the final ones, and the empty rows."""
+        costs = self._costs
         if self.parts[1:]:
             # A few of the rows that it has not learned from stand for all, whichever others are at hand.
             count = len(self.parts[0].target)
             tried = count + np.argsort(self.parts[1].target.digests)[: 1 + count // FITTED_ROWS_A_TRIED_ROW]
             each = max(1, self.stage.unfitted / max(1, costs[tried].sum()))
             costs[count:], costs[tried] = 0, each * costs[tried]
-        cascade, features = self._cascade(first, features[start:], costs, self.spare), features.copy()
-        self._read(rows := cascade.unsure(features[start:], self.is_empty))
-        features[start + rows] = cascade.joined(features[start + rows], self.theirs[rows])
-        return cascade, features
+        spare = self.spare - costs[self.is_empty].sum()
+        cascade = self._cascade(first, features, costs * ~self.is_empty, spare)
+        return cascade, *cascade.finished(features, self.is_empty, self._read)
+
+    def _supervision(self, rows: Array, expected: Array) -> Supervision:
+        has_terms = ~self.is_empty[rows]
+        return Supervision(rows[has_terms], expected[has_terms], 1, "the second model")
 
     @property
     def _costs(self) -> Array:
-        tokens = np.concatenate([tokens_of(data)[-1] for data in self.parts])
-        return tokens * (np.isnan(self.theirs[:, 0]) & ~self.is_empty)
+        return np.concatenate([tokens_of(data)[-1] for data in self.parts]) * np.isnan(self.theirs[:, 0])
 
     def _cascade(self, first: Learned, features: Array, costs: Array, tokens: float) -> Cascade:
         """Its threshold lets the least sure rows use up so many tokens."""
@@ -95,18 +104,22 @@ class CascadeFit:
         weight = 1 - (len(self.stage.sample.source) + len(self.stage.in_target)) / len(first.embedding)
         return Cascade(first.feature_map, head, threshold, self.second, weight, np.eye(features.shape[1]))
 
-    def _read(self, rows: Array) -> None:
-        rows = rows[np.isnan(self.theirs[rows, 0])]
-        self.theirs[rows] = read_again(self.second, self.parts, rows, self.workspace)
+    def _read(self, rows: Array) -> tuple[Array, Array]:
+        new = rows[np.isnan(self.theirs[rows, 0])]
+        self.theirs[new], self.is_unreadable[new] = read_again(self.second, self.parts, self.workspace, new)
+        return self.theirs[rows], self.is_unreadable[rows]
 
 
-def read_again(second: Predictor, parts: Sequence[Dataset], rows: Array, workspace: Workspace) -> Array:
-    """Its features of these target rows of the parts, which are in ascending order."""
-    features, start = [second.no_rows], 0
+def read_again(
+    second: Predictor, parts: Sequence[Dataset], workspace: Workspace, rows: Array
+) -> tuple[Array, Array]:
+    """Its features of these target rows of the parts, which are in ascending order, and which are empty."""
+    features, is_empty, start = [second.no_rows], [np.zeros(0, bool)], 0
     for data in parts:
         if len(own := rows[(rows >= start) & (rows < start + len(data.target))] - start):
             unread = data.keep(np.zeros(0, int), own).with_views(second.views)
             encoded = unread.encode(second.encoders, workspace, "Reading the least sure rows again")
             features.append(encoded.mapped(replace(second, encoders={}).features))
+            is_empty.append(encoded.empty_rows())
         start += len(data.target)
-    return np.concatenate(features)
+    return np.concatenate(features), np.concatenate(is_empty)

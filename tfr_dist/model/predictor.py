@@ -20,6 +20,7 @@ from tfr_dist.views.base import Encoder, View, bind_columns, suited
 from tfr_dist.views.embedding import EmbeddingEncoder
 
 Columns = Mapping[tuple[str, Any], Any]  # by a view's `input`, the values as a batch holds them
+Reader = Callable[[Array], tuple[Array, Array]]  # of some rows, the features and whether each is empty
 
 
 @dataclass(frozen=True)
@@ -68,14 +69,21 @@ class Predictor:
     def columns_of(self, batch: Batch, keys: Mapping[str, Key]) -> Columns:
         return {view.input: batch.column(keys[name]) for name, view in self.views.items()}
 
-    def features(self, views: Mapping[str, Matrix], columns: Columns | None = None) -> Array:
-        """Without the `columns` that the views came from, a cascade reads no row again."""
-        features = self.feature_map.apply(views)
-        if self.cascade:
-            features += self.cascade.features(views, columns)
+    def read(self, views: Mapping[str, Matrix], columns: Columns | None) -> tuple[Array, Array]:
+        """Features, and whether each row is empty. A cascade reads rows again from the views' `columns`."""
+        features, empty = self.feature_map.apply(views), is_empty(views)
+        if cascade := self.cascade:
+            own = cascade.first.apply(views)
+            if columns is not None:
+                own, empty = cascade.finished(own, empty, partial(_read_again, cascade.second, columns))
+            features += own @ cascade.widening
         if self.of_empty is not None:
-            features[is_empty(views)] = self.of_empty
-        return features
+            features[empty] = self.of_empty
+        return features, empty
+
+    def features(self, views: Mapping[str, Matrix]) -> Array:
+        """Of a cascade, only the first model's."""
+        return self.read(views, None)[0]
 
     def features_of_nothing(self) -> Array:
         return self.features({name: np.zeros((1, encoder.width)) for name, encoder in self.encoders.items()})
@@ -112,20 +120,30 @@ class Cascade:
     widening: Array  # from the features of the fit's classes or tags to those of all that answers have named
 
     def unsure(self, first: Array, is_empty: Array) -> Array:
+        """With the rows in which the cheap views find nothing."""
         confidence = self.head.guess(self.head.scores(first), self.second.classes).confidence
-        return np.flatnonzero((confidence < self.threshold) & ~is_empty)
+        return np.flatnonzero((confidence < self.threshold) | is_empty)
 
-    def joined(self, first: Array, second: Array) -> Array:
-        return self.head.joined(first, self.weight, cast(ScoreHead, self.second.readout), second)
+    def joined(self, first: Array, second: Array, is_empty: Array) -> Array:
+        weights = self.weight * ~is_empty[:, None]
+        return self.head.joined(first, weights, cast(ScoreHead, self.second.readout), second)
 
-    def features(self, views: Mapping[str, Matrix], columns: Columns | None) -> Array:
-        features = self.first.apply(views)
-        if columns is not None and len(rows := self.unsure(features, is_empty(views))):
-            own = {name: rows_of_column(values, rows) for name, values in columns.items()}
-            # The first stage has accepted these values.
-            again = {name: each.encode(own[each.view.input]) for name, each in self.second.encoders.items()}
-            features[rows] = self.joined(features[rows], self.second.features(again))
-        return features @ self.widening
+    def finished(self, first: Array, is_empty: Array, read: Reader) -> tuple[Array, Array]:
+        """The features, and the rows in which neither model finds anything."""
+        features, empty = first.copy(), is_empty.copy()
+        if len(rows := self.unsure(first, is_empty)):
+            theirs, is_unread = read(rows)
+            features[rows] = self.joined(first[rows], theirs, is_empty[rows])
+            empty[rows] &= is_unread
+        return features, empty
+
+
+def _read_again(second: Predictor, columns: Columns, rows: Array) -> tuple[Array, Array]:
+    """The first model has accepted these values."""
+    own = {name: rows_of_column(values, rows) for name, values in columns.items()}
+    return second.read(
+        {name: each.encode(own[each.view.input]) for name, each in second.encoders.items()}, None
+    )
 
 
 Output = Callable[[Predictor, Array], Array]  # one of the methods above
@@ -143,9 +161,9 @@ def answer_batch(
     answer: Output, keys: Mapping[str, Key], table: Table, predictor: Predictor, batch: Batch
 ) -> AnsweredBatch:
     views = predictor.encoded(columns := predictor.columns_of(batch, keys), table)
-    n_empty = int(is_empty(views).sum()) if batch.texts else 0
-    values = answer(predictor, predictor.features(views, columns))
-    return AnsweredBatch(values, n_empty, batch.ids, batch.labels)
+    features, empty = predictor.read(views, columns)
+    n_empty = int(empty.sum()) if batch.texts else 0
+    return AnsweredBatch(answer(predictor, features), n_empty, batch.ids, batch.labels)
 
 
 def is_empty(views: Mapping[str, Matrix]) -> Array:

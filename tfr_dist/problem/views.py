@@ -29,6 +29,7 @@ from tfr_dist.views.vectors import Vectors
 FOREIGN_SHARE, FEWEST_FOREIGN = 0.2, 10
 SHORT_LETTERS = EXCERPT_LETTERS
 MOST_LETTERS = 1000
+FEWEST_WORDS = 4
 LEAST_FAMILIARITY = 0.4
 FEWEST_WORDS_TO_JUDGE = 500
 NEIGHBOURS, TOPICAL_HOMOPHILY = 5, 0.35
@@ -134,7 +135,7 @@ def choose_views(columns: Mapping[str, RawColumn], targets: Targets, wish: Wish)
                 f"Lines or sentences left out of {name!r} as boilerplate: {len(boilerplate.usual)}."
             )
         terms = _term_views(name, sides)
-        if "characters" in terms and max(map(_unspaced_share, sides)) < FOREIGN_SHARE:
+        if "characters" in terms and all(map(_has_enough_words, sides)):
             costly.append(f"{prefix}characters")
         if wish.embed is False:
             if "characters" not in terms and _are_topics(column, targets.labels):
@@ -192,6 +193,12 @@ def _vocabulary_notes(source: list[str], target: list[str]) -> list[str]:
 
 def _unspaced_share(documents: list[str]) -> float:
     return _share([2 * len(UNSPACED.findall(own)) > len(LETTER.findall(own)) for own in documents])
+
+
+def _has_enough_words(documents: list[str]) -> bool:
+    """Words alone would often find nothing in names, codes or text without spaces."""
+    are_few = [len(own.split()) < FEWEST_WORDS for own in documents]
+    return max(_share(are_few), _unspaced_share(documents)) < FOREIGN_SHARE
 
 
 def _encoders(column: str, is_foreign: bool, targets: Targets, wish: Wish) -> dict[str, Embedding]:

@@ -11,7 +11,7 @@ import regex
 
 from tfr_dist.evaluation.report import one_line
 from tfr_dist.kernels.formulas import Views
-from tfr_dist.model.predictor import Predictor
+from tfr_dist.model.predictor import Predictor, is_empty
 from tfr_dist.numerics.arrays import UNKNOWN, Array, stack_rows
 from tfr_dist.problem.views import UNSPACED
 from tfr_dist.review.batch import named_cell
@@ -63,7 +63,7 @@ def _readers(
         return predictor.readout.scores(predictor.transformed(features))
 
     cascade = predictor.cascade
-    if not (cascade and len(cascade.unsure(cascade.first.apply(own), np.zeros(1, bool)))):
+    if not (cascade and len(cascade.unsure(cascade.first.apply(own), is_empty(own)))):
         yield predictor, own, lambda views: scores(predictor.features(views))
         return
     theirs = {
@@ -74,8 +74,11 @@ def _readers(
     }
 
     def joined(views: Views, again: Views) -> Array:
-        both = np.broadcast_arrays(cascade.first.apply(views), cascade.second.features(again))
-        return scores(predictor.feature_map.apply(views) + cascade.joined(*both) @ cascade.widening)
+        first, second = np.broadcast_arrays(cascade.first.apply(views), cascade.second.features(again))
+        return scores(
+            predictor.feature_map.apply(views)
+            + cascade.joined(first, second, is_empty(own)) @ cascade.widening
+        )
 
     yield predictor, own, partial(joined, again=theirs)
     yield cascade.second, theirs, partial(joined, own)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tfr_dist.errors import InputError
 from tfr_dist.evaluation.audit import LEAST_ROWS, Audit
 from tfr_dist.numerics.arrays import UNKNOWN, Array
 from tfr_dist.review.learning import Learning, Origin, shared_by_copies
@@ -60,12 +59,7 @@ class Sample:
         rows = np.flatnonzero(sampled.is_random) if sampled else np.arange(len(is_read))
         order = np.random.default_rng(seed).permutation(np.setdiff1d(rows, [*self.drawn]))
         new = order[: np.searchsorted(np.cumsum(~is_read[order]), lacking) + 1].tolist()
-        if sampled and len(self.drawn) + lacking > (most := len(rows) // HELD_ROWS_A_DRAW):
-            raise InputError(
-                f"An audit of a target this large can have at most {most:,} rows, and {len(self.drawn):,} "
-                "have been drawn. Ask for fewer `rows`."
-            )
-        return new
+        return new[: max(0, len(rows) // HELD_ROWS_A_DRAW - len(self.drawn))] if sampled else new
 
     def audit(self, learning: Learning) -> Audit:
         """Rows measure only the labels that came before their draw, since later ones may depend on it."""

@@ -12,7 +12,7 @@ from tfr_dist.data.table import Table, row_ids, rows_of_column
 from tfr_dist.evaluation.routing import Routing
 from tfr_dist.kernels.maps import FeatureMap
 from tfr_dist.labels.base import Head
-from tfr_dist.model.predictor import Predictor, is_empty
+from tfr_dist.model.predictor import Predictor
 from tfr_dist.numerics.arrays import UNKNOWN, Array, Matrix
 from tfr_dist.review.batch import LabelledBatch
 from tfr_dist.review.correction import Widening
@@ -96,18 +96,18 @@ class Scoring:
 def score(shard: Shard, store: BlockStore, scoring: Scoring) -> Record:
     """It writes the new rows' vectors itself."""
     predictor, other, known = scoring.predictor, scoring.unadapted, scoring.known
-    rows, values = scoring.documents.rows_of(shard.digests(store)), shard.columns(store)
+    rows, values = scoring.documents.rows_of(digests := shard.digests(store)), shard.columns(store)
     is_new = rows == UNKNOWN
-    columns = {
-        name: rows_of_column(values[at], np.flatnonzero(is_new)) for name, at in scoring.inputs.items()
-    }
-    views = predictor.encoded(columns, scoring.table)
-    scores, empty, unadapted = known.scores[rows], known.is_empty[rows], known.unadapted[rows]
-    scores[is_new] = predictor.readout.scores(predictor.features(views, columns))
-    empty[is_new] = is_empty(views) & bool(text_columns(predictor.views))
+    _, firsts, copies = np.unique(digests[is_new], return_index=True, return_inverse=True)
+    distinct = np.flatnonzero(is_new)[firsts]
+    columns = {name: rows_of_column(values[at], distinct) for name, at in scoring.inputs.items()}
+    features, is_empty = predictor.read(views := predictor.encoded(columns, scoring.table), columns)
     theirs = other.guesses(other.features(other.encoded(columns, scoring.table) or views))
-    unadapted[is_new] = predictor.guesses(predictor.no_rows).translated(theirs.values, theirs.outputs)
-    store.write(f"{scored_name(shard)}-vectors", joined(map(pack_matrix, views.values())))
+    scores, empty, unadapted = known.scores[rows], known.is_empty[rows], known.unadapted[rows]
+    scores[is_new] = predictor.readout.scores(features)[copies]
+    empty[is_new] = is_empty[copies] & bool(text_columns(predictor.views))
+    unadapted[is_new] = predictor.guesses(predictor.no_rows).translated(theirs.values, theirs.outputs)[copies]
+    store.write(f"{scored_name(shard)}-vectors", joined(pack_matrix(own[copies]) for own in views.values()))
     record = {"scores": scores, "is_empty": empty, "unadapted": unadapted, "is_new": is_new}
     return record | {"n_empty": empty.sum(keepdims=True)}
 

@@ -107,13 +107,15 @@ class LargeTarget(Target):
             raise damaged(home / SHARDS)
         self._home, self._index = home, ShardIndex.read(home)
         self._workspace = workspace or Workspace(BlockStore.create(home / SHARDS), Threads())
+        self._places_held = pd.Index(self._sampled.places)
         self._tally: _Tally | None = None
 
     def rows_at(self, places: Array) -> Array:
-        if len(new := np.setdiff1d(places, self._sampled.places)):
+        if len(new := np.unique(places[self._places_held.get_indexer(places) == UNKNOWN])):
             with self._reading():
                 self._take_in(new)
-        return np.asarray(pd.Index(self._sampled.places).get_indexer(places))
+            self._places_held = pd.Index(self._sampled.places)
+        return np.asarray(self._places_held.get_indexer(places))
 
     def admit(self, ids: Iterable[object]) -> None:
         with self._reading():

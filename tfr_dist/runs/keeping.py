@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfr_dist.data.files.whole import WholeRows, beside
+from tfr_dist.data.identity import as_written
 from tfr_dist.data.table import Table
 from tfr_dist.errors import InputError
 from tfr_dist.evaluation.report import Summary
@@ -23,6 +24,7 @@ from tfr_dist.runtime.records import digest
 
 CHECKED = f"{REVIEW}/checked.json"
 COLUMNS = f"{REVIEW}/columns.arrow"
+COMPARED_IDS = 200
 HAS_IDS = b"has_ids"
 
 
@@ -72,8 +74,11 @@ class Kept:
 
 
 def inputs_digest(data: Dataset) -> str:
-    target = data.sampled.origin if data.sampled else data.target.verbatim_digests
-    return digest(data.source.verbatim_digests, data.labels, target)
+    if not data.sampled:
+        return digest(data.source.verbatim_digests, data.labels, data.target.verbatim_digests)
+    # No later check reads all of a large target's ids.
+    ids = as_written(data.target.ids.take(data.target.sample(COMPARED_IDS))).tolist()
+    return digest(data.source.verbatim_digests, data.labels, data.sampled.origin, ids)
 
 
 def keep_columns(folder: RunFolder, target: Table, has_ids: bool) -> None:

@@ -112,7 +112,7 @@ def _require_same(folder: RunFolder, summary: Summary, data: Dataset) -> None:
             folder, f"it had {counts.format(*expected)}, and these have {counts.format(*found)}"
         )
     if summary.get("inputs", inputs_digest(data)) != inputs_digest(data):
-        raise _other_inputs(folder, "their documents or labels differ, or are in another order")
+        raise _other_inputs(folder, "their documents, labels or ids differ, or are in another order")
 
 
 def _listed_rows(folder: RunFolder, summary: Summary, written: Sequence[str]) -> dict[int, str]:

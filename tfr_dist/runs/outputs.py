@@ -82,8 +82,7 @@ class Written:
 
     @classmethod
     def of(cls, state: ReviewState, edition: int = 0) -> "Written":
-        held = np.flatnonzero(state.batch.is_own)[-1] + 1
-        return cls(state.guesses.values[:held], state.targets.outputs, state.listed, edition)
+        return cls(state.guesses.values[state.batch.is_own], state.targets.outputs, state.listed, edition)
 
     @classmethod
     def read(cls, record: Record, target: Target) -> "Written":
@@ -327,7 +326,7 @@ def write_machine(folder: RunFolder, model: Model, summary: Summary) -> Summary:
 
 def _changes(state: ReviewState, last: Written) -> dict[str, Any]:
     """Since the files were last written."""
-    answers, guesses, held = state.listed, state.guesses, slice(len(last.values))
+    answers, guesses, held = state.listed, state.guesses, state.batch.is_own
     known = set(map(str, last.outputs))
     differs = guesses[held].differs(guesses.translated(last.values, last.outputs))
     return {

@@ -2,6 +2,14 @@
 
 zarr encodes and decodes in memory, and `Location` moves the bytes. zarr's own stores make no remote folders,
 share one connection between threads, and have no public way to be called without an event loop.
+
+- zarr reads a missing chunk as its fill value, so every chunk is written, and a read checks that it exists.
+- A task may die while writing, so a block counts only once it has its metadata, which comes last.
+- Dask may run a task twice, so writing deletes nothing first, and tasks never change their inputs.
+- A kept store may meet other data or settings, so a block's name is a hash of its inputs, its settings and
+  the package's code. Tiles of a custom function are never reused.
+- A worker may see another disk at the same path, so each compares the store's random token with the driver's.
+- A block may be damaged during a fit. The `Workspace` then makes it again, up to three times.
 """
 
 import json
