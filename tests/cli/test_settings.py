@@ -56,7 +56,7 @@ def test_one_message_names_a_flag_in_the_shell_and_an_argument_in_python(tfr, ti
         "1kB",
         refused="Raise --memory, or lower --landmarks, --max-features or --fit-rows",
     )
-    with pytest.raises(ResourceError, match="Raise `memory`, lower `n_landmarks` or"):
+    with pytest.raises(ResourceError, match="Raise `memory`, or lower `n_landmarks`"):
         TFR(memory="1kB").fit(*blobs().training)
 
 

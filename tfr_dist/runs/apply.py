@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from tfr_dist.data.files.file import bytes_at
 from tfr_dist.data.files.whole import WholeRows, beside
 from tfr_dist.data.files.write import check_output, write_table
 from tfr_dist.data.table import RESERVED, Batch, Piece, Request, Table, request_for, row_ids
@@ -25,7 +26,6 @@ from tfr_dist.model.predictor import (
     fetch_encoder,
 )
 from tfr_dist.numerics.arrays import Array
-from tfr_dist.runs.execute import bytes_at
 from tfr_dist.runs.folder import folder_of
 from tfr_dist.runs.inputs import has_known_header, open_input, views_on
 from tfr_dist.runs.jobs import ApplyJob, ReadOptions

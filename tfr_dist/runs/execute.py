@@ -3,7 +3,7 @@
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Protocol
 
-from tfr_dist.data.files.file import File, locate
+from tfr_dist.data.files.file import bytes_at
 from tfr_dist.errors import InputError
 from tfr_dist.runs.folder import RunFolder
 from tfr_dist.runs.jobs import ApplyJob, FitJob, Job
@@ -14,9 +14,6 @@ from tfr_dist.runtime.progress import Progress
 # Threads share the arithmetic and the encoder as well as processes do, but take turns at parsing and
 # counting terms. For this much text those take a few seconds, as does the start of a cluster.
 SMALL_BYTES = 32 * 2**20
-# About what text shrinks by.
-COMPRESSION = 4
-PACKED_ENDINGS = (".parquet", ".npz", ".xlsx", ".xlsm", ".xlsb", ".ods")
 # Much of a small trial is Python, whatever it reads.
 LEAST_TRIAL_BYTES = 2 * 2**20
 
@@ -95,13 +92,3 @@ def _work(job: Job) -> float:
 
     job.with_inputs(measure)
     return sum(sizes)
-
-
-def bytes_at(location: str) -> float:
-    return sum(map(_unpacked_bytes, locate(location)))
-
-
-def _unpacked_bytes(file: File) -> float:
-    if file.size is None:
-        return float("inf")
-    return file.size * (COMPRESSION if file.compression or file.ending in PACKED_ENDINGS else 1)

@@ -8,6 +8,7 @@ from itertools import accumulate
 
 import numpy as np
 
+from tfr_dist.data.files.file import bytes_at
 from tfr_dist.data.stored import Sampled, StoredTable
 from tfr_dist.data.table import BATCH_ROWS, Key, Request, Table
 from tfr_dist.errors import InputError, RefusedError
@@ -18,7 +19,6 @@ from tfr_dist.problem.plan import FITTED_ROWS_A_TRIED_ROW, REVIEWED_ROWS, STORED
 from tfr_dist.review.batch import LabelledBatch
 from tfr_dist.review.shards import SCORED, Scoring, score, scored_name
 from tfr_dist.review.target import SHARDS, LargeTarget, ShardIndex
-from tfr_dist.runs.execute import bytes_at
 from tfr_dist.runs.inputs import TaskFiles
 from tfr_dist.runtime.executors import Threads
 from tfr_dist.runtime.paths import Location

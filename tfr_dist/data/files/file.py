@@ -26,6 +26,9 @@ from tfr_dist.runtime.paths import resolve
 DOCUMENT_BYTES = 16 * 2**20
 # Room for a document whose every character is escaped, and for its neighbours in the row.
 LINE_CHARACTERS = 8 * DOCUMENT_BYTES
+# About what text shrinks by.
+COMPRESSION = 4
+PACKED_ENDINGS = (".parquet", ".npz", ".xlsx", ".xlsm", ".xlsb", ".ods")
 SCAN_BYTES = 2**20
 # A compressed file is refused only past both. Real text shrinks some five times, so any corpus passes.
 UNPACKED_BYTES, UNPACKED_RATIO = 2**30, 100
@@ -363,3 +366,14 @@ def _natural_order(path: str) -> tuple[list[int | str], str]:
     """Puts part-2 before part-10."""
     parts = re.split(r"([0-9]+)", path)
     return [int(part) if position % 2 else part for position, part in enumerate(parts)], path
+
+
+def bytes_at(location: str) -> float:
+    """About as many as its files hold once they are unpacked."""
+    return sum(map(_unpacked_bytes, locate(location)))
+
+
+def _unpacked_bytes(file: File) -> float:
+    if file.size is None:
+        return float("inf")
+    return file.size * (COMPRESSION if file.compression or file.ending in PACKED_ENDINGS else 1)
