@@ -6,7 +6,8 @@ import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import compress, count, pairwise
+from operator import ne
 from typing import NamedTuple
 
 import numpy as np
@@ -50,7 +51,7 @@ def normalised(document: str) -> str:
             if unicodedata.is_normalized("NFKC", plain)
             else _plain(unicodedata.normalize("NFKC", plain))
         )
-    return document.replace("\r\n", "\n").replace("\r", "\n")
+    return document.replace("\r\n", "\n").replace("\r", "\n") if "\r" in document else document
 
 
 def _plain(document: str) -> str:
@@ -61,7 +62,13 @@ def identified(batch: Batch) -> tuple[list[list[str]], Array, Array]:
     """Its normalised documents by column, the digests of those, and the digests of the rows as typed."""
     typed = [column.to_pylist() for column in batch.texts.values()]
     texts, verbatim = [list(map(normalised, own)) for own in typed], row_digests(batch, typed)
-    return texts, verbatim if texts == typed else row_digests(batch, texts), verbatim
+    digests = verbatim.copy()
+    if rows := sorted(
+        {at for pair in zip(typed, texts, strict=True) for at in compress(count(), map(ne, *pair))}
+    ):
+        changed = Batch(len(rows), vectors={key: own[rows] for key, own in batch.vectors.items()})
+        digests[rows] = row_digests(changed, [[own[at] for at in rows] for own in texts])
+    return texts, digests, verbatim
 
 
 def row_digests(batch: Batch, texts: Sequence[list[str]]) -> Array:
@@ -72,10 +79,10 @@ def row_digests(batch: Batch, texts: Sequence[list[str]]) -> Array:
             columns += [[part[span].tobytes() for span in spans] for part in (matrix.indices, matrix.data)]
         else:
             columns.append([row.tobytes() for row in matrix])
-    hashes = (hashlib.sha256(b"\xff".join(cells)).digest()[:8] for cells in zip(*columns, strict=True))
-    digests = np.frombuffer(b"".join(hashes), "<u8").copy()
+    hashes = [hashlib.sha256(row).digest() for row in map(b"\xff".join, zip(*columns, strict=True))]
+    digests = np.frombuffer(b"".join(hashes), "<u8")[::4].copy()
     if not batch.vectors:
-        digests[[not any(map(str.strip, cells)) for cells in zip(*texts, strict=True)]] = BLANK
+        digests[np.all([[not text or text.isspace() for text in own] for own in texts], axis=0)] = BLANK
     return digests
 
 

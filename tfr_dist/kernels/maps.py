@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 # New rows meet the anchors in blocks of about this many pairs.
 BLOCK_ENTRIES = 2**23
+CACHE_BYTES = 2**24  # about a processor's
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,12 @@ class LinearTerm:
     weights: Array
 
     def apply(self, views: Mapping[str, Matrix]) -> Array:
-        return self.kernel.base.select(views[str(self.kernel.view)]) @ self.weights
+        rows = self.kernel.base.select(views[str(self.kernel.view)])
+        # By columns, many weights are read once and in order, which is quicker than fetching each row's.
+        is_large = (
+            sparse.issparse(rows) and rows.nnz > len(self.weights) and self.weights.nbytes > CACHE_BYTES
+        )
+        return (rows.tocsc() if is_large else rows) @ self.weights
 
 
 @dataclass(frozen=True)

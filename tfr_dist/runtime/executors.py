@@ -93,7 +93,8 @@ class Threads:
 
     def stream(self, task: Callable[[Any, Any], Any], shared: Any, items: Iterable[Any]) -> Iterator[Any]:
         """`task(shared, item)` for each item, in order, with only a few items in memory at once."""
-        with ThreadPoolExecutor(self.count) as pool:
+        alone = thread_pools().limit(limits=1, user_api="blas") if self.count > 1 else nullcontext()
+        with alone, ThreadPoolExecutor(self.count) as pool:
             yield from _in_order(
                 lambda item: pool.submit(task, shared, item), futures.Future.result, items, 2 * self.count
             )
