@@ -22,12 +22,12 @@ from tfr_dist.problem.plan import (
     CHARACTER_TOKENS,
     DENSE_ROWS_A_ROOT,
     FEATURES_A_ROW,
-    LEAST_CHARACTER_SHARE,
     MOST_EXACT_GRAPH_ROWS,
     MOST_FITTED_ROWS,
     MOST_INVERTED_ROWS,
     MOST_TILED_DOCUMENTS,
     MOST_TILED_ROWS,
+    MOST_TOKENS_WITH_CHARACTERS,
 )
 from tfr_dist.runs.execute import SMALL_BYTES
 
@@ -156,7 +156,7 @@ def around(task: Task, n_source: int, tokens: float) -> tuple[int, int]:
 
 
 def print_sampling(repeats: int) -> None:
-    sentences, reviews, alone = stitched(400_000), short_reviews(), ("--no-embed",)
+    sentences, reviews, alone = stitched(640_000), short_reviews(), ("--no-embed",)
     briefest, budget = short_reviews(8), ("--token-budget", "300000")
     print_header("What changes", "Rows", "Read by", "Seconds", "Accuracy")
     for name, task, n_source, sizes, flags in (
@@ -175,7 +175,7 @@ def print_sampling(repeats: int) -> None:
             "No characters, stitched",
             sentences,
             19_000,
-            around(sentences, 19_000, CHARACTER_TOKENS / LEAST_CHARACTER_SHARE),
+            around(sentences, 19_000, MOST_TOKENS_WITH_CHARACTERS),
             alone,
         ),
     ):

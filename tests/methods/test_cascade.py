@@ -50,9 +50,11 @@ def cascade():
     return fit(token_budget=int(0.7 * TOKENS), fit_rows=500)
 
 
-def test_the_rows_that_words_cannot_tell_are_read_again(cascade):
+def test_the_rows_that_words_cannot_tell_are_read_again(cascade, monkeypatch):
+    monkeypatch.setattr("tfr_dist.problem.budget.CHARACTER_TOKENS", 10)
+    monkeypatch.setattr("tfr_dist.problem.budget.MOST_TOKENS_WITH_CHARACTERS", 100)
     assert list(cascade.views_) == ["words"]
-    assert accuracy(fit(token_budget=TOKENS // 5)) < 0.85  # characters would read too few, and are left out
+    assert accuracy(fit()) < 0.85  # in so large a corpus, characters are left out
     assert accuracy(cascade) > 0.97
 
 

@@ -154,7 +154,7 @@ class _Fit(click.Command):
     "--token-budget",
     callback=parse_count,
     metavar="N",
-    help="Tokens that the encoder may read, such as 5e6.  [default: 2 million, or 5 % of all]",
+    help="Tokens that the encoder may read, such as 5e6.  [default: 1.7 million, or 5 % of all]",
 )
 @click.option("--block-rows", type=COUNT, metavar="N", help="Rows in a block.")
 @run_options

@@ -75,8 +75,8 @@ class TFR(DomainAdapter):
         document. False leaves it out.
     token_budget : int or "auto", default="auto"
         About how many tokens the encoder, and the characters of short documents, may be read for. In a larger
-        corpus they read a sample, and the documents that the words are least sure of. "auto" is 2 million, or
-        a twentieth of the corpus if that is more.
+        corpus they read a sample, and the documents that the words are least sure of. "auto" is 1.7 million,
+        or a twentieth of the corpus if that is more.
     fit_rows : int or "all", default=50_000
         The most different target rows to learn from. The model labels the others.
     quality : {"fast", "best"}, default="fast"

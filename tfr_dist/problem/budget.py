@@ -13,7 +13,7 @@ from tfr_dist.problem.plan import (
     ENCODER_SHARE,
     ENCODER_TOKENS,
     FEWEST_SECOND_ROWS,
-    LEAST_CHARACTER_SHARE,
+    MOST_TOKENS_WITH_CHARACTERS,
 )
 from tfr_dist.problem.views import Choice
 
@@ -45,7 +45,7 @@ def budgeted(data: Dataset, rate: float) -> tuple[Choice | None, SecondStage | N
     total = source.sum() + target.sum() / rate
     if total <= (budget := budget_of(choice, total)):
         return choice, None
-    if not choice.has_encoder and budget < LEAST_CHARACTER_SHARE * total:
+    if not budget:
         return choice.cheap(), None
     # Just past the budget nearly every row is learned from, and nearly every other one is read again.
     for_fit = budget * (1 - (1 - LEAST_FOR_FIT) * math.sqrt(1 - budget / total))
@@ -70,7 +70,9 @@ def budgeted(data: Dataset, rate: float) -> tuple[Choice | None, SecondStage | N
 def budget_of(choice: Choice, total: float) -> float:
     if not isinstance(choice.budget, str):
         return choice.budget
-    return max(ENCODER_TOKENS, ENCODER_SHARE * total) if choice.has_encoder else CHARACTER_TOKENS
+    if choice.has_encoder:
+        return max(ENCODER_TOKENS, ENCODER_SHARE * total)
+    return float(np.interp(total, (CHARACTER_TOKENS, MOST_TOKENS_WITH_CHARACTERS), (CHARACTER_TOKENS, 0)))
 
 
 def tokens_of(data: Dataset) -> list[Array]:

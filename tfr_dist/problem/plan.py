@@ -28,10 +28,10 @@ WEIGHT_SAMPLE_ROWS = 1500
 MOST_FITTED_ROWS = 50_000
 # Of a large target, the random rows that a review holds in memory.
 REVIEWED_ROWS = 20_000
-# The default budget: for an encoder so many tokens, or that share of them all, and for characters alone.
-ENCODER_TOKENS, ENCODER_SHARE, CHARACTER_TOKENS = 2_000_000, 0.05, 5_000_000
-# On fewer of the tokens, characters gain too little to pay for their own fit.
-LEAST_CHARACTER_SHARE = 0.25
+# The default budget of an encoder: so many tokens, or that share of them all.
+ENCODER_TOKENS, ENCODER_SHARE = 1_700_000, 0.05
+# That of characters alone. On a small share of the rows they gain little, so it fades to nothing.
+CHARACTER_TOKENS, MOST_TOKENS_WITH_CHARACTERS = 5_000_000, 40_000_000
 FITTED_ROWS_A_TRIED_ROW = 4  # a cascade tries its threshold on rows that it has not learned from
 FEWEST_SECOND_ROWS = 100  # of each domain, whatever the budget
 
