@@ -1,0 +1,99 @@
+"""What the exports of Label Studio, Argilla and Prodigy say of a document's label."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tfr_dist.data.cells import UNREAD, Where, agreed, cells_of, unpacked
+from tfr_dist.data.table import TAG_SEPARATOR, ColumnNames, Request, loosely
+
+VERDICT, VERDICTS = "answer", {"accept", "reject", "ignore"}  # Prodigy's, on the label that it offered
+_ANNOTATION = "annotation_id"  # in Label Studio's CSV, where it is blank if there is none
+_RESPONSES, _UNFINISHED = ".responses", ("draft", "discarded")  # Argilla's
+
+
+def answers(row: tuple[tuple[str, Any], ...], task: str) -> tuple[str, dict[str, str], bool] | None:
+    """The name of its text, the agreed cell by question, and whether anyone has read it.
+
+    None if the JSON object, given as its pairs, is no task of Label Studio or record of Argilla.
+    """
+    fields = dict(row)
+    annotations = fields.get("annotations", fields.get("completions"))
+    if isinstance(fields.get("data"), tuple) and isinstance(annotations, list):
+        finished = [own for own in _objects(annotations) if not own.get("was_cancelled")]
+        given = list(map(_choices, [own for own in finished if own.get("ground_truth")] or finished))
+        votes = {key: [own.get(key, "") for own in given] for one in given for key in one}
+        return "data.text", {key: agreed(own, task) for key, own in votes.items()}, bool(given)
+    if isinstance(fields.get("fields"), tuple) and isinstance(fields.get("responses"), tuple):
+        votes = {
+            f"responses.{key}": [
+                _cell(own.get("value")) for own in _objects(given) if own.get("status") not in _UNFINISHED
+            ]
+            for key, given in fields["responses"]
+        }
+        return "fields.text", {key: agreed(own, task) for key, own in votes.items()}, any(votes.values())
+    return None
+
+
+def _objects(items: Any) -> list[dict[str, Any]]:
+    return [dict(item) for item in items if isinstance(item, tuple)] if isinstance(items, list) else []
+
+
+def _choices(annotation: dict[str, Any]) -> dict[str, str]:
+    chosen = {}
+    for result in _objects(annotation.get("result")):
+        fields = dict(value) if isinstance(value := result.get("value"), tuple) else {}
+        choices = fields.get("choices") or fields.get("taxonomy") or fields.get("rating")
+        if choices and "start" not in fields:  # which is about a span, not the document
+            chosen[f"annotations.{result.get('from_name')}"] = _cell(choices)
+    return chosen
+
+
+def _cell(choices: Any) -> str:
+    paths = choices if isinstance(choices, list) else [] if choices is None else [choices]
+    names = ("/".join(map(str, path)) if isinstance(path, list) else str(path) for path in paths)
+    return TAG_SEPARATOR.join(name for name, path in zip(names, paths, strict=True) if type(path) is not tuple)
+
+
+def usual_label(names: ColumnNames) -> str | None:
+    """The column that stands for a missing "label": Prodigy's choices, or Argilla's only question."""
+    found = [name for name in names.names if names.all(f"{name}.users") and name.endswith(_RESPONSES)]
+    found += ["accept"] * bool(names.all("accept") and names.all(VERDICT))
+    return found[0] if len(found) == 1 and not names.all("label") else None
+
+
+def annotator_column(names: ColumnNames) -> str | None:
+    """Of an export that has a row for each answer."""
+    known = ["annotator"] if names.all(_ANNOTATION) else ["_annotator_id", "_session_id"]
+    return next(filter(names.all, known), None)
+
+
+def companions(label: str) -> list[str]:
+    """The columns that would say whether this one's labels hold."""
+    if loosely(label).endswith(_RESPONSES):
+        return [f"{label}.users", f"{label}.status"]
+    return [_ANNOTATION, VERDICT] if loosely(label) in ("label", "accept") else [_ANNOTATION]
+
+
+def wanted(names: ColumnNames, request: Request) -> list[int]:
+    """The positions of the columns that a reader must give."""
+    beside = [at for name in companions(request.label) for at in names.all(name)] if request.label else []
+    return sorted({*beside, *(at for own in names.positions(request).values() for at in own)})
+
+
+def upheld(label: str, values: list[Any], beside: Mapping[str, Sequence[Any]], task: str, where: Where) -> list[Any]:
+    """The values of a column of labels, as its `companions` leave them."""
+    if f"{label}.users" in beside:
+        states = beside.get(f"{label}.status", [None] * len(values))
+        return [_responded(*own, task, where(at)) for at, own in enumerate(zip(values, states, strict=True))]
+    for at, verdict in enumerate(beside.get(VERDICT, ())):
+        values[at] = UNREAD if loosely(str(verdict)) in VERDICTS - {"accept"} else values[at]
+    for at, annotation in enumerate(beside.get(_ANNOTATION, ())):
+        values[at] = values[at] if values[at] or annotation else UNREAD
+    return values
+
+
+def _responded(responses: Any, states: Any, task: str, row: str) -> str:
+    given, states = (unpacked(own, "tags") or [] for own in (responses, states))
+    cells = cells_of(given if isinstance(given, list) else [given], "classes", lambda _: row)
+    is_final = [state not in _UNFINISHED for state in states] + [True] * len(cells)
+    return agreed([cell for at, cell in enumerate(cells) if cell is not None and is_final[at]], task)
