@@ -12,6 +12,7 @@ import numpy as np
 from sklearn.neighbors import KNeighborsClassifier
 
 from pipelines.datasets import load_job_side
+from pipelines.descriptions import DESCRIPTIONS
 from pipelines.faces import face_splits
 from pipelines.mkl.problems import load_sonar
 from pipelines.records import Record
@@ -96,6 +97,18 @@ def _answered(*, is_audit: bool) -> Record:
     return outcome(review.predictions()["prediction"], **ends)
 
 
+def _described() -> Record:
+    task = _task("work", "airline_complaints", 500)
+    classes = DESCRIPTIONS["airline_complaints"]
+    return outcome(TFR(embed=False).fit(task.target, classes=classes, report=False).transduction_)
+
+
+def _with_opinions() -> Record:
+    task = _task("wide", "hint3_curekart", 400)
+    inputs, opinions = (task.source, task.source_labels, task.target), dict(enumerate(task.target_labels[:80]))
+    return outcome(TFR(embed=False).fit(*inputs, opinions=opinions, other="none", report=False).transduction_)
+
+
 def _method(model: Any) -> Record:
     task = _task("office", "webcam > dslr")
     return outcome(model.fit(task.source, task.source_labels, task.target, report=False).transduction_)
@@ -139,6 +152,8 @@ SPOTS: dict[str, Callable[[], Record]] = {
     "ratings": _ratings,
     "answers": partial(_answered, is_audit=False),
     "audit": partial(_answered, is_audit=True),
+    "descriptions": _described,
+    "opinions": _with_opinions,
     "faces": _faces,
     "jda": lambda: _method(JDA(n_components=30)),
     "tca": lambda: _method(TCA(n_components=30)),
@@ -166,6 +181,7 @@ OF_SCRIPTS = {
     "answers": ["tweets", "answers"],
     "audits": ["tweets", "audit"],
     "constants": ["tweets", "comments", "topics"],
+    "evidence": ["tweets", "descriptions", "opinions", "answers"],
     "example": ["tweets", "answers", "audit"],
     "faces": ["faces"],
     "mkl table": ["svm"],

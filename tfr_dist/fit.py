@@ -26,6 +26,7 @@ from tfr_dist.review.batch import LabelledBatch
 from tfr_dist.review.corpus import FittedCorpus, Records
 from tfr_dist.review.findings import before_and_after
 from tfr_dist.review.learning import Origin, answered_top
+from tfr_dist.review.other import with_other
 from tfr_dist.review.state import ReviewState
 from tfr_dist.runtime.workspace import Resources, Workspace
 from tfr_dist.views.base import Encoder, View
@@ -56,6 +57,10 @@ def plan_fit(problem: Problem, method: Method, resources: Resources, *, compare:
         )
     if problem.given.weights is not None and not method.takes_answers:
         raise InputError("Only TFR and no adaptation weigh rows. For this method, a weight must be 0 or 1.")
+    if problem.given.n_descriptions and not method.takes_descriptions:
+        raise InputError("Only the default method learns from `classes`, or without a labelled source.")
+    if problem.given.other is not None and not method.takes_answers:
+        raise InputError('`other` needs TFR with embedding="scores", the default, or no adaptation.')
     plan = method.plan(problem.data, resources)
     if problem.rest:
         within = resources.within(method.settings.get("memory"))
@@ -152,6 +157,8 @@ def _learn(
         rows = slice(len(data.source), None)
         cascade, features[rows], empty[rows] = cascading.finished(learned, features[rows])
         predictor = replace(predictor, feature_map=FeatureMap((), 0 * features[0]), cascade=cascade)
+    if data.other is not None:
+        predictor, features = with_other(predictor, features, data.answerable, str(data.other))
     corpus = FittedCorpus.of(list(zip(problem.parts, parts, strict=True)))
     batch = _answered(LabelledBatch.of(predictor, problem, corpus, features, empty), given.answers)
     state, is_empty = ReviewState(batch), problem.spread(empty, True)
@@ -160,6 +167,7 @@ def _learn(
     attributes = {
         **learned.attributes,
         **state.attributes,
+        **data.scheme.stored(),
         "views_": dict(data.views),
         "sources_": list(given.sources),
         "target_empty_": batch.is_empty,
@@ -191,7 +199,7 @@ def _notes(data: Dataset, method: Method, state: ReviewState, n_empty: int) -> l
     if n_empty:
         notes.append(empty_documents_note(n_empty, "the source" if data.sampled else "the source or target"))
     targets, written = replace(state.targets, labels=data.labels), state.guesses[~state.batch.is_empty]
-    if len(written) > 1 and method.share_advice:
+    if len(written) > 1 and method.share_advice and data.n_labelled and data.other is None:
         notes += written.share_notes(targets.values(data.labels), method.share_advice)
     return notes + targets.notes()
 
@@ -200,7 +208,7 @@ def _facts(fitted: Fit, problem: Problem, plan: Plan) -> Summary:
     data = problem.given
     attributes, diagnostics, state = fitted.attributes, fitted.learned.diagnostics, ReviewState(fitted.batch)
     rows = {
-        "source": len(data.source),
+        "source": data.n_labelled,
         "target": data.n_target,
         "source_without_label": data.n_unlabelled,
     }
@@ -214,7 +222,7 @@ def _facts(fitted: Fit, problem: Problem, plan: Plan) -> Summary:
         "views": {name: view.describe() for name, view in attributes["views_"].items()},
         "choices": choices_of(problem, attributes["views_"], diagnostics.adaptation),
         "sources": attributes["sources_"],
-        **state.guesses.spread("source", state.targets.values(data.labels)),
+        **state.guesses.spread("source", state.targets.values(data.labels[: data.n_labelled])),
         **asdict(diagnostics),
         "warnings": attributes["warnings_"],
         "plan": asdict(fitted.learned.plan or plan),
@@ -233,6 +241,12 @@ def choices_of(problem: Problem, views: Mapping[str, View], adaptation: str | No
         sentences.append(
             f"Read a sample, and about {second.share:.0%} of the target where the labels were least sure, "
             f"again by: {'; '.join(dict.fromkeys(costly))}. A larger `token_budget` reads more."
+        )
+    if count := data.n_descriptions:
+        sentences.append(f"Compared the documents with the names and descriptions of {count:,} classes.")
+    if data.other is not None:
+        sentences.append(
+            f"Documents that fit no class get {data.other!r}. Answer some suggested rows to set how many."
         )
     if problem.rest:
         count = len(problem.data.target)

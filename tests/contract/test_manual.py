@@ -201,6 +201,8 @@ def write_files():
     write_demo_corpus(Path("tfr-demo"), rows=120)
     target.drop(columns="label").to_csv("more.csv", index=False)
     target[["id", "label"]][:10].to_csv("answers.csv", index=False)
+    target[["id", "label"]].to_csv("llm.csv", index=False)
+    source[["label"]].drop_duplicates().to_csv("classes.csv", index=False)
     source.to_csv("southwest.csv", index=False)
     target.drop(columns="label").to_csv("united.csv", index=False)
     source.assign(label=source["label"] + ";open").to_csv("tagged.csv", index=False)

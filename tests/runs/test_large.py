@@ -12,8 +12,10 @@ from numpy.testing import assert_allclose
 
 from tests.cli.conftest import tfr as tfr
 from tests.fixtures.commands import contents, shared_scheduler
+from tests.fixtures.endpoint import serving
 from tests.fixtures.make import FIXTURES
 from tests.runs.harness import CrashAt, CrashError, execute, stamps
+from tests.support.evidence import opinions
 from tests.support.reviews import fill, labels_in, other_than, tickets, write_answers
 from tests.support.tables import read_csv
 from tests.support.wider import rated, tagged, topics
@@ -389,3 +391,26 @@ def test_workers_give_the_same_predictions(fitted):
     with shared_scheduler() as address, Client(address):
         execute(job("run"))
     pd.testing.assert_frame_equal(predictions(), predictions(fitted), atol=1e-5)
+
+
+def test_opinions_reach_every_shard_and_the_saved_model(tfr, run):
+    before = (labels_in("run") == TRUTH).mean()
+    write_answers("llm.csv", given := opinions(0.9, 0.3, truth=TRUTH))
+    tfr(*FIT, "early", "--opinions", "llm.csv")
+    tfr("update", "run", "--opinions", "llm.csv")
+    assert (labels_in("run") == TRUTH).mean() > before + 0.04
+    assert (labels_in("run") == labels_in("early")).mean() > 0.99
+    answered = fill("run/to_check.csv", TRUTH, 20)
+    tfr("update", "run")
+    others = ~TARGET.text.isin(TARGET.text[TARGET.id.isin([*given.index, *answered])]) & (TARGET.index < 1400)
+    expected = load("run/model.tfr").predict_proba(TARGET.text[others])
+    assert_allclose(predictions().filter(like="p_")[others], expected, atol=1e-4)
+
+
+def test_a_language_model_is_asked_about_rows_of_any_shard(run):
+    review = open_run(run)
+    held = set(review._batch.ids)
+    with serving(lambda _: "billing") as server:
+        assert review.ask(server.url, "small", 30, progress=False)["opinions"] == 30
+    assert set(TARGET.id[TARGET.text.isin(server.documents)]) - held
+    assert open_run(run).update()["estimates"]["opinions"]["small"]["rows"] == 30

@@ -14,7 +14,7 @@ from tfr_dist.cli.output import printable
 from tfr_dist.errors import explain
 
 SECTIONS = {
-    "Everyday commands": "demo fit review update audit explain predict",
+    "Everyday commands": "demo fit review update audit ask doubts explain predict",
     "On a cluster": "submit status cancel",
     "Research commands": "sweep mkl transform",
 }
@@ -53,7 +53,7 @@ class _Commands(click.Group):
 
 
 COMPUTING = [fit, predict, transform, sweep, mkl]
-REVIEWING = [review.audit, review.update, review.review, review.explain]
+REVIEWING = [review.audit, review.update, review.review, review.ask, review.doubts, review.explain]
 for command in COMPUTING:
     submit.add_command(command)
 

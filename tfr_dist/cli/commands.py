@@ -18,7 +18,9 @@ from tfr_dist.cli.options import (
     keep_columns_option,
     method_options,
     new_class_option,
+    opinions_option,
     parse_count,
+    parse_map,
     parse_prior,
     precision_option,
     run_options,
@@ -57,6 +59,7 @@ MKL_SETTING_FLAGS = ("kernels", "memory", "p", "C", "lam", "tol", "solver", "cla
 FIT_SECTIONS = {
     "Everyday options": "out text category number label id task keep-columns out-format quality question "
     "no-embed checked new-class precision target-prior resume help",
+    "Other evidence, and changes to the labels": "classes opinions other map drop",
     "If a file is not read correctly": "missing-label encoding separator quoting header header-row sheet",
     "If the target's file differs from the source's": "source-encoding target-text target-vectors "
     "target-category target-number target-label target-id target-encoding target-separator target-quoting "
@@ -96,8 +99,7 @@ class _Fit(click.Command):
 
 
 @click.command(cls=_Fit)
-@click.argument("source")
-@click.argument("more_sources", nargs=-1, metavar="[SOURCE]...")
+@click.argument("sources", nargs=-1, metavar="[SOURCE]...")
 @click.argument("target")
 @click.option("--out", metavar="RUN", help="A new folder for the results.  [required]")
 @click.option(
@@ -129,6 +131,13 @@ class _Fit(click.Command):
     "--checked", multiple=True, metavar="FILE", help="Ids and labels of target rows that you checked."
 )
 @new_class_option
+@click.option("--classes", metavar="FILE", help="Each class's label, and perhaps its description.")
+@opinions_option
+@click.option("--other", metavar="NAME", help="The label of documents that fit no class.")
+@click.option(
+    "--map", "renamed", multiple=True, callback=parse_map, metavar="OLD=NEW", help="Rename or merge labels."
+)
+@click.option("--drop", "dropped", multiple=True, metavar="LABEL", help="Leave this label out of the source.")
 @precision_option
 @click.option(
     "--adaptation",
@@ -161,12 +170,16 @@ class _Fit(click.Command):
 def fit(workers: int | None, scheduler: str | None, **flags: Any) -> None:
     """Learn from each labelled SOURCE, and label the TARGET.
 
-    Each is a file, a folder or a quoted glob. Labels in the target serve only for the reported accuracy.
+    Each is a file, a folder or a quoted glob. With --classes or --opinions, no source is needed. Labels in the target serve only for the reported accuracy.
     Unless a flag says how to read the documents, they are read by words and a sentence encoder, and short
     ones by their characters too.
     """
     if flags["out"] is None and not flags["dry_run"]:
         raise click.UsageError("Missing option '--out'.")
+    sources = flags.pop("sources")
+    if not (sources or flags["classes"] or flags["opinions"]):
+        raise click.UsageError("Give a labelled SOURCE and then the TARGET, or --classes or --opinions.")
+    flags |= {"source": sources[0] if sources else None, "more_sources": sources[1:]}
     reading, settings = take_reading(flags), take_settings(flags, SETTING_FLAGS)
     flags["out_format"] = flags["out_format"] or "csv"
     job = FitJob(settings=settings, reading=reading, out=flags.pop("out") or ".", **flags)
@@ -182,7 +195,8 @@ def print_fit(job: FitJob, summary: dict[str, Any]) -> None:
         print_plan(summary["plan"], summary["resources"])
         print_findings(summary)
         return
-    say(f"Labelled {rows['target']:,} target rows from {rows['source']:,} source rows.")
+    origin = f"from {rows['source']:,} source rows" if rows["source"] else "without a labelled source"
+    say(f"Labelled {rows['target']:,} target rows {origin}.")
     for sentence in summary.get("choices", ()):
         say(sentence)
     print_findings(summary)

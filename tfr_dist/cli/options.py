@@ -145,6 +145,13 @@ new_class_option = click.option(
     help="Accept this new class or tag in your answers, even if it looks like a typo.",
 )
 
+opinions_option = click.option(
+    "--opinions",
+    multiple=True,
+    metavar="FILE",
+    help="Ids and labels from a language model, a rule or an old system. They may be wrong.",
+)
+
 run_options = together(
     click.option("--store", metavar="URL", help="Where scratch blocks go.  [default: in RUN]"),
     click.option("--keep-blocks", is_flag=True, help="Leave the scratch blocks in place."),
@@ -190,6 +197,17 @@ def parse_prior(context: click.Context, parameter: click.Parameter, text: str | 
     if pending:
         raise click.BadParameter("expected auto, source, or shares such as a=0.2,b=0.8.")
     return shares
+
+
+def parse_map(context: click.Context, parameter: click.Parameter, pairs: Sequence[str]) -> dict[str, str]:
+    renamed: dict[str, str] = {}
+    for pair in pairs:
+        old, _, new = (part.strip() for part in pair.rpartition("="))
+        if not (old and new):
+            raise click.BadParameter(f"expected OLD=NEW, such as refund=billing, not {pair!r}.")
+        if renamed.setdefault(old, new) != new:
+            raise click.BadParameter(f"the label {old!r} is given two new names.")
+    return renamed
 
 
 def parse_count(context: click.Context, parameter: click.Parameter, text: str | None) -> Any:

@@ -97,6 +97,8 @@ def print_shares(summary: Mapping[str, Any]) -> None:
         "predicted": {name: f"{share:.1%}" for name, share in predicted.items()},
         "estimated true share": {name: wording.figure(share) for name, share in estimated.items()},
     }
+    if not any(summary.get("source_shares", {}).values()):
+        del columns["source"]
     columns = {title: cells for title, cells in columns.items() if any(cells.values())}
     names = wording.largest_first(predicted, estimated)
     rows = [[name, *(cells.get(name, "") for cells in columns.values())] for name in names]
@@ -115,6 +117,10 @@ def print_estimates(summary: Mapping[str, Any]) -> None:
             say(f"Estimated {measure[0].lower()}{measure[1:]}: {figure}")
         if audit := summary.get("audit"):
             say(wording.basis(audit, estimates["accuracy"], "use tfr audit or tfr review"))
+        if opinions := estimates.get("opinions"):
+            rows = [wording.opinion_cells(*own) for own in opinions.items()]
+            shown = 5 if estimates["accuracy"]["low"] is not None else 3
+            print_table(wording.OPINION_COLUMNS[:shown], [row[:shown] for row in rows])
     if routing := summary.get("routing"):
         say(f"\n{wording.routing(routing)}")
 

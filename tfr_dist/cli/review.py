@@ -1,4 +1,4 @@
-"""The commands that follow a fit: audit, update, review and explain."""
+"""The commands that follow a fit: audit, update, ask, doubts, review and explain."""
 
 import shlex
 from contextlib import suppress
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tfr_dist.cli.jobs import JOB
-from tfr_dist.cli.options import COUNT, format_option, new_class_option, precision_option
+from tfr_dist.cli.options import COUNT, format_option, new_class_option, opinions_option, precision_option
 from tfr_dist.cli.output import print_explanation, print_files, print_update, say
 from tfr_dist.errors import redact
 from tfr_dist.runs.jobs import ReviewJob
@@ -42,6 +42,7 @@ def audit(run: str, rows: int, seed: int | None, out_format: str | None) -> None
 @click.command()
 @click.argument("run")
 @click.argument("files", nargs=-1, metavar="[FILE]...")
+@opinions_option
 @new_class_option
 @format_option
 @precision_option
@@ -61,6 +62,7 @@ def update(
     precision: float | None,
     new_classes: tuple[str, ...],
     out_format: str | None,
+    opinions: tuple[str, ...],
     **inputs: Any,
 ) -> None:
     """Learn from your answers, and rewrite the results in RUN.
@@ -70,10 +72,47 @@ def update(
     RUN/review/answers.csv.
     """
     summary = _open(run, **inputs).update(
-        *files, precision=precision, new_classes=new_classes, out_format=out_format
+        *files, precision=precision, new_classes=new_classes, out_format=out_format, opinions=opinions
     )
     print_update(summary)
     print_files(run, summary)
+
+
+@click.command()
+@click.argument("run")
+@click.option("--endpoint", required=True, metavar="URL", help="Such as http://127.0.0.1:8080/v1.")
+@click.option("--model", required=True, metavar="NAME", help="The model's name at that endpoint.")
+@click.option("--rows", type=COUNT, required=True, metavar="N", help="How many more documents to send.")
+@click.option("--dry-run", is_flag=True, help="Count the rows and tokens, and send nothing.")
+def ask(run: str, endpoint: str, model: str, rows: int, dry_run: bool) -> None:
+    """Have a language model label the least sure rows, and learn from its opinions.
+
+    The endpoint must speak OpenAI's protocol, and the documents go only there. The key is read from
+    OPENAI_API_KEY. Each reply is kept at once, and no document is sent to a model twice.
+    """
+    opened = _open(run)
+    opened._take_in([])
+    with interruptible():
+        found = opened.ask(endpoint, model, rows, dry_run=dry_run)
+    if dry_run:
+        say(f"That would send {found['rows']:,} rows, or about {found['tokens']:,} tokens. Nothing was sent.")
+        return
+    say(f"Opinions added: {found['opinions']:,}." + " No other row is left to ask about." * (found["rows"] < rows))
+    summary = opened.update()
+    summary["update"]["warnings"] += found["warnings"]
+    print_update(summary)
+    print_files(run, summary)
+
+
+@click.command()
+@click.argument("run")
+@click.option("--rows", type=COUNT, default=500, show_default=True, metavar="N", help="The most to list.")
+def doubts(run: str, rows: int) -> None:
+    """List the source's likeliest label errors, in RUN/doubts.csv."""
+    count, name = _open(run)._write_doubts(rows)
+    say(f"Wrote {count:,} source rows to {redact(run).rstrip('/')}/{name}, the likeliest errors first.")
+    if count:
+        say("Read from the top while you find errors. Correct them in the source's file, and fit again.")
 
 
 @click.command()

@@ -185,8 +185,10 @@ class Domain:
             surveys += [[batch.renamed(keys) for batch in batches] for batches in part.surveys]
         names, open_ended = [part.table.name for part in parts], any(part.table.open_ended for part in parts)
         table = replace(first.table.header, name=" and ".join(names), open_ended=open_ended)
-        rows = np.arange(sum(map(len, parts)))
-        return cls(table, first.keys, surveys, rows, parts, first.unread) if parts[1:] else first
+        starts = np.cumsum([0, *(part.bounds[-1] for part in parts)])
+        rows = np.concatenate([start + part.kept for start, part in zip(starts, parts, strict=False)])
+        files = [own for part in parts for own in part.parts or [part]]
+        return cls(table, first.keys, surveys, rows, files, first.unread) if parts[1:] else first
 
     def __len__(self) -> int:
         return len(self.kept)

@@ -3,7 +3,7 @@
 import inspect
 import os
 import warnings
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from copy import copy
 from dataclasses import fields
 from typing import Any, ClassVar, Concatenate, ParamSpec, Self, get_type_hints
@@ -14,7 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from tfr_dist.errors import InputError, TFRWarning
 from tfr_dist.fit import fit, plan_fit
-from tfr_dist.labels.reading import labels_for, one_for_each_row
+from tfr_dist.labels.reading import labels_for, named_opinions, one_for_each_row
+from tfr_dist.labels.scheme import Scheme
 from tfr_dist.labels.spelling import finder
 from tfr_dist.methods.base import Method
 from tfr_dist.methods.unadapted import LinearSVM
@@ -24,6 +25,7 @@ from tfr_dist.numerics.arrays import Array
 from tfr_dist.problem.arguments import read_arguments
 from tfr_dist.problem.preparation import prepare
 from tfr_dist.review.findings import Findings
+from tfr_dist.review.opinions import read_opinions, require_learning
 from tfr_dist.review.state import ReviewState
 from tfr_dist.runtime.paths import Location
 from tfr_dist.runtime.progress import Callback, Stopwatch, showing_progress
@@ -74,12 +76,18 @@ class Adapter(TransformerMixin, BaseEstimator):
         sample_weight: Any = None,
         checked: Any = None,
         new_classes: Collection[object] = (),
+        classes: Any = None,
+        opinions: Any = None,
+        other: object = None,
+        map: Mapping[Any, Any] | None = None,
+        drop: Collection[object] = (),
         progress: bool | Callback = False,
         report: bool = True,
     ) -> Self:
         """Learn from a labelled source and an unlabelled target, and label the target.
 
         Call as `fit(Xs, ys, Xt)`, or as `fit(X, y, sample_domain=domain)` with target rows negative.
+        Without a labelled source, call `fit(Xt, classes=...)` or `fit(Xt, opinions=...)`.
         It runs on the current Dask client if there is one, and on threads otherwise.
 
         Parameters
@@ -88,7 +96,7 @@ class Adapter(TransformerMixin, BaseEstimator):
             The source, or with `sample_domain` both domains. Rows may be raw text, a data frame, an array,
             a sparse matrix, a Dask collection or a zarr array.
         y : array-like of shape (n_rows,)
-            The labels, of at least two classes. It is required. A source row whose label is missing or
+            The labels, of at least two classes. A source row whose label is missing or
             blank is left out. The `y` of target rows is never read. `TFRTagger` takes tags, and
             `TFRRegressor` numbers.
         Xt : like `X`, with n_target rows, default=None
@@ -107,6 +115,17 @@ class Adapter(TransformerMixin, BaseEstimator):
             source lacks.
         new_classes : collection of labels, default=()
             New classes or tags in `checked` that are meant, though they look like typos for known ones.
+        classes : list of labels, or mapping from labels to descriptions, default=None
+            For `TFR`, in place of a source or beside one. A class may have a description and no source rows.
+        opinions : mapping or pandas.Series, or a dictionary of those by name, default=None
+            Classes that a language model, a rule or an old system gave some target rows, named as in
+            `checked`. They are evidence, and are never taken for the truth.
+        other : label, default=None
+            The class of the documents that fit no other. A few answers in a `Review` set how many get it.
+        map : mapping, default=None
+            From old labels to new ones. Several may get the same.
+        drop : collection of labels, default=()
+            Source rows of these classes are left out. A tag is removed from its rows.
         progress : bool or callable, default=False
             True shows the stages on standard error. A function is called with the stage's caption, its
             steps done, and their total or None.
@@ -132,6 +151,9 @@ class Adapter(TransformerMixin, BaseEstimator):
         """
         method = self.method_type(**{own.name: getattr(self, own.name) for own in fields(self.method_type)})
         forget_fit(self)
+        scheme, named = Scheme.of(classes, other, map, drop), named_opinions(opinions)
+        if named and y is None and classes is None:
+            scheme = scheme.with_classes_of(label for own in named.values() for _, label in own.items())
         with showing_progress(progress) as display:
             stopwatch = Stopwatch(display)
             with open_workspace(method.store, stopwatch) as workspace:
@@ -147,16 +169,25 @@ class Adapter(TransformerMixin, BaseEstimator):
                     new_classes,
                     sample_weight,
                     method.columns,
+                    scheme,
                 )
                 problem = prepare(data, method.preparation, workspace)
+                require_learning(method.takes_answers or not named)
+                given = problem.given
+                heard, notes = read_opinions(named, given.target.ids, given.target.index, given.answerable)
                 plan = plan_fit(problem, method, Resources.of(workspace), compare=report)
                 fitted = fit(problem, method, plan, workspace, compare=report)
-                if other := fitted.unadapted:
-                    self.unadapted_ = NoAdaptation() if isinstance(other.method, LinearSVM) else copy(self)
-                    self.unadapted_.__dict__.update(other.method.settings | other.attributes)
-                    self._findings = Findings.of(fitted.facts, ReviewState(fitted.batch))
+                state, attributes = ReviewState(fitted.batch, opinions=heard), fitted.attributes
+                attributes["warnings_"] += notes
+                if plain := fitted.unadapted:
+                    self.unadapted_ = NoAdaptation() if isinstance(plain.method, LinearSVM) else copy(self)
+                    self.unadapted_.__dict__.update(plain.method.settings | plain.attributes)
+                    self._findings = Findings.of(fitted.facts, state)
                     self._findings.facts["stages"] = stopwatch.stop()
-        self.__dict__.update(fitted.attributes)
+                if heard:
+                    self._before_opinions = fitted.batch.predictor, named
+                    attributes |= state.attributes
+        self.__dict__.update(attributes)
         for note in self.warnings_:
             warnings.warn(note, TFRWarning, stacklevel=2)
         return self
@@ -178,7 +209,7 @@ class Adapter(TransformerMixin, BaseEstimator):
         X, y, Xt, sample_domain, checked
             As for `fit`.
         **options
-            `sample_weight`, `new_classes`, `progress` and `report`, as for `fit`.
+            The other arguments of `fit`.
 
         Returns
         -------
@@ -266,9 +297,7 @@ class Adapter(TransformerMixin, BaseEstimator):
             If the model was loaded from a file, or fitted with `report=False`.
         """
         findings = self._require_findings()
-        return findings.summary(
-            None if y is None else labels_for(self.method_type.kind, y, len(self.transduction_), "the target")
-        )
+        return findings.summary(None if y is None else self._truth(y, len(self.transduction_), "the target"))
 
     def save_report(self, path: "str | os.PathLike[str]", y: Any = None) -> None:
         """Write the page that `tfr fit` writes to report.html. It quotes some of the target's documents.
@@ -315,12 +344,16 @@ class Adapter(TransformerMixin, BaseEstimator):
             )
         return self._findings
 
+    def _truth(self, y: Any, count: int, rows: str) -> Array:
+        kind = self.method_type.kind
+        return Scheme.recalled(vars(self)).relabelled(labels_for(kind, y, count, rows), kind)
+
     def _scored(
         self, X: Any, y: Any, sample_weight: Any, sample_domain: Any
     ) -> tuple[Array, Array, Array | None]:
         """The labels, predictions and weights of the rows that have a true label."""
         predicted = np.asarray(self.predict(X))
-        truth, count = labels_for(self.method_type.kind, y, len(predicted)), len(predicted)
+        truth, count = self._truth(y, len(predicted), "X"), len(predicted)
         kept, texts = (
             self.method_type.kind.has_truth(truth, self.predictor_.classes),
             np.array(list(map(str, truth))),
@@ -458,7 +491,7 @@ class NoAdaptation(DomainAdapter):
 
 def forget_fit(estimator: BaseEstimator) -> None:
     """So that a fit which fails cannot leave half of each model."""
-    for name in [name for name in vars(estimator) if name.endswith("_") or name == "_findings"]:
+    for name in [name for name in vars(estimator) if name.endswith("_") or name in ("_findings", "_before_opinions")]:
         delattr(estimator, name)
 
 

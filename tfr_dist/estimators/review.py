@@ -2,25 +2,32 @@
 
 import warnings
 from collections.abc import Collection, Mapping
-from copy import copy
+from contextlib import closing
+from copy import copy, deepcopy
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from tfr_dist.data.identity import find_row
-from tfr_dist.errors import InputError, TFRWarning
+from tfr_dist.errors import InputError, TFRWarning, redact
+from tfr_dist.evaluation import wording
 from tfr_dist.evaluation.routing import require_precision
-from tfr_dist.labels.reading import add_answers, pairs_of
+from tfr_dist.labels.reading import add_answers, named_opinions, pairs_of
+from tfr_dist.labels.scheme import Scheme
 from tfr_dist.numerics.arrays import UNKNOWN, Array
 from tfr_dist.problem.preparation import DISTINCT, Problem
+from tfr_dist.review.asking import LanguageModel, Question, ask_all, rows_to_ask
 from tfr_dist.review.batch import LabelledBatch
 from tfr_dist.review.corpus import Records
+from tfr_dist.review.doubts import doubts
 from tfr_dist.review.explanation import explain
 from tfr_dist.review.learning import Origin
+from tfr_dist.review.opinions import Opinions, read_opinions, require_learning
 from tfr_dist.review.state import ReviewState
 from tfr_dist.review.target import Target
 from tfr_dist.runtime.paths import Location
+from tfr_dist.runtime.progress import showing_progress
 from tfr_dist.runtime.workspace import open_workspace
 from tfr_dist.settings import require_choice, require_count, require_whole
 
@@ -59,7 +66,7 @@ class Review:
 
     _index: pd.Index | None = None
 
-    def __init__(self, model: Any, X: Any, y: Any, Xt: Any = None, *, sample_domain: Any = None) -> None:
+    def __init__(self, model: Any, X: Any, y: Any = None, Xt: Any = None, *, sample_domain: Any = None) -> None:
         # The review of a run folder needs neither, and they are slow to import.
         from tfr_dist.fit import label
         from tfr_dist.problem.arguments import read_arguments
@@ -68,14 +75,20 @@ class Review:
             raise InputError(
                 "A review needs a fitted model that labels a target, such as TFR().fit(X, y, Xt)."
             )
+        predictor, opinions = getattr(model, "_before_opinions", (predictor, None))
+        scheme = Scheme.recalled(vars(model))
         with open_workspace(getattr(model, "store", None)) as workspace:
-            data = read_arguments(workspace, predictor.views, X, y, Xt, sample_domain, None, predictor.kind)
+            data = read_arguments(
+                workspace, predictor.views, X, y, Xt, sample_domain, None, predictor.kind, scheme=scheme
+            )
             data = data.with_sources(getattr(model, "sources_", ())).with_outputs(predictor.classes)
             checked = getattr(model, "checked_", {})
             data = data.with_answers(checked.items(), "checked", list(checked.values()))
             batch = label(predictor, Problem.of(data, DISTINCT), workspace, Records()).knowing(data.answers)
         self._model, self._index = model, data.target.index
         self._begin(Target(batch))
+        with warnings.catch_warnings(action="ignore", category=TFRWarning):  # the fit has warned
+            self.add_opinions(opinions)
 
     def _begin(self, target: Target, log: Location | None = None, precision: float | None = None) -> None:
         self._target, self._answers = target, target.answers(log, precision)
@@ -143,6 +156,100 @@ class Review:
         for how in Origin:
             log.give({row: label for row, label in given.items() if origins[row] == how}, how=how)
 
+    def add_opinions(self, opinions: Any) -> None:
+        """Learn from classes that a language model, a rule or an old system gave some target rows.
+
+        They are never taken for the truth. Your answers teach how far each can be trusted, and an audit
+        scores each in `estimates`.
+
+        Parameters
+        ----------
+        opinions : mapping or pandas.Series, or a dictionary of those by name
+            From a row's id to a class. Under one name, a row's later opinion replaces its earlier one, and
+            an empty mapping withdraws them all.
+
+        Raises
+        ------
+        InputError
+            If an id is unknown, or most labels are no class. Then no opinion is taken.
+        """
+        require_learning(not (named := named_opinions(opinions)) or self._state.learns)
+        self._target.admit(key for own in named.values() for key, _ in own.items())
+        heard, notes = read_opinions(named, self._batch.ids, self._index, self._state.targets)
+        for own in heard:
+            self._answers.hear(own)
+        for note in notes:
+            warnings.warn(note, TFRWarning, stacklevel=2)
+
+    def ask(
+        self, endpoint: str, model: str, rows: int, *, dry_run: bool = False, progress: bool = True
+    ) -> dict[str, Any]:
+        """Send a language model the documents whose labels are least sure, and add its replies as opinions.
+
+        It needs the `ask` extra. The key is read from the environment's OPENAI_API_KEY. Each reply is kept at
+        once, and no model is asked about a document twice.
+
+        Parameters
+        ----------
+        endpoint : str
+            The URL of a server that speaks OpenAI's protocol, such as "http://127.0.0.1:8080/v1". The
+            documents go there, and nowhere else.
+        model : str
+            The model's name at that endpoint. The opinions go by it.
+        rows : int
+            How many more documents to ask about.
+        dry_run : bool, default=False
+            True only counts, and sends nothing.
+        progress : bool, default=True
+            Whether to say first how much will be sent, and then how far it is, on standard error.
+
+        Returns
+        -------
+        dict
+            The "rows" and about how many "tokens" were to be sent, how many replies became "opinions", and
+            any "warnings".
+
+        Raises
+        ------
+        ResourceError
+            If the endpoint fails, or goes on limiting the rate. The replies so far are kept.
+        """
+        require_count("`rows`", rows)
+        require_learning(self._state.learns)
+        asked, question = LanguageModel(endpoint, model), Question.of(self._state, *self._wording)
+        with closing(asked), showing_progress(progress) as display:
+            among = self._target.candidates(rows, len(self._answers.opinions))
+            chosen = rows_to_ask(self._state, model, among, rows)
+            documents = dict(zip(chosen.tolist(), map(str, self._batch.texts(chosen)), strict=True))
+            plan = {"rows": len(documents), "tokens": question.tokens([*documents.values()])}
+            if dry_run:
+                return plan | {"opinions": 0, "warnings": []}
+            display.tell(wording.asking(plan, model, redact(endpoint)))
+            display.begin("Asking", len(documents))
+
+            def keep(row: int, label: str) -> None:
+                self._answers.hear(Opinions(model, {row: label}, is_asked=True))
+                display.advance()
+
+            return plan | ask_all(asked, question, documents, keep)
+
+    def doubts(self, rows: int = 500) -> pd.DataFrame:
+        """The source's likeliest label errors: rows whose label the other source rows speak against.
+
+        Parameters
+        ----------
+        rows : int, default=500
+            The most to return.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The likeliest first: the source row's `id`, its `label`, the `suggested` one, its `file` if there
+            are several, and any `text`.
+        """
+        require_count("`rows`", rows)
+        return doubts(self._batch, rows)
+
     def answers(self) -> pd.DataFrame:
         """The answers that count now, with those that the fit was given.
 
@@ -164,11 +271,12 @@ class Review:
         Returns
         -------
         pandas.DataFrame
-            Up to 100 rows, the most useful first: `id`, `prediction`, `confidence`, and any `text`.
+            Up to 100 rows, the most useful first: `id`, `prediction`, `confidence`, and any `opinions`
+            and `text`.
         """
         state = self._state
         self._answers.suggest(state.to_check)
-        return self._frame(state.to_check, **state.guesses[state.to_check].brief_columns())
+        return self._frame(state.to_check, **state.brief_columns(state.to_check))
 
     def to_recheck(self) -> pd.DataFrame:
         """Your answers that the model finds most doubtful. Answer one again, alike or not, to settle it.
@@ -210,8 +318,10 @@ class Review:
             "accuracy", and by class "shares", "precision" and "recall". Each is a "value", with the "low" and
             "high" of its 95 % interval. Without an audit those two are None, and the value is only the
             model's own guess. Tags add "micro_f1". Numbers have "accuracy", "mean_absolute_error" and "mean".
+            "opinions" has, by name, their "rows", and on those their "accuracy", the "labels_accuracy" and
+            the "agreement" of the two.
         """
-        return self._state.audit.estimates()
+        return deepcopy(self._state.estimates)
 
     def routing(self, precision: float) -> dict[str, Any]:
         """How many rows can be used without review, if at least this share of those must be right.
@@ -276,12 +386,18 @@ class Review:
             Of the model's class. It has no summary and no report.
         """
         model = copy(self._first_model())
-        vars(model).pop("_findings", None)
+        for name in ("_findings", "_before_opinions"):
+            vars(model).pop(name, None)
         vars(model).update(self._state.attributes)
         return model
 
     def _first_model(self) -> Any:
         return self._model
+
+    @property
+    def _wording(self) -> tuple[Scheme, str | None]:
+        """What the fit was told of the classes, and the user's question."""
+        return Scheme.recalled(vars(self._model)), getattr(self._model, "question", None)
 
     def _draw(self, rows: int, seed: int | None) -> Array:
         require_count("`rows`", rows)

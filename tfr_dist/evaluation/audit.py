@@ -12,7 +12,7 @@ from scipy.special import betaln, ndtri
 from tfr_dist.labels.base import Guesses, flags
 from tfr_dist.labels.numbers import NumberGuesses
 from tfr_dist.labels.tags import TagGuesses
-from tfr_dist.numerics.arrays import Array, centred
+from tfr_dist.numerics.arrays import UNKNOWN, Array, centred
 
 # More picked answers than either of these decide too much of what the model believes.
 MOST_PICKED_ROWS, MOST_PICKED_SHARE = 100, 0.1
@@ -167,6 +167,28 @@ class Audit(Evidence):
         if has_tags:
             found["micro_f1"] = self._micro_f1(guesses, true, delivered.sum(), (lost + gained).sum())
         return found
+
+    def beside(self, opinions: Array) -> dict[str, Any]:
+        """On the rows that have one, the accuracy of these classes and of the labels, and their agreement."""
+        among, none = (opinions != UNKNOWN)[:, None], np.zeros(1, int)
+        replaced, count = self.count(among & self.is_replaced[:, None]), self.count(among)
+        is_wrong = among & (self.is_answered & (opinions != self.answers))[:, None]
+
+        def accuracy(is_error: Array, mended: Array, replaced: Array) -> Estimate:
+            def figures(side: int) -> Array:
+                errors = self._counted(among, is_error, np.zeros(among.shape), replaced, replaced, side)
+                return np.asarray(1 - (errors + mended)[REVERSED, 0] / np.maximum(count + self._unheld(among, side), 1))
+
+            found = self._worded(np.clip(self._at_worst(figures), 0, 1))
+            return found if among[self.fair].any() else found | {"value": None}
+
+        labels = np.where(self.is_answered, self.answers, self.labels)
+        return {
+            "rows": int(among.sum()),
+            "agreement": float(np.mean(opinions[among[:, 0]] == labels[among[:, 0]])) if among.any() else None,
+            "accuracy": accuracy(is_wrong, self.count(is_wrong), none),
+            "labels_accuracy": accuracy(self.is_wrong[:, None], none, replaced),
+        }
 
     def _worded(self, figures: Array) -> Estimate:
         value, low, high = (None if np.isnan(each) else float(each) for each in figures)

@@ -17,6 +17,7 @@ MEASURES = {
 # By which two models are compared: the first of these that their scores have.
 HEADLINES = ("mean_absolute_error", "micro_f1", "accuracy")
 SOURCE_COLUMNS = ["Source", "rows", "consistency", "agreement", "nearest", "used"]
+OPINION_COLUMNS = ["Opinions", "rows", "same as the labels", "right", "the labels on those rows"]
 
 
 def figure(estimate: Estimate) -> str:
@@ -139,6 +140,16 @@ def routing(found: Mapping[str, Any]) -> str:
     if found["blank"]:
         advice = f"First answer the audit's rows that you left blank: {found['blank']:,}."
     return f"No row can be used without review at {precision} precision yet. {advice}"
+
+
+def opinion_cells(name: str, found: Mapping[str, Any]) -> list[str]:
+    """Under OPINION_COLUMNS."""
+    agreement = "" if found["agreement"] is None else f"{found['agreement']:.1%}"
+    return [name, f"{found['rows']:,}", agreement, figure(found["accuracy"]), figure(found["labels_accuracy"])]
+
+
+def asking(plan: Mapping[str, int], model: str, endpoint: str) -> str:
+    return f"Asking {model} at {endpoint} about {plan['rows']:,} rows, which are about {plan['tokens']:,} tokens."
 
 
 def payoff(update: Mapping[str, Any]) -> str:

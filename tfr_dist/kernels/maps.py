@@ -123,9 +123,10 @@ class FeatureMap:
             )
         return FeatureMap(tuple(terms), self.offset @ matrix + shift)
 
-    def plus(self, linear: "FeatureMap") -> "FeatureMap":
-        """That map is folded into this one's own linear terms, so that a model's file does not grow."""
-        weights = {term.kernel: term.weights for term in linear.terms if isinstance(term, LinearTerm)}
+    def plus(self, other: "FeatureMap") -> "FeatureMap":
+        """Its linear terms are folded into this one's, so that a model's file does not grow."""
+        weights = {term.kernel: term.weights for term in other.terms if isinstance(term, LinearTerm)}
+        curved = [term for term in other.terms if not isinstance(term, LinearTerm)]
         terms = [
             replace(term, weights=term.weights + weights.pop(term.kernel))
             if isinstance(term, LinearTerm) and term.kernel in weights
@@ -133,7 +134,7 @@ class FeatureMap:
             for term in self.terms
         ]
         return FeatureMap(
-            (*terms, *(LinearTerm(*rest) for rest in weights.items())), self.offset + linear.offset
+            (*terms, *(LinearTerm(*rest) for rest in weights.items()), *curved), self.offset + other.offset
         )
 
 

@@ -3,8 +3,8 @@
 import math
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Protocol, Self
 
@@ -49,6 +49,7 @@ class Targets:
     task: ClassVar[str]
     names: Array
     labels: Array  # of each labelled source row
+    former: Mapping[str, Any] = field(default_factory=dict, kw_only=True)  # new names, by those they replaced
 
     @classmethod
     def of(cls, labels: Array, where: str) -> Self:
@@ -350,7 +351,7 @@ class Head(ABC):
 class ScoreHead(Head):
     """Its scores are fitted to the labels by least squares, so answers can correct them."""
 
-    reads_mean = False
+    reads_mean, other = False, UNKNOWN
 
     @property
     def unit(self) -> float:

@@ -229,6 +229,7 @@ class LargestScore(ClassHead, ScoreHead):
     # Scores sum to zero, which leaves their mean free to carry how unlike every class a row is.
     reads_mean: bool = False
     is_calibrated: bool = True  # whether anything says that its probabilities hold on the target
+    other: int = UNKNOWN  # the class, if any, of the rows whose best score is under a threshold
 
     def scores(self, features: Array) -> Array:
         return features + self.bias

@@ -16,10 +16,11 @@ from tfr_dist.data.identity import locate, plain_id, unguarded
 from tfr_dist.data.table import listed
 from tfr_dist.errors import InputError, TFRWarning
 from tfr_dist.labels.base import MAX_CLASSES, MOST_FRACTIONAL_CLASSES, Targets, to_numbers
+from tfr_dist.labels.classes import Classes
 from tfr_dist.labels.numbers import NOT_A_NUMBER, Numbers, number_text
-from tfr_dist.labels.spelling import SHORTEST_WORD, is_placeholder, loosely, meaning, nearest
+from tfr_dist.labels.spelling import SHORTEST_WORD, finder, is_placeholder, loosely, meaning, nearest
 from tfr_dist.labels.tags import Tags, join_tags, split_tags
-from tfr_dist.numerics.arrays import Array
+from tfr_dist.numerics.arrays import UNKNOWN, Array
 
 # More new classes at once, or a longer name, and it is probably another column.
 MOST_NEW_CLASSES, LONGEST_NEW_NAME = 10, 60
@@ -121,6 +122,19 @@ def pairs_of(answers: Any, index: pd.Index | None, name: str) -> list[tuple[obje
     return pairs
 
 
+def named_opinions(opinions: Any) -> dict[str, Any]:
+    """From one mapping of rows to labels, or a dictionary of such by name."""
+    if opinions is None:
+        return {}
+    is_nested = isinstance(opinions, Mapping) and any(hasattr(own, "items") for own in opinions.values())
+    named = {str(name): own for name, own in opinions.items()} if is_nested else {"opinions": opinions}
+    if not all(name.strip() and hasattr(own, "items") and not hasattr(own, "columns") for name, own in named.items()):
+        raise InputError(
+            "`opinions` must map target rows to labels, as a dictionary or a Series does, or map names to such."
+        )
+    return named
+
+
 def add_answers(
     known: Mapping[int, str],
     ids: pd.Series,
@@ -140,6 +154,36 @@ def add_answers(
         if checked.setdefault(row, written) != written:
             raise InputError(f"{name} gives the id {key!r} a second, different label. Keep one.")
     return checked
+
+
+def require_classes(targets: Targets) -> None:
+    if not isinstance(targets, Classes):
+        raise InputError(f"Opinions are for one class a row, not for `task='{targets.task}'`.")
+
+
+def opinions_by_row(
+    ids: pd.Series, targets: Targets, opinions: Iterable[tuple[object, object]], name: str
+) -> tuple[dict[int, str], list[str]]:
+    """Like answers, but they add no class. With warnings."""
+    require_classes(targets)
+    given, speller = [(key, str(label)) for key, label in opinions if is_given(label)], Speller(targets)
+    spelled = {label: speller.known(label) for label in {label for _, label in given}}
+    is_former = finder(targets.former)
+    foreign = {label for label, own in spelled.items() if own is None and is_former(label) == UNKNOWN}
+    strays = [label for _, label in given if label in foreign]
+    if 2 * len(strays) > len(given):
+        raise InputError(
+            f"Most labels of {name}, such as {strays[0]!r}, are none of {listed(targets.written)}. Spell them "
+            "alike, or give the fit `map` or `classes`."
+        )
+    labels: dict[int, str] = {}
+    for (row, key), (_, label) in zip(locate(ids, [key for key, _ in given], name), given, strict=True):
+        if (written := spelled[label]) is not None and labels.setdefault(row, written) != written:
+            raise InputError(f"{name} gives the id {key!r} a second, different label. Keep one.")
+    if given and not labels:
+        raise InputError(f"Every label of {name} is one that the fit has dropped.")
+    notes = [f"Labels of {name} that are no class, such as {own!r}, left out: {len(strays):,}." for own in strays[:1]]
+    return labels, notes
 
 
 class Speller:
@@ -190,8 +234,15 @@ class Speller:
 
     def _name(self, label: str, where: str) -> str:
         if label not in self._seen:
-            self._seen[label] = self._find(label) or self._add(unguarded(label.strip()), where)
+            self._seen[label] = self.known(label) or self._add(unguarded(label.strip()), where)
         return self._seen[label]
+
+    def known(self, label: str) -> str | None:
+        """The class or tag that it spells, or that `map` has made of it."""
+        former = self._targets.former
+        if (found := self._find(label)) or (at := finder(former)(label)) == UNKNOWN:
+            return found
+        return None if (new := [*former.values()][at]) is None else self._find(str(new))
 
     def _find(self, label: str) -> str | None:
         """People type Billing for billing, and spreadsheets write TRUE for true and 7 for 007."""

@@ -98,6 +98,10 @@ class Method(ABC):
         return False
 
     @property
+    def takes_descriptions(self) -> bool:
+        return False
+
+    @property
     def share_advice(self) -> str | None:
         """What to do about odd class shares, or None if the user has given them."""
         return "try the default method, TFR"

@@ -14,8 +14,10 @@ from tfr_dist.errors import InputError
 from tfr_dist.labels.base import Targets, to_numbers
 from tfr_dist.labels.classes import Classes
 from tfr_dist.labels.reading import labels_for, one_for_each_row, pairs_of, reconciled_sources
+from tfr_dist.labels.scheme import Scheme
 from tfr_dist.numerics.arrays import Array
 from tfr_dist.problem.dataset import MOST_SOURCES, Dataset
+from tfr_dist.problem.descriptions import assembled
 from tfr_dist.problem.views import resolve_views
 from tfr_dist.runtime.workspace import Workspace
 from tfr_dist.views.base import View, bind_columns, suited, text_columns
@@ -33,38 +35,42 @@ def read_arguments(
     new_classes: Collection[object] = (),
     sample_weight: Any = None,
     columns: Mapping[str, View] | None = None,
+    scheme: Scheme | None = None,
 ) -> Dataset:
-    """The two ways to call fit: ADAPT's fit(Xs, ys, Xt), and skada's fit(X, y, sample_domain=...)."""
-    if y is None or (Xt is None) == (sample_domain is None):
+    """ADAPT's fit(Xs, ys, Xt), skada's fit(X, y, sample_domain=...), or fit(Xt) with the classes' names."""
+    scheme = scheme or Scheme()
+    lacks_source = bool(scheme.descriptions) and y is sample_domain is None and (X is None) != (Xt is None)
+    if not lacks_source and (y is None or (Xt is None) == (sample_domain is None)):
         raise InputError(
             "Call fit(Xs, ys, Xt) with the target rows apart, or fit(X, y, sample_domain=domain) with a "
-            "negative domain on the target rows, but not both."
+            "negative domain on the target rows, but not both. Without a source, call fit(Xt, classes=...)."
         )
-    table = as_table(X, "X")
+    table = as_table(Xt, "Xt") if lacks_source and X is None else as_table(X, "X")
     resolved = resolve_views(views, table, columns=columns)
     if views is None and text_columns(resolved):
         table = table.with_documents(TEXT_COLUMN, (*RESERVED, *(columns or ())))
 
-    def read(table: Table, has_target: bool) -> Domain:
+    def read(table: Table) -> Domain:
         table = suited(resolved, table)
-        id_column = table.column_for("id") if has_target else None
-        return Domain.read(workspace, table, bind_columns(resolved, table), id_column=id_column)
+        return Domain.read(workspace, table, bind_columns(resolved, table), id_column=table.column_for("id"))
 
-    rows = read(table, Xt is None)
-    labels = labels_for(kind, y, len(rows))
-    domains = (
-        np.ones(len(rows))
-        if Xt is not None
-        else _domains(one_for_each_row(sample_domain, "sample_domain", len(rows)))
-    )
-    target = rows.keep(domains < 0) if Xt is None else read(as_table(Xt, "Xt"), True)
+    rows = read(table)
+    if lacks_source:
+        labels, domains = np.full(len(rows), None), -np.ones(len(rows))
+    else:
+        labels, domains = labels_for(kind, y, len(rows)), np.ones(len(rows))
+    if sample_domain is not None:
+        domains = _domains(one_for_each_row(sample_domain, "sample_domain", len(rows)))
+    target = rows.keep(domains < 0) if (domains < 0).any() else read(as_table(Xt, "Xt"))
     weights = np.ones(len(rows)) if sample_weight is None else _weights(sample_weight, domains >= 0)
     taken = (domains >= 0) & (weights > 0)
     origins, numbers = pd.factorize(domains[taken], sort=True)
     names = [f"domain {number:g}" for number in numbers]
     labels, notes = reconciled_sources(kind, labels[taken], origins, names * (len(names) <= MOST_SOURCES))
-    data = Dataset.of(resolved, rows.keep(taken), labels, target, kind, (origins, names))
-    weights = weights[taken][kind.is_labelled(labels)]
+    source = None if lacks_source else rows.keep(taken)
+    data = assembled(workspace, resolved, source, labels, target, kind, (origins, names), scheme)
+    weights = weights[data.source.kept[: data.n_labelled]]
+    weights = np.pad(weights, (0, data.n_descriptions), "mean") if len(weights) else np.ones(1)
     notes += data.targets.hints(in_file=False)
     data = replace(data, notes=notes, weights=weights / weights.mean() if np.ptp(weights) else None)
     if checked is None:

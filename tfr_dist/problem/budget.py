@@ -57,6 +57,7 @@ def budgeted(data: Dataset, rate: float) -> tuple[Choice | None, SecondStage | N
         max(for_fit / 2, for_fit - target.sum()),
         max(FEWEST_SECOND_ROWS, int(np.sum(turns <= 2))),
     )
+    in_source = np.union1d(in_source, np.flatnonzero(data.is_description))
     left = for_fit - source[in_source].sum()
     in_target = _first(np.argsort(data.target.digests), target, left, FEWEST_SECOND_ROWS)
     spare = budget - source[in_source].sum() - target[in_target].sum()

@@ -17,6 +17,7 @@ from tfr_dist.kernels.features import Features
 from tfr_dist.labels.base import Targets
 from tfr_dist.labels.classes import Classes
 from tfr_dist.labels.reading import add_answers
+from tfr_dist.labels.scheme import Scheme
 from tfr_dist.labels.spelling import without
 from tfr_dist.numerics.arrays import UNKNOWN, Array
 from tfr_dist.problem.plan import SHARD_ROWS, JobSize
@@ -74,6 +75,9 @@ class Dataset:
     notes: Sequence[str] = ()
     weights: Array | None = None  # how much each source row counts, if not all alike
     missing: Collection[str] = ()  # what a file's cell holds if the row has no label
+    scheme: Scheme = field(default_factory=Scheme)
+    other: Any = None  # the scheme's, as the source spells it
+    n_descriptions: int = 0  # the source's last rows
 
     @classmethod
     def of(
@@ -85,14 +89,20 @@ class Dataset:
         kind: type[Targets] = Classes,
         origins: tuple[Array, Sequence[str]] | None = None,
     ) -> "Dataset":
-        """`origins` has each source row's position among the sources, and their names."""
+        """`origins` has each source row's position among the sources, and their names.
+
+        That of a class's description is UNKNOWN.
+        """
         labelled = kind.is_labelled(labels)
         targets = kind.of(labels[labelled], source.table.name)
         data = cls(views, source.keep(labelled), target, targets, int((~labelled).sum()))
-        if origins is None or not 1 < len(origins[1]) <= MOST_SOURCES:
+        if origins is None:
             return data
         own, names = origins[0][labelled], origins[1]
-        sizes = np.bincount(own, minlength=len(names)).tolist()
+        data = replace(data, n_descriptions=int(np.sum(own == UNKNOWN)))
+        if not 1 < len(names) <= MOST_SOURCES:
+            return data
+        sizes = np.bincount(own[own != UNKNOWN], minlength=len(names)).tolist()
         sources = [
             {"name": name, "rows": size, "used": size > 0} for name, size in zip(names, sizes, strict=True)
         ]
@@ -102,6 +112,21 @@ class Dataset:
     def domains(self) -> tuple[Domain, ...]:
         """In the order of their rows in every matrix. The target is last."""
         return self.source, self.target
+
+    @property
+    def n_labelled(self) -> int:
+        """The labelled documents, which descriptions are not."""
+        return len(self.source) - self.n_descriptions
+
+    @property
+    def is_description(self) -> Array:
+        return np.arange(len(self.source)) >= self.n_labelled
+
+    @property
+    def answerable(self) -> Targets:
+        """With the class of the documents that fit no other."""
+        targets = self.targets.including([] if self.other is None else [str(self.other)])
+        return replace(targets, former=self.scheme.renamed)
 
     @property
     def n_target(self) -> int:
@@ -152,28 +177,30 @@ class Dataset:
             sampled=None,
             origins=origins,
             weights=weights,
+            n_descriptions=int(self.is_description[in_source].sum()),
         )
+
+    def of_source(self, kept: Array) -> "Dataset":
+        """With only these source rows, and the labels that they have."""
+        data = self.keep(kept, np.arange(len(self.target)))
+        targets = data.targets.afresh()
+        supervision = [own.onto(self.classes, targets.outputs) for own in self.supervision]
+        known: dict[str, Any] = {"answers": self.answers, "supervision": supervision, "sampled": self.sampled}
+        return replace(data, targets=targets, **known)
 
     def truth(self, domain: Domain) -> Array | None:
         """The labels that a file of the target has. Only scores may read them."""
-        cells = domain.labels()
-        return (
-            None
-            if cells is None
-            else without(self.targets.from_file(cells) if self.targets.has_blanks else cells, self.missing)
-        )
+        if (cells := domain.labels()) is None:
+            return None
+        labels = without(self.targets.from_file(cells) if self.targets.has_blanks else cells, self.missing)
+        return self.scheme.relabelled(labels, type(self.targets))
 
     def with_sources(self, sources: Sequence[dict[str, Any]]) -> "Dataset":
         """Without the rows of those that are not used, and the labels that only they have."""
         if self.origins is None or len(sources) != len(self.sources):
             return self
-        if (kept := np.array([source["used"] for source in sources])[self.origins]).all():
-            return replace(self, sources=sources)
-        data = self.keep(kept, np.arange(len(self.target)))
-        targets = data.targets.afresh()
-        supervision = [own.onto(self.classes, targets.outputs) for own in self.supervision]
-        known: dict[str, Any] = {"answers": self.answers, "supervision": supervision, "sampled": self.sampled}
-        return replace(data, sources=sources, targets=targets, **known)
+        kept = np.array([source["used"] for source in sources])[self.origins] | self.is_description
+        return replace(self if kept.all() else self.of_source(kept), sources=sources)
 
     def with_outputs(self, outputs: Array) -> "Dataset":
         """Those of a fitted model, which may have had answers with new ones."""
@@ -186,11 +213,16 @@ class Dataset:
 
     def choose_views(self, wish: Wish) -> Choice:
         """In place of the words of each text column. The views of other columns stay."""
+        # A few descriptions are no sample of the documents' language or length.
+        source = self.source.keep(~self.is_description) if self.n_labelled else self.target
+        labels = self.targets.keep(~self.is_description if self.n_labelled else np.zeros(len(source), int))
         texts = {
-            view.column: RawColumn(self.domains, name) for name, view in self.views.items() if view.reads_text
+            view.column: RawColumn((source, self.target), name)
+            for name, view in self.views.items()
+            if view.reads_text
         }
         others = {name: view for name, view in self.views.items() if not view.reads_text}
-        choice = choose_views(texts, self.targets, wish)
+        choice = choose_views(texts, labels, wish)
         return replace(choice, views=choice.views | named_apart(others, choice.views))
 
     def with_choice(self, choice: Choice) -> "Dataset":
@@ -208,7 +240,7 @@ class Dataset:
     def with_answers(
         self, answers: Iterable[tuple[object, object]], name: str, new_classes: Collection[object] = ()
     ) -> "Dataset":
-        given = add_answers(self.answers, self.target.ids, self.targets, answers, name, new_classes)
+        given = add_answers(self.answers, self.target.ids, self.answerable, answers, name, new_classes)
         return replace(self, answers=given)
 
     def holding_out(self, held: Array) -> "Dataset":
@@ -229,6 +261,7 @@ class Dataset:
             self.labels,
             self.weights,
             sorted(self.answers.items()),
+            *self.scheme.stored().values(),
             *(part for own in self.supervision for part in (own.rows, own.values, own.weight)),
         )
 

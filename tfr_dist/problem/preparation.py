@@ -142,7 +142,7 @@ def _distinct_source(data: Dataset) -> Array:
     rows = pd.DataFrame({"digest": data.source.digests, "label": data.labels})
     votes = rows.groupby(["digest", "label"])["label"].transform("size")
     kept = ~rows.duplicated() & (votes == votes.groupby(rows["digest"]).transform("max"))
-    kept &= rows["digest"] != BLANK
+    kept = (kept & (rows["digest"] != BLANK)) | data.is_description
     # No class may vanish.
     return (kept | (~rows["label"].isin(rows["label"][kept]) & ~rows.duplicated())).to_numpy()
 

@@ -167,6 +167,7 @@ class _Trial:
 def _sample(data: Dataset) -> Dataset:
     """Without copies, which would foretell one another. It is small enough for every view."""
     rows = pd.DataFrame({"origin": data.origins, "digest": data.source.digests})
+    rows = rows[~data.is_description]
     rows = rows[~rows.duplicated() & (rows["digest"] != BLANK)].sort_values("digest", kind="stable")
     in_source = rows.groupby("origin").head(min(ROWS_A_SOURCE, MOST_ROWS // len(data.sources))).index
     return data.keep(np.sort(in_source), np.union1d(data.target.sample(TARGET_ROWS), [0]))

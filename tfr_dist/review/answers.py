@@ -10,6 +10,7 @@ import numpy as np
 from tfr_dist.errors import InputError
 from tfr_dist.numerics.arrays import Array
 from tfr_dist.review.learning import Learning, Origin, answered_top
+from tfr_dist.review.opinions import Opinions, by_name
 from tfr_dist.review.sample import Sample
 from tfr_dist.runtime.paths import Location
 from tfr_dist.runtime.records import digest
@@ -38,13 +39,21 @@ class Entry:
     person: str | None = None  # who gave the answers
     is_disputed: bool = False  # other answers contradict these, so they do not count
     is_undo: bool = False  # these answers are earlier ones, put back
+    opinions_of: str = ""  # the name under which these opinions go. With none, its earlier ones are withdrawn
+    opinions: Sequence[tuple[int, str]] = ()  # by row, as answers are. A blank is a reply that named no class
 
     def moved(self, positions: Callable[[Array], Array]) -> "Entry":
         """With each row at another position."""
-        rows = [row for row, _ in self.answers], self.drawn, self.suggested
-        answered, drawn, suggested = (positions(np.array(own, int)).tolist() for own in rows)
-        answers = list(zip(answered, (label for _, label in self.answers), strict=True))
-        return replace(self, answers=answers, drawn=drawn, suggested=suggested)
+
+        def rows(own: Sequence[int]) -> list[int]:
+            return list(positions(np.array(own, int)).tolist())
+
+        answers, opinions = (
+            list(zip(rows([row for row, _ in own]), (label for _, label in own), strict=True))
+            for own in (self.answers, self.opinions)
+        )
+        drawn, suggested = rows(self.drawn), rows(self.suggested)
+        return replace(self, answers=answers, opinions=opinions, drawn=drawn, suggested=suggested)  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)
@@ -76,6 +85,7 @@ class Answers:
     history: dict[int, list[Answer]] = field(default_factory=dict)  # without those that were undone
     sample: Sample = field(default_factory=Sample)
     suggested: set[int] = field(default_factory=set)
+    opinions: list[Opinions] = field(default_factory=list)
     entries: list[tuple[int, Entry]] = field(default_factory=list)  # with their numbers
     edition: int = 0  # the highest of those
     # By row, and by how long its history then was.
@@ -132,6 +142,15 @@ class Answers:
         if answers := [(int(row), label) for row, label in labels.items()]:
             how = how or Origin.PICKED
             self.add(Entry(origin, answers, how=how, sheet=sheet, person=person, is_disputed=is_disputed))
+
+    def hear(self, opinions: Opinions) -> None:
+        """Those that it has heard before are not logged again."""
+        self.refresh()
+        known = own.labels if (own := by_name(self.opinions).get(opinions.name)) else {}
+        news = [(int(row), label) for row, label in opinions.labels.items() if known.get(row) != label]
+        if news or (known and not opinions.labels):
+            how = Origin.SUGGESTED if opinions.is_asked else Origin.PICKED
+            self.add(Entry(how=how, opinions_of=opinions.name, opinions=news))
 
     def restore(self, row: int, label: str | None) -> None:
         """Undoes the row's newest answer. The one before, which had this label, is back as it was."""
@@ -212,9 +231,10 @@ class Answers:
         }
 
     def _check(self, entry: Entry) -> None:
-        if not all(isinstance(label, str | None) for _, label in entry.answers):
+        if not all(isinstance(label, str | None) for _, label in [*entry.answers, *entry.opinions]):
             raise ValueError("a label is not text")
-        if not all(0 <= row < self.size for row in [*dict(entry.answers), *entry.drawn, *entry.suggested]):
+        rows = [*dict(entry.answers), *dict(entry.opinions), *entry.drawn, *entry.suggested]
+        if not all(0 <= row < self.size for row in rows):
             raise ValueError("a row is not in the target")
 
     def _take(self, number: int, entry: Entry) -> None:
@@ -237,6 +257,11 @@ class Answers:
         for row in self.labels.keys() & entry.drawn if entry.how is None else ():
             if (answer := self.history[row][-1]).file in ASKED_FOR:
                 self._settle(row, [replace(answer, how=Origin.AUDIT)])
+        if entry.opinions_of:
+            heard = Opinions(entry.opinions_of, dict(entry.opinions), entry.how == Origin.SUGGESTED)
+            if not heard.is_asked:
+                self.sample.note_opinions(heard.labels, self.size, len(self.opinions))
+            self.opinions.append(heard)
         self.suggested.update(entry.suggested)
         self.precision = entry.precision or self.precision
         self.out_format = entry.out_format or self.out_format

@@ -2,7 +2,7 @@
 
 import io
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -17,6 +17,7 @@ from tfr_dist.data.stored import Sampled
 from tfr_dist.evaluation.report import Scatter
 from tfr_dist.kernels.maps import Similarity
 from tfr_dist.labels.base import Targets, codes_of
+from tfr_dist.labels.scheme import Scheme
 from tfr_dist.model.predictor import Predictor
 from tfr_dist.numerics.arrays import UNKNOWN, Array
 from tfr_dist.problem.preparation import Problem
@@ -24,7 +25,7 @@ from tfr_dist.review.corpus import Corpus, KeptCorpus, Records, damaged
 from tfr_dist.runtime.paths import Location
 from tfr_dist.views.base import view_weights
 
-INDEX, TABLE = "index.json", "target.parquet"
+INDEX, TABLE, SOURCE = "index.json", "target.parquet", "source.parquet"
 ARRAYS = ("positions", "scores", "checked", "is_empty", "unadapted")
 
 
@@ -45,6 +46,9 @@ class LabelledBatch:
     unadapted: Array | None = None  # its prediction with no adaptation
     truth: Array | None = None  # the target's own label
     scatters: tuple[Scatter, ...] = ()
+    # Each labelled source row's `file`, `id`, `label` and `position`. A folder of version 2 has none.
+    source_rows: Callable[[], pd.DataFrame] | None = None
+    n_descriptions: int = 0  # the last of the corpus's source rows
 
     @classmethod
     def of(
@@ -64,7 +68,7 @@ class LabelledBatch:
         return cls(
             predictor,
             corpus,
-            problem.data.targets,
+            problem.data.answerable,
             target.ids,
             positions,
             scores,
@@ -72,6 +76,8 @@ class LabelledBatch:
             is_empty,
             target.document_digests,
             given.sampled,
+            source_rows=_source_rows(problem).copy,
+            n_descriptions=problem.data.n_descriptions,
         )
 
     def knowing(self, answers: Mapping[int, str]) -> "LabelledBatch":
@@ -83,6 +89,15 @@ class LabelledBatch:
     def size(self) -> int:
         """Of the whole target."""
         return self.sampled.size if self.sampled else len(self.ids)
+
+    @property
+    def has_source(self) -> bool:
+        return self.corpus.n_source > self.n_descriptions
+
+    @cached_property
+    def memory(self) -> dict[str, Any]:
+        """For what is costly to derive from it."""
+        return {}
 
     @property
     def empty_column(self) -> Array | None:
@@ -157,22 +172,27 @@ class LabelledBatch:
         columns = {"id": pa.array(self.ids)}
         if self.truth is not None:
             columns["label"] = pa.array(self.truth, from_pandas=True)
-        with (folder / TABLE).writing() as stream:
-            pq.write_table(pa.table(columns), stream, write_page_checksum=True)
+        tables = {TABLE: pa.table(columns)}
+        if self.source_rows:
+            tables[SOURCE] = pa.Table.from_pandas(self.source_rows().astype({"id": str}), preserve_index=False)
+        for name, table in tables.items():
+            with (folder / name).writing() as stream:
+                pq.write_table(table, stream, write_page_checksum=True)
         layout = {name: getattr(corpus, name) for name in ("views", "columns", "bounds", "n_source")}
-        (folder / INDEX).write_bytes(json.dumps({"corpus": layout, "facts": facts}).encode())
+        index = {"corpus": layout, "descriptions": self.n_descriptions, "facts": facts}
+        (folder / INDEX).write_bytes(json.dumps(index).encode())
 
     @classmethod
-    def read(cls, folder: Location, predictor: Predictor) -> tuple["LabelledBatch", dict[str, Any]]:
+    def read(
+        cls, folder: Location, predictor: Predictor, scheme: Scheme
+    ) -> tuple["LabelledBatch", dict[str, Any]]:
         """With the facts that it was written with."""
         try:
-            index = json.loads((file := folder / INDEX).read_bytes())
+            index = json.loads((folder / INDEX).read_bytes())
             corpus, facts = KeptCorpus(records=Records(folder), **index["corpus"]), index["facts"]
-            stream = io.BytesIO((file := folder / TABLE).read_bytes())
-            table = pq.ParquetFile(stream, page_checksum_verification=True).read()
         except (OSError, ValueError, KeyError, TypeError) as error:
-            raise damaged(file) from error
-        record = corpus.records.get("start")
+            raise damaged(folder / INDEX) from error
+        table, record = _table(folder / TABLE), corpus.records.get("start")
         scatters = tuple(
             Scatter(record[f"points-{at}"], record[f"is_target-{at}"], bool(record[f"is_flat-{at}"]))
             for at in range(2)
@@ -182,12 +202,13 @@ class LabelledBatch:
             for name, own in record.items()
             if name.startswith("sampled-")
         }
+        names, source = record.get("names", predictor.classes), folder / SOURCE
         return cls(
             predictor,
             corpus,
-            predictor.kind.restored(
-                record.get("names", predictor.classes), record["labels"], predictor.classes
-            ),
+            replace(predictor.kind.restored(names, record["labels"], predictor.classes), former=scheme.renamed),
+            source_rows=(lambda: _table(source).to_pandas()) if source.exists() else None,
+            n_descriptions=index.get("descriptions", 0),
             ids=pd.Series(pd.arrays.ArrowExtensionArray(table["id"])),
             truth=table["label"].to_numpy() if "label" in table.column_names else None,
             scatters=scatters,
@@ -197,5 +218,35 @@ class LabelledBatch:
         ), facts
 
 
+def _source_rows(problem: Problem) -> pd.DataFrame:
+    data, count = problem.given, problem.given.n_labelled
+    files = [own for own in data.source.keep(~data.is_description).by_file() if len(own)]
+    return pd.DataFrame(
+        {
+            "file": pd.Series([own.table.name for own in files]).repeat([*map(len, files)]).to_numpy(object),
+            "id": np.concatenate([np.zeros(0, object), *(own.ids.to_numpy(object) for own in files)]),
+            "label": data.labels[:count],
+            "position": problem.positions[:count],
+        }
+    )
+
+
+def _table(file: Location) -> pa.Table:
+    try:
+        return pq.ParquetFile(io.BytesIO(file.read_bytes()), page_checksum_verification=True).read()
+    except (OSError, ValueError) as error:
+        raise damaged(file) from error
+
+
 def named_cell(column: str, cell: str) -> str:
     return f"{column}: {cell}"
+
+
+def shared_by_copies(positions: Array, codes: Mapping[int, int]) -> Array:
+    """For each row its own code, or else the newest of its copies', or else UNKNOWN."""
+    rows, by_position = np.array([*codes], int), np.full(positions.max(initial=0) + 2, UNKNOWN)
+    by_position[positions[rows]] = [*codes.values()]
+    by_position[UNKNOWN] = UNKNOWN  # blank documents are not copies
+    shared = by_position[positions]
+    shared[rows] = [*codes.values()]
+    return np.asarray(shared)

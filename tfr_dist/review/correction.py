@@ -1,22 +1,26 @@
 """What answers add to a model: a Gaussian process on its log-probabilities, and the rows of new classes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import cast
 
 import numpy as np
+from scipy import sparse
 from scipy.optimize import minimize_scalar
 from scipy.sparse.linalg import eigsh
 
 from tfr_dist.kernels.formulas import Views
 from tfr_dist.kernels.maps import FeatureMap, Similarity, rows_of
-from tfr_dist.labels.base import ScoreHead, Targets
+from tfr_dist.labels.base import Guesses, ScoreHead, Targets
 from tfr_dist.labels.tags import TagThreshold
 from tfr_dist.model.predictor import Predictor
-from tfr_dist.numerics.arrays import UNKNOWN, Array, unit_length
-from tfr_dist.review.posterior import Likelihood, Softmax, stacked, summed, times, total
+from tfr_dist.numerics.arrays import UNKNOWN, Array, Matrix, unit_length
+from tfr_dist.review.posterior import Likelihood, Noisy, Operator, Softmax, stacked, summed, times, total
 
 # As parts of the prior's variance.
 INTERCEPT, SLOPE, PICKED_FOR_CLASS, PICKED_FOR_ERRORS = 0.1, 0.025, 0.03, 0.1
+THRESHOLD, BY_VOTE, BY_NAME = 1.0, 0.25, 0.25
 WRONG_CHANCE, HALF_TRUST_ANSWERS = 0.02, 40
 LEAST_SLOPE = 0.25
 MOST_OVERLAP, OVERLAP_ROWS = 0.1, 64
@@ -42,6 +46,7 @@ class Update:
     widening: "Widening"
     added: FeatureMap
     scores: Array  # of the rows given; with `hold_out`, an answered row's have not seen its answer
+    by_vote: Array | None = None  # what each flag of a row's opinions adds besides
 
     @classmethod
     def of(
@@ -53,33 +58,56 @@ class Update:
         scores: Array,
         answers: Array,
         is_picked: Array,
+        votes: Matrix | None = None,
         *,
         hold_out: bool = False,
     ) -> "Update":
         """From the target's answered rows, and a random sample of the others, whose answer is UNKNOWN.
 
         Answers are codes of `targets`, which may have more classes or tags than the predictor. The
-        probabilities are calibrated again only with `hold_out`.
+        probabilities are calibrated again only with `hold_out`. `votes` flags the rows' opinions.
         """
         head, n_old, is_answered = cast(ScoreHead, predictor.readout), scores.shape[1], answers != UNKNOWN
-        process = _Process.of(head, similarity, views, scores, is_answered)
+        process = replace(_Process.of(head, similarity, views, scores, is_answered), votes=votes)
         widening, added = Widening.of(predictor, targets.width), FeatureMap((), np.zeros(targets.width))
         predictor, scores = widening.predictor(predictor, targets.outputs), widening.scores(scores)
         if targets.width > n_old:
             added = _growth(head, similarity, views, scores, answers, targets.vectors(answers) > 0, n_old)
             scores = scores + added.apply(views)
-        # The picked come first: so they never see an audit's answer, and the others can mend what they skew.
-        for picked in (True, False):
-            if len(rows := np.flatnonzero(is_answered & (is_picked == picked))):
-                own, change = process.learn(scores, rows, targets.vectors(answers[rows]), picked, hold_out)
-                added, scores = added.plus(own), scores + change
-        head = widening.head
+        rows = np.flatnonzero(is_answered)
+        own, scores, by_vote = process.learn_in_turn(
+            scores, rows, targets.vectors(answers[rows]), is_picked[rows], hold_out
+        )
+        head, added = widening.head, added.plus(own)
         # No temperature would make the model expect a class or a tag that it has never seen.
         is_known = ~(targets.vectors(answers)[:, n_old:] > 0).any(axis=1)
         if hold_out and (judges := is_answered & ~is_picked & is_known).any():
-            head = _calibrated(head, scores[judges], targets.values(answers[judges]), targets.outputs)
+            truth = targets.values(answers[judges])
+            head = _calibrated(head, scores[judges], targets.outputs, lambda own: own.log_likelihood(truth))
         predictor = replace(predictor, feature_map=predictor.feature_map.plus(added), readout=head)
-        return cls(predictor, widening, added, scores)
+        return cls(predictor, widening, added, scores, by_vote)
+
+    @classmethod
+    def of_opinions(
+        cls,
+        predictor: Predictor,
+        similarity: Similarity,
+        views: Views,
+        scores: Array,
+        evidence: Array,
+        is_picked: Array,
+    ) -> "Update":
+        """Likewise, but the first rows have `evidence` in place of answers, as `Noisy` takes it."""
+        head, rows = cast(ScoreHead, predictor.readout), np.arange(len(evidence))
+        process = _Process.of(head, similarity, views, scores, np.arange(len(scores)) < len(rows))
+        added, scores, _ = replace(process, is_noisy=True).learn_in_turn(scores, rows, evidence, is_picked, True)
+        if len(judges := rows[~is_picked]):
+            factors = np.exp(evidence[judges])
+            head = _calibrated(
+                head, scores[judges], predictor.classes, lambda own: np.log(np.sum(own.expected() * factors, 1)).sum()
+            )
+        widening = Widening.of(predictor, scores.shape[1])
+        return cls(replace(predictor, feature_map=predictor.feature_map.plus(added), readout=head), widening, added, scores)
 
 
 def _growth(
@@ -127,6 +155,8 @@ class _Process:
     views: Views
     reach: float  # the similarity's weight, at most 1
     sureness: float  # the mean lead of a row's class over the next, in logits, over the usual one
+    votes: Matrix | None = None
+    is_noisy: bool = False
 
     @classmethod
     def of(
@@ -140,12 +170,28 @@ class _Process:
         reach = MOST_OVERLAP / max(MOST_OVERLAP, float(np.sqrt(np.mean(among**2))))
         return cls(head, similarity, views, reach, Likelihood.of(head).sureness(scores[rows]))
 
-    def learn(
+    def learn_in_turn(
+        self, scores: Array, rows: Array, truth: Array, is_picked: Array, hold_out: bool
+    ) -> tuple[FeatureMap, Array, Array]:
+        """What these rows add to the map, the sample's new scores, and what each flag of the votes adds."""
+        width = scores.shape[1]
+        added, by_vote = FeatureMap((), np.zeros(width)), np.zeros((self._flags(rows).shape[1], width))
+        # The picked come first: so they never see an audit's answer, and the others can mend what they skew.
+        for picked in (True, False):
+            if (chosen := is_picked == picked).any():
+                own, change, table = self._learn(scores, rows[chosen], truth[chosen], picked, hold_out)
+                added, scores, by_vote = added.plus(own), scores + change, by_vote + table
+        return added, scores, by_vote
+
+    def _flags(self, rows: Array) -> Matrix:
+        return sparse.csr_array((len(rows), 0)) if self.votes is None else self.votes[rows]
+
+    def _learn(
         self, scores: Array, rows: Array, truth: Array, picked: bool, hold_out: bool
-    ) -> tuple[FeatureMap, Array]:
-        """What the answers of `rows` add to the map, and to the scores of the sample."""
+    ) -> tuple[FeatureMap, Array, Array]:
         # A model that is far too timid would be swamped by a few answers.
-        likelihood = Likelihood.of(self.head.softened(min(1, self.sureness)), WRONG_CHANCE)
+        head = self.head.softened(min(1, self.sureness))
+        likelihood = Noisy(head) if self.is_noisy else Likelihood.of(head, WRONG_CHANCE)
         count, width = truth.shape
         # A few answers cannot outvote a wrong one among them, so they count for little.
         variance = likelihood.variance * count / (count + HALF_TRUST_ANSWERS)
@@ -156,12 +202,14 @@ class _Process:
             barred, intercept = self._barred(scores[others], others), PICKED_FOR_CLASS
             lean = PICKED_FOR_ERRORS**0.5 * stacked(self.head.lean(scores[rows]))
         else:
-            barred, intercept = FeatureMap((), np.zeros(width)), INTERCEPT
+            is_other = np.arange(width)[:, None, None] == self.head.other
+            barred = FeatureMap((), np.zeros(width))
+            intercept = np.float32(INTERCEPT + THRESHOLD * is_other) if is_other.any() else INTERCEPT
             lean = SLOPE**0.5 * likelihood.is_scaled * logits
-        along = stacked(barred.apply(views))
+        along, votes = stacked(barred.apply(views)), _VoteKernel(self._flags(rows), width)
 
         def like(values: Array) -> Array:
-            return self.reach * (among(values) - along * total(along * values))
+            return self.reach * (among(values) - along * total(along * values)) + votes.times(values)
 
         def kernel(values: Array) -> Array:
             return variance * (like(values) + intercept * summed(values) + lean * total(lean * values))
@@ -174,7 +222,8 @@ class _Process:
         added = self.similarity.map_to(views, self.reach * found[:, 0].T).plus(
             barred.times(-self.reach * total(along * found)[0, 0] * np.eye(width), np.zeros(width))
         )
-        change = added.apply(self.views)
+        by_vote = votes.table(found)
+        change = added.apply(self.views) + self._flags(np.arange(len(scores))) @ by_vote
         level = (
             stacked(self._level(scores[others], change[others])[None])
             if picked
@@ -182,7 +231,7 @@ class _Process:
         )
         change += level[:, 0, 0]
         change[rows] = (like(found) + level)[:, own_subset, np.arange(count)].T
-        return added.plus(FeatureMap((), level[:, 0, 0])), change
+        return added.plus(FeatureMap((), level[:, 0, 0])), change, by_vote
 
     def _barred(self, scores: Array, rows: Array) -> FeatureMap:
         """The function, of unit length, that makes these rows surer of their labels, or less sure."""
@@ -207,6 +256,35 @@ class _Process:
         return likelihood.head.unit * found[:, 0].sum(axis=1, dtype=np.float64)
 
 
+@dataclass(frozen=True)
+class _VoteKernel:
+    """Rows are alike if they have the same opinion, and all that one name says is trusted more or less."""
+
+    flags: Matrix
+    width: int
+
+    @cached_property
+    def _leans(self) -> list[Array]:
+        starts = range(0, self.flags.shape[1], self.width)
+        blocks = (self.flags[:, at : at + self.width].toarray() for at in starts)
+        return [stacked(own - own.mean(axis=1, keepdims=True)) for own in blocks]
+
+    @cached_property
+    def _agreement(self) -> Operator:
+        return times((self.flags @ self.flags.T).toarray())
+
+    def times(self, values: Array) -> Array | int:
+        if not self._leans:
+            return 0
+        return BY_VOTE * self._agreement(values) + BY_NAME * sum(own * total(own * values) for own in self._leans)
+
+    def table(self, coefficients: Array) -> Array:
+        """For each flag, what the first subset's coefficients add to a row that has it."""
+        trusts = np.array([total(own * coefficients)[0, 0] for own in self._leans])
+        by_name = np.kron(trusts[:, None], np.eye(self.width) - 1 / self.width)
+        return np.asarray(BY_VOTE * (self.flags.T @ coefficients[:, 0].T) + BY_NAME * by_name)
+
+
 def _folds(count: int, width: int) -> tuple[Array, Array]:
     """The first subset has all the rows, and each other lacks a fold. With the one that lacks each row."""
     n_folds = min(count, max(FEWEST_FOLDS, FOLDED_ENTRIES // (count * width)))
@@ -214,11 +292,13 @@ def _folds(count: int, width: int) -> tuple[Array, Array]:
     return (np.arange(1 + n_folds)[:, None] != folds).astype(np.float32), folds
 
 
-def _calibrated(head: ScoreHead, scores: Array, truth: Array, outputs: Array) -> ScoreHead:
+def _calibrated(
+    head: ScoreHead, scores: Array, outputs: Array, log_likelihood: Callable[[Guesses], float]
+) -> ScoreHead:
     """The more answers there are, the further it may move."""
 
     def loss(step: float) -> float:
-        fit = head.softened(float(np.exp(step))).guess(scores, outputs).log_likelihood(truth)
+        fit = log_likelihood(head.softened(float(np.exp(step))).guess(scores, outputs))
         return (step / TEMPERATURE_SPREAD) ** 2 / 2 - fit
 
     return head.softened(float(np.exp(minimize_scalar(loss, bounds=(-4, 4), options={"xatol": 1e-3}).x)))

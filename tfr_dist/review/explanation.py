@@ -168,10 +168,11 @@ def _nearest(state: ReviewState, row: int) -> list[dict[str, Any]]:
         ]
     )
     known = np.flatnonzero(labels != UNKNOWN)
+    starts = corpus.n_source - batch.n_descriptions, corpus.n_source
     rows = known[np.argsort(-closeness[known], kind="stable")[:MOST_NEIGHBOURS]]
     return [
         {
-            "from": "source" if near < corpus.n_source else "answers",
+            "from": ("source", "classes", "answers")[np.searchsorted(starts, near, "right")],
             "label": label,
             "text": (text := batch.joined(document, " | ")) and one_line(text, EXCERPT_LETTERS),
         }

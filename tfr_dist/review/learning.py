@@ -4,16 +4,17 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import numpy as np
 
-from tfr_dist.kernels.maps import FeatureMap
 from tfr_dist.labels.base import Guesses, ScoreHead, Targets
 from tfr_dist.model.predictor import Predictor
 from tfr_dist.numerics.arrays import UNKNOWN, Array
-from tfr_dist.review.batch import LabelledBatch
+from tfr_dist.review.batch import LabelledBatch, shared_by_copies
 from tfr_dist.review.correction import GROWING_ROWS, MOST_TEACHING_ANSWERS, OVERLAP_ROWS, Update, Widening
+from tfr_dist.review.opinions import Opinions, Votes
+from tfr_dist.review.taught import Taught, with_others
 from tfr_dist.views.base import text_columns
 
 ANSWERS_A_GAP = 4
@@ -30,20 +31,13 @@ class Origin(StrEnum):
     PICKED = "picked"  # to a row that the user chose, perhaps for its label or for being wrong
 
 
-class Taught(NamedTuple):
-    predictor: Predictor
-    scores: Array  # of every row
-    # A further row's are `widening.scores(scores) + added.apply(views)`, as far as there are such.
-    widening: Widening | None = None
-    added: FeatureMap | None = None
-
-
 @dataclass(frozen=True)
 class Learning:
     batch: LabelledBatch
     given: Mapping[int, str] = field(default_factory=dict)  # by row, the newest last
     origins: Mapping[int, Origin] = field(default_factory=dict)  # of those
     drawn: Sequence[int] = ()  # for the audit, in order
+    opinions: Sequence[Opinions] = ()
 
     @property
     def learns(self) -> bool:
@@ -103,49 +97,45 @@ class Learning:
         origins = np.array([self.origins.get(row, Origin.PICKED) for row in rows])
         return np.asarray((origins == Origin.PICKED) | ((origins == Origin.AUDIT) & np.isin(rows, sparse)))
 
+    @cached_property
+    def votes(self) -> Votes | None:
+        return Votes.of(self.opinions, self.batch, self.targets)
+
     def _update(self, *, hold_out: bool) -> Taught:
-        batch, corpus, teachers, targets = self.batch, self.batch.corpus, self.teachers, self.targets
+        batch, teachers, targets, votes = self.batch, self.teachers, self.targets, self.votes
+        start = votes.taught(batch) if votes else Taught(batch.predictor, batch.scores)
         if not len(teachers):
             if not self.learns or targets.width == batch.scores.shape[1]:
-                return Taught(batch.predictor, batch.scores)
-            widening = Widening.of(batch.predictor, targets.width)
-            predictor = widening.predictor(batch.predictor, targets.outputs)
-            return Taught(predictor, widening.scores(batch.scores), widening)
-        is_picked = self._is_picked(teachers)
-        is_other = batch.is_own & batch.is_first_copy & ~batch.is_empty
-        is_other &= ~np.isin(batch.positions, batch.positions[teachers])
+                return start
+            widening = Widening.of(start.predictor, targets.width)
+            return start.widened(widening, widening.predictor(start.predictor, targets.outputs))
+        is_picked, flags = self._is_picked(teachers), votes.flags(targets.width) if votes else None
         # Only shares that must be kept, and classes that must grow, need many.
         count = GROWING_ROWS if is_picked.any() or targets.width > batch.scores.shape[1] else OVERLAP_ROWS
-        # By content, so that the order of the file does not matter.
-        shuffled = np.random.default_rng(0).permutation(len(is_other))
-        order = shuffled if batch.digests is None else np.argsort(batch.digests.values)
-        others = order[is_other[order]][:count]
-        rows = np.r_[teachers, others]
+        rows = with_others(batch, teachers, count)
+        others = 0, len(rows) - len(teachers)
         update = Update.of(
-            batch.predictor,
+            start.predictor,
             targets,
             batch.similarity,
-            corpus.vectors(batch.positions[rows]),
-            batch.scores[rows],
-            np.pad(self.answers[teachers], (0, len(others)), constant_values=UNKNOWN),
-            np.pad(is_picked, (0, len(others))),
+            batch.corpus.vectors(batch.positions[rows]),
+            start.scores[rows],
+            np.pad(self.answers[teachers], others, constant_values=UNKNOWN),
+            np.pad(is_picked, others),
+            None if flags is None else flags[rows],
             hold_out=hold_out,
         )
-        scores, places = update.widening.scores(batch.scores), batch.positions - corpus.n_source
-        added = np.concatenate([update.added.apply(views) for views in corpus.shards(corpus.n_source)])
-        added[places[teachers]] = update.scores[: len(teachers)] - scores[teachers]
-        added = added[np.maximum(places, 0)]
-        added[batch.is_empty] = update.added.offset if batch.predictor.of_empty is None else 0
-        return Taught(*self._with_shares(update.predictor, scores + added), update.widening, update.added)
+        return self._with_shares(start.after(update, batch, teachers, flags))
 
-    def _with_shares(self, predictor: Predictor, scores: Array) -> tuple[Predictor, Array]:
-        """An empty document follows the others."""
-        head, is_empty = cast(ScoreHead, predictor.readout), self.batch.is_empty
-        others = self._guesses(Taught(predictor, scores), self.is_answered)[~is_empty & self.batch.is_own]
+    def _with_shares(self, taught: Taught) -> Taught:
+        """An empty document follows the others, unless it has an opinion."""
+        predictor, is_empty = taught.predictor, self.batch.is_empty
+        head = cast(ScoreHead, predictor.readout)
+        others = self._guesses(taught, self.is_answered)[~is_empty & self.batch.is_own]
         if not text_columns(predictor.views) or (of_empty := head.features_of_empty(others)) is None:
-            return predictor, scores
-        scores[is_empty] = head.scores(of_empty)
-        return replace(predictor, of_empty=of_empty), scores
+            return taught
+        taught.scores[is_empty & ~self.votes.has_any if self.votes else is_empty] = head.scores(of_empty)
+        return taught._replace(predictor=replace(predictor, of_empty=of_empty))
 
     @cached_property
     def taught(self) -> Taught:
@@ -188,7 +178,7 @@ class Learning:
         if len(self.given) < ROUND:
             return None
         rows, now = [*self.given][-ROUND:], self.guesses
-        then = Learning(self.batch, dict([*self.given.items()][:-ROUND]), self.origins, self.drawn)
+        then = Learning(self.batch, dict([*self.given.items()][:-ROUND]), self.origins, self.drawn, self.opinions)
         before = then._guesses(then._update(hold_out=False), then.is_answered)
         differs = now.differs(now.translated(before.values, before.outputs))
         corrected, changed = int(differs[rows].sum()), round(self.stands_for[differs].sum())
@@ -210,13 +200,3 @@ def answered_top(offered: Array, answered: Collection[int]) -> Array:
     """
     lead = np.cumsum([0, *np.where(np.isin(offered, [*answered]), 1, -ANSWERS_A_GAP)])
     return offered[: lead.argmax()]
-
-
-def shared_by_copies(positions: Array, codes: Mapping[int, int]) -> Array:
-    """For each row its own code, or else the newest of its copies', or else UNKNOWN."""
-    rows, by_position = np.array([*codes], int), np.full(positions.max(initial=0) + 2, UNKNOWN)
-    by_position[positions[rows]] = [*codes.values()]
-    by_position[UNKNOWN] = UNKNOWN  # blank documents are not copies
-    shared = by_position[positions]
-    shared[rows] = [*codes.values()]
-    return np.asarray(shared)

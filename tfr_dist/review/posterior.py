@@ -101,9 +101,24 @@ class Softmax(Likelihood):
         expected = self.expected(logits)
         right = (1 - self.wrong) * (expected * truth).sum(axis=0) + TINY
         trust = right / (right + self.wrong / len(logits))
-        return trust * (
-            truth - expected
-        ), lambda step: trust * expected * (step - (expected * step).sum(axis=0)) ** 2
+        return trust * (truth - expected), _curvature(trust, expected)
+
+
+class Noisy(Softmax):
+    """For opinions. A row's truth is the log of the factor by which they raise each class's odds."""
+
+    def truth(self, vectors: Array) -> Array:
+        return np.expm1(stacked(vectors))
+
+    def slope(self, logits: Array, truth: Array) -> tuple[Array, Operator]:
+        expected = self.expected(logits)
+        right = (expected * truth).sum(axis=0)
+        trust = right / (1 + right)
+        return expected * (truth - right) / (1 + right), _curvature(trust, expected)
+
+
+def _curvature(trust: Array, expected: Array) -> Operator:
+    return lambda step: trust * expected * (step - (expected * step).sum(axis=0)) ** 2
 
 
 def stacked(rows: Array) -> Array:

@@ -1,19 +1,21 @@
 """The audit's random sample: which rows have been drawn, and which labels they can measure."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from tfr_dist.evaluation.audit import LEAST_ROWS, Audit
+from tfr_dist.evaluation.audit import LEAST_ROWS, Audit, are_too_few
 from tfr_dist.numerics.arrays import UNKNOWN, Array
-from tfr_dist.review.learning import Learning, Origin, shared_by_copies
+from tfr_dist.review.batch import shared_by_copies
+from tfr_dist.review.learning import Learning, Origin
 
 DEFAULT_PLAN = 100
 # Once picked answers have replaced more than this share of the labels, a new sample may measure better.
 STALE_SHARE = 0.02
 # A large target's random rows tell the sizes of its classes, which must be far surer than an audit is.
 HELD_ROWS_A_DRAW = 4
+UNEVEN_CHANCE = 0.005
 
 
 @dataclass
@@ -24,6 +26,8 @@ class Sample:
     plans: list[tuple[int, int]] = field(default_factory=list)  # how far down answers went, and the new size
     picked: dict[int, dict[int, str | None]] = field(default_factory=dict)  # by its size then, and by row
     settled: set[int] = field(default_factory=set)  # rows that we suggested, answered before any draw
+    # By its size then, how many batches of opinions came before one that favoured or avoided its rows.
+    uneven: dict[int, int] = field(default_factory=dict)
 
     def extend(self, rows: Sequence[int], is_planned: bool) -> None:
         """`is_planned` says that the user has set out to answer all the rows so far."""
@@ -43,6 +47,14 @@ class Sample:
         was_picked = label is None and any(row in own for own in self.picked.values())
         if was_picked or (label is not None and origin == Origin.PICKED):
             self.picked.setdefault(len(self.drawn), {})[row] = label
+
+    def note_opinions(self, rows: Collection[int], size: int, number: int) -> None:
+        """The batch of that number has opinions on these rows, of a target of this size."""
+        for own in ([*self.drawn], [row for row, is_done in self.drawn.items() if is_done]):
+            hits, count = sum(row in rows for row in own), len(own)
+            sides = np.array([[hits, count - hits], [count] * 2, [len(rows), size - len(rows)], [size] * 2])
+            if count and are_too_few(*sides, tail=UNEVEN_CHANCE).any():
+                self.uneven.setdefault(len(self.drawn), number)
 
     def waiting(self, learning: Learning) -> Array:
         """The drawn rows that have yet to be answered, in order. A picked answer does not count."""
@@ -70,7 +82,8 @@ class Sample:
             for at, count in zip(self.picked, later, strict=True)
             if count > STALE_SHARE * learning.batch.size
         ]
-        audits = [self._from(first, first, learning, is_read) for first in sorted({0, *stale[-1:]})]
+        starts = {0, *stale[-1:], *[*self.uneven][-1:]}
+        audits = [self._from(first, first, learning, is_read) for first in sorted(starts)]
         if measured := [audit for audit in audits if len(audit.rows)]:
             return min(measured, key=lambda audit: audit.checkpoint.width)
         return self._from(0, len(self.drawn), learning, is_read) if any(self.picked) else audits[0]
@@ -92,7 +105,9 @@ class Sample:
         codes = shared_by_copies(
             batch.positions, told | {row: targets.codes[own] for row, own in labels.items()}
         )
-        guesses = learning.held_out.widened(targets.outputs)
+        later = [number for at, number in self.uneven.items() if at > until]
+        judged = replace(learning, opinions=learning.opinions[: later[0]]) if later else learning
+        guesses = judged.held_out.widened(targets.outputs)
 
         before = (
             shared_by_copies(batch.positions, dict.fromkeys([*self.settled, *drawn[:first]], 0)) != UNKNOWN

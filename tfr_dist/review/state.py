@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from tfr_dist.evaluation.audit import Audit
 from tfr_dist.evaluation.routing import Routing
@@ -36,13 +37,14 @@ class ReviewState(Learning):
             dict(answers.labels),
             dict(answers.origins),
             tuple(answers.sample.drawn),
+            tuple(answers.opinions),
             sample=deepcopy(answers.sample),
             revisited=frozenset(answers.revisited),
         )
 
     def is_of(self, answers: Answers) -> bool:
         same = list(self.given.items()) == list(answers.labels.items())
-        same = same and self.origins == answers.origins
+        same = same and self.origins == answers.origins and len(self.opinions) == len(answers.opinions)
         same = same and bool(np.all(self.batch.checked[list(answers.withdrawn)] == UNKNOWN))
         return same and self.sample == answers.sample and self.revisited == answers.revisited
 
@@ -61,7 +63,10 @@ class ReviewState(Learning):
 
     @cached_property
     def estimates(self) -> dict[str, Any]:
-        return self.audit.estimates()
+        if not (votes := self.votes):
+            return self.audit.estimates()
+        by_name = zip(votes.names, votes.given.T, strict=True)
+        return self.audit.estimates() | {"opinions": {name: self.audit.beside(own) for name, own in by_name}}
 
     def routing(self, precision: float) -> Routing:
         return Routing.of(self.audit, self.batch.is_empty, precision)
@@ -78,7 +83,20 @@ class ReviewState(Learning):
         ):  # without its hardest rows, the random sample would flatter the rest
             eligible &= sampled.is_spare
         eligible[[*self.sample.drawn, *without]] = False
-        return self.held_out.to_check(self.scores, eligible)
+        usual = self.held_out.to_check(self.scores, eligible)
+        if not self.votes:
+            return usual
+        disputed = self.held_out.to_check(self.scores, eligible & self.votes.disagree_with(self.held_out.values))
+        turns = np.argsort(np.r_[: len(disputed), : len(usual)], kind="stable")
+        return np.asarray(pd.unique(np.r_[disputed, usual][turns])[: len(usual)])
+
+    def brief_columns(self, rows: Array) -> dict[str, Any]:
+        """For a person who checks these rows."""
+        columns: dict[str, Any] = self.guesses[rows].brief_columns()
+        if self.votes:
+            said = (self.votes.said(row, self.targets.written) for row in rows)
+            columns["opinions"] = np.array([" / ".join(f"{label} ({name})" for name, label in own) for own in said], str)
+        return columns
 
     @cached_property
     def doubtful(self) -> Array:

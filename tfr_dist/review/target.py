@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any, cast
 
@@ -19,6 +19,7 @@ from tfr_dist.data.table import row_ids
 from tfr_dist.evaluation.report import Summary
 from tfr_dist.evaluation.routing import Routing
 from tfr_dist.labels.base import Scorer
+from tfr_dist.labels.scheme import Scheme
 from tfr_dist.labels.spelling import without
 from tfr_dist.model.predictor import empty_documents_note
 from tfr_dist.numerics.arrays import UNKNOWN, Array, stack_rows
@@ -34,6 +35,7 @@ from tfr_dist.runtime.store import BlockStore, DamagedBlockError
 from tfr_dist.runtime.workspace import Workspace
 
 SHARDS, SHARDS_INDEX = "shards", "shards.json"
+ROWS_A_CHOICE = 10
 
 Spelling = Callable[[pa.Table], Lines]
 
@@ -59,6 +61,10 @@ class Target:
 
     def admit(self, ids: Iterable[object]) -> None:
         """The batch takes in every row that these ids may name."""
+
+    def candidates(self, count: int, seed: int) -> Array:
+        """Rows from which to choose so many."""
+        return np.arange(len(self.batch.ids))
 
     def predictions(
         self, state: ReviewState, routing: Routing | None, spell: Spelling | None = None
@@ -87,6 +93,7 @@ class ShardIndex:
     has_empty: bool
     has_blanks: bool  # as `Targets` has it
     missing: Sequence[str]  # as `Dataset` has it
+    renamed: Mapping[str, Any] = field(default_factory=dict)  # as `Scheme` has it
 
     def write(self, home: Location) -> None:
         (home / SHARDS_INDEX).write_bytes(json.dumps(asdict(self)).encode())
@@ -120,6 +127,12 @@ class LargeTarget(Target):
     def admit(self, ids: Iterable[object]) -> None:
         with self._reading():
             self.rows_at(self._index.table.find(self._workspace, ids))
+
+    def candidates(self, count: int, seed: int) -> Array:
+        """Drawn afresh, so that the rows which stand for the rest are chosen no more often than the rest."""
+        size = self.batch.size
+        places = np.random.default_rng([1, seed]).choice(size, min(size, ROWS_A_CHOICE * count), replace=False)
+        return self.rows_at(places)
 
     def predictions(
         self, state: ReviewState, routing: Routing | None, spell: Spelling | None = None
@@ -231,6 +244,7 @@ class _Tally:
             truth = without(
                 self._kind.from_file(labels) if self._index.has_blanks else labels, self._index.missing
             )
+            truth = Scheme(renamed=self._index.renamed).relabelled(truth, self._kind)
             for name, scorer in self._scorers.items():
                 scorer.add(truth, delivered.values[name])
 

@@ -16,6 +16,7 @@ from tfr_dist.data.files.write import check_output, write_table
 from tfr_dist.data.table import RESERVED, Batch, Piece, Request, Table, request_for, row_ids
 from tfr_dist.errors import InputError
 from tfr_dist.evaluation.report import Summary
+from tfr_dist.labels.scheme import Scheme
 from tfr_dist.labels.spelling import without
 from tfr_dist.model.file import Model
 from tfr_dist.model.predictor import (
@@ -49,6 +50,7 @@ class ApplyRun:
             fetch_encoder(predictor, job.reading.embed)
         for encoder in predictor.all_encoders:
             encoder.verify()
+        self.scheme = Scheme.recalled(model.fitted)
         self.job, self.predictor, self.predicting = job, predictor, job.verb == "predict"
         reading, fitted = job.reading, ReadOptions.recalled(model.fitted.get("reading_", {}))
         table = open_input(
@@ -152,7 +154,8 @@ class ApplyRun:
             self.counts[name] += round(share * len(ids))
         if labels is not None:
             cells = self.predictor.readout.truth_of(labels.to_numpy(zero_copy_only=False))
-            self.scorer.add(without(cells, self.missing), guesses.values)
+            truth = self.scheme.relabelled(without(cells, self.missing), self.predictor.kind)
+            self.scorer.add(truth, guesses.values)
         return guesses.table(ids)
 
 

@@ -12,18 +12,21 @@ from tfr_dist.errors import InputError
 from tfr_dist.evaluation.report import Summary
 from tfr_dist.evaluation.routing import require_precision
 from tfr_dist.fit import Fit, choices_of, fit, plan_fit
+from tfr_dist.labels.reading import opinions_by_row
+from tfr_dist.labels.scheme import Scheme
 from tfr_dist.model.file import STORED_TYPES, read_model_file, write_model_file
 from tfr_dist.model.predictor import Predictor
 from tfr_dist.models import make_method, stored_model
 from tfr_dist.problem.dataset import Dataset
 from tfr_dist.problem.plan import Plan
 from tfr_dist.problem.preparation import Problem, prepare
-from tfr_dist.review.answers import Answers
 from tfr_dist.review.batch import INDEX
 from tfr_dist.review.corpus import Records
+from tfr_dist.review.opinions import Opinions, require_learning
 from tfr_dist.review.state import ReviewState
 from tfr_dist.review.target import SHARDS, Target
-from tfr_dist.runs.folder import PREDICTIONS, REPORT, REVIEW, TO_CHECK, WEIGHTS, RunFolder
+from tfr_dist.runs.evidence import OpinionFile, read_classes
+from tfr_dist.runs.folder import LOG, PREDICTIONS, REPORT, REVIEW, TO_CHECK, WEIGHTS, RunFolder
 from tfr_dist.runs.inputs import TaskFiles
 from tfr_dist.runs.jobs import OUT_FORMATS, FitJob
 from tfr_dist.runs.keeping import Kept, inputs_digest, keep_columns
@@ -55,11 +58,22 @@ class FitRun:
         chooses_views = wanted.wish is not None and not reading.names_views
         if chooses_views and reading.embed_setting is not None:
             settings["embed"], reading = reading.embed_setting, replace(reading, embed=None)
-        self.files = TaskFiles.open([job.source, *job.more_sources], job.target, reading)
+        files = TaskFiles.open(job.sources, job.target, reading)
+        self.opinions = OpinionFile.read_all(job.opinions, reading)
+        self.files = replace(files, scheme=self._scheme())
         self.answers = [Sheet.read(location, reading) for location in job.checked]
         if not (chooses_views and text_columns(self.files.views)):
             settings["views"] = self.files.views
         self.method = make_method(job.method, settings, reading.task)
+        require_learning(self.method.takes_answers or not self.opinions)
+
+    def _scheme(self) -> Scheme:
+        job = self.job
+        classes = read_classes(job.classes, job.reading) if job.classes else None
+        scheme = Scheme.of(classes, job.other, job.renamed, job.dropped)
+        if job.sources or classes:
+            return scheme
+        return scheme.with_classes_of(label for own in self.opinions for label in own.labels)
 
     def execute(self, progress: Progress) -> Summary:
         return (
@@ -73,7 +87,8 @@ class FitRun:
             is_slow = any(view.cost for view in self.files.views.values())
             is_slow |= bool(wanted.wish and wanted.wish.embed is not False and text_columns(self.files.views))
             stored = StoredTarget.of(self.files, home, workspace, is_slow=is_slow)
-            named = [sheet.named(stored.table.layout.size) for sheet in self.answers]
+            sheets = [*self.answers, *(own.sheet for own in self.opinions)]
+            named = [sheet.named(stored.table.layout.size) for sheet in sheets]
             places = np.array([place for own, _ in named for place in own], int)
             data = stored.read(workspace, wanted.most_rows, places, [key for _, own in named for key in own])
         else:
@@ -83,6 +98,16 @@ class FitRun:
             data = data.with_answers([cell[:2] for cell in cells], sheet.name, self.job.new_classes)
         return prepare(data, wanted, workspace), stored
 
+    def _heard(self, data: Dataset) -> tuple[list[Opinions], list[str]]:
+        """With warnings."""
+        target, heard, notes = data.target, [], []
+        for own in self.opinions:
+            cells = own.sheet.cells(target.ids, target.document_digests.written, data.sampled)
+            labels, found = opinions_by_row(target.ids, data.answerable, [cell[:2] for cell in cells], own.sheet.name)
+            heard.append(Opinions(own.name, labels))
+            notes += found
+        return heard, notes
+
     def _plan(self, problem: Problem, resources: Resources) -> dict[str, Any]:
         return asdict(plan_fit(problem, self.method, resources, compare=self.job.target is not None))
 
@@ -91,9 +116,10 @@ class FitRun:
         with guarded(home):
             problem, stored = self._prepare(workspace, home)
             data = problem.given
+            heard, notes = self._heard(data)
             # A resumed run keeps its first plan: with other free memory, a new one could choose other blocks.
             details = {} if folder.has_started else {"plan": self._plan(problem, Resources.of(workspace))}
-            inputs = digest(self.method.fingerprint(data), stored and stored.table.names)
+            inputs = digest(self.method.fingerprint(data), stored and stored.table.names, *heard)
             plan = from_stored(Plan, folder.confirm(inputs, details)["plan"])
         if folder.is_finished:
             return None
@@ -108,14 +134,16 @@ class FitRun:
         if stored and (home / INDEX).exists():  # its model has scored some shards already
             kept, unadapted = Kept.read(folder), read_model_file(home / UNADAPTED, STORED_TYPES)["predictor"]
         else:
-            kept, unadapted = self._learn(problem, plan, workspace, stored)
+            kept, unadapted = self._learn(problem, plan, workspace, stored, notes)
         if stored:
             kept = replace(kept, target=stored.label(kept.batch, unadapted, data))
-        no_answers = Answers(kept.batch.size, precision=job.precision)
-        return Outputs(folder, kept, no_answers, job.worded).write(ReviewState(kept.batch))
+        log = kept.target.answers(folder.location / LOG, job.precision)
+        for own in heard:
+            log.hear(own)
+        return Outputs(folder, kept, log, job.worded).write(ReviewState.of(kept.batch, log))
 
     def _learn(
-        self, problem: Problem, plan: Plan, workspace: Workspace, stored: StoredTarget | None
+        self, problem: Problem, plan: Plan, workspace: Workspace, stored: StoredTarget | None, notes: list[str]
     ) -> tuple[Kept, Predictor]:
         """What the folder then keeps, and the unadapted model, which shares the other's encoders."""
         folder, job, home, data = self.folder, self.job, self.folder.location / REVIEW, problem.given
@@ -126,6 +154,7 @@ class FitRun:
         fitted = fit(problem, self.method, plan, workspace, compare=True)
         corpus = fitted.batch.corpus.kept(Records(home), workspace.progress)
         batch = replace(fitted.batch, corpus=corpus, truth=data.truth(data.target))
+        fitted.facts["warnings"] += notes
         facts = fitted.facts | {
             "method": job.method,
             "inputs": inputs_digest(data),
@@ -174,10 +203,11 @@ class FitRun:
         finally:
             blocks.remove()
         data = problem.given
-        rows = {"source": len(data.source), "target": data.n_target}
+        notes = [*data.warnings, *self._heard(data)[1]]
+        rows = {"source": data.n_labelled, "target": data.n_target}
         return {
             "rows": rows,
-            "warnings": list(map(self.job.worded, data.warnings)),
+            "warnings": list(map(self.job.worded, notes)),
             "choices": list(map(self.job.worded, choices_of(problem, data.views, None))),
             "plan": self._plan(problem, resources),
             "resources": asdict(resources),

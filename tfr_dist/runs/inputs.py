@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,17 +14,17 @@ from tfr_dist.data.table import RESERVED, TEXT_COLUMN, Key, Request, Table, requ
 from tfr_dist.errors import InputError
 from tfr_dist.labels import TASKS
 from tfr_dist.labels.base import Targets
+from tfr_dist.labels.scheme import Scheme
 from tfr_dist.labels.spelling import without
 from tfr_dist.numerics.arrays import Array
 from tfr_dist.problem.dataset import MOST_SOURCES, Dataset
+from tfr_dist.problem.descriptions import assembled
 from tfr_dist.problem.views import has_documents, holds_text, resolve_views, usual_text_column
-from tfr_dist.runs.jobs import CHOSEN_ENCODER, ReadOptions
+from tfr_dist.runs.jobs import CHOSEN_ENCODER, PARSING, ReadOptions
 from tfr_dist.runtime.workspace import Workspace
 from tfr_dist.views import Characters, Embedding, Vectors, Words
 from tfr_dist.views.base import View, bind_columns, columns_of, named_apart, suited, text_columns
 from tfr_dist.views.columns import column_views
-
-PARSING = ("separator", "quoting", "header", "header_row", "sheet")
 
 
 def open_input(
@@ -126,6 +126,7 @@ class TaskFiles:
     label: str
     target_id: str | None
     reading: ReadOptions
+    scheme: Scheme = field(default_factory=Scheme)
 
     @classmethod
     def open(
@@ -139,19 +140,22 @@ class TaskFiles:
             raise InputError(
                 f"The limit is {MOST_SOURCES} sources. Quote a glob, or name a folder, to read files as one."
             )
-        first, *others = sources = [
-            open_input(location, reading, labelled=True) for location in source_locations
-        ]
+        sources = [open_input(location, reading, labelled=True) for location in source_locations]
         if len({source.files for source in sources}) < len(sources):
             raise InputError("A source is named twice. Name each once, and the target last.")
-        label, *_ = (
-            source.require(reading.label or _usual_label(first, reading), "label") for source in sources
-        )
+        if sources:
+            first, *others = sources
+            label, *_ = (
+                source.require(reading.label or _usual_label(first, reading), "label") for source in sources
+            )
+        else:
+            reading = reading.for_one_file()
+            first, others, label = open_input(str(target_location), reading), [], reading.label or "label"
         reserved = (*RESERVED, label, reading.id or "id", *reading.category, *reading.number)
         views = views or views_for(first, reading, label)
         if reading.text is None and text_columns(views):
             first = first.with_documents(TEXT_COLUMN, reserved)
-        sources = [first, *(suited(views, source, reserved) for source in others)]
+        sources = [first, *(suited(views, source, reserved) for source in others)][: len(sources)]
         for source in sources:
             bind_columns(views, source)
         if target_location is None:
@@ -170,24 +174,29 @@ class TaskFiles:
 
     def read(self, workspace: Workspace, *, as_typed: bool = False) -> Dataset:
         """Unless `as_typed`, labels that mean the same are spelled alike."""
-        parts, kind = (
-            [self.read_domain(workspace, table, None) for table in self.sources],
-            TASKS[self.reading.task or "classes"],
-        )
-        source, names = Domain.joined(parts), [table.name for table in self.sources]
+        parts = [self.read_domain(workspace, table, self._source_id(table)) for table in self.sources]
+        kind, names = TASKS[self.reading.task or "classes"], [table.name for table in self.sources]
+        source = Domain.joined(parts) if parts else None
         target = (
             self.read_domain(workspace, self.target, self.target_id)
             if self.target
-            else source.keep(np.zeros(0, int))
+            else parts[0].keep(np.zeros(0, int))
         )
         labels, notes = [self._labels(part, kind) for part in parts], list[str]()
         if not as_typed:
             labels, notes = kind.reconciled(list(zip(names, labels, strict=True)))
-        origins = np.repeat(np.arange(len(parts)), list(map(len, parts)))
-        data = Dataset.of(self.views, source, np.concatenate(labels), target, kind, (origins, names))
-        if self.reading.task is None and self.target:
+        origins = np.repeat(np.arange(len(parts)), np.array([*map(len, parts)], int))
+        joined = np.concatenate(labels or [np.zeros(0, object)])
+        data = assembled(workspace, self.views, source, joined, target, kind, (origins, names), self.scheme)
+        if self.reading.task is None and self.target and source:
             notes += data.targets.hints(in_file=not source.table.bare)
         return replace(data, notes=notes, missing=self.reading.missing_label)
+
+    def _source_id(self, table: Table) -> str | None:
+        """Ids only name the rows whose labels are doubted, so a source may lack them."""
+        with suppress(InputError):
+            return None if table.bare else table.find(self.reading.id or "id")
+        return None
 
     def _labels(self, source: Domain, kind: type[Targets]) -> Array:
         cells = source.labels()

@@ -11,6 +11,7 @@ _ARGUMENT = re.compile(r"`(\w+)(?:=True|='([^'`]+)')?`")
 CHOSEN_ENCODER = "auto"  # --embed without a name
 OUT_FORMATS = ("csv", "xlsx", "parquet", "jsonl")
 COLUMN_TYPES = ("text", "vectors", "category", "number")
+PARSING = ("separator", "quoting", "header", "header_row", "sheet")
 _VIEW_OPTIONS = (
     *COLUMN_TYPES,
     "ngrams",
@@ -77,6 +78,13 @@ class ReadOptions:
     def recalled(cls, stored: Mapping[str, Any]) -> Self:
         return cls(**{own.name: stored[own.name] for own in fields(cls) if own.name in stored})
 
+    def for_one_file(self) -> Self:
+        """Without a source, the options for either file are for the target."""
+        own = {name.removeprefix("target_"): value for name, value in vars(self).items() if name.startswith("target_")}
+        given = {name: value for name, value in own.items() if value not in (None, ())}
+        lent = {f"target_{name}": getattr(self, name) for name in (*PARSING, "label") if name not in given}
+        return replace(self, **given, **lent, source_encoding=None)
+
     def columns(self, prefix: str = "") -> dict[str, tuple[str, ...]]:
         """Those that were named, by their type."""
         return {kind: getattr(self, prefix + kind) or () for kind in COLUMN_TYPES}
@@ -118,7 +126,7 @@ FIT_FLAGS = MKL_FLAGS | _flags(*_OF_TWO_FILES, "target_no_header", "out_format",
 FIT_FLAGS |= _flags(
     "target_prior", "checked", "form", "block_rows", "adaptation", "precision", "quality", "question"
 )
-FIT_FLAGS |= _flags("fit_rows", "token_budget")
+FIT_FLAGS |= _flags("fit_rows", "token_budget", "classes", "opinions", "other", "map", "drop")
 FIT_FLAGS |= {"n_landmarks": "--landmarks", "new_classes": "--new-class", "to_check_": "to_check.csv"}
 # A message about the source must not send the user to a flag that would garble the target.
 FIT_FLAGS["encoding"] = "--source-encoding"
@@ -163,7 +171,7 @@ class Job:
 class FitJob(Job):
     """`tfr fit`, or without a target `tfr mkl`."""
 
-    source: str
+    source: str | None
     target: str | None
     method: str = "tfr"
     settings: dict[str, Any] = field(default_factory=dict)
@@ -175,6 +183,15 @@ class FitJob(Job):
     new_classes: tuple[str, ...] = ()
     keep_columns: bool = False
     out_format: str = "csv"
+    classes: str | None = None
+    opinions: tuple[str, ...] = ()
+    other: str | None = None
+    renamed: dict[str, str] = field(default_factory=dict)
+    dropped: tuple[str, ...] = ()
+
+    @property
+    def sources(self) -> list[str]:
+        return [] if self.source is None else [self.source, *self.more_sources]
 
     @property
     def writes_folder(self) -> bool:
@@ -186,7 +203,7 @@ class FitJob(Job):
 
     def with_inputs(self, moved: Callable[[str], str]) -> Self:
         source, target, checked = (
-            moved(self.source),
+            self.source and moved(self.source),
             self.target and moved(self.target),
             map(moved, self.checked),
         )
@@ -196,6 +213,8 @@ class FitJob(Job):
             more_sources=tuple(map(moved, self.more_sources)),
             target=target,
             checked=tuple(checked),
+            classes=self.classes and moved(self.classes),
+            opinions=tuple(map(moved, self.opinions)),
             reading=self.reading.anchored(),
         )
 
@@ -221,6 +240,5 @@ class ApplyJob(Job):
 class ReviewJob(Job):
     """A command on a finished run. It needs no cluster, so only its wording is used."""
 
-    flags = _flags("out", "source", "target", "id", "precision", "rows", "seed", "port", "out_format") | {
-        "new_classes": "--new-class"
-    }
+    flags = _flags("out", "source", "target", "id", "precision", "rows", "seed", "port", "out_format")
+    flags |= _flags("opinions", "endpoint", "model", "classes", "map") | {"new_classes": "--new-class"}

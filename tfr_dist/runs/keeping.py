@@ -12,6 +12,7 @@ from tfr_dist.data.table import Table
 from tfr_dist.errors import InputError
 from tfr_dist.evaluation.report import Summary
 from tfr_dist.labels.base import labels_by_row
+from tfr_dist.labels.scheme import Scheme
 from tfr_dist.model.file import Model
 from tfr_dist.problem.dataset import Dataset
 from tfr_dist.review.batch import INDEX, LabelledBatch
@@ -49,7 +50,7 @@ class Kept:
                 "its inputs once: give `source` and `target` to an update."
             )
         model = Model.read(home / MODEL)
-        batch, stored = LabelledBatch.read(home, model.predictor)
+        batch, stored = LabelledBatch.read(home, model.predictor, Scheme.recalled(model.fitted))
         # The run added a few facts after the fit, such as its stages' times.
         summary = folder.read_json(SUMMARY) if folder.is_finished else {}
         later = {name: own for name, own in summary.items() if name not in DERIVED}

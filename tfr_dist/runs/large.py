@@ -109,6 +109,7 @@ class StoredTarget:
             any(own["n_empty"].any() for own in found),
             data.targets.has_blanks,
             list(data.missing),
+            data.scheme.renamed,
         ).write(self.home)
         return LargeTarget(batch, self.home, self.workspace)
 

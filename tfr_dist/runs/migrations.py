@@ -14,6 +14,7 @@ from tfr_dist.errors import InputError
 from tfr_dist.evaluation.report import Summary
 from tfr_dist.fit import fit, label, plan_fit
 from tfr_dist.labels.classes import Classes
+from tfr_dist.labels.scheme import Scheme
 from tfr_dist.labels.spelling import meaning
 from tfr_dist.model.file import Model
 from tfr_dist.model.predictor import Predictor
@@ -49,6 +50,7 @@ def keep_again(folder: RunFolder, sources: Sequence[str], target: str, columns: 
     predictor, task = model.predictor, model.predictor.kind.task
     reading = ReadOptions.recalled({**model.fitted.get("reading_", {}), **columns, "task": task})
     files = TaskFiles.open(sources, target, reading, predictor.views)
+    files = replace(files, scheme=Scheme.recalled(model.fitted))
     staging, stored = folder.location / f".{REVIEW}.partial", None
     try:
         with open_workspace(None) as workspace, guarded(home):
@@ -104,7 +106,7 @@ def _compared(
 
 
 def _require_same(folder: RunFolder, summary: Summary, data: Dataset) -> None:
-    found = len(data.source), data.n_target
+    found = data.n_labelled, data.n_target
     expected = summary["rows"]["source"], summary["rows"]["target"]
     if found != expected:
         counts = "{:,} labelled source rows and {:,} target rows"

@@ -127,7 +127,7 @@ class Outputs:
             return Written.read(Records(self.folder.location / REVIEW).get(WRITTEN), self.kept.target)
         return Written.of(ReviewState(self.kept.batch))
 
-    def write(self, state: ReviewState, superseded: int | None = None) -> Summary:
+    def write(self, state: ReviewState, superseded: int | None = None, notes: Sequence[str] = ()) -> Summary:
         """All but summary.json, which it returns. An update says how many answers it found replaced."""
         facts, last, precision = self.kept.facts, self.last_written, self.answers.precision
         warnings = [BEFORE * bool(state.given) + note for note in facts["warnings"]]
@@ -138,7 +138,7 @@ class Outputs:
         files = self._predictions(state, routing, last)
         summary = self.kept.target.summary(findings, routing)
         self._list_answers(state, gone)
-        sheets, notes = self._sheets(state), list(map(self.worded, self._notes))
+        sheets, notes = self._sheets(state), list(map(self.worded, [*notes, *self._notes]))
         if superseded is not None:
             counts = {
                 "superseded": superseded,
@@ -153,7 +153,7 @@ class Outputs:
 
     def _model(self, state: ReviewState) -> None:
         model, file = self.kept.model, self.folder.location / MODEL
-        if state.given or self.answers.withdrawn:
+        if state.given or state.opinions or self.answers.withdrawn:
             replace(model, fitted={**model.fitted, **state.attributes}).write(file)
         else:
             file.write_bytes((self.folder.location / REVIEW / MODEL).read_bytes())
@@ -221,7 +221,7 @@ class Outputs:
         rows, guesses, conflicts = state.to_check, state.guesses, self.answers.conflicts
         disputed = [_in_words(state.listed.get(row), held) for row, held in conflicts.items()]
         sheets: dict[str, tuple[Array, dict[str, Any]]] = {
-            TO_CHECK: (rows, guesses[rows].brief_columns()),
+            TO_CHECK: (rows, state.brief_columns(rows)),
             TO_RECHECK: (state.doubtful, state.doubt_columns),
             CONFLICTS: (np.array([*conflicts], int), {"answers": disputed}),
         }
@@ -259,6 +259,13 @@ class Outputs:
         self._table(self.name_of(name), [table], DropDown("label", guesses.choices))
         for own in set(forms_of(name)) - {self.name_of(name)}:
             (self.folder.location / own).remove()
+
+    def listing(self, name: str, frame: pd.DataFrame) -> str:
+        """A table to read, which no update takes back. Returns its file's name."""
+        cells = frame.astype(str).map(lambda cell: _cells(cell)[0])
+        self._set_aside(file := self.name_of(name))
+        self._table(file, [pa.table({column: pa.array(cells[column].tolist(), pa.string()) for column in cells})])
+        return file
 
     def _table(
         self, name: str, tables: Iterable[pa.Table | Lines], drop_down: DropDown | None = None

@@ -9,9 +9,14 @@ from tfr_dist.errors import InputError
 from tfr_dist.estimators.review import Review
 from tfr_dist.evaluation.report import Summary
 from tfr_dist.evaluation.routing import require_precision
+from tfr_dist.labels.reading import opinions_by_row
+from tfr_dist.labels.scheme import Scheme
 from tfr_dist.review.answers import Entry
+from tfr_dist.review.opinions import Opinions, by_name, require_learning
+from tfr_dist.runs.evidence import OpinionFile
 from tfr_dist.runs.folder import (
     AUDIT,
+    DOUBTS,
     FOLDER_VERSION,
     LOG,
     MODEL,
@@ -40,6 +45,7 @@ class RunReview(Review):
         precision: float | None = None,
         new_classes: Collection[object] = (),
         out_format: str | None = None,
+        opinions: "Sequence[str | os.PathLike[str]]" = (),
     ) -> Summary:
         """As `tfr update`: take the answers in the run's sheets and in `files`, and rewrite its outputs.
 
@@ -53,6 +59,9 @@ class RunReview(Review):
             New classes or tags that are meant, though they look like typos for known ones.
         out_format : {"csv", "xlsx", "parquet", "jsonl"}, default=None
             Also writes the predictions so, from now on. With "xlsx", the sheets to fill in are workbooks.
+        opinions : list of str or path-like, default=()
+            Tables of `id` and `label` from a language model or a rule. Each goes by its file's name. A file
+            without any label withdraws the opinions of its name.
 
         Returns
         -------
@@ -67,13 +76,40 @@ class RunReview(Review):
         """
         if precision is not None:
             require_precision(precision)
+        paths = [opinions] if isinstance(opinions, str | os.PathLike) else opinions
+        heard, notes = self._read_opinions([os.fspath(file) for file in paths])
         superseded = self._take_in([os.fspath(file) for file in files], SHEETS, new_classes)
+        for own in heard:
+            self._answers.hear(own)
         if precision is not None and precision != self._answers.precision:
             self._answers.add(Entry(precision=float(precision)))
         self._use_format(out_format)
-        summary = self._outputs.write(self._state, superseded)
+        summary = self._outputs.write(self._state, superseded, notes)
         self._folder.write_json(SUMMARY, summary)
         return summary
+
+    def _read_opinions(self, files: Sequence[str]) -> tuple[list[Opinions], list[str]]:
+        """With warnings."""
+        require_learning(not files or self._state.learns)
+        heard, notes = [], []
+        for own in OpinionFile.read_all(files, self._kept.reading, may_be_blank=True):
+            if not own.labels and own.name not in by_name(self._answers.opinions):
+                raise InputError(f"No row of {own.sheet.name} has a label. Fill in its label column first.")
+            own.sheet.admit_to(self._target)
+            pairs = [cell[:2] for cell in own.sheet.cells_of(self._batch)]
+            labels, found = opinions_by_row(self._batch.ids, self._state.targets, pairs, own.sheet.name)
+            heard.append(Opinions(own.name, labels))
+            notes += found if labels else [f"{own.name} has no label, so its earlier opinions are withdrawn."]
+        return heard, notes
+
+    def _write_doubts(self, rows: int) -> tuple[int, str]:
+        """Returns how many rows it has, and its name."""
+        found = self.doubts(rows)
+        return len(found), self._outputs.listing(DOUBTS, found)
+
+    @property
+    def _wording(self) -> tuple[Scheme, str | None]:
+        return Scheme.recalled(self._kept.model.fitted), self._kept.model.settings.get("question")
 
     def _write_audit(self, rows: int, seed: int | None, out_format: str | None = None) -> tuple[int, str]:
         """Returns how many rows it has, and its name."""
@@ -170,6 +206,8 @@ def open_run(
         raise InputError(f"{folder.location} is newer than this program. Upgrade tfr_dist.")
     if unknown := columns.keys() - {"label", "id", "encoding"}:
         raise InputError(f"open_run takes the columns label, id and encoding, and no {min(unknown)}.")
+    if source is None and target is not None and not summary["rows"]["source"]:
+        source = ()
     if (source is None) != (target is None) or (columns and source is None):
         raise InputError("To name the run's inputs again, give both `source` and `target`.")
     if source is not None and target is not None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -38,6 +38,8 @@ STAMP = re.compile(r"([a-z_]+)-(\d+)-(\d+x[0-9a-f]{16})")
 # A spreadsheet saves a number as it shows it.
 ROUNDING = 1e-3
 
+Content = TypeVar("Content")
+
 
 class Stamp(NamedTuple):
     """A cell of the column `digest`. It goes with its row into any copy of the sheet."""
@@ -70,7 +72,7 @@ class Sheet:
         cls, location: str, reading: ReadOptions, *, may_be_blank: bool = False, label: Sequence[str] = ()
     ) -> "Sheet":
         """`label` has other names for the column of labels, the likeliest first."""
-        sheet = _in_its_encoding(location, reading, lambda table: cls._of(table, reading, label))
+        sheet = in_its_encoding(location, reading, lambda table: cls._of(table, reading, label))
         if not (may_be_blank or any(sheet.labels)):
             raise InputError(f"No row of {sheet.name} has a label. Fill in its label column first.")
         return sheet
@@ -164,7 +166,7 @@ def _differs(place: Located, theirs: str, ours: str, sampled: Sampled | None) ->
     return theirs != ours and "0" not in counts and (len(counts) == 1 or str(place.key) == str(position))
 
 
-def _in_its_encoding(location: str, reading: ReadOptions, read: Callable[[Table], Sheet]) -> Sheet:
+def in_its_encoding(location: str, reading: ReadOptions, read: Callable[[Table], Content]) -> Content:
     named = tuple(filter(None, ("label", reading.target_label or reading.label)))
     # to_check.csv is written in UTF-8, whatever the encoding of the run's inputs.
     for encoding in dict.fromkeys(["utf-8", reading.target_encoding or reading.encoding]):
@@ -174,7 +176,7 @@ def _in_its_encoding(location: str, reading: ReadOptions, read: Callable[[Table]
             continue
         except ParsingError as error:  # its advice names flags, and none applies to a file of answers
             raise InputError(
-                f"{error.cause} Save the answers alone, as a CSV file or a workbook of one sheet."
+                f"{error.cause} Save that table alone, as a CSV file or a workbook of one sheet."
             ) from error
     raise InputError(f"{Location.of(location)} is not UTF-8 text. Save it as CSV UTF-8.")
 
@@ -193,7 +195,7 @@ def _column(table: Table, names: Sequence[str]) -> str:
 
 def _lacking(file: str, column: str) -> InputError:
     return InputError(
-        f"{file} has no column {column!r}. A file of checked rows needs an id and a label for each, as in "
+        f"{file} has no column {column!r}. A file of answers or opinions needs an id and a label for each, as in "
         "to_check.csv."
     )
 

@@ -52,6 +52,11 @@ SMOOTHING_STEPS = 3
 UNLIKE_SPREADS = (1.5, 3)
 LEAST_SPREAD = 0.03
 
+# Descriptions.
+DESCRIBED_SPREAD = 0.8  # of their logits
+DESCRIPTION_ROWS = 10
+UNSEEN_SPREAD = 1.0
+
 # Numbers.
 ROWS_A_KNOT, MOST_KNOTS = 50, 10
 PILED_SHARE = 0.02  # of the source, on its least or its greatest value

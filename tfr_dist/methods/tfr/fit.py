@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from tfr_dist.kernels.centres import without_own_rows
 from tfr_dist.kernels.features import Features
@@ -15,11 +16,13 @@ from tfr_dist.kernels.tiles import TileBank, Tiles
 from tfr_dist.labels.classes import NearestRow
 from tfr_dist.methods.base import Diagnostics, Learned, kernel_shares
 from tfr_dist.methods.tfr.constants import EQUAL_PART, SAMPLED_GAP
+from tfr_dist.methods.tfr.described import DescribedRule, with_descriptions
 from tfr_dist.methods.tfr.graph import Geometry, exact_geometry, searched_geometry
 from tfr_dist.methods.tfr.labelling import LabellingRule
 from tfr_dist.methods.tfr.metric import DEFAULT_COMPONENTS, metric_embedding
 from tfr_dist.methods.tfr.objective import ClassObjective, Objective
 from tfr_dist.methods.tfr.settings import ClassSettings, KernelSettings
+from tfr_dist.methods.tfr.shares import bias_for_shares, resolve_prior
 from tfr_dist.methods.tfr.weights import GAP_TOLERANCE, WeightSearch, sparing_panels, starting_sample
 from tfr_dist.numerics.arrays import UNKNOWN, Array, unit_length
 from tfr_dist.numerics.graphs import Neighbours
@@ -170,6 +173,7 @@ class KernelFit(ABC):
 
 class ClassFit(KernelFit):
     settings: ClassSettings
+    rule = LabellingRule
 
     def _geometry(self, bank: Bank) -> Geometry:
         graph = self.data.labels, self.settings.n_neighbors, self.settings.graph_weight
@@ -201,7 +205,7 @@ class ClassFit(KernelFit):
         objective = search.objective
         assert isinstance(objective, ClassObjective)
         self.features.workspace.progress.begin("Labelling the target")
-        rule = LabellingRule(
+        rule = self.rule(
             self.settings, objective, search, geometry, self.features, self.data, self.plan, self._readable
         )
         labelled = rule.label()
@@ -232,8 +236,21 @@ class MetricFit(ClassFit):
         )
 
 
+class DescribedFit(ClassFit):
+    """One row a class can judge neither the kernels nor a graph."""
+
+    rule = DescribedRule
+
+    def _geometry(self, bank: Bank) -> Geometry:
+        size = self.features.layout.size
+        return Geometry({}, {}, sparse.csr_array((size, size)), {})
+
+
 class ClassTFR(ClassSettings):
     def _fit(self, data: Dataset, features: Features, plan: Plan) -> ClassFit:
+        if data.is_description.all():
+            settings = replace(self, learn_weights=False)
+            return DescribedFit(settings, self.bound_kernels(data), features, data, plan)
         kind = MetricFit if self.embedding == "metric" else ClassFit
         return kind(self, self.bound_kernels(data), features, data, plan)
 
@@ -241,9 +258,27 @@ class ClassTFR(ClassSettings):
         self._fit(data, features, plan).bank_and_geometry()
 
     def learn(self, data: Dataset, features: Features, plan: Plan) -> Learned:
+        if data.is_description.any() and not data.is_description.all():
+            return self._learn_from_both(data, features, plan)
         learned = self._fit(data, features, plan).run()
         graphs = {
             f"{name}_": getattr(learned.diagnostics, name)
             for name in ("homophily", "graph_weights", "graph_recall")
         }
         return replace(learned, attributes=learned.attributes | graphs)
+
+    def _learn_from_both(self, data: Dataset, features: Features, plan: Plan) -> Learned:
+        """The rows and the descriptions each teach a model. The user's shares hold for the two together."""
+        apart, models, places = replace(self, target_prior="auto"), [], []
+        for rows in (~data.is_description, data.is_description):
+            part = replace(data.of_source(rows), copies=data.copies)
+            kept = np.r_[np.flatnonzero(rows), len(rows) : features.layout.size]
+            own = replace(features.subset(kept, plan.block_rows), workspace=features.workspace)
+            models.append(apart.learn(part, own, plan))
+            places.append(np.unique(data.labels[rows]))
+        learned = with_descriptions(*models, (places[0], places[1]), data, features)
+        shares = resolve_prior(self.target_prior, data.classes, data.labels)
+        if shares is None:
+            return learned
+        scores = np.repeat(learned.embedding[len(data.source) :], data.copies, axis=0)
+        return replace(learned, head=replace(learned.head, bias=bias_for_shares(scores, shares)))

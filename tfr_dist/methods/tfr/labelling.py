@@ -198,33 +198,35 @@ class LabellingRule:
 
     @cached_property
     def _cautious(self) -> Labelled:
-        objective, search, likeness = self.objective, self.search, self._shift.likeness
-        head = self._held_out.head(self._unadapted.scores[self._rows], likeness)
+        search = self.search
+        head = self._held_out.head(self._unadapted.scores[self._rows], self._shift.likeness)
         # A graph that the user has asked for stays.
         solution = (
             self._unadapted if self.settings.graph_weight in ("auto", 0) else self._by_class(search.solution)
         )
-        changed: list[float] = []
-        if objective.mmd_weight:
-            beliefs = partial(self._beliefs, head)
-            rule = CautiousRule(
-                search.solver.kernel,
-                self.features.ranks,
-                self._rows,
-                beliefs,
-                objective.contrasts,
-                search.shortfalls,
-                self.plan.target_held_out,
-            )
-            solution, changed = rule.adapt(
-                solution,
-                lambda one, other: head.scores(one).argmax(axis=1) != head.scores(other).argmax(axis=1),
-            )
+        solution, changed = self._adapted(head, solution)
         head = self._with_known_shares(head, solution)
         # A shift dims the scores. That is no cause for doubt where the labels are the target's own groups.
         support = self._shift.support(head.scores(self._target_scores(solution)).argmax(axis=1))
         head = head.softened(float(np.clip(self._spread, LEAST_SOFTENING, 1) ** support))
         return Labelled("cautious", solution, head, search.history_with(changed))
+
+    def _adapted(self, head: LargestScore, start: Solution) -> tuple[Solution, list[float]]:
+        """After the cautious rounds, with the share of the labels that each changed."""
+        if not self.objective.mmd_weight:
+            return start, []
+        rule = CautiousRule(
+            self.search.solver.kernel,
+            self.features.ranks,
+            self._rows,
+            partial(self._beliefs, head),
+            self.objective.contrasts,
+            self.search.shortfalls,
+            self.plan.target_held_out,
+        )
+        return rule.adapt(
+            start, lambda one, other: head.scores(one).argmax(axis=1) != head.scores(other).argmax(axis=1)
+        )
 
     @property
     def _rows(self) -> Array:

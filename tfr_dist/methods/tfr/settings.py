@@ -190,9 +190,15 @@ class ClassSettings(KernelSettings):
         return replace(super().preparation, counts_copies=self.target_prior != "auto")
 
     @property
+    def takes_descriptions(self) -> bool:
+        return self.takes_answers
+
+    @property
     def share_advice(self) -> str | None:
         return "give the shares with `target_prior`" if self.target_prior == "auto" else None
 
     def plan(self, data: Dataset, resources: Resources) -> Plan:
+        if self.target_prior == "source" and data.n_descriptions:
+            raise InputError("Beside `classes`, give `target_prior` the share of each class by its name.")
         resolve_prior(self.target_prior, data.classes, data.labels)
         return super().plan(data, resources)

@@ -18,7 +18,7 @@ from tfr_dist.review.explanation import explain
 from tfr_dist.review.state import ReviewState
 from tfr_dist.runs.reviewed import RunReview
 
-DIGITS = "1234567890"
+DIGITS, OTHER_KEY = "1234567890", "."
 LEADING_DIGIT = re.compile(r"\d(?!,?\d|\.0*[1-9])", re.ASCII)
 
 AUDIT, USEFUL, RECHECK = "audit", "useful", "recheck"
@@ -28,12 +28,12 @@ MOST_RIVALS = 3
 class Keys:
     """A class keeps its key. Of more than ten, the source's commonest have one, and the rest are typed."""
 
-    def __init__(self, targets: Targets) -> None:
+    def __init__(self, targets: Targets, other: int = UNKNOWN) -> None:
         names = [str(name) for name in targets.outputs]
         rows = np.bincount(targets.labels, minlength=len(targets.names))
         sizes = (rows @ targets.vectors(np.arange(len(rows))))[: len(names)]
         commonest = np.argsort(-sizes, kind="stable")[: len(DIGITS)]
-        self._keys: dict[str, str] = {}
+        self._keys: dict[str, str] = {} if other == UNKNOWN else {names[other]: OTHER_KEY}
         # Where 12 is a class, the key 1 must not answer.
         self._is_typed = not np.isnan(to_numbers(np.array(names, object))).any() and not all(
             re.fullmatch(r"-?\d", meaning(name)) for name in names
@@ -61,7 +61,7 @@ class Desk:
     def __init__(self, review: RunReview) -> None:
         self._review, self.answers = review, review._answers
         self.lock, self._learner = RLock(), ThreadPoolExecutor(1)
-        self._keys = Keys(self.batch.targets)
+        self._keys = Keys(self.batch.targets, getattr(self.batch.predictor.readout, "other", UNKNOWN))
         review._take_in([])
         self._learned = _worked_out(self.state)
 
@@ -118,6 +118,7 @@ class Desk:
             "tags": tags,
             "rivals": [name for name in likeliest if name not in (label, *tags)][:MOST_RIVALS],
             "answer": self.answers.labels.get(row),
+            "opinions": learned.votes.said(row, names) if learned.votes else [],
         }
 
     def reasons(self, row: int) -> dict[str, Any]:
@@ -134,6 +135,9 @@ class Desk:
             (name, wording.figure(shares[name]))
             for name in wording.largest_first(guesses.shares(guesses.values), shares)
         ]
+        opinions = [
+            (f"Right in {name}", wording.figure(own["accuracy"])) for name, own in estimates.get("opinions", {}).items()
+        ]
         return {
             "rows": state.batch.size,
             "answers": int(np.sum(state.own_answers != UNKNOWN)),
@@ -142,7 +146,7 @@ class Desk:
             "accuracy": estimates["accuracy"],
             "right": wording.right(self.batch.targets.task, getattr(guesses, "tolerance", None)),
             "basis": wording.basis(audit, estimates["accuracy"], "answer ten audit rows"),
-            "measures": wording.measures(estimates),
+            "measures": wording.measures(estimates) + [own for own in opinions if own[1]],
             "shares": [(name, figure) for name, figure in figures if figure],
             "routing": "" if precision is None else wording.routing(state.routing(precision).summary()),
             "payoff": wording.payoff({"learns": state.learns, "last_round": state.last_round}),

@@ -143,7 +143,8 @@ function guess(row) {
   const agree = state.task === "tags" ? [] : [element("kbd", "Enter"), "agrees. "];
   const keys = new Map(state.classes);
   const rivals = keys.size > MANY_CLASSES ? ["Next likeliest:", ...row.rivals.map((name) => button(keys.get(name), name, () => pick(name)))] : [];
-  return [...yours, "The model says ", bold(row.guess), sureness, ...agree, ...rivals];
+  const opinions = row.opinions.flatMap(([name, label]) => [element("bdi", name), " says ", bold(label), ". "]);
+  return [...yours, ...opinions, "The model says ", bold(row.guess), sureness, ...agree, ...rivals];
 }
 
 // Case, accents, the order of the words and whatever parts them do not count.
