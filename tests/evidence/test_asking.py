@@ -148,3 +148,17 @@ def test_a_killed_command_has_kept_its_replies(tfr):
         ask(review := open_run("run"), server, 40)
     assert not set(answered) & set(server.documents)
     assert review.estimates()["opinions"]["small"]["rows"] == 50
+
+
+@pytest.mark.slow
+def test_a_real_server_and_model_are_asked(tfr, real_encoders):
+    """The model is too small to be right, or always to reply with a name."""
+    Path("classes.csv").write_text("label\npositive\nnegative\n")
+    films = [f"The {part} was {word}." for part in ("film", "music", "ending") for word in ("great", "awful")]
+    pd.DataFrame({"text": films}).to_csv("films.csv", index=False)
+    tfr("fit", "films.csv", "--classes", "classes.csv", "--no-embed", "--out", "run")
+    with really_serving() as (url, model):
+        first = open_run("run").ask(url, model, 4, progress=False)
+        second = open_run("run").ask(url, model, 4, progress=False)
+    assert (first["rows"], second["rows"]) == (4, 2)
+    assert first["opinions"] + second["opinions"] == open_run("run").estimates()["opinions"][model]["rows"] > 0
