@@ -84,7 +84,9 @@ def beside_source(task: Task, descriptions: Mapping[str, str]) -> list[float]:
         percent(model.transduction_ == task.target_labels)
         for rows in (source.groupby("label").head(FEW_ROWS), source[source["label"] != lacking], source)
         for classes in (None, descriptions)
-        for model in [TFR().fit(rows["text"].tolist(), rows["label"], task.target, classes=classes, report=False)]
+        for model in [
+            TFR().fit(rows["text"].tolist(), rows["label"], task.target, classes=classes, report=False)
+        ]
     ]
 
 
@@ -156,18 +158,36 @@ def from_simulated(task: Task, first: Review, seed: int) -> list[float]:
     cases = (some, good), (asked, good), (np.flatnonzero(truth == rare)[::2], truth)
     return [
         percent(labels_of(first) == truth),
-        *(accuracy(*own) for own in (*cases, (every, good), (every, uniform), (every, shuffled), (some, uniform))),
+        *(
+            accuracy(*own)
+            for own in (*cases, (every, good), (every, uniform), (every, shuffled), (some, uniform))
+        ),
     ]
 
 
 def print_simulated() -> None:
-    titles = "no opinions", "85 % right, on a fifth", "on the fifth that `ask` chooses", "true, on half of one class"
+    titles = (
+        "no opinions",
+        "85 % right, on a fifth",
+        "on the fifth that `ask` chooses",
+        "true, on half of one class",
+    )
     rows = (
         (task.name, np.mean([from_simulated(task, first, seed) for seed in range(2)], axis=0))
         for task in SUITES["work"]()
         for first in [reviewed(task.source, task.source_labels, task.target)]
     )
-    print_table(["accuracy", *titles, "85 % right, on all", "random, on all", "shuffled, on all", "random, on a fifth"], rows)
+    print_table(
+        [
+            "accuracy",
+            *titles,
+            "85 % right, on all",
+            "random, on all",
+            "shuffled, on all",
+            "random, on a fifth",
+        ],
+        rows,
+    )
 
 
 def with_other(corpus: str) -> list[float]:
@@ -178,7 +198,10 @@ def with_other(corpus: str) -> list[float]:
         percent(np.where(closed.target_confidence_ < threshold, OUT_OF_SCOPE, closed.transduction_) == truth)
         for threshold in closed.target_confidence_
     )
-    figures, answered = [percent(closed.transduction_ == truth), best, percent(labels_of(review) == truth)], []
+    figures, answered = (
+        [percent(closed.transduction_ == truth), best, percent(labels_of(review) == truth)],
+        [],
+    )
     for _ in range(2):
         answered += review.to_check()["id"][:ROUND].tolist()
         review.answer({row: truth[row] for row in answered[-ROUND:]})
@@ -188,7 +211,12 @@ def with_other(corpus: str) -> list[float]:
 
 
 def print_other() -> None:
-    titles = "without `--other`", "the best threshold on confidence", "`--other`", "after 40 suggested answers"
+    titles = (
+        "without `--other`",
+        "the best threshold on confidence",
+        "`--other`",
+        "after 40 suggested answers",
+    )
     rows = ((corpus, with_other(corpus)) for corpus in OPEN_CORPORA)
     print_table(["accuracy", *titles, "on the rows not answered", "on the rows that have a class"], rows)
 
@@ -205,13 +233,21 @@ def flips_found(task: Task) -> list[float]:
     theirs = (
         get_label_quality_scores(codes, chances, method="normalized_margin").argsort()[:DOUBTS]
         for rows in (tfidf(task.source, task.target)[0], vectors)
-        for chances in [cross_val_predict(LogisticRegression(C=3, max_iter=500), rows, codes, method="predict_proba")]
+        for chances in [
+            cross_val_predict(LogisticRegression(C=3, max_iter=500), rows, codes, method="predict_proba")
+        ]
     )
     return [is_flipped.sum(), len(ours), *(percent(is_flipped[own]) for own in (ours, *theirs))]
 
 
 def print_doubts() -> None:
-    titles = "flipped rows", "doubts, at most 100", "% that are flips", "cleanlab on words", "cleanlab on the encoder"
+    titles = (
+        "flipped rows",
+        "doubts, at most 100",
+        "% that are flips",
+        "cleanlab on words",
+        "cleanlab on the encoder",
+    )
     print_table(["source", *titles], ((task.name, flips_found(task)) for task in SUITES["work"]()))
 
 

@@ -105,7 +105,10 @@ def _described() -> Record:
 
 def _with_opinions() -> Record:
     task = _task("wide", "hint3_curekart", 400)
-    inputs, opinions = (task.source, task.source_labels, task.target), dict(enumerate(task.target_labels[:80]))
+    inputs, opinions = (
+        (task.source, task.source_labels, task.target),
+        dict(enumerate(task.target_labels[:80])),
+    )
     return outcome(TFR(embed=False).fit(*inputs, opinions=opinions, other="none", report=False).transduction_)
 
 

@@ -92,7 +92,9 @@ def test_a_model_that_takes_no_temperature_is_asked_without():
 
 
 @pytest.mark.parametrize(
-    "fault", [failure(401, f"{KEY} is wrong"), failure(429), failure(400), (200, {"page": "home"}, {})], ids=str
+    "fault",
+    [failure(401, f"{KEY} is wrong"), failure(429), failure(400), (200, {"page": "home"}, {})],
+    ids=str,
 )
 def test_a_lasting_fault_stops_soon_and_never_shows_the_key(fault, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
@@ -161,4 +163,6 @@ def test_a_real_server_and_model_are_asked(tfr, real_encoders):
         first = open_run("run").ask(url, model, 4, progress=False)
         second = open_run("run").ask(url, model, 4, progress=False)
     assert (first["rows"], second["rows"]) == (4, 2)
-    assert first["opinions"] + second["opinions"] == open_run("run").estimates()["opinions"][model]["rows"] > 0
+    assert (
+        first["opinions"] + second["opinions"] == open_run("run").estimates()["opinions"][model]["rows"] > 0
+    )

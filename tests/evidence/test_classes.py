@@ -57,7 +57,9 @@ def test_a_few_documents_of_one_class_keep_it(count):
 
 def test_a_class_may_have_a_description_and_no_rows():
     source = written(120, 2).query("label != 'fault'")
-    model = TFR(embed=False).fit(source.text, source.label, ROWS.text, classes={"Billing": "", **{"fault": WORDS["fault"]}})
+    model = TFR(embed=False).fit(
+        source.text, source.label, ROWS.text, classes={"Billing": "", **{"fault": WORDS["fault"]}}
+    )
     assert model.classes_.tolist() == list(WORDS)
     assert (model.transduction_ == ROWS.label).mean() > 0.9
     assert model.summary()["source_shares"]["fault"] == 0
@@ -74,7 +76,8 @@ def test_descriptions_do_not_overrule_a_source_with_many_rows():
     "text",
     [
         "label,description\n" + "".join(f"{name},{own}\n" for name, own in DESCRIPTIONS.items()),
-        "\ufeffDescription;LABEL\r\n\r\n" + "".join(f"{own}; {name}\r\n;\r\n" for name, own in DESCRIPTIONS.items()),
+        "\ufeffDescription;LABEL\r\n\r\n"
+        + "".join(f"{own}; {name}\r\n;\r\n" for name, own in DESCRIPTIONS.items()),
     ],
 )
 def test_a_run_from_a_file_of_classes_is_reviewed_repaired_and_applied(tfr, text):
@@ -133,7 +136,10 @@ def test_documents_that_fit_no_class_get_the_other_one(tfr, examples):
     share = summary["estimates"]["shares"]["none"]
     assert share["low"] <= (target.label == "none").mean() <= share["high"]
     assert "none" in set(read_csv("run/predictions.csv").query("route == 'auto'").prediction)
-    assert load("run/model.tfr").predict(["guitar poem recipe", "invoice refund"]).tolist() == ["none", "billing"]
+    assert load("run/model.tfr").predict(["guitar poem recipe", "invoice refund"]).tolist() == [
+        "none",
+        "billing",
+    ]
     desk = Desk(review)
     assert dict(desk.classes())["none"] == "."
     desk.close()
@@ -144,7 +150,9 @@ def test_answers_move_the_threshold_either_way(strange):
     """The strange documents have no word in common, so only the threshold can find them."""
     source, target = written(40, 2), written(300, 4)
     is_strange = np.arange(300) % 5 < strange
-    target.loc[is_strange, "text"] = [f"w{at % 40} w{at % 37} w{at % 23}" for at in np.flatnonzero(is_strange)]
+    target.loc[is_strange, "text"] = [
+        f"w{at % 40} w{at % 37} w{at % 23}" for at in np.flatnonzero(is_strange)
+    ]
     target.loc[is_strange, "label"] = "rest"
     inputs = source.text, source.label, target.text
     review = Review(TFR(embed=False).fit(*inputs, other="rest"), *inputs)
@@ -177,9 +185,13 @@ def test_labels_swap_and_tags_and_numbers_are_renamed_too():
     swapped = TFR(embed=False).fit(*INPUTS, map=swap, sample_weight=np.ones(len(SOURCE)))
     assert swapped.transduction_.tolist() == [swap.get(own, own) for own in plain.transduction_]
     assert swapped.score(INPUTS[2], TRUTH) == plain.score(INPUTS[2], TRUTH)
-    tagger = TFRTagger(embed=False).fit(ROWS.text, ROWS.label + ";open", LATER.text, map={"fault": "bug"}, drop="open")
+    tagger = TFRTagger(embed=False).fit(
+        ROWS.text, ROWS.label + ";open", LATER.text, map={"fault": "bug"}, drop="open"
+    )
     assert tagger.classes_.tolist() == ["billing", "bug", "delivery"]
-    numbers = TFRRegressor(embed=False).fit(ROWS.text, ROWS.label, LATER.text, map=dict(zip(WORDS, (1, 2, 3), strict=True)))
+    numbers = TFRRegressor(embed=False).fit(
+        ROWS.text, ROWS.label, LATER.text, map=dict(zip(WORDS, (1, 2, 3), strict=True))
+    )
     assert numbers.transduction_[LATER.label == "fault"].mean() > 2.5
 
 
@@ -200,7 +212,11 @@ def test_a_change_that_cannot_be_meant_is_refused(flags, message):
 
 def flipped(rows, seed=0):
     is_flipped = np.random.default_rng(seed).random(len(rows)) < 0.1
-    return rows.assign(label=rows.label.where(~is_flipped, rows.label.map(dict(zip(WORDS, np.roll([*WORDS], 1), strict=True)))))
+    return rows.assign(
+        label=rows.label.where(
+            ~is_flipped, rows.label.map(dict(zip(WORDS, np.roll([*WORDS], 1), strict=True)))
+        )
+    )
 
 
 def test_doubts_name_the_flipped_rows_by_their_ids_and_files(tfr):
@@ -221,7 +237,9 @@ def test_doubts_name_the_flipped_rows_by_their_ids_and_files(tfr):
 
 def test_a_copy_with_the_odd_label_is_doubted_and_a_large_source_is_judged_in_parts(monkeypatch):
     monkeypatch.setattr("tfr_dist.review.doubts.MOST_ROWS_TOGETHER", 110)
-    rows = pd.concat([ROWS, ROWS[:1], ROWS[:1].assign(label=next(own for own in WORDS if own != ROWS.label[0]))])
+    rows = pd.concat(
+        [ROWS, ROWS[:1], ROWS[:1].assign(label=next(own for own in WORDS if own != ROWS.label[0]))]
+    )
     inputs = rows.text.tolist(), rows.label.tolist(), LATER.text
     found = Review(TFR(embed=False).fit(*inputs), *inputs).doubts()
     assert (found.id.tolist(), found.suggested.tolist()) == ([301], [ROWS.label[0]])

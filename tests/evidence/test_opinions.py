@@ -99,7 +99,9 @@ def test_opinions_at_the_fit_and_later_give_the_same_labels(tfr):
         assert_allclose(found.filter(like="p_"), model.target_proba_, atol=2e-3)
     assert len(list(Path("run/review/log").iterdir())) == 2
     others = ~TARGET.id.isin([*given.index, *rule.index])
-    assert_allclose(load("run/model.tfr").predict_proba(TARGET.text[others]), model.target_proba_[others], atol=2e-3)
+    assert_allclose(
+        load("run/model.tfr").predict_proba(TARGET.text[others]), model.target_proba_[others], atol=2e-3
+    )
 
 
 def test_checked_rows_teach_the_trust_too():
@@ -125,7 +127,10 @@ def test_an_audit_scores_each_beside_the_labels():
         audit(review := with_opinions(given), seed=seed)
         for name, own in given.items():
             found = review.estimates()["opinions"][name]
-            truths = {"accuracy": (own == TRUTH[own.index]).mean(), "labels_accuracy": accuracy(review, own.index)}
+            truths = {
+                "accuracy": (own == TRUTH[own.index]).mean(),
+                "labels_accuracy": accuracy(review, own.index),
+            }
             held += [found[key]["low"] <= truth <= found[key]["high"] for key, truth in truths.items()]
             assert found["accuracy"]["high"] - found["accuracy"]["low"] < 0.33
     assert np.mean(held) >= 0.94

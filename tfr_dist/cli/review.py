@@ -97,7 +97,10 @@ def ask(run: str, endpoint: str, model: str, rows: int, dry_run: bool) -> None:
     if dry_run:
         say(f"That would send {found['rows']:,} rows, or about {found['tokens']:,} tokens. Nothing was sent.")
         return
-    say(f"Opinions added: {found['opinions']:,}." + " No other row is left to ask about." * (found["rows"] < rows))
+    say(
+        f"Opinions added: {found['opinions']:,}."
+        + " No other row is left to ask about." * (found["rows"] < rows)
+    )
     summary = opened.update()
     summary["update"]["warnings"] += found["warnings"]
     print_update(summary)

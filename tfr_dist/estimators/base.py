@@ -491,7 +491,9 @@ class NoAdaptation(DomainAdapter):
 
 def forget_fit(estimator: BaseEstimator) -> None:
     """So that a fit which fails cannot leave half of each model."""
-    for name in [name for name in vars(estimator) if name.endswith("_") or name in ("_findings", "_before_opinions")]:
+    for name in [
+        name for name in vars(estimator) if name.endswith("_") or name in ("_findings", "_before_opinions")
+    ]:
         delattr(estimator, name)
 
 

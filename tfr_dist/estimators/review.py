@@ -66,7 +66,9 @@ class Review:
 
     _index: pd.Index | None = None
 
-    def __init__(self, model: Any, X: Any, y: Any = None, Xt: Any = None, *, sample_domain: Any = None) -> None:
+    def __init__(
+        self, model: Any, X: Any, y: Any = None, Xt: Any = None, *, sample_domain: Any = None
+    ) -> None:
         # The review of a run folder needs neither, and they are slow to import.
         from tfr_dist.fit import label
         from tfr_dist.problem.arguments import read_arguments

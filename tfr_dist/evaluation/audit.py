@@ -177,7 +177,9 @@ class Audit(Evidence):
         def accuracy(is_error: Array, mended: Array, replaced: Array) -> Estimate:
             def figures(side: int) -> Array:
                 errors = self._counted(among, is_error, np.zeros(among.shape), replaced, replaced, side)
-                return np.asarray(1 - (errors + mended)[REVERSED, 0] / np.maximum(count + self._unheld(among, side), 1))
+                return np.asarray(
+                    1 - (errors + mended)[REVERSED, 0] / np.maximum(count + self._unheld(among, side), 1)
+                )
 
             found = self._worded(np.clip(self._at_worst(figures), 0, 1))
             return found if among[self.fair].any() else found | {"value": None}
@@ -185,7 +187,9 @@ class Audit(Evidence):
         labels = np.where(self.is_answered, self.answers, self.labels)
         return {
             "rows": int(among.sum()),
-            "agreement": float(np.mean(opinions[among[:, 0]] == labels[among[:, 0]])) if among.any() else None,
+            "agreement": float(np.mean(opinions[among[:, 0]] == labels[among[:, 0]]))
+            if among.any()
+            else None,
             "accuracy": accuracy(is_wrong, self.count(is_wrong), none),
             "labels_accuracy": accuracy(self.is_wrong[:, None], none, replaced),
         }

@@ -145,7 +145,13 @@ def routing(found: Mapping[str, Any]) -> str:
 def opinion_cells(name: str, found: Mapping[str, Any]) -> list[str]:
     """Under OPINION_COLUMNS."""
     agreement = "" if found["agreement"] is None else f"{found['agreement']:.1%}"
-    return [name, f"{found['rows']:,}", agreement, figure(found["accuracy"]), figure(found["labels_accuracy"])]
+    return [
+        name,
+        f"{found['rows']:,}",
+        agreement,
+        figure(found["accuracy"]),
+        figure(found["labels_accuracy"]),
+    ]
 
 
 def asking(plan: Mapping[str, int], model: str, endpoint: str) -> str:

@@ -128,7 +128,9 @@ def named_opinions(opinions: Any) -> dict[str, Any]:
         return {}
     is_nested = isinstance(opinions, Mapping) and any(hasattr(own, "items") for own in opinions.values())
     named = {str(name): own for name, own in opinions.items()} if is_nested else {"opinions": opinions}
-    if not all(name.strip() and hasattr(own, "items") and not hasattr(own, "columns") for name, own in named.items()):
+    if not all(
+        name.strip() and hasattr(own, "items") and not hasattr(own, "columns") for name, own in named.items()
+    ):
         raise InputError(
             "`opinions` must map target rows to labels, as a dictionary or a Series does, or map names to such."
         )
@@ -182,7 +184,10 @@ def opinions_by_row(
             raise InputError(f"{name} gives the id {key!r} a second, different label. Keep one.")
     if given and not labels:
         raise InputError(f"Every label of {name} is one that the fit has dropped.")
-    notes = [f"Labels of {name} that are no class, such as {own!r}, left out: {len(strays):,}." for own in strays[:1]]
+    notes = [
+        f"Labels of {name} that are no class, such as {own!r}, left out: {len(strays):,}."
+        for own in strays[:1]
+    ]
     return labels, notes
 
 

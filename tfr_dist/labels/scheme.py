@@ -103,7 +103,11 @@ class Scheme:
 
     def among(self, labels: Array) -> Self:
         """With a description for each of the source's `labels`, and every name spelled as those are."""
-        known = list(pd.unique(labels[is_labelled(labels)])) if self.descriptions or self.other is not None else []
+        known = (
+            list(pd.unique(labels[is_labelled(labels)]))
+            if self.descriptions or self.other is not None
+            else []
+        )
         find, parts = finder(known), {name: list[str]() for name in known if self.descriptions}
         for label, text in self.descriptions.items():
             if (name := self.name_for(label)) is not None:

@@ -98,7 +98,9 @@ class LanguageModel:
         try:
             import openai
         except ImportError as error:
-            raise InputError("Asking a language model needs its client: pip install 'tfr_dist[ask]'.") from error
+            raise InputError(
+                "Asking a language model needs its client: pip install 'tfr_dist[ask]'."
+            ) from error
         # A redirect would take the documents elsewhere, and a proxy could read them unless they are encrypted.
         http = openai.DefaultHttpxClient(follow_redirects=False, trust_env=address.scheme == "https")
         self._client = openai.OpenAI(
@@ -188,8 +190,12 @@ def ask_all(
             finally:
                 is_stopped.set()
     except ResourceError as error:
-        kept = f" The {len(labels):,} replies so far are kept, and will not be asked for again." * bool(labels)
+        kept = f" The {len(labels):,} replies so far are kept, and will not be asked for again." * bool(
+            labels
+        )
         raise ResourceError(f"{error}{kept}") from None
-    notes = [f"Replies that were no class's name, such as {own[:80]!r}: {len(strays):,}." for own in strays[:1]]
+    notes = [
+        f"Replies that were no class's name, such as {own[:80]!r}: {len(strays):,}." for own in strays[:1]
+    ]
     notes += [f"Documents that were refused: {len(refusals):,}. {own}" for own in refusals[:1]]
     return {"opinions": len(labels) - len(strays), "warnings": notes}

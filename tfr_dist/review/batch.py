@@ -174,7 +174,9 @@ class LabelledBatch:
             columns["label"] = pa.array(self.truth, from_pandas=True)
         tables = {TABLE: pa.table(columns)}
         if self.source_rows:
-            tables[SOURCE] = pa.Table.from_pandas(self.source_rows().astype({"id": str}), preserve_index=False)
+            tables[SOURCE] = pa.Table.from_pandas(
+                self.source_rows().astype({"id": str}), preserve_index=False
+            )
         for name, table in tables.items():
             with (folder / name).writing() as stream:
                 pq.write_table(table, stream, write_page_checksum=True)
@@ -206,7 +208,9 @@ class LabelledBatch:
         return cls(
             predictor,
             corpus,
-            replace(predictor.kind.restored(names, record["labels"], predictor.classes), former=scheme.renamed),
+            replace(
+                predictor.kind.restored(names, record["labels"], predictor.classes), former=scheme.renamed
+            ),
             source_rows=(lambda: _table(source).to_pandas()) if source.exists() else None,
             n_descriptions=index.get("descriptions", 0),
             ids=pd.Series(pd.arrays.ArrowExtensionArray(table["id"])),

@@ -100,14 +100,24 @@ class Update:
         """Likewise, but the first rows have `evidence` in place of answers, as `Noisy` takes it."""
         head, rows = cast(ScoreHead, predictor.readout), np.arange(len(evidence))
         process = _Process.of(head, similarity, views, scores, np.arange(len(scores)) < len(rows))
-        added, scores, _ = replace(process, is_noisy=True).learn_in_turn(scores, rows, evidence, is_picked, True)
+        added, scores, _ = replace(process, is_noisy=True).learn_in_turn(
+            scores, rows, evidence, is_picked, True
+        )
         if len(judges := rows[~is_picked]):
             factors = np.exp(evidence[judges])
             head = _calibrated(
-                head, scores[judges], predictor.classes, lambda own: np.log(np.sum(own.expected() * factors, 1)).sum()
+                head,
+                scores[judges],
+                predictor.classes,
+                lambda own: np.log(np.sum(own.expected() * factors, 1)).sum(),
             )
         widening = Widening.of(predictor, scores.shape[1])
-        return cls(replace(predictor, feature_map=predictor.feature_map.plus(added), readout=head), widening, added, scores)
+        return cls(
+            replace(predictor, feature_map=predictor.feature_map.plus(added), readout=head),
+            widening,
+            added,
+            scores,
+        )
 
 
 def _growth(
@@ -276,7 +286,9 @@ class _VoteKernel:
     def times(self, values: Array) -> Array | int:
         if not self._leans:
             return 0
-        return BY_VOTE * self._agreement(values) + BY_NAME * sum(own * total(own * values) for own in self._leans)
+        return BY_VOTE * self._agreement(values) + BY_NAME * sum(
+            own * total(own * values) for own in self._leans
+        )
 
     def table(self, coefficients: Array) -> Array:
         """For each flag, what the first subset's coefficients add to a row that has it."""

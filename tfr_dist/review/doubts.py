@@ -41,7 +41,9 @@ def doubts(batch: LabelledBatch, count: int) -> pd.DataFrame:
     )
     if rows["file"].nunique() > 1:
         table["file"] = rows["file"].to_numpy()[order]
-    return table.assign(text=[batch.joined(own, "\n\n") for own in documents]) if batch.corpus.columns else table
+    return (
+        table.assign(text=[batch.joined(own, "\n\n") for own in documents]) if batch.corpus.columns else table
+    )
 
 
 def _nearest(targets: Targets, scores: Array) -> Array:
@@ -49,7 +51,9 @@ def _nearest(targets: Targets, scores: Array) -> Array:
     known = np.unique(targets.labels)
     parts = np.array_split(scores, 1 + len(scores) * len(known) // BLOCK_ENTRIES)
     vectors = targets.vectors(known)
-    return known[np.concatenate([squared_distances(own, vectors, np.float64).argmin(axis=1) for own in parts])]
+    return known[
+        np.concatenate([squared_distances(own, vectors, np.float64).argmin(axis=1) for own in parts])
+    ]
 
 
 def _held_out(batch: LabelledBatch) -> Array:

@@ -178,7 +178,9 @@ class Learning:
         if len(self.given) < ROUND:
             return None
         rows, now = [*self.given][-ROUND:], self.guesses
-        then = Learning(self.batch, dict([*self.given.items()][:-ROUND]), self.origins, self.drawn, self.opinions)
+        then = Learning(
+            self.batch, dict([*self.given.items()][:-ROUND]), self.origins, self.drawn, self.opinions
+        )
         before = then._guesses(then._update(hold_out=False), then.is_answered)
         differs = now.differs(now.translated(before.values, before.outputs))
         corrected, changed = int(differs[rows].sum()), round(self.stands_for[differs].sum())

@@ -38,14 +38,18 @@ class Opinions:
 
 def require_learning(learns: bool) -> None:
     if not learns:
-        raise InputError('Only TFR with embedding="scores", the default, and no adaptation learn from opinions.')
+        raise InputError(
+            'Only TFR with embedding="scores", the default, and no adaptation learn from opinions.'
+        )
 
 
 def read_opinions(
     named: Mapping[str, Any], ids: pd.Series, index: pd.Index | None, targets: Targets
 ) -> tuple[list[Opinions], list[str]]:
     """From mappings in Python, with warnings."""
-    found = {name: opinions_by_row(ids, targets, pairs_of(own, index, name), name) for name, own in named.items()}
+    found = {
+        name: opinions_by_row(ids, targets, pairs_of(own, index, name), name) for name, own in named.items()
+    }
     notes = [note for _, own in found.values() for note in own]
     return [Opinions(name, labels) for name, (labels, _) in found.items()], notes
 
@@ -117,7 +121,9 @@ def _advised(batch: LabelledBatch, votes: Votes) -> Taught:
     taught, evidence = Taught(batch.predictor, batch.scores), _evidence(batch, votes)
     teachers = sampled(batch, evidence.any(axis=1) & (batch.checked == UNKNOWN), MOST_TEACHING_ANSWERS)
     if len(teachers):
-        is_fair = [own or _is_random(batch, codes) for own, codes in zip(votes.is_asked, votes.codes.T, strict=True)]
+        is_fair = [
+            own or _is_random(batch, codes) for own, codes in zip(votes.is_asked, votes.codes.T, strict=True)
+        ]
         is_picked = ~(votes.codes[teachers][:, is_fair] != UNKNOWN).any(axis=1)
         rows = with_others(batch, teachers, GROWING_ROWS if is_picked.any() else OVERLAP_ROWS)
         update = Update.of_opinions(
@@ -135,7 +141,9 @@ def _advised(batch: LabelledBatch, votes: Votes) -> Taught:
 
 def _with_checked(batch: LabelledBatch, votes: Votes, taught: Taught) -> Taught:
     """The fit has learned from the checked rows' documents, which leaves what they show of the opinions."""
-    checked = shared_by_copies(batch.positions, {row: batch.checked[row] for row in np.flatnonzero(batch.checked != UNKNOWN)})
+    checked = shared_by_copies(
+        batch.positions, {row: batch.checked[row] for row in np.flatnonzero(batch.checked != UNKNOWN)}
+    )
     if not len(teachers := sampled(batch, (checked != UNKNOWN) & votes.has_any, MOST_TEACHING_ANSWERS)):
         return taught
     rows, flags = with_others(batch, teachers, GROWING_ROWS), votes.flags(batch.targets.width)

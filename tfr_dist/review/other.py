@@ -12,9 +12,7 @@ from tfr_dist.numerics.arrays import Array, centred
 from tfr_dist.review.correction import Widening
 
 
-def with_other(
-    predictor: Predictor, features: Array, targets: Targets, name: str
-) -> tuple[Predictor, Array]:
+def with_other(predictor: Predictor, features: Array, targets: Targets, name: str) -> tuple[Predictor, Array]:
     """And its features of the same rows. `targets` has the class, which the source may have too."""
     widening = Widening.of(predictor, targets.width)
     widening = replace(widening, shift=0 * widening.shift)

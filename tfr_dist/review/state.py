@@ -86,7 +86,9 @@ class ReviewState(Learning):
         usual = self.held_out.to_check(self.scores, eligible)
         if not self.votes:
             return usual
-        disputed = self.held_out.to_check(self.scores, eligible & self.votes.disagree_with(self.held_out.values))
+        disputed = self.held_out.to_check(
+            self.scores, eligible & self.votes.disagree_with(self.held_out.values)
+        )
         turns = np.argsort(np.r_[: len(disputed), : len(usual)], kind="stable")
         return np.asarray(pd.unique(np.r_[disputed, usual][turns])[: len(usual)])
 
@@ -95,7 +97,9 @@ class ReviewState(Learning):
         columns: dict[str, Any] = self.guesses[rows].brief_columns()
         if self.votes:
             said = (self.votes.said(row, self.targets.written) for row in rows)
-            columns["opinions"] = np.array([" / ".join(f"{label} ({name})" for name, label in own) for own in said], str)
+            columns["opinions"] = np.array(
+                [" / ".join(f"{label} ({name})" for name, label in own) for own in said], str
+            )
         return columns
 
     @cached_property

@@ -131,7 +131,9 @@ class LargeTarget(Target):
     def candidates(self, count: int, seed: int) -> Array:
         """Drawn afresh, so that the rows which stand for the rest are chosen no more often than the rest."""
         size = self.batch.size
-        places = np.random.default_rng([1, seed]).choice(size, min(size, ROWS_A_CHOICE * count), replace=False)
+        places = np.random.default_rng([1, seed]).choice(
+            size, min(size, ROWS_A_CHOICE * count), replace=False
+        )
         return self.rows_at(places)
 
     def predictions(

@@ -103,7 +103,9 @@ class FitRun:
         target, heard, notes = data.target, [], []
         for own in self.opinions:
             cells = own.sheet.cells(target.ids, target.document_digests.written, data.sampled)
-            labels, found = opinions_by_row(target.ids, data.answerable, [cell[:2] for cell in cells], own.sheet.name)
+            labels, found = opinions_by_row(
+                target.ids, data.answerable, [cell[:2] for cell in cells], own.sheet.name
+            )
             heard.append(Opinions(own.name, labels))
             notes += found
         return heard, notes
@@ -143,7 +145,12 @@ class FitRun:
         return Outputs(folder, kept, log, job.worded).write(ReviewState.of(kept.batch, log))
 
     def _learn(
-        self, problem: Problem, plan: Plan, workspace: Workspace, stored: StoredTarget | None, notes: list[str]
+        self,
+        problem: Problem,
+        plan: Plan,
+        workspace: Workspace,
+        stored: StoredTarget | None,
+        notes: list[str],
     ) -> tuple[Kept, Predictor]:
         """What the folder then keeps, and the unadapted model, which shares the other's encoders."""
         folder, job, home, data = self.folder, self.job, self.folder.location / REVIEW, problem.given

@@ -80,7 +80,11 @@ class ReadOptions:
 
     def for_one_file(self) -> Self:
         """Without a source, the options for either file are for the target."""
-        own = {name.removeprefix("target_"): value for name, value in vars(self).items() if name.startswith("target_")}
+        own = {
+            name.removeprefix("target_"): value
+            for name, value in vars(self).items()
+            if name.startswith("target_")
+        }
         given = {name: value for name, value in own.items() if value not in (None, ())}
         lent = {f"target_{name}": getattr(self, name) for name in (*PARSING, "label") if name not in given}
         return replace(self, **given, **lent, source_encoding=None)

@@ -264,7 +264,9 @@ class Outputs:
         """A table to read, which no update takes back. Returns its file's name."""
         cells = frame.astype(str).map(lambda cell: _cells(cell)[0])
         self._set_aside(file := self.name_of(name))
-        self._table(file, [pa.table({column: pa.array(cells[column].tolist(), pa.string()) for column in cells})])
+        self._table(
+            file, [pa.table({column: pa.array(cells[column].tolist(), pa.string()) for column in cells})]
+        )
         return file
 
     def _table(

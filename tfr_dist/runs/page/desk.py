@@ -136,7 +136,8 @@ class Desk:
             for name in wording.largest_first(guesses.shares(guesses.values), shares)
         ]
         opinions = [
-            (f"Right in {name}", wording.figure(own["accuracy"])) for name, own in estimates.get("opinions", {}).items()
+            (f"Right in {name}", wording.figure(own["accuracy"]))
+            for name, own in estimates.get("opinions", {}).items()
         ]
         return {
             "rows": state.batch.size,
