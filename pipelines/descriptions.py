@@ -5,7 +5,9 @@ DESCRIPTIONS = {
         "bad_flight": "the flight itself was unpleasant: seats, wifi, food or the plane",
         "cancelled_flight": "the flight was cancelled, and the passenger must be rebooked",
         "cant_tell": "a general complaint that gives no clear reason",
-        "customer_service_issue": "poor or slow customer service, such as waiting on hold or getting no reply",
+        "customer_service_issue": (
+            "poor or slow customer service, such as waiting on hold or getting no reply"
+        ),
         "damaged_luggage": "a bag or its contents arrived broken or damaged",
         "flight_attendant_complaints": "a flight attendant or a gate agent was rude or unhelpful",
         "flight_booking_problems": "trouble booking, changing or paying for a ticket on the website or app",

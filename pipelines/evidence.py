@@ -232,7 +232,7 @@ def flips_found(task: Task) -> list[float]:
     vectors = (vectors - vectors.mean(axis=0)) / np.sqrt(vectors.var(axis=0).sum())
     theirs = (
         get_label_quality_scores(codes, chances, method="normalized_margin").argsort()[:DOUBTS]
-        for rows in (tfidf(task.source, task.target)[0], vectors)
+        for rows in (tfidf(list(task.source), list(task.target))[0], vectors)
         for chances in [
             cross_val_predict(LogisticRegression(C=3, max_iter=500), rows, codes, method="predict_proba")
         ]

@@ -18,7 +18,7 @@ from pipelines.mkl.problems import load_sonar
 from pipelines.records import Record
 from pipelines.scores import fitted
 from pipelines.tasks import SUITES, Task
-from tfr_dist import MKLClassifier, PaperTFR, Review, TFRRegressor, TFRTagger, TFRWarning
+from tfr_dist import TFR, MKLClassifier, PaperTFR, Review, TFRRegressor, TFRTagger, TFRWarning
 from tfr_dist.baselines import JDA, TCA
 from tfr_dist.kernels import Gaussian, Linear
 

@@ -38,7 +38,7 @@ def test_the_least_sure_rows_are_asked_once_and_the_key_is_not_stored(tfr, monke
         assert not server.requests
         said = attempt(" ".join(map(str, line))).output
         tfr(*line)
-    assert said.index("60 rows, which are about") < said.index("Opinions added: 60")
+    assert said.index("60 rows, or about") < said.index("Opinions added: 60")
     assert len(set(server.documents)) == len(server.documents) == 120
     assert "fault: it is broken" in server.requests[0]["messages"][0]["content"]
     assert (labels_in("run") == TRUTH).mean() > before + 0.08

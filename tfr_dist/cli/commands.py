@@ -170,9 +170,9 @@ class _Fit(click.Command):
 def fit(workers: int | None, scheduler: str | None, **flags: Any) -> None:
     """Learn from each labelled SOURCE, and label the TARGET.
 
-    Each is a file, a folder or a quoted glob. With --classes or --opinions, no source is needed. Labels in the target serve only for the reported accuracy.
-    Unless a flag says how to read the documents, they are read by words and a sentence encoder, and short
-    ones by their characters too.
+    Each is a file, a folder or a quoted glob. With --classes or --opinions, no source is needed. Labels in
+    the target serve only for the reported accuracy. Unless a flag says how to read the documents, they are
+    read by words and a sentence encoder, and short ones by their characters too.
     """
     if flags["out"] is None and not flags["dry_run"]:
         raise click.UsageError("Missing option '--out'.")

@@ -155,7 +155,7 @@ def opinion_cells(name: str, found: Mapping[str, Any]) -> list[str]:
 
 
 def asking(plan: Mapping[str, int], model: str, endpoint: str) -> str:
-    return f"Asking {model} at {endpoint} about {plan['rows']:,} rows, which are about {plan['tokens']:,} tokens."
+    return f"Asking {model} at {endpoint} about {plan['rows']:,} rows, or about {plan['tokens']:,} tokens."
 
 
 def payoff(update: Mapping[str, Any]) -> str:

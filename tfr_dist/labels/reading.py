@@ -132,7 +132,7 @@ def named_opinions(opinions: Any) -> dict[str, Any]:
         name.strip() and hasattr(own, "items") and not hasattr(own, "columns") for name, own in named.items()
     ):
         raise InputError(
-            "`opinions` must map target rows to labels, as a dictionary or a Series does, or map names to such."
+            "`opinions` must map target rows to labels, as a dictionary or a Series does, or names to such."
         )
     return named
 
@@ -175,8 +175,8 @@ def opinions_by_row(
     strays = [label for _, label in given if label in foreign]
     if 2 * len(strays) > len(given):
         raise InputError(
-            f"Most labels of {name}, such as {strays[0]!r}, are none of {listed(targets.written)}. Spell them "
-            "alike, or give the fit `map` or `classes`."
+            f"Most labels of {name}, such as {strays[0]!r}, are none of {listed(targets.written)}. Spell "
+            "them alike, or give the fit `map` or `classes`."
         )
     labels: dict[int, str] = {}
     for (row, key), (_, label) in zip(locate(ids, [key for key, _ in given], name), given, strict=True):

@@ -1,4 +1,4 @@
-"""What the user says of the labels themselves: what they mean, which to rename or drop, and "none of these"."""
+"""What the user says of the labels: what they mean, which to rename or drop, and "none of these"."""
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace

@@ -101,7 +101,7 @@ class LanguageModel:
             raise InputError(
                 "Asking a language model needs its client: pip install 'tfr_dist[ask]'."
             ) from error
-        # A redirect would take the documents elsewhere, and a proxy could read them unless they are encrypted.
+        # A redirect would take the documents elsewhere, and a proxy could read unencrypted ones.
         http = openai.DefaultHttpxClient(follow_redirects=False, trust_env=address.scheme == "https")
         self._client = openai.OpenAI(
             base_url=self.endpoint,
@@ -133,7 +133,7 @@ class LanguageModel:
             raise ResourceError(self._worded(error) + advice) from None
         except (AttributeError, LookupError, TypeError, ValueError):
             raise ResourceError(
-                f"{redact(self.endpoint)} did not reply as OpenAI's protocol says. Such a URL often ends in /v1."
+                f"{redact(self.endpoint)} did not reply in OpenAI's protocol. Such a URL often ends in /v1."
             ) from None
 
     def _worded(self, error: Exception) -> str:

@@ -7,7 +7,8 @@ from typing import cast
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import minimize_scalar
+from scipy.optimize import minimize, minimize_scalar
+from scipy.special import log_softmax, logsumexp
 from scipy.sparse.linalg import eigsh
 
 from tfr_dist.kernels.formulas import Views
@@ -25,6 +26,7 @@ WRONG_CHANCE, HALF_TRUST_ANSWERS = 0.02, 40
 LEAST_SLOPE = 0.25
 MOST_OVERLAP, OVERLAP_ROWS = 0.1, 64
 TEMPERATURE_SPREAD = 0.5
+USUAL_STEP, STEP_SPREAD, MOST_STEP = 1.0, 1.0, 3.0
 FEWEST_SEEDS = 5
 MOST_TEACHING_ANSWERS, GROWING_ROWS = 5000, 2000
 FEWEST_FOLDS, FOLDED_ENTRIES = 5, 30_000
@@ -100,17 +102,12 @@ class Update:
         """Likewise, but the first rows have `evidence` in place of answers, as `Noisy` takes it."""
         head, rows = cast(ScoreHead, predictor.readout), np.arange(len(evidence))
         process = _Process.of(head, similarity, views, scores, np.arange(len(scores)) < len(rows))
-        added, scores, _ = replace(process, is_noisy=True).learn_in_turn(
-            scores, rows, evidence, is_picked, True
-        )
+        process = replace(process, is_noisy=True)
+        added, learned, _ = process.learn_in_turn(scores, rows, evidence, is_picked, True)
+        change, step = learned - scores, 1.0
         if len(judges := rows[~is_picked]):
-            factors = np.exp(evidence[judges])
-            head = _calibrated(
-                head,
-                scores[judges],
-                predictor.classes,
-                lambda own: np.log(np.sum(own.expected() * factors, 1)).sum(),
-            )
+            head, step = _stacked(head, scores[judges], change[judges], evidence[judges])
+        added, scores = added.times(step * np.eye(scores.shape[1]), 0 * added.offset), scores + step * change
         widening = Widening.of(predictor, scores.shape[1])
         return cls(
             replace(predictor, feature_map=predictor.feature_map.plus(added), readout=head),
@@ -208,13 +205,14 @@ class _Process:
         views, others = rows_of(self.views, rows), np.delete(np.arange(len(scores)), rows)
         among, logits = times(self.similarity.among(views)), likelihood.logits(scores[rows])
         # Two terms stand beside the similarity. Of picked rows, they take up why those were picked.
+        intercept: Array | float
         if picked:
             barred, intercept = self._barred(scores[others], others), PICKED_FOR_CLASS
             lean = PICKED_FOR_ERRORS**0.5 * stacked(self.head.lean(scores[rows]))
         else:
             is_other = np.arange(width)[:, None, None] == self.head.other
             barred = FeatureMap((), np.zeros(width))
-            intercept = np.float32(INTERCEPT + THRESHOLD * is_other) if is_other.any() else INTERCEPT
+            intercept = (INTERCEPT + THRESHOLD * is_other).astype(np.float32)
             lean = SLOPE**0.5 * likelihood.is_scaled * logits
         along, votes = stacked(barred.apply(views)), _VoteKernel(self._flags(rows), width)
 
@@ -314,6 +312,18 @@ def _calibrated(
         return (step / TEMPERATURE_SPREAD) ** 2 / 2 - fit
 
     return head.softened(float(np.exp(minimize_scalar(loss, bounds=(-4, 4), options={"xatol": 1e-3}).x)))
+
+
+def _stacked(head: ScoreHead, scores: Array, change: Array, evidence: Array) -> tuple[ScoreHead, float]:
+    """The head, and the multiple of the held-out `change`, under which the opinions are likeliest."""
+
+    def loss(point: Array) -> float:
+        logs = log_softmax((scores + point[1] * change) / (head.unit * np.exp(point[0])), axis=1)
+        prior = (point[0] / TEMPERATURE_SPREAD) ** 2 + ((point[1] - USUAL_STEP) / STEP_SPREAD) ** 2
+        return float(prior / 2 - logsumexp(logs + evidence, axis=1).sum())
+
+    softening, step = minimize(loss, [0, 1], bounds=[(-4, 4), (0, MOST_STEP)]).x
+    return head.softened(float(np.exp(softening))), float(step)
 
 
 @dataclass(frozen=True)

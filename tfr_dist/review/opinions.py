@@ -142,7 +142,7 @@ def _advised(batch: LabelledBatch, votes: Votes) -> Taught:
 def _with_checked(batch: LabelledBatch, votes: Votes, taught: Taught) -> Taught:
     """The fit has learned from the checked rows' documents, which leaves what they show of the opinions."""
     checked = shared_by_copies(
-        batch.positions, {row: batch.checked[row] for row in np.flatnonzero(batch.checked != UNKNOWN)}
+        batch.positions, {int(row): batch.checked[row] for row in np.flatnonzero(batch.checked != UNKNOWN)}
     )
     if not len(teachers := sampled(batch, (checked != UNKNOWN) & votes.has_any, MOST_TEACHING_ANSWERS)):
         return taught

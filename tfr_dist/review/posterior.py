@@ -101,24 +101,20 @@ class Softmax(Likelihood):
         expected = self.expected(logits)
         right = (1 - self.wrong) * (expected * truth).sum(axis=0) + TINY
         trust = right / (right + self.wrong / len(logits))
-        return trust * (truth - expected), _curvature(trust, expected)
+        return trust * (truth - expected), lambda step: (
+            trust * expected * (step - (expected * step).sum(axis=0)) ** 2
+        )
 
 
 class Noisy(Softmax):
     """For opinions. A row's truth is the log of the factor by which they raise each class's odds."""
 
     def truth(self, vectors: Array) -> Array:
-        return np.expm1(stacked(vectors))
+        return stacked(vectors)
 
-    def slope(self, logits: Array, truth: Array) -> tuple[Array, Operator]:
-        expected = self.expected(logits)
-        right = (expected * truth).sum(axis=0)
-        trust = right / (1 + right)
-        return expected * (truth - right) / (1 + right), _curvature(trust, expected)
-
-
-def _curvature(trust: Array, expected: Array) -> Operator:
-    return lambda step: trust * expected * (step - (expected * step).sum(axis=0)) ** 2
+    def mode(self, kernel: Operator, logits: Array, truth: Array, subsets: Array | None = None) -> Array:
+        """Towards what each row's opinions make of it, and no further, however many rows agree."""
+        return super().mode(kernel, logits, self.expected(logits + truth), subsets)
 
 
 def stacked(rows: Array) -> Array:

@@ -52,8 +52,8 @@ class Sample:
         """The batch of that number has opinions on these rows, of a target of this size."""
         for own in ([*self.drawn], [row for row, is_done in self.drawn.items() if is_done]):
             hits, count = sum(row in rows for row in own), len(own)
-            sides = np.array([[hits, count - hits], [count] * 2, [len(rows), size - len(rows)], [size] * 2])
-            if count and are_too_few(*sides, tail=UNEVEN_CHANCE).any():
+            found, totals = np.array([hits, count - hits]), np.array([len(rows), size - len(rows)])
+            if count and are_too_few(found, np.array(count), totals, np.array(size), UNEVEN_CHANCE).any():
                 self.uneven.setdefault(len(self.drawn), number)
 
     def waiting(self, learning: Learning) -> Array:

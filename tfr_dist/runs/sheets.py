@@ -195,8 +195,8 @@ def _column(table: Table, names: Sequence[str]) -> str:
 
 def _lacking(file: str, column: str) -> InputError:
     return InputError(
-        f"{file} has no column {column!r}. A file of answers or opinions needs an id and a label for each, as in "
-        "to_check.csv."
+        f"{file} has no column {column!r}. A file of answers or opinions needs an id and a label for each, "
+        "as in to_check.csv."
     )
 
 

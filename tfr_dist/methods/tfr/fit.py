@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 from scipy import sparse
@@ -13,7 +14,7 @@ from tfr_dist.kernels.features import Features
 from tfr_dist.kernels.formulas import Kernel, Linear
 from tfr_dist.kernels.landmarks import LandmarkBank
 from tfr_dist.kernels.tiles import TileBank, Tiles
-from tfr_dist.labels.classes import NearestRow
+from tfr_dist.labels.classes import LargestScore, NearestRow
 from tfr_dist.methods.base import Diagnostics, Learned, kernel_shares
 from tfr_dist.methods.tfr.constants import EQUAL_PART, SAMPLED_GAP
 from tfr_dist.methods.tfr.described import DescribedRule, with_descriptions
@@ -276,9 +277,10 @@ class ClassTFR(ClassSettings):
             own = replace(features.subset(kept, plan.block_rows), workspace=features.workspace)
             models.append(apart.learn(part, own, plan))
             places.append(np.unique(data.labels[rows]))
-        learned = with_descriptions(*models, (places[0], places[1]), data, features)
+        learned = with_descriptions(models[0], models[1], (places[0], places[1]), data, features)
         shares = resolve_prior(self.target_prior, data.classes, data.labels)
         if shares is None:
             return learned
         scores = np.repeat(learned.embedding[len(data.source) :], data.copies, axis=0)
-        return replace(learned, head=replace(learned.head, bias=bias_for_shares(scores, shares)))
+        head = replace(cast(LargestScore, learned.head), bias=bias_for_shares(scores, shares))
+        return replace(learned, head=head)
