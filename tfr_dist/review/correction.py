@@ -8,12 +8,12 @@ from typing import cast
 import numpy as np
 from scipy import sparse
 from scipy.optimize import minimize, minimize_scalar
-from scipy.special import log_softmax, logsumexp
+from scipy.special import softmax
 from scipy.sparse.linalg import eigsh
 
 from tfr_dist.kernels.formulas import Views
 from tfr_dist.kernels.maps import FeatureMap, Similarity, rows_of
-from tfr_dist.labels.base import Guesses, ScoreHead, Targets
+from tfr_dist.labels.base import TINY, Guesses, ScoreHead, Targets
 from tfr_dist.labels.tags import TagThreshold
 from tfr_dist.model.predictor import Predictor
 from tfr_dist.numerics.arrays import UNKNOWN, Array, Matrix, unit_length
@@ -315,12 +315,17 @@ def _calibrated(
 
 
 def _stacked(head: ScoreHead, scores: Array, change: Array, evidence: Array) -> tuple[ScoreHead, float]:
-    """The head, and the multiple of the held-out `change`, under which the opinions are likeliest."""
+    """The head, and the multiple of the held-out `change`, under which the opinions are likeliest.
+
+    The classes' shares are held, as guesses that favour some class would otherwise count as knowledge.
+    """
+    shares, factors = softmax(scores / head.unit, axis=1).mean(axis=0), np.expm1(evidence)
 
     def loss(point: Array) -> float:
-        logs = log_softmax((scores + point[1] * change) / (head.unit * np.exp(point[0])), axis=1)
+        chances = softmax((scores + point[1] * change) / (head.unit * np.exp(point[0])), axis=1)
+        chances *= shares / (chances.mean(axis=0) + TINY)
         prior = (point[0] / TEMPERATURE_SPREAD) ** 2 + ((point[1] - USUAL_STEP) / STEP_SPREAD) ** 2
-        return float(prior / 2 - logsumexp(logs + evidence, axis=1).sum())
+        return float(prior / 2 - np.log1p(np.sum(chances * factors, axis=1)).sum())
 
     softening, step = minimize(loss, [0, 1], bounds=[(-4, 4), (0, MOST_STEP)]).x
     return head.softened(float(np.exp(softening))), float(step)

@@ -21,9 +21,10 @@ from tfr_dist.review.taught import Taught, sampled, with_others
 from tfr_dist.runtime.records import digest
 
 # docs/explanation/answers.md has the reason for each.
-USUAL_TRUST, USUAL_TRUST_ROWS, CLASS_TRUST_ROWS = 0.7, 2, 10
+USUAL_TRUST, USUAL_TRUST_ROWS, CLASS_TRUST_ROWS = 0.5, 2, 10
 TRUSTS = np.linspace(0.005, 0.975, 98)
 TESTED_ROWS, STANDARD_ERRORS = 300, 4
+UNPROVEN = 4
 MOST_REMEMBERED = 3
 
 
@@ -135,8 +136,12 @@ def _advised(batch: LabelledBatch, votes: Votes) -> Taught:
             is_picked,
         )
         taught = taught.after(update, batch, teachers, None)
-    unit = cast(LargestScore, taught.predictor.readout).unit
-    return taught._replace(scores=taught.scores + unit * (evidence - evidence.mean(axis=1, keepdims=True)))
+    head = cast(LargestScore, taught.predictor.readout)
+    if not batch.has_source:
+        # Like documents get the same wrong opinion, so their agreement is no proof.
+        head = head.softened(UNPROVEN)
+    scores = taught.scores + head.unit * (evidence - evidence.mean(axis=1, keepdims=True))
+    return taught._replace(predictor=replace(taught.predictor, readout=head), scores=scores)
 
 
 def _with_checked(batch: LabelledBatch, votes: Votes, taught: Taught) -> Taught:

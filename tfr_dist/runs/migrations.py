@@ -91,10 +91,10 @@ def _compared(
     batch: LabelledBatch, data: Dataset, fitted: Dataset, workspace: Workspace
 ) -> tuple[LabelledBatch, Predictor]:
     """With all that a report needs, and the unadapted model. `fitted` has the rows of the batch's corpus."""
-    predictor, settings = batch.predictor, {"views": dict(data.views)}
-    method = make_method("tfr" if data.n_descriptions else "none", settings, data.targets.task)
-    method = (method.unadapted() or method) if data.n_descriptions else method
+    predictor, method = batch.predictor, make_method("none", {"views": dict(data.views)}, data.targets.task)
+    # To this method, a class's description is a row like any other.
     problem = prepare(data, replace(method.preparation, judges_sources=False), workspace)
+    problem = replace(problem, given=replace(problem.given, n_descriptions=0))
     plan = plan_fit(problem, method, Resources.of(workspace))
     other = fit(problem, method, plan, workspace).batch
     unadapted = ReviewState(other).guesses

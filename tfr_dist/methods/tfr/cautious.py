@@ -135,6 +135,7 @@ class CautiousRule:
     basis: Array  # as HalvedRidge has it
     shortfalls: list[float]
     held_out: str  # as the plan has it
+    boldness: float = 1  # a factor on the target's say
 
     @cached_property
     def ridge(self) -> HeldOutRidge | HalvedRidge:
@@ -153,7 +154,7 @@ class CautiousRule:
         scores, own, changed = start, centred(start), []
         told = self._told(start, own)
         # A class that the rows cannot predict for one another, such as a rare one, keeps the source's scores.
-        say = np.clip(
+        say = self.boldness * np.clip(
             SAY_BY_CORRELATION * ratio(column_dots(told, own), column_dots(own, own)), 0, MOST_TARGET_SAY
         )
         # Class scores sum to zero, and must still when each has its own part of the blend.

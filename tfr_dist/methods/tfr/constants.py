@@ -53,7 +53,8 @@ UNLIKE_SPREADS = (1.5, 3)
 LEAST_SPREAD = 0.03
 
 # Descriptions.
-DESCRIBED_SPREAD = 0.8  # of their logits
+DESCRIBED_LEAD = 1 / 3  # of the way from chance to certainty
+DESCRIBED_BOLDNESS = 1.5
 DESCRIPTION_ROWS = 10
 UNSEEN_SPREAD = 1.0
 

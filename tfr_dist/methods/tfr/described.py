@@ -10,7 +10,7 @@ from tfr_dist.labels.classes import LargestScore
 from tfr_dist.methods.base import Learned
 from tfr_dist.methods.tfr import constants
 from tfr_dist.methods.tfr.calibration import spread
-from tfr_dist.methods.tfr.labelling import Labelled, LabellingRule
+from tfr_dist.methods.tfr.labelling import LEAST_SOFTENING, Labelled, LabellingRule, with_lead
 from tfr_dist.numerics.arrays import Array, centred
 from tfr_dist.numerics.solvers import shifted
 from tfr_dist.problem.dataset import Dataset
@@ -19,6 +19,8 @@ from tfr_dist.problem.dataset import Dataset
 class DescribedRule(LabellingRule):
     """For a source of descriptions alone, which leaves nothing to hold out."""
 
+    boldness = constants.DESCRIBED_BOLDNESS
+
     def label(self) -> Labelled:
         solution, changed = self._by_class(self.search.solution), list[float]()
         if len(self._rows) >= constants.FEW_ROWS and not self.data.supervision:
@@ -26,15 +28,20 @@ class DescribedRule(LabellingRule):
             mean = solution.scores[self._rows].mean(axis=0)
             solution = shifted(self.search.solver.kernel, solution, -mean)
         scores = solution.scores[self._rows]
-        size = (spread(scores) if len(scores) >= constants.FEW_ROWS else 0) or float(scores.std()) or 1
-        head = LargestScore(np.zeros(scores.shape[1]), size / constants.DESCRIBED_SPREAD, is_calibrated=False)
         if len(scores) >= constants.FEW_ROWS:
-            solution, changed = self._adapted(head, solution)
+            solution, changed = self._adapted(_head_for(scores), solution)
+        head = _head_for(solution.scores[self._rows])
         history = self.search.history_with(changed)
         return Labelled("cautious", solution, self._with_known_shares(head, solution), history)
 
     def notes_on(self, labelled: Labelled) -> list[str]:
         return []
+
+
+def _head_for(scores: Array) -> LargestScore:
+    width = scores.shape[1]
+    sharp = LargestScore(np.zeros(width), LEAST_SOFTENING * (float(scores.std()) or 1))
+    return with_lead(sharp, scores, constants.DESCRIBED_LEAD * (1 - 1 / width))
 
 
 def with_descriptions(

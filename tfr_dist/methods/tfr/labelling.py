@@ -56,6 +56,8 @@ class Labelled:
 class LabellingRule:
     """It leaves `search` at the kernel weights of the labels that it takes."""
 
+    boldness = 1.0  # as `CautiousRule` takes it
+
     settings: ClassSettings
     objective: ClassObjective
     search: WeightSearch
@@ -112,15 +114,9 @@ class LabellingRule:
 
     def _doubting_target(self, labelled: Labelled) -> Labelled:
         """On an unrelated target, confidence keeps only as much of its lead over chance as the scores do."""
-        head, chance = labelled.head, 1 / self.objective.n_classes
+        head = labelled.head
         scores = head.scores(labelled.solution.scores[self._rows])
-
-        def lead(factor: float) -> float:
-            return float(head.softened(factor).probabilities(scores).max(axis=1).mean() - chance)
-
-        wanted = max(self._spread * lead(1), lead(MOST_SOFTENING))
-        factor = brentq(lambda at: lead(at) - wanted, 1, MOST_SOFTENING)
-        return replace(labelled, head=replace(head.softened(float(factor)), is_calibrated=False))
+        return replace(labelled, head=with_lead(head, scores, self._spread * lead_of(head, scores)))
 
     def _doubting_rows(self, labelled: Labelled) -> Labelled:
         """With all the scores of rows that are unlike every class lowered alike. No label changes."""
@@ -223,6 +219,7 @@ class LabellingRule:
             self.objective.contrasts,
             self.search.shortfalls,
             self.plan.target_held_out,
+            self.boldness,
         )
         return rule.adapt(
             start, lambda one, other: head.scores(one).argmax(axis=1) != head.scores(other).argmax(axis=1)
@@ -280,6 +277,18 @@ class LabellingRule:
             return head
         scores = np.repeat(self._target_scores(solution), self.data.copies * self.readable, axis=0)
         return replace(head, bias=bias_for_shares(scores, self.known_shares))
+
+
+def lead_of(head: LargestScore, scores: Array) -> float:
+    """Of the mean confidence over chance."""
+    return float(head.probabilities(scores).max(axis=1).mean() - 1 / scores.shape[1])
+
+
+def with_lead(head: LargestScore, scores: Array, lead: float) -> LargestScore:
+    """As near to it as softening can bring it. Nothing then says that the probabilities hold."""
+    wanted = np.clip(lead, lead_of(head.softened(MOST_SOFTENING), scores), lead_of(head, scores))
+    factor = brentq(lambda at: lead_of(head.softened(at), scores) - wanted, 1, MOST_SOFTENING)
+    return replace(head.softened(float(factor)), is_calibrated=False)
 
 
 def near_copies(signatures: Array) -> list[str]:
