@@ -17,9 +17,9 @@ test: $(VENV)/.installed-dev
 test-slow: $(VENV)/.installed-dev
 	$(BIN)/pytest -n 2 --dist worksteal -m slow
 
-# sentence-transformers, against which the slow tests check the built-in encoder. It brings PyTorch.
+# For the slow tests: sentence-transformers with PyTorch, a language model's server, and Hugging Face's datasets.
 oracle: $(VENV)/.installed-dev
-	$(BIN)/python -m pip install --disable-pip-version-check torch==2.13.0 -e '.[sentence-transformers]'
+	$(BIN)/python -m pip install --disable-pip-version-check torch==2.13.0 'transformers[serving]' datasets -e '.[sentence-transformers]'
 
 # What the manual shows and what users have stored, slow tests included.
 test-contract: $(VENV)/.installed-dev

@@ -231,7 +231,7 @@ def flips_found(task: Task) -> list[float]:
     vectors = Embedding(ENGLISH, backend="bert").identity().embed(list(task.source))
     vectors = (vectors - vectors.mean(axis=0)) / np.sqrt(vectors.var(axis=0).sum())
     theirs = (
-        get_label_quality_scores(codes, chances, method="normalized_margin").argsort()[:DOUBTS]
+        get_label_quality_scores(codes, chances, method="normalized_margin").argsort()[: len(ours)]
         for rows in (tfidf(list(task.source), list(task.target))[0], vectors)
         for chances in [
             cross_val_predict(LogisticRegression(C=3, max_iter=500), rows, codes, method="predict_proba")

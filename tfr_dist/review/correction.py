@@ -8,8 +8,8 @@ from typing import cast
 import numpy as np
 from scipy import sparse
 from scipy.optimize import minimize, minimize_scalar
-from scipy.special import softmax
 from scipy.sparse.linalg import eigsh
+from scipy.special import softmax
 
 from tfr_dist.kernels.formulas import Views
 from tfr_dist.kernels.maps import FeatureMap, Similarity, rows_of
@@ -26,7 +26,7 @@ WRONG_CHANCE, HALF_TRUST_ANSWERS = 0.02, 40
 LEAST_SLOPE = 0.25
 MOST_OVERLAP, OVERLAP_ROWS = 0.1, 64
 TEMPERATURE_SPREAD = 0.5
-USUAL_STEP, STEP_SPREAD, MOST_STEP = 1.0, 1.0, 3.0
+STEP_SPREAD, MOST_STEP = 1.0, 3.0
 FEWEST_SEEDS = 5
 MOST_TEACHING_ANSWERS, GROWING_ROWS = 5000, 2000
 FEWEST_FOLDS, FOLDED_ENTRIES = 5, 30_000
@@ -101,11 +101,13 @@ class Update:
     ) -> "Update":
         """Likewise, but the first rows have `evidence` in place of answers, as `Noisy` takes it."""
         head, rows = cast(ScoreHead, predictor.readout), np.arange(len(evidence))
+        if len(judges := rows[~is_picked]):
+            head, _ = _stacked(head, scores[judges], 0 * scores[judges], evidence[judges])
         process = _Process.of(head, similarity, views, scores, np.arange(len(scores)) < len(rows))
         process = replace(process, is_noisy=True)
         added, learned, _ = process.learn_in_turn(scores, rows, evidence, is_picked, True)
         change, step = learned - scores, 1.0
-        if len(judges := rows[~is_picked]):
+        if len(judges):
             head, step = _stacked(head, scores[judges], change[judges], evidence[judges])
         added, scores = added.times(step * np.eye(scores.shape[1]), 0 * added.offset), scores + step * change
         widening = Widening.of(predictor, scores.shape[1])
@@ -198,7 +200,7 @@ class _Process:
     ) -> tuple[FeatureMap, Array, Array]:
         # A model that is far too timid would be swamped by a few answers.
         head = self.head.softened(min(1, self.sureness))
-        likelihood = Noisy(head) if self.is_noisy else Likelihood.of(head, WRONG_CHANCE)
+        likelihood = Noisy(self.head) if self.is_noisy else Likelihood.of(head, WRONG_CHANCE)
         count, width = truth.shape
         # A few answers cannot outvote a wrong one among them, so they count for little.
         variance = likelihood.variance * count / (count + HALF_TRUST_ANSWERS)
@@ -324,7 +326,7 @@ def _stacked(head: ScoreHead, scores: Array, change: Array, evidence: Array) -> 
     def loss(point: Array) -> float:
         chances = softmax((scores + point[1] * change) / (head.unit * np.exp(point[0])), axis=1)
         chances *= shares / (chances.mean(axis=0) + TINY)
-        prior = (point[0] / TEMPERATURE_SPREAD) ** 2 + ((point[1] - USUAL_STEP) / STEP_SPREAD) ** 2
+        prior = (point[0] / TEMPERATURE_SPREAD) ** 2 + ((point[1] - 1) / STEP_SPREAD) ** 2
         return float(prior / 2 - np.log1p(np.sum(chances * factors, axis=1)).sum())
 
     softening, step = minimize(loss, [0, 1], bounds=[(-4, 4), (0, MOST_STEP)]).x

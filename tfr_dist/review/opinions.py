@@ -20,11 +20,12 @@ from tfr_dist.review.correction import GROWING_ROWS, MOST_TEACHING_ANSWERS, OVER
 from tfr_dist.review.taught import Taught, sampled, with_others
 from tfr_dist.runtime.records import digest
 
-# docs/explanation/answers.md has the reason for each.
+# docs/reference/constants.md has the reason for each.
 USUAL_TRUST, USUAL_TRUST_ROWS, CLASS_TRUST_ROWS = 0.5, 2, 10
 TRUSTS = np.linspace(0.005, 0.975, 98)
+UNPROVEN = 3
+
 TESTED_ROWS, STANDARD_ERRORS = 300, 4
-UNPROVEN = 4
 MOST_REMEMBERED = 3
 
 
@@ -136,11 +137,14 @@ def _advised(batch: LabelledBatch, votes: Votes) -> Taught:
             is_picked,
         )
         taught = taught.after(update, batch, teachers, None)
-    head = cast(LargestScore, taught.predictor.readout)
+    head, scores = cast(LargestScore, taught.predictor.readout), taught.scores.copy()
     if not batch.has_source:
         # Like documents get the same wrong opinion, so their agreement is no proof.
-        head = head.softened(UNPROVEN)
-    scores = taught.scores + head.unit * (evidence - evidence.mean(axis=1, keepdims=True))
+        head, rows = head.softened(UNPROVEN), evidence.any(axis=1)
+        # Nor can they overrule a row's own.
+        room = head.unit * evidence[rows].max(axis=1) / 2
+        scores[rows] *= (room / np.maximum(np.ptp(scores[rows], axis=1), room))[:, None]
+    scores += head.unit * (evidence - evidence.mean(axis=1, keepdims=True))
     return taught._replace(predictor=replace(taught.predictor, readout=head), scores=scores)
 
 

@@ -101,9 +101,9 @@ class Softmax(Likelihood):
         expected = self.expected(logits)
         right = (1 - self.wrong) * (expected * truth).sum(axis=0) + TINY
         trust = right / (right + self.wrong / len(logits))
-        return trust * (truth - expected), lambda step: (
-            trust * expected * (step - (expected * step).sum(axis=0)) ** 2
-        )
+        return trust * (
+            truth - expected
+        ), lambda step: trust * expected * (step - (expected * step).sum(axis=0)) ** 2
 
 
 class Noisy(Softmax):
