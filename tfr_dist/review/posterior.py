@@ -106,6 +106,17 @@ class Softmax(Likelihood):
         ), lambda step: trust * expected * (step - (expected * step).sum(axis=0)) ** 2
 
 
+class Noisy(Softmax):
+    """For opinions. A row's truth is the log of the factor by which they raise each class's odds."""
+
+    def truth(self, vectors: Array) -> Array:
+        return stacked(vectors)
+
+    def mode(self, kernel: Operator, logits: Array, truth: Array, subsets: Array | None = None) -> Array:
+        """Towards what each row's opinions make of it, and no further, however many rows agree."""
+        return super().mode(kernel, logits, self.expected(logits + truth), subsets)
+
+
 def stacked(rows: Array) -> Array:
     """From rows x outputs."""
     return np.ascontiguousarray(rows.T[:, None], np.float32)
