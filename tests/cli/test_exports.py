@@ -44,7 +44,13 @@ def test_rejected_labels_are_counted_and_not_learned(fit):
 
 
 def doccano(answers):
-    files = [[{**row, "label": [own] if own else []} for row, own in zip(SOURCE.to_dict("records"), labels, strict=True)] for labels in answers]
+    files = [
+        [
+            {**row, "label": [own] if own else []}
+            for row, own in zip(SOURCE.to_dict("records"), labels, strict=True)
+        ]
+        for labels in answers
+    ]
     Path("a.zip").write_bytes(archive({f"{at}.jsonl": json_lines(rows) for at, rows in enumerate(files)}))
     return "a.zip"
 
@@ -143,10 +149,15 @@ def tagger(y, **options):
 
 
 def test_python_takes_tags_in_the_same_forms():
-    lists, expected = [own.split(";") if own else [] for own in TAGGED.label], tagger(TAGGED.label, report=False)
+    lists, expected = (
+        [own.split(";") if own else [] for own in TAGGED.label],
+        tagger(TAGGED.label, report=False),
+    )
     for y in (list(map(str, lists)), flags(TAGGED).to_dict("records"), pd.DataFrame(lists)):
         assert tagger(y, report=False).transduction_.tolist() == expected.transduction_.tolist()
-    assert tagger([None, *flags(TAGGED).to_numpy().tolist()[1:]], report=False).classes_.tolist() == list("0123")
+    assert tagger([None, *flags(TAGGED).to_numpy().tolist()[1:]], report=False).classes_.tolist() == list(
+        "0123"
+    )
 
 
 def test_a_frame_of_flags_keeps_its_names(tmp_path):
@@ -166,7 +177,9 @@ def test_hugging_face_datasets_agree_by_name(fit):
     import datasets
 
     def dataset(table, names):
-        codes = datasets.Dataset.from_dict({"text": list(table.text), "label": list(map(names.index, table.label))})
+        codes = datasets.Dataset.from_dict(
+            {"text": list(table.text), "label": list(map(names.index, table.label))}
+        )
         return codes.cast_column("label", datasets.ClassLabel(names=names))
 
     source, target = dataset(SOURCE, list(OTHER)).shuffle(0), dataset(TARGET, list(OTHER)[::-1])

@@ -10,11 +10,11 @@ import pytest
 from pyarrow import feather
 
 from tests.data.saved import PIECE_BYTES, archive, json_lines, opened, parquet, read, saved, workbook, written
-from tfr_dist.data.cells import UNREAD
+from tfr_dist.data.table import UNREAD
 from tfr_dist.data.totals import ends_in_total
 from tfr_dist.errors import InputError
 
-TEXTS = [f"the lamp in room {word} flickers" for word in "one two three four five six seven eight".split()]
+TEXTS = [f"the lamp in room {word} flickers" for word in ["one", "two", "three", "four", "five", "six", "seven", "eight"]]
 ROWS = [(text, "ab"[at % 2]) for at, text in enumerate(TEXTS)]
 
 
@@ -37,7 +37,10 @@ def labels(tmp_path):
 @pytest.fixture(params=["csv", "jsonl", "parquet"])
 def labels_of(request, labels):
     def labels_of(columns, label="label", **parsing):
-        rows = [{"text": "words"} | dict(zip(columns, own, strict=True)) for own in zip(*columns.values(), strict=True)]
+        rows = [
+            {"text": "words"} | dict(zip(columns, own, strict=True))
+            for own in zip(*columns.values(), strict=True)
+        ]
         return labels(f"a.{request.param}", table_as(request.param, rows), label, **parsing)
 
     return labels_of
@@ -64,7 +67,10 @@ def test_argillas_columns_give_the_commonest_submitted_answer(labels_of):
 
 
 def argilla(answers):
-    return {"fields": {"text": "words"}, "responses": {"topic": [{"value": own} for own in answers]} if answers else {}}
+    return {
+        "fields": {"text": "words"},
+        "responses": {"topic": [{"value": own} for own in answers]} if answers else {},
+    }
 
 
 def label_studio(answers):
@@ -72,7 +78,9 @@ def label_studio(answers):
     return {"data": {"text": "words"}, "annotations": [{"result": own} for own in results]}
 
 
-@pytest.mark.parametrize(("tool", "question"), [(argilla, "responses.topic"), (label_studio, "annotations.topic")])
+@pytest.mark.parametrize(
+    ("tool", "question"), [(argilla, "responses.topic"), (label_studio, "annotations.topic")]
+)
 def test_one_rule_for_the_answers_inside_a_row(labels, tool, question):
     rows = [[], [["a"], ["b"], ["a"]], [["a"], ["b"]], [[]], [["b", "a"], ["a", "b"], []], [[], [], ["a"]]]
     content = json.dumps(list(map(tool, rows)))
@@ -82,7 +90,11 @@ def test_one_rule_for_the_answers_inside_a_row(labels, tool, question):
 
 
 def test_label_studios_csv_marks_an_unread_row(labels_of):
-    assert labels_of({"label": ["a", None, None], "annotation_id": [1, 2, None]}, task="tags") == ["a", None, UNREAD]
+    assert labels_of({"label": ["a", None, None], "annotation_id": [1, 2, None]}, task="tags") == [
+        "a",
+        None,
+        UNREAD,
+    ]
 
 
 def test_a_message_offers_only_fields_that_can_be_read(labels):
@@ -110,13 +122,18 @@ def feather_of(table):
 NAMES = {"names": ["wiring", "bulb"], "_type": "ClassLabel"}
 
 
-@pytest.mark.parametrize(("name", "save"), [("a.parquet", parquet), ("a.arrow", stream_of), ("a.feather", feather_of)])
+@pytest.mark.parametrize(
+    ("name", "save"), [("a.parquet", parquet), ("a.arrow", stream_of), ("a.feather", feather_of)]
+)
 def test_class_numbers_become_their_names(labels, name, save):
     content = save(hugging_face([1, 0, -1, None], NAMES))
     assert labels(name, content) == ["bulb", "wiring", None, None]
     assert labels(name, content, task="number") == ["1", "0", None, None]
     for feature in ([NAMES], {"feature": NAMES, "_type": "List"}):
-        assert labels(name, save(hugging_face([[0, 1], [1, 0]], feature)), task="tags") == ["wiring;bulb", "bulb;wiring"]
+        assert labels(name, save(hugging_face([[0, 1], [1, 0]], feature)), task="tags") == [
+            "wiring;bulb",
+            "bulb;wiring",
+        ]
     with pytest.raises(InputError, match="row 3 has the class number 2"):
         labels(name, save(hugging_face([0, 1, 2], NAMES)))
     with pytest.raises(InputError, match="damaged"):
@@ -312,7 +329,13 @@ def test_the_glob_that_a_message_advises_finds_the_table(tmp_path):
 @pytest.mark.parametrize("total", [("Total", "8"), ("Grand total:", "8 rows"), ("", "TOTAL"), ("8", "Summe")])
 def test_a_totals_row_has_no_label(tmp_path, total):
     rows = [*ROWS, ("Total", "a"), ("total darkness in the hall", "8")]
-    assert read(saved(tmp_path / "a.csv", written([["text", "label"], total, *rows]), ), data_row=2) == [(total[0], None), *rows]
+    assert read(
+        saved(
+            tmp_path / "a.csv",
+            written([["text", "label"], total, *rows]),
+        ),
+        data_row=2,
+    ) == [(total[0], None), *rows]
 
 
 def test_nor_under_columns_of_tags(tmp_path):

@@ -9,7 +9,7 @@ from tfr_dist._version import __version__
 from tfr_dist.cli import review
 from tfr_dist.cli.commands import demo, fit, mkl, predict, sweep, transform
 from tfr_dist.cli.jobs import JOB, cancel, status, submit
-from tfr_dist.cli.options import write_sections
+from tfr_dist.cli.options import Commands, write_sections
 from tfr_dist.cli.output import printable
 from tfr_dist.errors import explain
 
@@ -25,7 +25,7 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     click.echo(printable(f"Warning: {message}"), err=True)
 
 
-class _Commands(click.Group):
+class _Commands(Commands):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         rows = {name: (name, command.get_short_help_str(100)) for name, command in self.commands.items()}
         write_sections(formatter, SECTIONS, rows)

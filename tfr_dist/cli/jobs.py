@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from tfr_dist.cli.options import SCHEDULER_HELP
+from tfr_dist.cli.options import SCHEDULER_HELP, Commands
 from tfr_dist.cli.output import print_findings, say
 from tfr_dist.errors import redact
 from tfr_dist.runs.jobs import FitJob, Job
@@ -63,7 +63,7 @@ def _submit(job: Job, scheduler: str) -> None:
     raise click.exceptions.Exit
 
 
-@click.group()
+@click.group(cls=Commands)
 @click.option("--scheduler", required=True, metavar="ADDRESS", help=SCHEDULER_HELP)
 @click.pass_context
 def submit(context: click.Context, scheduler: str) -> None:

@@ -34,6 +34,31 @@ def write_sections(
             formatter.write_dl([rows[name] for name in names.split()])
 
 
+class Commands(click.Group):
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        """click would keep a repeated flag's last value, without a word."""
+        name, command, rest = super().resolve_command(ctx, args)
+        if command and not ctx.resilient_parsing:
+            *_, given = command.make_parser(click.Context(command, resilient_parsing=True)).parse_args(
+                [*rest]
+            )
+            for flag in given:
+                if (
+                    isinstance(flag, click.Option)
+                    and not (flag.multiple or flag.is_flag)
+                    and given.count(flag) > 1
+                ):
+                    raise click.UsageError(f"{flag.opts[0]} takes one value, and is given twice.")
+        return name, command, rest
+
+
+def _as_one(context: click.Context, parameter: click.Parameter, names: Sequence[str]) -> str | None:
+    """With commas between them."""
+    if len(names) < 2:
+        return next(iter(names), None)
+    return ",".join('"' + name.replace('"', '""') + '"' if "," in name else name for name in names)
+
+
 column_options = together(
     click.option("--text", multiple=True, metavar="COL", help="Column of documents.  [default: text]"),
     click.option(
@@ -41,7 +66,13 @@ column_options = together(
     ),
     click.option("--category", multiple=True, metavar="COL", help="A column of groups, such as countries."),
     click.option("--number", multiple=True, metavar="COL", help="A column of amounts, such as prices."),
-    click.option("--label", metavar="COL", help="Column of labels.  [default: label]"),
+    click.option(
+        "--label",
+        multiple=True,
+        callback=_as_one,
+        metavar="COL",
+        help="Column of labels, or a column for each tag as a,b,c.  [default: label]",
+    ),
     click.option(
         "--missing-label", multiple=True, metavar="TEXT", help="A value that means no label, such as NA."
     ),
@@ -57,7 +88,8 @@ column_options = together(
         help="Whether the first row names the columns. If not, they are 1, 2, ...",
     ),
     click.option("--header-row", type=COUNT, metavar="N", help="The header's row, from 1, under a title."),
-    click.option("--sheet", metavar="NAME", help="The sheet of a workbook to read."),
+    click.option("--data-row", type=COUNT, metavar="N", help="The first row of data, under a longer header."),
+    click.option("--sheet", metavar="NAME", help="The sheet of a workbook, or the list in a JSON object."),
 )
 
 target_options = together(
@@ -66,13 +98,14 @@ target_options = together(
     click.option("--target-vectors", multiple=True, metavar="COL", help="And so on for the flags below."),
     click.option("--target-category", multiple=True, metavar="COL"),
     click.option("--target-number", multiple=True, metavar="COL"),
-    click.option("--target-label", metavar="COL"),
+    click.option("--target-label", multiple=True, callback=_as_one, metavar="COL"),
     click.option("--target-id", metavar="COL"),
     click.option("--target-encoding", metavar="NAME"),
     click.option("--target-separator", metavar="CHAR"),
     click.option("--target-quoting", type=click.Choice(QUOTINGS)),
     click.option("--target-header/--target-no-header", default=None),
     click.option("--target-header-row", type=COUNT, metavar="N"),
+    click.option("--target-data-row", type=COUNT, metavar="N"),
     click.option("--target-sheet", metavar="NAME"),
 )
 
@@ -224,7 +257,9 @@ def parse_settings(
         name, equals, text = pair.partition("=")
         if not equals:
             raise click.BadParameter(f"expected NAME=VALUE, such as alpha=0.1, not {pair!r}.")
-        settings[name.replace("-", "_")] = _value(text)
+        if (name := name.replace("-", "_")) in settings:
+            raise click.BadParameter(f"{name} is set twice.")
+        settings[name] = _value(text)
     return settings
 
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tfr_dist.data.cells import UNREAD, agreed
+from tfr_dist.data.cells import agreed
 from tfr_dist.data.domain import Domain
-from tfr_dist.data.table import TAG_SEPARATOR, Request
+from tfr_dist.data.table import TAG_SEPARATOR, UNREAD, Request
 from tfr_dist.errors import InputError
 from tfr_dist.numerics.arrays import Array
 from tfr_dist.runtime.store import BlockStore
@@ -32,7 +32,9 @@ def settled(workspace: Workspace, source: Domain, labels: Array, task: str) -> t
         if not source.table.annotator and len(set(annotators[rows])) == 1:
             continue
         given = [(annotators[row], labels[row]) for row in rows if labels[row] is not None]
-        if not source.table.annotator:  # each file lists every document, even those that its annotator skipped
+        if (
+            not source.table.annotator
+        ):  # each file lists every document, even those that its annotator skipped
             given = [own for own in given if own[1]] or given
         label = agreed(_by_annotator(given) if task == "tags" else [cell for _, cell in given], task)
         labels[rows[0]], kept[rows[1:]] = None if label == UNREAD else label, False

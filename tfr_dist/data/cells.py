@@ -13,11 +13,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tfr_dist.data.table import TAG_SEPARATOR, listed, loosely
+from tfr_dist.data.table import TAG_SEPARATOR, UNREAD, listed, loosely
 from tfr_dist.errors import InputError
 
-# The cell of a row that nobody has settled. A blank one would mean that no tag applies.
-UNREAD = "(unread)"
 # Only a cell that starts with one of these can hold a list.
 BRACKETS = ("[", "{", "(", "<")
 LEAST_SCORE = 0.5
@@ -138,7 +136,9 @@ def _cell(row: Any, task: str, where: Where, at: int) -> str | None:
         scores = {str(name): _required_flag(at, _text(own), name, where) for name, own in row.items()}
         return _chosen(scores, task, where, at)
     if any(isinstance(own, Mapping | list | tuple | np.ndarray) for own in row):
-        raise InputError(f"{where(at)}: the label holds spans or nested lists. Give labels of whole documents.")
+        raise InputError(
+            f"{where(at)}: the label holds spans or nested lists. Give labels of whole documents."
+        )
     return TAG_SEPARATOR.join(filter(None, map(_text, row)))
 
 

@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tfr_dist.data.files.tools import companions
 from tfr_dist.data.identity import BLANK, Digests, identified
 from tfr_dist.data.passages import passage_digests
 from tfr_dist.data.table import (
@@ -173,7 +174,8 @@ class Domain:
         size = sum(batch.size for batches in surveys for batch in batches)
         if size == 0:
             raise InputError(f"{table.name} has no rows.")
-        unread = list(table.columns_except([*RESERVED, *requested_names(request)]))
+        beside = companions(label_column) if label_column else []
+        unread = list(table.columns_except([*RESERVED, *requested_names(request), *beside]))
         return cls(table, keys, surveys, np.arange(size), unread=[] if table.bare else unread)
 
     @classmethod

@@ -15,6 +15,7 @@ import pyarrow as pa
 from dask.delayed import Delayed
 from scipy import sparse
 
+from tfr_dist.data.files import arrow
 from tfr_dist.data.files.columns import (
     PREVIEW_ROWS,
     is_list,
@@ -29,10 +30,12 @@ from tfr_dist.data.table import (
     MATRIX_COLUMN,
     RESERVED,
     TEXT_COLUMN,
+    UNREAD,
     Batch,
     Piece,
     Request,
     Table,
+    listed,
 )
 from tfr_dist.errors import InputError
 from tfr_dist.runtime.workspace import as_task
@@ -155,7 +158,13 @@ def _as_table(data: Any, name: str) -> Table:
 
 
 def _from_arrow(data: Any, name: str) -> Any:
-    """polars and Arrow data as pandas or NumPy would hold them. Anything else is left as it is."""
+    """polars, Hugging Face and Arrow data as pandas or NumPy would hold them. Others are left as they are."""
+    if _is_instance(data, "datasets", "DatasetDict"):
+        raise InputError(f"{name} is a DatasetDict. Pass one of its splits: {listed(list(data))}.")
+    if _is_instance(data, "datasets", "Dataset"):
+        data = data.with_format("arrow")[:]
+    if _is_instance(data, "datasets", "Column"):
+        return data[:]
     if _is_instance(data, "polars", "LazyFrame"):
         raise InputError(f"{name} is a polars LazyFrame. Call its collect() first.")
     if _is_instance(data, "polars", "DataFrame") or _is_instance(data, "polars", "Series"):
@@ -168,6 +177,16 @@ def _from_arrow(data: Any, name: str) -> Any:
         values = data.to_numpy(zero_copy_only=False)
         return list(values) if is_list(data.type) else values
     return data
+
+
+def with_class_names(y: Any) -> Any:
+    """A column of a Hugging Face dataset as a list. It knows what its numbers stand for."""
+    if not _is_instance(y, "datasets", "Column"):
+        return y
+    if not (names := getattr(getattr(y.features, "feature", y.features), "names", None)):
+        return y[:]
+    cells = arrow.named(pa.array(y[:]), names, lambda at: f"y, row {at + 1}").to_pylist()
+    return [None if cell == UNREAD else cell for cell in cells]
 
 
 def _is_column_of_text(array: Any) -> bool:

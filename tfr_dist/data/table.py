@@ -1,5 +1,6 @@
 """A table of any origin: its columns, and the batches in which its rows travel to the views."""
 
+import csv
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -20,6 +21,8 @@ TEXT_COLUMN = "text"
 TAG_SEPARATOR = ";"
 # Never features by default: a target's labels must not reach the fit.
 RESERVED = ("id", "label")
+# The cell of a row that nobody has settled. A blank one would mean that no tag applies.
+UNREAD = "(unread)"
 
 # A batch ends at whichever limit it reaches first, so that no reader holds much at once.
 BATCH_ROWS = 8192
@@ -88,6 +91,7 @@ class Table:
     aliases: Mapping[str, str] = field(default_factory=dict)  # for another table's columns, this one's names
     remarks: tuple[str, ...] = ()  # for the user, on columns that were chosen for them
     index: pd.Index | None = None  # that of pandas data, unless it just counts the rows
+    annotator: str | None = None  # its column, if there is a row for each annotator's answer
 
     @property
     def header(self) -> "Table":
@@ -100,9 +104,24 @@ class Table:
         position = names.find(self.aliases.get(name, name))
         return None if position is None else names.names[position]
 
+    def label_columns(self, label: str) -> list[str]:
+        """An object's fields are labels only if they hold scores."""
+        names, label = ColumnNames(self.columns, self.name), self.aliases.get(label, label)
+        found = [names.names[at] for at in names.of_label(label)]
+        is_object = bool(found) and found == [names.names[at] for at in names.inside(label)]
+        return [] if is_object and {self.columns[name] for name in found} != {"number"} else found
+
+    def find_label(self, label: str) -> str | None:
+        """As a request names it."""
+        return self.find(label) or (label if self.label_columns(label) else None)
+
     def require(self, name: str, option: str) -> str:
         """`option` is what names this column of a file."""
         names = ColumnNames(self.columns, self.name)
+        if option == "label":
+            if found := self.find_label(name):
+                return found
+            name = next((own for own in label_parts(name) if not names.all(own)), name)
         advice = (
             f"Name the right one with `{self.prefix}{option}`."
             if self.files
@@ -134,7 +153,7 @@ class Table:
 
     def columns_except(self, reserved: Iterable[str]) -> dict[str, str]:
         # A column without a name is the row index that pandas saves.
-        left_out = {"", *map(loosely, reserved)}
+        left_out = {"", *(loosely(own) for name in reserved for own in (name, *self.label_columns(name)))}
         return {name: kind for name, kind in self.columns.items() if loosely(name) not in left_out}
 
     def batches(self, request: Request) -> Iterator[Batch]:
@@ -156,11 +175,22 @@ class ColumnNames:
         for position, name in enumerate(self.names):
             self._positions[loosely(name)].append(position)
 
-    def find(self, name: str) -> int | None:
-        """The position of the exact name, or else of the one that differs only in case and outer spaces."""
+    def all(self, name: str) -> list[int]:
+        """The positions of the exact name, or else of those that differ only in case and outer spaces."""
         similar = self._positions.get(loosely(name), [])
-        matches = [position for position in similar if self.names[position] == name] or similar
-        if len(matches) > 1:
+        return [position for position in similar if self.names[position] == name] or similar
+
+    def inside(self, name: str) -> list[int]:
+        """Of an object's fields."""
+        return [at for at, own in enumerate(self.names) if loosely(own).startswith(f"{loosely(name)}.")]
+
+    def of_label(self, label: str) -> list[int]:
+        """It names a column, an object, or several columns with commas between them."""
+        parts = list(map(self.all, label_parts(label)))
+        return self.all(label) or self.inside(label) or [at for own in parts for at in own] * all(parts)
+
+    def find(self, name: str) -> int | None:
+        if len(matches := self.all(name)) > 1:
             raise InputError(f"{self.where} has {len(matches)} columns named {name!r}. Rename all but one.")
         return matches[0] if matches else None
 
@@ -172,8 +202,16 @@ class ColumnNames:
             )
         return position
 
-    def positions(self, request: Request) -> dict[str, int]:
-        return {name: self.require(name) for name in requested_names(request)}
+    def positions(self, request: Request) -> dict[str, list[int]]:
+        """Documents and labels may each fill several columns."""
+        several = {name: self.all(name) for name in request.texts}
+        several |= {request.label: self.of_label(request.label)} if request.label else {}
+        return {name: several.get(name) or [self.require(name)] for name in requested_names(request)}
+
+
+def label_parts(label: str) -> list[str]:
+    """A name that holds a comma is in quotes."""
+    return next(csv.reader([label.replace("\n", " ").replace("\r", " ")], skipinitialspace=True), [])
 
 
 def requested_names(request: Request) -> list[str]:

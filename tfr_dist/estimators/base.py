@@ -9,6 +9,7 @@ from dataclasses import fields
 from typing import Any, ClassVar, Concatenate, ParamSpec, Self, get_type_hints
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -346,6 +347,8 @@ class Adapter(TransformerMixin, BaseEstimator):
 
     def _truth(self, y: Any, count: int, rows: str) -> Array:
         kind = self.method_type.kind
+        if isinstance(y, pd.DataFrame) and self.predictor_.classes.dtype.kind == "i":  # tags without names
+            y = y.set_axis(range(y.shape[1]), axis=1)
         return Scheme.recalled(vars(self)).relabelled(labels_for(kind, y, count, rows), kind)
 
     def _scored(

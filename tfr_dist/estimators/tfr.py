@@ -185,8 +185,9 @@ class TFRTagger(ClassifierMixin, Adapter):
     """Give each document of a new domain any number of tags, given tagged documents of another.
 
     `y` holds a list of tags for each row, or a cell with `;` between them, or is a matrix of 0 and 1 with a
-    column for each tag. An empty list means that no tag applies, and None that the row has no label.
-    `predict` gives lists, or a matrix if `y` was one. A row counts as right if all its tags are.
+    column for each tag. A data frame of 0 and 1 names the tags by its columns. An empty list means that no
+    tag applies, and None that the row has no label. `predict` gives lists, or a matrix if `y` was one.
+    A row counts as right if all its tags are.
 
     Parameters
     ----------

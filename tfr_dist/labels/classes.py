@@ -1,5 +1,6 @@
 """One class for each row."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -119,6 +120,8 @@ def _hint(names: Array, *, in_file: bool) -> str | None:
         parts = Counter(tag for name in names for tag in set(split_tags(name)))
         if found := [name for name in joined if any(parts[tag] > 1 for tag in split_tags(name))]:
             return f"Some, such as {found[0]!r}, look like several tags. For those, use {AS_TAGS}."
+    if angled := [name for name in names if isinstance(name, str) and re.fullmatch(r"(<[^<>]+>){2,}", name)]:
+        return f"Some, such as {angled[0]!r}, look like several tags. For those, use {AS_TAGS}."
     written = names[[not is_placeholder(name) for name in names]]
     if _look_continuous(names) or (in_file and len(written) > 2 and not np.isnan(to_numbers(written)).any()):
         return f"They look like ratings or measurements. To predict numbers, use {AS_NUMBERS}."

@@ -12,13 +12,15 @@ import pandas as pd
 from dask import is_dask_collection
 from scipy import sparse
 
+from tfr_dist.data.cells import cells_across, cells_of
 from tfr_dist.data.identity import locate, plain_id, unguarded
-from tfr_dist.data.table import listed
+from tfr_dist.data.memory import with_class_names
+from tfr_dist.data.table import TAG_SEPARATOR, listed
 from tfr_dist.errors import InputError, TFRWarning
 from tfr_dist.labels.base import MAX_CLASSES, MOST_FRACTIONAL_CLASSES, Targets, to_numbers
 from tfr_dist.labels.classes import Classes
 from tfr_dist.labels.numbers import NOT_A_NUMBER, Numbers, number_text
-from tfr_dist.labels.spelling import SHORTEST_WORD, finder, is_placeholder, loosely, meaning, nearest
+from tfr_dist.labels.spelling import SHORTEST_WORD, finder, is_placeholder, loosely, meaning, nearest, without
 from tfr_dist.labels.tags import Tags, join_tags, split_tags
 from tfr_dist.numerics.arrays import UNKNOWN, Array
 
@@ -30,19 +32,42 @@ NO_TAG_WORDS = ("none", "-")
 
 
 def labels_for(kind: type[Targets], y: Any, count: int, rows: str = "X") -> Array:
-    """Tags come as cells, as lists, or as a matrix of 0 and 1."""
-    y = y.compute() if is_dask_collection(y) else y
+    """Tags come in any form that a file may have, and go as cells, or as a matrix if they have no names."""
+    y = with_class_names(y.compute() if is_dask_collection(y) else y)
     if kind is Tags or (
         isinstance(y, list | tuple) and any(isinstance(own, list | set) and len(own) != 1 for own in y)
     ):
         y = y.toarray() if sparse.issparse(y) else y.tolist() if isinstance(y, pd.Series) else y
-        if isinstance(y, pd.DataFrame) and all(map(pd.api.types.is_numeric_dtype, y.dtypes)):
+        if isinstance(y, pd.DataFrame) and y.shape[1] > 1 and (tag_columns(y) or not _is_numeric(y)):
+            y = cells_across([(str(name), own.tolist()) for name, own in y.items()], "tags", _row_of_y)
+        elif isinstance(y, pd.DataFrame) and _is_numeric(y):
             y = y.to_numpy(float, na_value=np.nan)
         if isinstance(y, list | tuple) and not _is_matrix_of_flags(y):
             y = np.fromiter(y, object, len(y))
         if (matrix := np.asarray(y)).ndim == 2 and len(matrix) == count and matrix.dtype.kind in "biuf":
             return matrix if kind is Tags else np.fromiter(matrix, object, count)
-    return one_for_each_row(y, "y", count, rows)
+    labels = one_for_each_row(y, "y", count, rows)
+    return without(np.array(cells_of(labels, "tags", _row_of_y), object), ()) if kind is Tags else labels
+
+
+def tag_columns(y: Any) -> list[str]:
+    """The names of a data frame of flags, unless they only count its columns."""
+    if not (isinstance(y, pd.DataFrame) and _is_numeric(y)) or y.columns.equals(pd.RangeIndex(y.shape[1])):
+        return []
+    names = [str(name).strip() for name in y.columns]
+    if len(set(names)) < len(names) or any(split_tags(name) != [name] for name in names):
+        raise InputError(
+            f"The columns of y need different names, without {TAG_SEPARATOR!r}: {listed(names)}."
+        )
+    return names if len(names) > 1 else []
+
+
+def _is_numeric(frame: pd.DataFrame) -> bool:
+    return all(map(pd.api.types.is_numeric_dtype, frame.dtypes))
+
+
+def _row_of_y(at: int) -> str:
+    return f"y, row {at + 1}"
 
 
 def _is_matrix_of_flags(rows: Sequence[Any]) -> bool:
@@ -213,8 +238,10 @@ class Speller:
                 raise InputError(f"{where} the list {label!r}, but a row has one class.")
             return self._name(str(label), where)
         if targets.as_matrix and np.shape(label) == (targets.width,) and np.isin(label, (0, 1)).all():
-            return join_tags(np.flatnonzero(label))
-        tags = split_tags(label)
+            return join_tags(targets.tags[np.flatnonzero(label)])
+        tags = split_tags(
+            cells_of([label], "tags", lambda _: where)[0] if isinstance(label, str | Mapping) else label
+        )
         if len(tags) == 1 and tags[0].lower() in NO_TAG_WORDS and self._find(tags[0]) is None:
             return ""
         return join_tags(self._name(tag, where) for tag in tags)

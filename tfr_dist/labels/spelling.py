@@ -9,6 +9,7 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 
+from tfr_dist.data.table import UNREAD
 from tfr_dist.numerics.arrays import UNKNOWN, Array
 
 # What programs write in a cell that has no value.
@@ -129,6 +130,6 @@ def respelled(labels: Array, spellings: dict[str, str]) -> Array:
 
 def without(labels: Array, missing: Collection[str]) -> Array:
     """With None for each label that means none."""
-    meanings = set(map(meaning, missing))
-    found = [label for label in pd.unique(labels) if meaning(label) in meanings] if meanings else []
+    meanings = {UNREAD, *map(meaning, missing)}
+    found = [label for label in pd.unique(labels) if meaning(label) in meanings]
     return np.where(pd.Series(labels).isin(found), None, labels) if found else labels  # type: ignore[call-overload]

@@ -79,6 +79,10 @@ class Tags(Targets):
             for (_, labels), own, spelling in zip(files, cells, spellings, strict=True)
         ], notes
 
+    def in_columns(self, names: Sequence[str]) -> Self:
+        """As a data frame of flags had them."""
+        return replace(self, tags=np.array(names, object), as_matrix=True)
+
     @property
     def outputs(self) -> Array:
         return self.tags
@@ -266,7 +270,8 @@ class TagScorer:
         truth, is_known = np.zeros(predicted.shape, bool), np.ones(len(labels), bool)
         for row, label in enumerate(labels):
             for tag in set(np.flatnonzero(label) if labels.ndim == 2 else split_tags(label)):
-                if (place := self._place(tag)) != UNKNOWN:
+                is_column = labels.ndim == 2 and tag < len(self._names)
+                if (place := tag if is_column else self._place(tag)) != UNKNOWN:
                     truth[row, place] = True
                 else:
                     self._foreign[str(tag)] += 1

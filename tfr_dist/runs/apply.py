@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 
@@ -54,7 +55,9 @@ class ApplyRun:
         self.job, self.predictor, self.predicting = job, predictor, job.verb == "predict"
         reading, fitted = job.reading, ReadOptions.recalled(model.fitted.get("reading_", {}))
         table = open_input(
-            job.input, reading, also=reading.text or [*fitted.target_text, *text_columns(predictor.views)]
+            job.input,
+            replace(reading, task=predictor.kind.task),
+            also=reading.text or [*fitted.target_text, *text_columns(predictor.views)],
         )
         if (
             reading.header is None
@@ -197,11 +200,10 @@ def _answer_piece(
 
 def _column(table: Table, role: str, named: str | None, *remembered: str | None) -> str | None:
     """The one that the user names now, or named for the fit, or else any with the role's name."""
-    return (
-        table.require(named, role)
-        if named
-        else next(filter(None, (table.find(own) for own in (*remembered, role) if own)), None)
-    )
+    if named:
+        return table.require(named, role)
+    find = table.find_label if role == "label" else table.find
+    return next(filter(None, (find(own) for own in (*remembered, role) if own)), None)
 
 
 def _as_in_target(table: Table, fitted: ReadOptions, kind: str) -> Sequence[str]:

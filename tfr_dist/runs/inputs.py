@@ -6,11 +6,15 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from tfr_dist.data import annotators
 from tfr_dist.data.domain import Domain
 from tfr_dist.data.files.file import Parsing
 from tfr_dist.data.files.open import open_table
-from tfr_dist.data.table import RESERVED, TEXT_COLUMN, Key, Request, Table, request_for
+from tfr_dist.data.files.tools import VERDICT
+from tfr_dist.data.table import RESERVED, TEXT_COLUMN, UNREAD, Key, Request, Table, label_parts, request_for
+from tfr_dist.data.totals import ends_in_total
 from tfr_dist.errors import InputError
 from tfr_dist.labels import TASKS
 from tfr_dist.labels.base import Targets
@@ -38,8 +42,9 @@ def open_input(
         if prefix
         else (reading.text, reading.label)
     )
-    named = tuple(filter(None, (*(texts or ()), label, *also)))
-    parsing = Parsing(**given, encoding=encoding, named=named, label_optional=not labelled, prefix=prefix)
+    named = tuple(dict.fromkeys(filter(None, (*(texts or ()), label, *label_parts(label or ""), *also))))
+    given |= {"encoding": encoding, "task": reading.task or "classes"}
+    parsing = Parsing(**given, named=named, label_optional=not labelled, prefix=prefix)
     table = open_table(location, parsing)
     if prefix and table.bare and reading.target_text and table.find(reading.target_text[0]) is None:
         raise InputError(
@@ -145,9 +150,9 @@ class TaskFiles:
             raise InputError("A source is named twice. Name each once, and the target last.")
         if sources:
             first, *others = sources
-            label, *_ = (
-                source.require(reading.label or _usual_label(first, reading), "label") for source in sources
-            )
+            label = reading.label or _usual_label(first, reading)
+            for source in sources:
+                source.require(label, "label")
         else:
             reading = reading.for_one_file()
             first, others, label = open_input(str(target_location), reading), [], reading.label or "label"
@@ -176,15 +181,17 @@ class TaskFiles:
         """Unless `as_typed`, labels that mean the same are spelled alike."""
         parts = [self.read_domain(workspace, table, self._source_id(table)) for table in self.sources]
         kind, names = TASKS[self.reading.task or "classes"], [table.name for table in self.sources]
-        source = Domain.joined(parts) if parts else None
         target = (
             self.read_domain(workspace, self.target, self.target_id)
             if self.target
             else parts[0].keep(np.zeros(0, int))
         )
-        labels, notes = [self._labels(part, kind) for part in parts], list[str]()
+        found = [self._labelled(workspace, part, kind) for part in parts]
+        parts, labels = [own[0] for own in found], [own[1] for own in found]
+        source, notes = Domain.joined(parts) if parts else None, [note for own in found for note in own[2]]
         if not as_typed:
-            labels, notes = kind.reconciled(list(zip(names, labels, strict=True)))
+            labels, respelled = kind.reconciled(list(zip(names, labels, strict=True)))
+            notes += respelled
         origins = np.repeat(np.arange(len(parts)), np.array([*map(len, parts)], int))
         joined = np.concatenate(labels or [np.zeros(0, object)])
         data = assembled(workspace, self.views, source, joined, target, kind, (origins, names), self.scheme)
@@ -198,10 +205,32 @@ class TaskFiles:
             return None if table.bare else table.find(self.reading.id or "id")
         return None
 
-    def _labels(self, source: Domain, kind: type[Targets]) -> Array:
-        cells = source.labels()
+    def _labelled(
+        self, workspace: Workspace, source: Domain, kind: type[Targets]
+    ) -> tuple[Domain, Array, list[str]]:
+        """With one row for each document that several have answered, and with warnings."""
+        cells, table, notes = source.labels(), source.table, []
         assert cells is not None
-        return without(kind.from_file(cells), self.reading.missing_label)
+        if ends_in_total(cells):
+            notes.append(f"The last label of {table.name}, {cells[-1]!r}, is a total, and was left out.")
+            cells = np.r_[cells[:-1], [UNREAD]]
+        labels = without(kind.from_file(cells), self.reading.missing_label)
+        kept, labels = annotators.settled(workspace, source, labels, kind.task)
+        if not kept.all():
+            notes.append(
+                f"{table.name} has several annotators. Each document got its commonest answer, and none "
+                "in a tie."
+            )
+        if (
+            len(self.sources) == pd.Series(labels).nunique() == 1
+            and self.label == "label"
+            and table.find(VERDICT)
+        ):
+            raise InputError(
+                f"{table.name} has only one class among its accepted rows. To tell accepted documents from "
+                f"rejected ones, use `label='{VERDICT}'`."
+            )
+        return source.keep(kept), labels[kept], notes
 
     @property
     def target_request(self) -> Request:
@@ -217,7 +246,7 @@ class TaskFiles:
         """Those of the views, and that of the labels."""
         keys = bind_columns(self.views, table)
         named = self.reading.target_label if table.prefix else None
-        label = table.find(named or self.label) or (
+        label = table.find_label(named or self.label) or (
             table.find("label") if self.reading.header is False else None
         )
         # Without a header, the column that holds the source's labels may hold the target's documents.
@@ -251,8 +280,8 @@ def views_for(source: Table, reading: ReadOptions, label: str) -> dict[str, View
     }
     views |= named_apart({name: vectors_named(source, name) for name in reading.vectors}, views)
     views = resolve_views(views or (columns if reading.text == () else None), source, reserved, columns)
-    if label in map(source.find, columns_of(views)):
-        raise InputError(f"The column {label!r} holds the labels, so it cannot also be a feature.")
+    if both := set(source.label_columns(label)).intersection(map(source.find, columns_of(views))):
+        raise InputError(f"The column {min(both)!r} holds the labels, so it cannot also be a feature.")
     for view in views.values():
         view.identity()  # refuses, before any work, one that cannot run
     return views

@@ -11,7 +11,7 @@ _ARGUMENT = re.compile(r"`(\w+)(?:=True|='([^'`]+)')?`")
 CHOSEN_ENCODER = "auto"  # --embed without a name
 OUT_FORMATS = ("csv", "xlsx", "parquet", "jsonl")
 COLUMN_TYPES = ("text", "vectors", "category", "number")
-PARSING = ("separator", "quoting", "header", "header_row", "sheet")
+PARSING = ("separator", "quoting", "header", "header_row", "data_row", "sheet")
 _VIEW_OPTIONS = (
     *COLUMN_TYPES,
     "ngrams",
@@ -50,6 +50,7 @@ class ReadOptions:
     quoting: str | None = None
     header: bool | None = None
     header_row: int | None = None
+    data_row: int | None = None
     sheet: str | None = None
     source_encoding: str | None = None
     target_text: tuple[str, ...] = ()
@@ -63,6 +64,7 @@ class ReadOptions:
     target_quoting: str | None = None
     target_header: bool | None = None
     target_header_row: int | None = None
+    target_data_row: int | None = None
     target_sheet: str | None = None
 
     def stored(self) -> dict[str, Any]:

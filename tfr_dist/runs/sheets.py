@@ -20,7 +20,7 @@ from tfr_dist.data.identity import (
     unguarded,
 )
 from tfr_dist.data.stored import Sampled
-from tfr_dist.data.table import Request, Table, row_ids
+from tfr_dist.data.table import UNREAD, Request, Table, row_ids
 from tfr_dist.errors import InputError
 from tfr_dist.labels.base import to_numbers
 from tfr_dist.labels.reading import is_given
@@ -81,7 +81,8 @@ class Sheet:
     def _of(cls, table: Table, reading: ReadOptions, label: Sequence[str]) -> "Sheet":
         def cells(column: str | None) -> list[str | None]:
             batches = table.batches(Request(label=column)) if column else ()
-            return [cell for batch in batches for cell in batch.labels.to_pylist()]  # type: ignore[union-attr]
+            found = (cell for batch in batches for cell in batch.labels.to_pylist())  # type: ignore[union-attr]
+            return [None if cell == UNREAD else cell for cell in found]
 
         positions, names = cells(table.find(ROW)), _names(reading.target_id or reading.id, "id")
         ids = _column(table, names) if not positions or any(map(table.find, names)) else None
@@ -171,7 +172,9 @@ def in_its_encoding(location: str, reading: ReadOptions, read: Callable[[Table],
     # to_check.csv is written in UTF-8, whatever the encoding of the run's inputs.
     for encoding in dict.fromkeys(["utf-8", reading.target_encoding or reading.encoding]):
         try:
-            return read(open_table(location, Parsing(encoding=encoding, named=named)))
+            return read(
+                open_table(location, Parsing(encoding=encoding, named=named, task=reading.task or "classes"))
+            )
         except WrongEncodingError:
             continue
         except ParsingError as error:  # its advice names flags, and none applies to a file of answers
@@ -188,7 +191,7 @@ def _names(own: str | None, usual: str) -> list[str]:
 
 
 def _column(table: Table, names: Sequence[str]) -> str:
-    if (found := next(filter(None, map(table.find, names)), None)) is None:
+    if (found := next(filter(None, map(table.find_label, names)), None)) is None:
         raise _lacking(table.name, names[0])
     return found
 

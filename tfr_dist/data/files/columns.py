@@ -17,8 +17,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
+from tfr_dist.data import totals
+from tfr_dist.data.cells import BRACKETS, cells_across, cells_of
+from tfr_dist.data.files import arrow, tools
 from tfr_dist.data.files.file import DOCUMENT_BYTES, document_too_long
-from tfr_dist.data.table import RESERVED, TAG_SEPARATOR, TEXT_COLUMN, Batch, ColumnNames, Request, loosely
+from tfr_dist.data.table import RESERVED, TEXT_COLUMN, UNREAD, Batch, ColumnNames, Request, loosely
 from tfr_dist.errors import InputError
 from tfr_dist.numerics.arrays import Array, Matrix
 
@@ -119,8 +122,11 @@ class Place(NamedTuple):
     where: str
     first_row: int
 
+    def row(self, row: int) -> str:
+        return f"{self.where}, row {self.first_row + row + 1}"
+
     def cell(self, row: int, column: str) -> str:
-        return f"{self.where}, row {self.first_row + row + 1}, column {column!r}"
+        return f"{self.row(row)}, column {column!r}"
 
 
 def typed_preview(tables: Iterator[pa.Table]) -> Preview:
@@ -146,20 +152,24 @@ def flattened(table: pa.Table) -> pa.Table:
     return table
 
 
-def to_batch(table: pa.Table, request: Request, where: str, first_row: int = 0) -> Batch:
+def to_batch(
+    table: pa.Table, request: Request, where: str, first_row: int = 0, task: str = "classes"
+) -> Batch:
     """`where` names the table in messages, and `first_row` counts the rows that came before it."""
-    positions = ColumnNames(table.column_names, where).positions(request)
-    columns = {name: decoded(table.column(position)) for name, position in positions.items()}
-    place = Place(where, first_row)
+    names, place = ColumnNames(table.column_names, where), Place(where, first_row)
+    columns = {
+        name: [decoded(table.column(at)) for at in own] for name, own in names.positions(request).items()
+    }
+    texts = {name: _documents(columns[name], name, place) for name in request.texts}
     return Batch(
         size=table.num_rows,
-        texts={name: _documents(columns[name], name, place) for name in request.texts},
+        texts=texts,
         vectors={
-            group: np.hstack([_block(columns[name], name, place) for name in group])
+            group: np.hstack([_block(columns[name][0], name, place) for name in group])
             for group in request.vectors
         },
-        ids=None if request.id is None else columns[request.id],
-        labels=None if request.label is None else _labels(columns[request.label], request.label, place),
+        ids=None if request.id is None else columns[request.id][0],
+        labels=None if request.label is None else _labels(table, request.label, texts.values(), task, place),
     )
 
 
@@ -196,9 +206,12 @@ def _strings(column: pa.Array, name: str, place: Place) -> pa.Array:
     return strings
 
 
-def _documents(column: pa.Array, name: str, place: Place) -> pa.Array:
-    documents = _strings(column, name, place).fill_null("")
-    if is_number(column.type):
+def _documents(columns: list[pa.Array], name: str, place: Place) -> pa.Array:
+    documents, *others = (_strings(own, name, place).fill_null("") for own in columns)
+    if others:
+        rows = zip(*(own.to_pylist() for own in (documents, *others)), strict=True)
+        documents = pa.array(["\n\n".join(filter(str.strip, row)) for row in rows], pa.large_string())
+    if is_number(columns[0].type):
         # With three decimals, it would look like thousands as much of Europe writes them.
         documents = pc.replace_substring_regex(documents, r"\.\d{3}$", r"\00")
     too_long = pc.index(pc.greater(pc.binary_length(documents), DOCUMENT_BYTES), True).as_py()
@@ -207,14 +220,42 @@ def _documents(column: pa.Array, name: str, place: Place) -> pa.Array:
     return documents
 
 
-def _labels(column: pa.Array, name: str, place: Place) -> pa.Array:
-    if is_list(column.type):
-        items = _strings(column.flatten(), name, place).fill_null("")
-        ends = np.cumsum([0, *pc.list_value_length(column).fill_null(0).to_numpy()])
-        separator = pa.scalar(TAG_SEPARATOR, pa.large_string())
-        column = pc.binary_join(pa.LargeListArray.from_arrays(ends, items), separator)
-    labels = pc.utf8_trim_whitespace(_strings(column, name, place))
-    return pc.if_else(pc.equal(labels, ""), None, labels).cast(pa.string())
+def _labels(table: pa.Table, label: str, texts: Iterable[pa.Array], task: str, place: Place) -> pa.Array:
+    names = ColumnNames(table.column_names, place.where)
+    positions, start = names.of_label(label), 0 if names.all(label) else len(label) + 1
+    own = [names.names[at][start * (at in names.inside(label)) :] for at in positions]
+    columns = [_label_cells(table, at, task, place) for at in positions]
+    is_total = np.zeros(len(table), bool)
+    for documents in texts:
+        is_total[totals.captioned(documents, [cells for cells in columns if is_text(cells.type)])] = True
+    columns = [cells.take(pa.array(np.arange(len(table)), mask=is_total)) for cells in columns]
+    beside = {name: table.column(found[0]) for name in tools.companions(label) if (found := names.all(name))}
+    if len(columns) > 1 or start:
+        if task == "number":
+            raise InputError(f"A number is in one column, but {label!r} names several of {place.where}.")
+        lists = [cells.to_pylist() for cells in columns]
+        labels = cells_across(list(zip(own, lists, strict=True)), task, place.row)
+    elif beside or not is_text(columns[0].type) or _has_brackets(columns[0]):
+        others = {name: decoded(cells).to_pylist() for name, cells in beside.items()}
+        labels = cells_of(
+            tools.upheld(label, columns[0].to_pylist(), others, task, place.row), task, place.row
+        )
+    else:
+        labels = columns[0]
+    cells = pc.if_else(is_total, UNREAD, pa.array(labels, pa.large_string()).cast(pa.string()))
+    return pc.if_else(pc.is_in(cells, pa.array(["", *[UNREAD] * (task != "tags")])), None, cells)
+
+
+def _label_cells(table: pa.Table, at: int, task: str, place: Place) -> pa.Array:
+    """As text, unless they are lists."""
+    name, column = table.column_names[at], decoded(table.column(at))
+    if known := arrow.class_names(table.schema, name):
+        return arrow.named(column, None if task == "number" else known, place.row)
+    return column if is_list(column.type) else pc.utf8_trim_whitespace(_strings(column, name, place))
+
+
+def _has_brackets(cells: pa.Array) -> bool:
+    return bool(pc.any(pc.is_in(pc.utf8_slice_codeunits(cells, 0, 1), pa.array(BRACKETS))).as_py())
 
 
 def _block(column: pa.Array, name: str, place: Place) -> Array:

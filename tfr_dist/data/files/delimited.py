@@ -96,7 +96,7 @@ def preview(file: File) -> Preview:
             )
         elif len(names) == 1 and not file.parsing.separator:
             doubt = f"If it should have more columns, pass {spelled('separator')}."
-        return header.preview_of(names, rows, file.parsing, doubt, dialect.remarks)
+        return header.preview_of(names, rows, file, doubt, dialect.remarks)
 
 
 def tables(file: File, request: Request | None) -> Iterator[pa.Table]:
@@ -168,10 +168,22 @@ def _opened(file: File) -> Iterator[tuple[Dialect, Cells, Iterator[Row]]]:
     except _MisfitError as error:
         if file.start:  # the whole file is then read, for its line numbers
             raise
+        _refuse_carriage_return(file.whole, error.line)
         advice = _advice(file.whole, dialect, error.line)
         if file.parsing.guesses_header and error.line <= _TITLE_LINES:
             advice = f"{advice} {header.further_down(file.parsing)}".strip()
         raise ParsingError(error.cause, advice) from error
+
+
+def _refuse_carriage_return(file: File, misfit: int) -> None:
+    """In a file whose rows end otherwise, it has cut one in two. Most editors do not show it."""
+    if next(file.lines()).endswith("\n"):
+        for number, line in islice(enumerate(file.lines(), 1), max(0, misfit - 2), misfit):
+            if line.endswith("\r"):
+                raise ParsingError(
+                    f"{file.name}, line {number}: a cell holds a carriage return, which ends a row unless it "
+                    "is in quotes. Remove it, or write the file with every text quoted."
+                )
 
 
 def _table(file: File, dialect: Dialect) -> tuple[Cells, Iterator[Row]]:
@@ -282,7 +294,8 @@ def _ranked(
     (names, *body), line = rows[titles:], numbers[titles]
     share = sum(_fits(cells, names) for cells in body) / len(body) if body else 1
     spaced = len(names) > 1 and all(name.startswith(" ") for name in names[1:])
-    remarks = (header.title_remark(line, file),) if titles else ()
+    remarks = (header.title_remark(line, file),) * bool(titles)
+    remarks += header.survey_remarks(list(zip(numbers[titles + 1 :], body, strict=True)), file)
     dialect = replace(dialect, header_line=line, spaced=spaced, has_title=titles > 0, remarks=remarks)
     if len(names) == 1:
         return (False,), dialect

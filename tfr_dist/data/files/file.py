@@ -10,7 +10,7 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import IO, Any
 
@@ -71,7 +71,9 @@ class Parsing:
     quoting: str | None = None  # one of QUOTINGS
     header: bool | None = None  # True: the first row, and no title above it; False: columns are "1", "2", ...
     header_row: int | None = None  # the header's line or sheet row, from 1; all above it is skipped
-    sheet: str | None = None
+    data_row: int | None = None  # likewise for the first row of data
+    sheet: str | None = None  # or the list of rows in a JSON object
+    task: str = "classes"
     named: tuple[str, ...] = ()  # columns that are wanted: a hint for finding the header and the sheet
     label_optional: bool = False  # labels that cannot be read are missing, unless their column is `named`
     prefix: str = ""  # before each argument that a message names, such as "target_"
@@ -95,6 +97,8 @@ class Parsing:
             )
         if self.header_row is not None and self.header_row < 1:
             raise InputError(f"{spelled('header_row')} must be 1 or more, not {self.header_row}.")
+        if self.data_row is not None and self.data_row <= (self.header_row or 0):
+            raise InputError(f"{spelled('data_row')} must be under the header, not {self.data_row}.")
         if self.header_row and self.header is False:
             raise InputError(f"Pass {spelled('header_row')} or {spelled('no_header')}, not both.")
 
@@ -131,6 +135,7 @@ class File:
     # A part of a large file: bytes of text, or row groups of Parquet.
     start: int = 0
     stop: int | None = None
+    member: str = ""  # of a zip archive that has several
 
     @property
     def whole(self) -> "File":
@@ -143,7 +148,7 @@ class File:
     @property
     def name(self) -> str:
         """What messages call the file."""
-        return self.url.removeprefix("file://")
+        return self.url.removeprefix("file://") + (self.member and f" ({self.member})")
 
     @property
     def compression(self) -> str | None:
@@ -172,6 +177,14 @@ class File:
     def parsed(self, **changes: Any) -> "File":
         return replace(self, parsing=replace(self.parsing, **changes))
 
+    def members(self) -> list["File"]:
+        """doccano zips a file of JSON Lines for each annotator."""
+        with suppress(*_DAMAGE), self.filesystem.open(self.path, "rb") as stream:
+            names = sorted((own.filename for own in _members(zipfile.ZipFile(stream))), key=_natural_order)
+            if len(names) > 1 and all(name.lower().endswith(".jsonl") for name in names):
+                return [replace(self, member=name) for name in names]
+        return [self]
+
     @contextmanager
     def open_bytes(self, *, seekable: bool = False) -> Iterator[IO[bytes]]:
         """Unpacked. A format that is read out of order asks for a `seekable` stream."""
@@ -179,7 +192,7 @@ class File:
             with ExitStack() as stack:
                 stream = stack.enter_context(self.filesystem.open(self.path, "rb"))
                 if self.compression == "zip":
-                    stream = stack.enter_context(_only_member(stream, self.name))
+                    stream = stack.enter_context(_member(stream, self))
                 elif self.compression:
                     stream = io.BufferedReader(_Unpacking(self, stream, stack))
                 if self.compression and seekable:
@@ -298,18 +311,23 @@ class _Unpacking(io.RawIOBase):
         return compr[self._file.compression](packed, mode="rb")
 
 
-def _only_member(stream: IO[bytes], name: str) -> IO[bytes]:
+def _members(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
+    members = [member for member in archive.infolist() if not member.is_dir()]
+    return [member for member in members if not _is_clutter(member.filename)] or members
+
+
+def _member(stream: IO[bytes], file: File) -> IO[bytes]:
     """fsspec would take the first member of a zip archive, and say nothing of the others."""
     try:
-        archive = zipfile.ZipFile(stream)
-        members = [member for member in archive.infolist() if not member.is_dir()]
-        members = [member for member in members if not _is_clutter(member.filename)] or members
-        if len(members) != 1:
-            raise InputError(f"{name} holds {len(members)} files, not one. Unpack it first.")
-        require_modest(members[0].file_size, members[0].compress_size, name)
-        return archive.open(members[0])
+        members = _members(archive := zipfile.ZipFile(stream))
+        if len(members) != 1 and not file.member:
+            raise InputError(f"{file.name} holds {len(members)} files, not one. Unpack it first.")
+        require_modest(
+            sum(own.file_size for own in members), sum(own.compress_size for own in members), file.name
+        )
+        return archive.open(file.member or members[0])
     except RuntimeError as error:  # a password, or a method that Python lacks
-        raise InputError(f"{name} cannot be read ({error}). Unpack it first.") from error
+        raise InputError(f"{file.name} cannot be read ({error}). Unpack it first.") from error
 
 
 def locate(location: str, parsing: Parsing | None = None) -> list[File]:

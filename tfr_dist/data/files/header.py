@@ -1,12 +1,14 @@
 """Rows of cells as a table: which row names the columns, judged by the rows under it."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, islice
 from statistics import median
 from typing import TypeVar
 
 import pyarrow as pa
 
+from tfr_dist.data.files import tools
 from tfr_dist.data.files.columns import (
     PREVIEW_ROWS,
     Preview,
@@ -22,6 +24,8 @@ MOST_TITLE_ROWS = 5
 SENTENCE_WORDS = 4
 # Rows are parsed in chunks well under a batch, because Python objects outweigh the text they came from.
 CHUNK_BYTES = BATCH_BYTES // 8
+
+_SURVEY_MARK = re.compile(r"""\{["']ImportId["']:.*\}|Open-Ended Response""")
 
 Cells = list[str]
 Row = tuple[int, Cells]  # with its line, or its number in a sheet
@@ -54,8 +58,8 @@ def row_weight(row: Row) -> int:
 
 def text_tables(names: Cells, rows: Iterable[Row], file: File, request: Request | None) -> Iterator[pa.Table]:
     """The requested columns, or all. A table without rows keeps its names."""
-    positions = ColumnNames(names, file.name).positions(request) if request and names else {}
-    wanted = list(positions.items()) or [(name, at) for at, name in enumerate(names)]
+    positions = tools.wanted(ColumnNames(names, file.name), request) if request and names else []
+    wanted = [(names[at], at) for at in positions or range(len(names))]
     chunk = None
     for chunk in chunked(rows, row_weight):
         columns = [pa.array([cells[at] for _, cells in chunk], pa.string()) for _, at in wanted]
@@ -75,20 +79,61 @@ def split_header(rows: Iterator[Row], file: File) -> tuple[Cells, Iterator[Row]]
     if first is None:
         return [], rows
     if parsing.header is False:
-        return _positions(len(first[1])), chain([first], rows)
+        return _positions(len(first[1])), _data(chain([first], rows), parsing)
     names = [name for name in first[1] if name.strip()]
     if parsing.guesses_header and {*map(kind_of_cell, names)} == {"number"} and not _is_numbering(names):
         raise ParsingError(
             f"{file.name} starts with numbers, not a header.",
             f"Add a first row of column names, or {_without_header(parsing)} {further_down(parsing)}",
         )
-    return first[1], rows
+    return first[1], _data(rows, parsing)
+
+
+def _data(rows: Iterator[Row], parsing: Parsing) -> Iterator[Row]:
+    top = list(islice(rows, 2))
+    start = parsing.data_row or _survey_end(top) + 1
+    yield from (row for row in chain(top, rows) if row[0] >= start)
+
+
+def _survey_end(rows: Sequence[Row]) -> int:
+    """Of those under the names, the last that Qualtrics or SurveyMonkey has marked as a header, or 0."""
+    marked = (number for number, cells in rows[:2] if any(_SURVEY_MARK.fullmatch(cell) for cell in cells))
+    return max(marked, default=0)
+
+
+def survey_remarks(rows: Sequence[Row], file: File) -> tuple[str, ...]:
+    if file.parsing.data_row or not (end := _survey_end(rows)):
+        return ()
+    return (f"In {file.name}, all down to row {end} was taken for a survey's header, and skipped.",)
+
+
+def _require_one_header(head: Sequence[Row], file: File) -> None:
+    """Words over every column of numbers, and no cell that recurs, are more names."""
+    first, *body = [cells for _, cells in head] or [[]]
+    columns = list(_columns(first, body))
+    over_numbers = [cell for cell, below in columns if _holds_numbers(below)]
+    are_names = all(kind_of_cell(cell) == "text" and not re.search(r"\d", cell) for cell in over_numbers)
+    if (
+        len(body) >= MOST_TITLE_ROWS
+        and over_numbers
+        and are_names
+        and not any(cell in below for cell, below in columns)
+    ):
+        skip, keep = (file.parsing.spelled("data_row", str(head[at][0])) for at in (1, 0))
+        raise ParsingError(
+            f"In {file.name}, row {head[0][0]} looks like a second header: it has {over_numbers[0][:40]!r} "
+            "above numbers.",
+            f"If it is one, pass {skip}. If it is data, pass {keep}.",
+        )
 
 
 def preview_of(
-    names: Cells, rows: Iterable[Row], parsing: Parsing, doubt: str, remarks: tuple[str, ...]
+    names: Cells, rows: Iterable[Row], file: File, doubt: str, remarks: tuple[str, ...]
 ) -> Preview:
-    body = [cells for _, cells in first_rows(rows, row_weight)]
+    head, parsing = first_rows(rows, row_weight), file.parsing
+    if parsing.data_row is None and parsing.header is not False:
+        _require_one_header(head, file)
+    body = [cells for _, cells in head]
     # A column without a name may be the row numbers that pandas and R write.
     columns = {name: [cells[at] for cells in body] for at, name in enumerate(names) if name.strip()}
     prose = prose_columns(columns)

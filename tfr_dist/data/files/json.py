@@ -4,20 +4,23 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
+from itertools import chain, islice
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from tfr_dist.data.files import label_studio, whole
+from tfr_dist.data.cells import are_scores
+from tfr_dist.data.files import tools, whole
 from tfr_dist.data.files.columns import LABEL_COLUMN, Kind, Preview, commonest, prose_columns
 from tfr_dist.data.files.file import LINE_CHARACTERS, SCAN_BYTES, File, ParsingError, document_too_long
-from tfr_dist.data.files.header import chunked, first_rows
+from tfr_dist.data.files.header import chunked, first_rows, is_wanted
 from tfr_dist.data.files.whole import Typed
 from tfr_dist.data.table import (
-    TAG_SEPARATOR,
     TEXT_COLUMN,
+    UNREAD,
     ColumnNames,
     Request,
     listed,
@@ -47,6 +50,8 @@ class _Record(NamedTuple):
     line: int
     length: int
     pairs: tuple[tuple[str, Any], ...]
+    within: str = ""  # the name of the list that holds it, in the file's only object
+    is_unread: bool = False  # as a labelling tool says
 
 
 class _Unclear(NamedTuple):
@@ -75,6 +80,7 @@ def preview(file: File) -> Preview:
         for key, seen in values.items()
         if loosely(key) == LABEL_COLUMN and _is_optional(key, file) and any(map(_is_no_label, seen))
     )
+    remarks += tuple(f"Of {file.name}, the list {own.within!r} was read." for own in head[:1] if own.within)
     return Preview(kinds, bool(head), () if doubt else prose_columns(values), doubt, remarks)
 
 
@@ -87,30 +93,43 @@ def cuts(file: File, step: int) -> Iterator[int]:
 
 
 def _requested(file: File, request: Request) -> Iterator[pa.Table]:
-    names, vector_names = requested_names(request), {name for group in request.vectors for name in group}
-    optional = request.label if request.label and _is_optional(request.label, file) else None
-    never_seen, chunk = set(names), None
+    label, vector_names = request.label or "", {name for group in request.vectors for name in group}
+    labels, beside = [label] * bool(label), tools.companions(label) if label else []
+    if "," in label:
+        known = ColumnNames(preview(file.whole).columns, file.name)
+        labels = [known.names[at] for at in known.of_label(label)] or labels
+    names = list(dict.fromkeys([*requested_names(replace(request, label=None)), *labels]))
+    beside = [name for name in beside if name not in names]
+    never_seen, chunk, is_optional = set(names), None, _is_optional(label, file)
 
     @lru_cache(maxsize=64)
-    def positions_among(keys: tuple[str, ...]) -> list[int | None]:
-        positions = list(map(ColumnNames(keys, file.name).find, names))
-        never_seen.intersection_update(name for name, at in zip(names, positions, strict=True) if at is None)
+    def positions_among(keys: tuple[str, ...]) -> dict[str, int]:
+        find = ColumnNames(keys, file.name).find
+        positions = {name: at for name in (*names, *beside) if (at := find(name)) is not None}
+        never_seen.difference_update(positions)
         return positions
 
     for chunk in chunked(_rows(file), _length):
         columns: dict[str, list[Any]] = {name: [] for name in names}
-        for record in chunk:
-            positions = positions_among(tuple(key for key, _ in record.pairs))
-            for (name, cells), position in zip(columns.items(), positions, strict=True):
-                value = None if position is None else record.pairs[position][1]
-                if name == optional and _is_no_label(value):
-                    value = None
-                if name == request.label and isinstance(value, list):
-                    tags = (_cell(tag, False, name, record, file) or "" for tag in value)
-                    value = TAG_SEPARATOR.join(tags)
-                cells.append(_cell(value, name in vector_names, name, record, file))
+        for row, record in enumerate(chunk):
+            for name, position in positions_among(tuple(key for key, _ in record.pairs)).items():
+                value = record.pairs[position][1]
+                if name in labels and _is_no_label(value):
+                    value = None if is_optional else value
+                elif name in (*labels, *beside) and isinstance(value, list | tuple):
+                    value = _as_json(value)
+                cells = columns.setdefault(name, [])
+                cells += [
+                    *[None] * (row - len(cells)),
+                    _cell(value, name in vector_names, name, record, file),
+                ]
+            for name in labels if record.is_unread else ():
+                columns[name] += [*[None] * (row - len(columns[name])), UNREAD][
+                    : row + 1 - len(columns[name])
+                ]
         _refuse_absent(never_seen & vector_names, file)
-        yield pa.table({name: _array(cells) for name, cells in columns.items()} or {"": pa.nulls(len(chunk))})
+        arrays = {name: _array(own + [None] * (len(chunk) - len(own))) for name, own in columns.items()}
+        yield pa.table(arrays or {"": pa.nulls(len(chunk))})
     if chunk and never_seen:  # a row may leave a key out, so only the whole file shows that none has it
         for record in _rows(file.whole) if file.start or file.stop else ():
             positions_among(tuple(key for key, _ in record.pairs))
@@ -130,7 +149,33 @@ def _whole_rows(file: File) -> Iterator[pa.Table]:
 
 
 def _records(file: File) -> Iterator[_Record]:
-    return _from_lines(file) if _is_in_lines(file.whole) else _from_array(file)
+    read = _from_lines if _is_in_lines(file.whole) else _from_array
+    top = list(islice(records := read(file), 0 if file.start else 2))
+    is_alone = len(top) == 1 and (file.stop is None or len(list(islice(read(file.whole), 2))) == 1)
+    yield from _rows_inside(top[0], file) if is_alone else chain(top, records)
+
+
+def _rows_inside(only: _Record, file: File) -> list[_Record]:
+    """A saved reply of a web service is one object, with the rows in a list."""
+    fields, parsing = dict((*only.pairs, *_nested(only.pairs))), file.parsing
+    lists = {
+        name: own for name, own in fields.items() if isinstance(own, list) and {*map(type, own)} <= {tuple}
+    }
+    if not lists or (any(is_wanted(name, parsing) for name in fields) and parsing.sheet not in lists):
+        return [only]
+    if tools.answers(only.pairs, parsing.task):
+        return [only]
+    names = [parsing.sheet] if parsing.sheet in lists else [name for name in lists if lists[name]]
+    if len(names) > 1:
+        raise ParsingError(
+            f"{file.name} has several lists of rows: {listed(names)}.",
+            f"Name one with {parsing.spelled('sheet')}.",
+        )
+    return [
+        _Record(only.line, only.length // len(lists[name]), own, name)
+        for name in names
+        for own in lists[name]
+    ]
 
 
 def _is_in_lines(file: File) -> bool:
@@ -139,7 +184,7 @@ def _is_in_lines(file: File) -> bool:
         start = text.read(4096).lstrip()
     if "\0" in start[:4]:
         raise file.not_text()
-    return not re.match(r"\[|\{\s*?[\r\n]", start)
+    return not re.match(r"\[|\{(.*[\[{,])?[ \t]*[\r\n]", start)
 
 
 def _from_lines(file: File) -> Iterator[_Record]:
@@ -220,16 +265,17 @@ def _rows(file: File) -> Iterator[_Record]:
         if not any(type(value) is tuple for _, value in record.pairs):
             yield record
             continue
-        added = dict(_nested(record.pairs))
-        if (answers := label_studio.answers(record.pairs)) is not None:
-            columns = {f"annotations.{question}": chosen for question, chosen in answers.items()}
+        added, is_read = dict(_nested(record.pairs)), True
+        if (found := tools.answers(record.pairs, file.parsing.task)) is not None:
+            text, columns, is_read = found
             questions |= dict.fromkeys(columns)
-            label = _Unclear(list(questions)) if len(questions) > 1 else next(iter(columns.values()), None)
-            added |= {LABEL_COLUMN: label, **columns}
-            if (text := f"data.{TEXT_COLUMN}") in added:
+            label = next(iter(columns.values()), None if is_read else UNREAD)
+            added |= {LABEL_COLUMN: _Unclear(list(questions)) if len(questions) > 1 else label, **columns}
+            if text in added:
                 added[TEXT_COLUMN] = added[text]
         own = dict(record.pairs)
-        yield record._replace(pairs=(*record.pairs, *(pair for pair in added.items() if pair[0] not in own)))
+        pairs = (*record.pairs, *(pair for pair in added.items() if pair[0] not in own))
+        yield record._replace(pairs=pairs, is_unread=not is_read)
 
 
 def _nested(pairs: tuple[tuple[str, Any], ...], path: str = "") -> Iterator[tuple[str, Any]]:
@@ -245,9 +291,13 @@ def _is_optional(label: str, file: File) -> bool:
 
 
 def _is_no_label(value: Any) -> bool:
-    """An object, several questions' answers, or a list of spans."""
-    return isinstance(value, tuple) or (
-        isinstance(value, list) and any(isinstance(item, list | tuple) for item in value)
+    """Several questions' answers, an object that holds no scores, or a list of spans."""
+    if isinstance(value, tuple):
+        return isinstance(value, _Unclear) or not are_scores(dict(value))
+    items = value if isinstance(value, list) else []
+    return any(
+        isinstance(item, tuple) or (isinstance(item, list) and len(item) > 2 and isinstance(item[0], Typed))
+        for item in items
     )
 
 
@@ -288,7 +338,8 @@ def _cell(value: Any, is_vector: bool, name: str, record: _Record, file: File) -
             f"{file.name} has answers to several questions: {listed(value.columns)}.",
             f"Name one with {file.parsing.spelled('label')}.",
         )
-    inside = [f"{name}.{key}" for key, _ in value] if isinstance(value, tuple) else []
+    fields = value if isinstance(value, tuple) else ()
+    inside = [f"{name}.{key}" for key, own in fields if not _is_no_label(own)]
     raise InputError(
         f"{file.name}, line {record.line}: {name!r} holds a list or an object, where one value is needed."
         + (f" Its fields are: {listed(inside)}." if inside else "")

@@ -185,7 +185,7 @@ def _to_batch(matrix: Matrix, labels: pa.Array | None, request: Request, place: 
     if labels is not None:
         table = table.append_column(LABEL_COLUMN, labels)
     names = ColumnNames(table.column_names, place.where)
-    as_matrix = {name for name, position in names.positions(request).items() if position == 0}
+    as_matrix = {name for name, own in names.positions(request).items() if own == [0]}
     if as_matrix & {*request.texts, request.id, request.label} or any(
         len(group) != 1 or group[0] not in as_matrix for group in request.vectors
     ):

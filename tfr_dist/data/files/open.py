@@ -1,15 +1,17 @@
 """A set of files as one table: each file's format, and the pieces that workers read on their own."""
 
 import posixpath
+import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
+from pathlib import PurePosixPath
 
 import pyarrow as pa
 from scipy import sparse
 
-from tfr_dist.data.files import delimited, json, lines, matrices, parquet, workbook
+from tfr_dist.data.files import arrow, delimited, json, lines, mail, matrices, parquet, tools, workbook
 from tfr_dist.data.files.columns import LABEL_COLUMN, Preview, flattened, to_batch, typed_preview
 from tfr_dist.data.files.file import (
     DOCUMENT_BYTES,
@@ -21,7 +23,16 @@ from tfr_dist.data.files.file import (
     locate,
 )
 from tfr_dist.data.files.header import chunked
-from tfr_dist.data.table import BATCH_BYTES, BATCH_ROWS, MATRIX_COLUMN, TEXT_COLUMN, Batch, Request, Table
+from tfr_dist.data.table import (
+    BATCH_BYTES,
+    BATCH_ROWS,
+    MATRIX_COLUMN,
+    TEXT_COLUMN,
+    Batch,
+    ColumnNames,
+    Request,
+    Table,
+)
 from tfr_dist.errors import InputError, redact
 from tfr_dist.numerics.arrays import Matrix, stack_rows
 from tfr_dist.runtime.paths import resolve
@@ -53,6 +64,7 @@ _BY_ENDING = {
     **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), _WORKBOOK),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), _JSON),
     ".parquet": Format(parquet.tables, parquet.cuts),
+    **dict.fromkeys((".arrow", ".feather"), Format(arrow.tables)),
     ".npz": _NPZ,
     **dict.fromkeys((".svm", ".svmlight", ".libsvm"), _SVMLIGHT),
 }
@@ -60,11 +72,17 @@ _FORMATS = _BY_ENDING | {
     ".txt": Format(lines.tables, File.line_starts),
     "fastText": Format(lines.fasttext_tables, File.line_starts),
 }
+_NOT_READ = {
+    ".arff": "is in Weka's ARFF, which is not read. Save it as CSV.",
+    ".mbox": "is a mailbox, which is not read. Export its messages to a folder of .eml files.",
+}
+# What Hugging Face's save_to_disk leaves beside the rows.
+_BESIDE_ARROW = re.compile(r"(.*/)?(state\.json|dataset_info\.json|cache-\w+\.arrow)")
 
 
 def open_table(location: str, parsing: Parsing | None = None) -> Table:
     """Open a file, a folder or a glob, local or at an fsspec URL. Only TSV is read past its first rows."""
-    files = locate(location, parsing)
+    files = _data_files(locate(location, parsing), location)
     tables = _with_formats(files, location)
     pieces: list[DocumentsPiece | TablesPiece]
     if tables is None:
@@ -76,7 +94,7 @@ def open_table(location: str, parsing: Parsing | None = None) -> Table:
         tables = list(delimited.settled(tables))
         preview, kind = _preview(tables, location), tables[0].format
         pieces = [TablesPiece(own) for group in _grouped(tables) for own in _divided(group)]
-    columns = preview.columns
+    columns, named = preview.columns, ColumnNames(preview.columns, location)
     is_matrix = columns.get(MATRIX_COLUMN) == "vector" and set(columns) <= {MATRIX_COLUMN, LABEL_COLUMN}
     return Table(
         redact(location),
@@ -88,7 +106,9 @@ def open_table(location: str, parsing: Parsing | None = None) -> Table:
         prose=preview.prose,
         doubt=preview.doubt,
         prefix=files[0].parsing.prefix,
+        aliases={LABEL_COLUMN: usual} if (usual := tools.usual_label(named)) else {},
         remarks=_remarks(preview, tables or ()),
+        annotator=tools.annotator_column(named),
     )
 
 
@@ -124,7 +144,7 @@ class TablesPiece:
                 if isinstance(part, pa.Table):
                     if not part.num_rows:
                         continue
-                    part = to_batch(flattened(part), request, file.name, done)
+                    part = to_batch(flattened(part), request, file.name, done, file.parsing.task)
                 for group, matrix in part.vectors.items():
                     width = matrix.shape[1]
                     if kind is not _SVMLIGHT and widths.setdefault(group, width) != width:
@@ -158,14 +178,32 @@ class DocumentsPiece:
 def _document_row(file: File, *, with_text: bool) -> dict[str, str]:
     # A file's name need not be valid Unicode.
     path, text = file.relative_path.encode(errors="backslashreplace").decode(), ""
-    if with_text:
+    if with_text and file.ending == mail.ENDING:
+        text = mail.document(file)
+    elif with_text:
         with file.open_text() as stream:
             text = stream.read(DOCUMENT_BYTES + 1)
-            if len(text.encode()) > DOCUMENT_BYTES:
-                raise document_too_long(file.name)
+    if len(text.encode()) > DOCUMENT_BYTES:
+        raise document_too_long(file.name)
     if "\0" in text[:4]:  # UTF-16 without a byte-order mark is also valid UTF-8
         raise file.not_text()
     return {"id": path, TEXT_COLUMN: text, LABEL_COLUMN: path.partition("/")[0] if "/" in path else ""}
+
+
+def _data_files(files: Sequence[File], location: str) -> list[File]:
+    if refused := next((own for own in files if own.ending in _NOT_READ), None):
+        raise InputError(f"{refused.name} {_NOT_READ[refused.ending]}")
+    if shard := next((own for own in files if own.ending == ".arrow"), None):
+        if any(own.relative_path == "dataset_dict.json" for own in files):
+            split = f"{location.rstrip('/')}/{shard.relative_path.partition('/')[0]}"
+            raise InputError(f"{location} holds a dataset's splits. Name one, such as {split}.")
+        files = [own for own in files if not _BESIDE_ARROW.fullmatch(own.relative_path)] or files
+    return [own for file in files for own in (file.members() if file.compression == "zip" else [file])]
+
+
+def _glob_for(file: File) -> str:
+    ending = "".join(PurePosixPath(file.relative_path).suffixes[-2 if file.compression else -1 :])
+    return "**/" * ("/" in file.relative_path) + f"*{ending}"
 
 
 def _with_formats(files: Sequence[File], location: str) -> list[File] | None:
@@ -173,14 +211,16 @@ def _with_formats(files: Sequence[File], location: str) -> list[File] | None:
     files = [replace(file, format=_ending(file)) for file in files]
     tables = [file for file in files if file.format in _BY_ENDING]
     others = [file for file in files if file.format not in _BY_ENDING and file.size != 0]
-    found = _format_by_content(others) if others else ""
+    is_mail = any(file.format == mail.ENDING for file in others)
+    found = _format_by_content(others) if others and not is_mail else ""
     if others and not found:
         if tables:
+            largest = max(tables, key=lambda file: file.size or 0)
             raise InputError(
-                f"{location} holds both tables ({tables[0].relative_path}) and other files "
-                f"({others[0].relative_path}). Choose with a glob, such as '*{tables[0].format}'."
+                f"{location} holds both tables ({largest.relative_path}) and other files "
+                f"({others[0].relative_path}). Choose with a glob, such as '{_glob_for(largest)}'."
             )
-        if files[0].path != resolve(location)[1]:  # a folder or a glob
+        if is_mail or files[0].path != resolve(location)[1]:  # a folder or a glob
             return None
         if files[0].format != ".txt":
             raise ParsingError(

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from tfr_dist.data.files import tools
 from tfr_dist.data.files.columns import flattened
 from tfr_dist.data.files.file import File
 from tfr_dist.data.files.header import CHUNK_BYTES
@@ -24,7 +25,7 @@ def tables(file: File, request: Request | None) -> Iterator[pa.Table]:
             return
         if request:
             names = [*flattened(empty).column_names, *ranges]
-            wanted = {names[at] for at in ColumnNames(names, file.name).positions(request).values()}
+            wanted = {names[at] for at in tools.wanted(ColumnNames(names, file.name), request)}
             stored = sorted(wanted - set(ranges))
         elif not parquet.metadata.num_rows:
             yield empty

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tfr_dist.data.cells import UNREAD, Where, agreed, cells_of, unpacked
-from tfr_dist.data.table import TAG_SEPARATOR, ColumnNames, Request, loosely
+from tfr_dist.data.cells import Where, agreed, cells_of, unpacked
+from tfr_dist.data.table import TAG_SEPARATOR, UNREAD, ColumnNames, Request, loosely
 
 VERDICT, VERDICTS = "answer", {"accept", "reject", "ignore"}  # Prodigy's, on the label that it offered
 _ANNOTATION = "annotation_id"  # in Label Studio's CSV, where it is blank if there is none
@@ -51,7 +51,9 @@ def _choices(annotation: dict[str, Any]) -> dict[str, str]:
 def _cell(choices: Any) -> str:
     paths = choices if isinstance(choices, list) else [] if choices is None else [choices]
     names = ("/".join(map(str, path)) if isinstance(path, list) else str(path) for path in paths)
-    return TAG_SEPARATOR.join(name for name, path in zip(names, paths, strict=True) if type(path) is not tuple)
+    return TAG_SEPARATOR.join(
+        name for name, path in zip(names, paths, strict=True) if type(path) is not tuple
+    )
 
 
 def usual_label(names: ColumnNames) -> str | None:
@@ -80,7 +82,9 @@ def wanted(names: ColumnNames, request: Request) -> list[int]:
     return sorted({*beside, *(at for own in names.positions(request).values() for at in own)})
 
 
-def upheld(label: str, values: list[Any], beside: Mapping[str, Sequence[Any]], task: str, where: Where) -> list[Any]:
+def upheld(
+    label: str, values: list[Any], beside: Mapping[str, Sequence[Any]], task: str, where: Where
+) -> list[Any]:
     """The values of a column of labels, as its `companions` leave them."""
     if f"{label}.users" in beside:
         states = beside.get(f"{label}.status", [None] * len(values))

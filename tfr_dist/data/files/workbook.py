@@ -41,7 +41,8 @@ def preview(file: File) -> Preview:
     head = list(_filled(tops[sheet]))
     if titles := _count_titles(head, file):
         remarks.append(header.title_remark(head[titles][0], file))
-    return header.preview_of(*_table(head[titles:], file), file.parsing, doubt, tuple(remarks))
+    remarks += header.survey_remarks(head[titles + 1 :], file)
+    return header.preview_of(*_table(head[titles:], file), file, doubt, tuple(remarks))
 
 
 def tables(file: File, request: Request | None) -> Iterator[pa.Table]:
