@@ -1,4 +1,4 @@
-"""What labelling tools, Hugging Face, surveys, trackers and mail programs export, and the rows that it gives."""
+"""What labelling tools, Hugging Face, surveys, trackers and mail programs export, and its rows."""
 
 import json
 import re
@@ -14,7 +14,7 @@ from tfr_dist.data.table import UNREAD
 from tfr_dist.data.totals import ends_in_total
 from tfr_dist.errors import InputError
 
-TEXTS = [f"the lamp in room {word} flickers" for word in ["one", "two", "three", "four", "five", "six", "seven", "eight"]]
+TEXTS = [f"the lamp in room {word} flickers" for word in "ABCDEFGH"]
 ROWS = [(text, "ab"[at % 2]) for at, text in enumerate(TEXTS)]
 
 

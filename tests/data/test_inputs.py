@@ -130,7 +130,7 @@ for what, content in {
 }.items():
     case(what, "a.csv", content, CLEAN_ROWS, id="id", remark="row 3 was taken" if "title" in what else None)
 case("no such column", "a.csv", "id,body,label\n1,x,a\n", "no column 'text'.*'body'.*`text`")
-case("a name twice", "a.csv", "text,text,label\nx,y,a\n", "2 columns named 'text'")
+case("a name twice", "a.csv", "text,text,label\nx,y,a\n", [("x\n\ny", "a")])
 case("the exact name wins", "a.csv", "Text,text, Label \nx,y,a\n", [("y", "a")])
 case("unclosed quote", "a.csv", 'id,label,text\n1,a,"x\n2,b,y\n', "line 2: a quote is not closed")
 case("quote closed by the next", "a.csv", 'id,label,text\n1,a,"x\n2,b,"y"\n', "line 2: a quote is not closed")
@@ -402,7 +402,7 @@ for what, (content, message) in {
     "a bracket too many": ('[{"text": "a"}]\n]', "line 2.*stray bracket"),
     "a bare word": ('[{"text": "a"},\n{\n"text": b}]', "line 3.*Expecting value"),
     "rows as arrays": ('[["text", "a"]]', "line 1: not a complete JSON object"),
-    "rows inside an object": ('{"rows": [{"text": "a"}]}', "one object"),
+    "columns inside an object": ('{"rows": ["a", "b"]}', "one object"),
     "a key twice": ('{"text": "a", "text": "b"}', "2 columns named 'text'"),
     "an object for a document": ('{"text": "a"}\n{"text": {"en": "b"}}', "line 2.*'text.en'"),
     "too deep": ('[{"text": "a", "x": ' + "[" * 100 + "]" * 100 + "}]", "over 100 deep"),

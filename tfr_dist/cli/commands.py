@@ -60,7 +60,8 @@ FIT_SECTIONS = {
     "Everyday options": "out text category number label id task keep-columns out-format quality question "
     "no-embed checked new-class precision target-prior resume help",
     "Other evidence, and changes to the labels": "classes opinions other map drop",
-    "If a file is not read correctly": "missing-label encoding separator quoting header header-row data-row sheet",
+    "If a file is not read correctly": "missing-label encoding separator quoting header header-row "
+    "data-row sheet",
     "If the target's file differs from the source's": "source-encoding target-text target-vectors "
     "target-category target-number target-label target-id target-encoding target-separator target-quoting "
     "target-header target-header-row target-data-row target-sheet",

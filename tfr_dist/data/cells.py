@@ -12,6 +12,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from tfr_dist.data.table import TAG_SEPARATOR, UNREAD, listed, loosely
 from tfr_dist.errors import InputError
@@ -44,6 +46,8 @@ def cells_of(values: Iterable[Any], task: str, where: Where) -> list[str | None]
 
 def cells_across(columns: Sequence[tuple[str, Sequence[Any]]], task: str, where: Where) -> list[str]:
     """Of named columns. Each holds labels, or else flags for the label that it is named after."""
+    if task == "number":
+        raise InputError(f"{where(0)} has labels in {len(columns)} columns. A number is in one column.")
     repeats, scores = Counter(loosely(name) for name, _ in columns), []
     for name, values in columns:
         cells = [cell or "" for cell in cells_of(values, task, where)]
@@ -57,6 +61,27 @@ def cells_across(columns: Sequence[tuple[str, Sequence[Any]]], task: str, where:
     if len(repeats) > 1 and len(words) <= 2 and any(len(dict(row)) < len(row) for row in rows):
         raise InputError(f"{where(0)}: the columns of labels hold only {listed(words)}. Write 1 and 0.")
     return [_chosen(dict(row), task, where, at) for at, row in enumerate(rows)]
+
+
+def named_classes(numbers: Iterable[Any], names: list[str] | None, where: Where) -> list[str]:
+    """Class numbers as cells. Hugging Face writes -1 for no label."""
+    cells = []
+    for at, own in enumerate(numbers):
+        codes = own if isinstance(own, list) else [own]
+        if any(code is None or code < 0 for code in codes):
+            cells.append(UNREAD)
+        elif names and (last := max(codes, default=0)) >= len(names):
+            raise InputError(f"{where(at)} has the class number {last}, but its file has no name for that.")
+        else:
+            cells.append(TAG_SEPARATOR.join(names[code] if names else str(code) for code in codes))
+    return cells
+
+
+def are_plain(cells: pa.Array) -> bool:
+    """Whether they are text, and none can hold a list. That spares most files a loop over their rows."""
+    if not pa.types.is_large_string(cells.type):
+        return False
+    return not pc.any(pc.is_in(pc.utf8_slice_codeunits(cells, 0, 1), pa.array(BRACKETS))).as_py()
 
 
 def agreed(answers: Iterable[str], task: str) -> str:

@@ -15,7 +15,7 @@ import pyarrow as pa
 from dask.delayed import Delayed
 from scipy import sparse
 
-from tfr_dist.data.files import arrow
+from tfr_dist.data.cells import named_classes
 from tfr_dist.data.files.columns import (
     PREVIEW_ROWS,
     is_list,
@@ -185,7 +185,7 @@ def with_class_names(y: Any) -> Any:
         return y
     if not (names := getattr(getattr(y.features, "feature", y.features), "names", None)):
         return y[:]
-    cells = arrow.named(pa.array(y[:]), names, lambda at: f"y, row {at + 1}").to_pylist()
+    cells = named_classes(y[:], names, lambda at: f"y, row {at + 1}")
     return [None if cell == UNREAD else cell for cell in cells]
 
 

@@ -91,7 +91,6 @@ class Table:
     aliases: Mapping[str, str] = field(default_factory=dict)  # for another table's columns, this one's names
     remarks: tuple[str, ...] = ()  # for the user, on columns that were chosen for them
     index: pd.Index | None = None  # that of pandas data, unless it just counts the rows
-    annotator: str | None = None  # its column, if there is a row for each annotator's answer
 
     @property
     def header(self) -> "Table":

@@ -1,6 +1,6 @@
 """A row of totals under a table, whose sums and counts are no labels."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -19,8 +19,15 @@ _LONGEST_CAPTION = 32  # bytes
 FEWEST_ROWS = 10
 
 
-def captioned(documents: pa.Array, labels: Sequence[pa.Array]) -> Array:
-    """The positions of rows that have a caption beside an amount, in either order."""
+def captioned(texts: Iterable[pa.Array], labels: Sequence[pa.Array], size: int) -> Array:
+    """Whether each row has a caption beside an amount, in either order."""
+    is_total = np.zeros(size, bool)
+    for documents in texts:
+        is_total[_captioned(documents, labels)] = True
+    return is_total
+
+
+def _captioned(documents: pa.Array, labels: Sequence[pa.Array]) -> Array:
     rows = np.flatnonzero(pc.binary_length(documents).to_numpy() <= _LONGEST_CAPTION)
 
     def match(cells: pa.Array, pattern: str) -> Array:

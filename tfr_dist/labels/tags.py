@@ -268,10 +268,15 @@ class TagScorer:
         labelled = Tags.is_labelled(labels)
         labels, predicted = labels[labelled], predicted[labelled]
         truth, is_known = np.zeros(predicted.shape, bool), np.ones(len(labels), bool)
+        by_column: dict[Any, str] = dict(enumerate(self._names))
         for row, label in enumerate(labels):
-            for tag in set(np.flatnonzero(label) if labels.ndim == 2 else split_tags(label)):
-                is_column = labels.ndim == 2 and tag < len(self._names)
-                if (place := tag if is_column else self._place(tag)) != UNKNOWN:
+            tags = (
+                (by_column.get(at, at) for at in np.flatnonzero(label))
+                if labels.ndim == 2
+                else split_tags(label)
+            )
+            for tag in set(tags):
+                if (place := self._place(tag)) != UNKNOWN:
                     truth[row, place] = True
                 else:
                     self._foreign[str(tag)] += 1

@@ -140,7 +140,7 @@ def _advised(batch: LabelledBatch, votes: Votes) -> Taught:
     head, scores = cast(LargestScore, taught.predictor.readout), taught.scores.copy()
     if not batch.has_source:
         # Like documents get the same wrong opinion, so their agreement is no proof.
-        head, rows = head.softened(UNPROVEN), evidence.any(axis=1)
+        head, rows = head.softened(UNPROVEN), np.flatnonzero(evidence.any(axis=1))
         # Nor can they overrule a row's own.
         room = head.unit * evidence[rows].max(axis=1) / 2
         scores[rows] *= (room / np.maximum(np.ptp(scores[rows], axis=1), room))[:, None]

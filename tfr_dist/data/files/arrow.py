@@ -6,10 +6,8 @@ from contextlib import suppress
 
 import pyarrow as pa
 
-from tfr_dist.data.cells import Where
 from tfr_dist.data.files.file import File
-from tfr_dist.data.table import TAG_SEPARATOR, UNREAD, Request
-from tfr_dist.errors import InputError
+from tfr_dist.data.table import Request
 
 _ROWS_PER_TABLE = 1024
 
@@ -37,17 +35,3 @@ def class_names(schema: pa.Schema, column: str) -> list[str] | None:
         feature = feature[0] if isinstance(feature, list) else feature.get("feature", feature)
         return list(map(str, feature["names"]))
     return None
-
-
-def named(column: pa.Array, names: list[str] | None, where: Where) -> pa.Array:
-    """Class numbers as cells. Hugging Face writes -1 for no label."""
-    cells = []
-    for at, own in enumerate(column.to_pylist()):
-        codes = own if isinstance(own, list) else [own]
-        if any(code is None or code < 0 for code in codes):
-            cells.append(UNREAD)
-        elif names and (last := max(codes, default=0)) >= len(names):
-            raise InputError(f"{where(at)} has the class number {last}, but its file has no name for that.")
-        else:
-            cells.append(TAG_SEPARATOR.join(names[code] if names else str(code) for code in codes))
-    return pa.array(cells, pa.large_string())

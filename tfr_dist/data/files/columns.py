@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from tfr_dist.data import totals
-from tfr_dist.data.cells import BRACKETS, cells_across, cells_of
+from tfr_dist.data.cells import are_plain, cells_across, cells_of, named_classes
 from tfr_dist.data.files import arrow, tools
 from tfr_dist.data.files.file import DOCUMENT_BYTES, document_too_long
 from tfr_dist.data.table import RESERVED, TEXT_COLUMN, UNREAD, Batch, ColumnNames, Request, loosely
@@ -222,26 +222,17 @@ def _documents(columns: list[pa.Array], name: str, place: Place) -> pa.Array:
 
 def _labels(table: pa.Table, label: str, texts: Iterable[pa.Array], task: str, place: Place) -> pa.Array:
     names = ColumnNames(table.column_names, place.where)
-    positions, start = names.of_label(label), 0 if names.all(label) else len(label) + 1
-    own = [names.names[at][start * (at in names.inside(label)) :] for at in positions]
+    positions, fields = names.of_label(label), [] if names.all(label) else names.inside(label)
     columns = [_label_cells(table, at, task, place) for at in positions]
-    is_total = np.zeros(len(table), bool)
-    for documents in texts:
-        is_total[totals.captioned(documents, [cells for cells in columns if is_text(cells.type)])] = True
-    columns = [cells.take(pa.array(np.arange(len(table)), mask=is_total)) for cells in columns]
-    beside = {name: table.column(found[0]) for name in tools.companions(label) if (found := names.all(name))}
-    if len(columns) > 1 or start:
-        if task == "number":
-            raise InputError(f"A number is in one column, but {label!r} names several of {place.where}.")
-        lists = [cells.to_pylist() for cells in columns]
-        labels = cells_across(list(zip(own, lists, strict=True)), task, place.row)
-    elif beside or not is_text(columns[0].type) or _has_brackets(columns[0]):
-        others = {name: decoded(cells).to_pylist() for name, cells in beside.items()}
-        labels = cells_of(
-            tools.upheld(label, columns[0].to_pylist(), others, task, place.row), task, place.row
-        )
-    else:
-        labels = columns[0]
+    is_total = totals.captioned(texts, [own for own in columns if is_text(own.type)], len(table))
+    columns = [own.take(pa.array(np.arange(len(table)), mask=is_total)) for own in columns]
+    beside = {own: table[at].to_pylist() for own in tools.companions(label) for at in names.all(own)}
+    labels = columns[0]
+    if len(columns) > 1 or fields:
+        titles = (names.names[at][(len(label) + 1) * bool(fields) :] for at in positions)
+        labels = cells_across([*zip(titles, map(pa.Array.to_pylist, columns), strict=True)], task, place.row)
+    elif beside or not are_plain(labels):
+        labels = cells_of(tools.upheld(label, labels.to_pylist(), beside, task, place.row), task, place.row)
     cells = pc.if_else(is_total, UNREAD, pa.array(labels, pa.large_string()).cast(pa.string()))
     return pc.if_else(pc.is_in(cells, pa.array(["", *[UNREAD] * (task != "tags")])), None, cells)
 
@@ -250,12 +241,8 @@ def _label_cells(table: pa.Table, at: int, task: str, place: Place) -> pa.Array:
     """As text, unless they are lists."""
     name, column = table.column_names[at], decoded(table.column(at))
     if known := arrow.class_names(table.schema, name):
-        return arrow.named(column, None if task == "number" else known, place.row)
+        column = pa.array(named_classes(column.to_pylist(), None if task == "number" else known, place.row))
     return column if is_list(column.type) else pc.utf8_trim_whitespace(_strings(column, name, place))
-
-
-def _has_brackets(cells: pa.Array) -> bool:
-    return bool(pc.any(pc.is_in(pc.utf8_slice_codeunits(cells, 0, 1), pa.array(BRACKETS))).as_py())
 
 
 def _block(column: pa.Array, name: str, place: Place) -> Array:

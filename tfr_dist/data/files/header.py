@@ -109,21 +109,14 @@ def survey_remarks(rows: Sequence[Row], file: File) -> tuple[str, ...]:
 
 def _require_one_header(head: Sequence[Row], file: File) -> None:
     """Words over every column of numbers, and no cell that recurs, are more names."""
-    first, *body = [cells for _, cells in head] or [[]]
-    columns = list(_columns(first, body))
-    over_numbers = [cell for cell, below in columns if _holds_numbers(below)]
-    are_names = all(kind_of_cell(cell) == "text" and not re.search(r"\d", cell) for cell in over_numbers)
-    if (
-        len(body) >= MOST_TITLE_ROWS
-        and over_numbers
-        and are_names
-        and not any(cell in below for cell, below in columns)
-    ):
+    columns = list(_columns(head[0][1], [cells for _, cells in head[1:]]))
+    words = [cell for cell, below in columns if _holds_numbers(below)]
+    are_names = all(kind_of_cell(cell) == "text" and not re.search(r"\d", cell) for cell in words)
+    if words and are_names and not any(cell in below for cell, below in columns):
         skip, keep = (file.parsing.spelled("data_row", str(head[at][0])) for at in (1, 0))
         raise ParsingError(
-            f"In {file.name}, row {head[0][0]} looks like a second header: it has {over_numbers[0][:40]!r} "
-            "above numbers.",
-            f"If it is one, pass {skip}. If it is data, pass {keep}.",
+            f"In {file.name}, row {head[0][0]} looks like a second header: {words[0][:40]!r} is no number.",
+            f"If it is one, pass {skip}. If it is data, pass {keep}. {further_down(file.parsing)}",
         )
 
 
@@ -131,7 +124,7 @@ def preview_of(
     names: Cells, rows: Iterable[Row], file: File, doubt: str, remarks: tuple[str, ...]
 ) -> Preview:
     head, parsing = first_rows(rows, row_weight), file.parsing
-    if parsing.data_row is None and parsing.header is not False:
+    if parsing.data_row is None and parsing.header is not False and len(head) > MOST_TITLE_ROWS:
         _require_one_header(head, file)
     body = [cells for _, cells in head]
     # A column without a name may be the row numbers that pandas and R write.

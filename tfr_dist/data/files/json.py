@@ -99,7 +99,6 @@ def _requested(file: File, request: Request) -> Iterator[pa.Table]:
         known = ColumnNames(preview(file.whole).columns, file.name)
         labels = [known.names[at] for at in known.of_label(label)] or labels
     names = list(dict.fromkeys([*requested_names(replace(request, label=None)), *labels]))
-    beside = [name for name in beside if name not in names]
     never_seen, chunk, is_optional = set(names), None, _is_optional(label, file)
 
     @lru_cache(maxsize=64)
@@ -109,27 +108,21 @@ def _requested(file: File, request: Request) -> Iterator[pa.Table]:
         never_seen.difference_update(positions)
         return positions
 
+    def cells_in(record: _Record) -> Iterator[tuple[str, Any]]:
+        yield from ((name, UNREAD) for name in labels if record.is_unread)
+        for name, position in positions_among(tuple(key for key, _ in record.pairs)).items():
+            value = record.pairs[position][1]
+            if name in labels and _is_no_label(value) and not name.endswith(tools.RESPONSES):
+                value = None if is_optional else value
+            elif isinstance(value, list | tuple) and (name in labels or name not in names):
+                value = _as_json(value)
+            yield name, _cell(value, name in vector_names, name, record, file)
+
     for chunk in chunked(_rows(file), _length):
-        columns: dict[str, list[Any]] = {name: [] for name in names}
-        for row, record in enumerate(chunk):
-            for name, position in positions_among(tuple(key for key, _ in record.pairs)).items():
-                value = record.pairs[position][1]
-                if name in labels and _is_no_label(value):
-                    value = None if is_optional else value
-                elif name in (*labels, *beside) and isinstance(value, list | tuple):
-                    value = _as_json(value)
-                cells = columns.setdefault(name, [])
-                cells += [
-                    *[None] * (row - len(cells)),
-                    _cell(value, name in vector_names, name, record, file),
-                ]
-            for name in labels if record.is_unread else ():
-                columns[name] += [*[None] * (row - len(columns[name])), UNREAD][
-                    : row + 1 - len(columns[name])
-                ]
+        rows = [dict(cells_in(record)) for record in chunk]
         _refuse_absent(never_seen & vector_names, file)
-        arrays = {name: _array(own + [None] * (len(chunk) - len(own))) for name, own in columns.items()}
-        yield pa.table(arrays or {"": pa.nulls(len(chunk))})
+        columns = {name: _array([row.get(name) for row in rows]) for name in {*names}.union(*rows)}
+        yield pa.table(columns or {"": pa.nulls(len(chunk))})
     if chunk and never_seen:  # a row may leave a key out, so only the whole file shows that none has it
         for record in _rows(file.whole) if file.start or file.stop else ():
             positions_among(tuple(key for key, _ in record.pairs))
@@ -158,24 +151,15 @@ def _records(file: File) -> Iterator[_Record]:
 def _rows_inside(only: _Record, file: File) -> list[_Record]:
     """A saved reply of a web service is one object, with the rows in a list."""
     fields, parsing = dict((*only.pairs, *_nested(only.pairs))), file.parsing
-    lists = {
-        name: own for name, own in fields.items() if isinstance(own, list) and {*map(type, own)} <= {tuple}
-    }
-    if not lists or (any(is_wanted(name, parsing) for name in fields) and parsing.sheet not in lists):
+    lists = [name for name, own in fields.items() if isinstance(own, list) and {*map(type, own)} <= {tuple}]
+    is_row = any(is_wanted(name, parsing) for name in fields) or tools.answers(only.pairs, parsing.task)
+    if not lists or (is_row and parsing.sheet not in lists):
         return [only]
-    if tools.answers(only.pairs, parsing.task):
-        return [only]
-    names = [parsing.sheet] if parsing.sheet in lists else [name for name in lists if lists[name]]
-    if len(names) > 1:
-        raise ParsingError(
-            f"{file.name} has several lists of rows: {listed(names)}.",
-            f"Name one with {parsing.spelled('sheet')}.",
-        )
-    return [
-        _Record(only.line, only.length // len(lists[name]), own, name)
-        for name in names
-        for own in lists[name]
-    ]
+    if len(names := [parsing.sheet] if parsing.sheet in lists else [*filter(fields.get, lists)]) > 1:
+        advice = f"Name one with {parsing.spelled('sheet')}."
+        raise ParsingError(f"{file.name} has several lists of rows: {listed(names)}.", advice)
+    rows = [(own, name) for name in names for own in fields[name]]
+    return [_Record(only.line, only.length // len(rows), *row) for row in rows]
 
 
 def _is_in_lines(file: File) -> bool:
@@ -294,11 +278,7 @@ def _is_no_label(value: Any) -> bool:
     """Several questions' answers, an object that holds no scores, or a list of spans."""
     if isinstance(value, tuple):
         return isinstance(value, _Unclear) or not are_scores(dict(value))
-    items = value if isinstance(value, list) else []
-    return any(
-        isinstance(item, tuple) or (isinstance(item, list) and len(item) > 2 and isinstance(item[0], Typed))
-        for item in items
-    )
+    return isinstance(value, list) and any(isinstance(item, list | tuple) for item in value)
 
 
 def _refuse_absent(names: set[str], file: File) -> None:

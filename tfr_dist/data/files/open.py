@@ -94,7 +94,7 @@ def open_table(location: str, parsing: Parsing | None = None) -> Table:
         tables = list(delimited.settled(tables))
         preview, kind = _preview(tables, location), tables[0].format
         pieces = [TablesPiece(own) for group in _grouped(tables) for own in _divided(group)]
-    columns, named = preview.columns, ColumnNames(preview.columns, location)
+    columns, usual = preview.columns, tools.usual_label(ColumnNames(preview.columns, location))
     is_matrix = columns.get(MATRIX_COLUMN) == "vector" and set(columns) <= {MATRIX_COLUMN, LABEL_COLUMN}
     return Table(
         redact(location),
@@ -106,9 +106,8 @@ def open_table(location: str, parsing: Parsing | None = None) -> Table:
         prose=preview.prose,
         doubt=preview.doubt,
         prefix=files[0].parsing.prefix,
-        aliases={LABEL_COLUMN: usual} if (usual := tools.usual_label(named)) else {},
+        aliases={LABEL_COLUMN: usual} if usual else {},
         remarks=_remarks(preview, tables or ()),
-        annotator=tools.annotator_column(named),
     )
 
 
@@ -201,11 +200,6 @@ def _data_files(files: Sequence[File], location: str) -> list[File]:
     return [own for file in files for own in (file.members() if file.compression == "zip" else [file])]
 
 
-def _glob_for(file: File) -> str:
-    ending = "".join(PurePosixPath(file.relative_path).suffixes[-2 if file.compression else -1 :])
-    return "**/" * ("/" in file.relative_path) + f"*{ending}"
-
-
 def _with_formats(files: Sequence[File], location: str) -> list[File] | None:
     """Those that are not empty, each with its format. None if each file is one document."""
     files = [replace(file, format=_ending(file)) for file in files]
@@ -216,9 +210,13 @@ def _with_formats(files: Sequence[File], location: str) -> list[File] | None:
     if others and not found:
         if tables:
             largest = max(tables, key=lambda file: file.size or 0)
+            path = PurePosixPath(largest.relative_path)
+            glob = (
+                "**/" * (len(path.parts) > 1) + "*" + "".join(path.suffixes[-1 - bool(largest.compression) :])
+            )
             raise InputError(
-                f"{location} holds both tables ({largest.relative_path}) and other files "
-                f"({others[0].relative_path}). Choose with a glob, such as '{_glob_for(largest)}'."
+                f"{location} holds both tables ({path}) and other files ({others[0].relative_path}). "
+                f"Choose with a glob, such as '{glob}'."
             )
         if is_mail or files[0].path != resolve(location)[1]:  # a folder or a glob
             return None

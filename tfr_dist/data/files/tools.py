@@ -7,8 +7,8 @@ from tfr_dist.data.cells import Where, agreed, cells_of, unpacked
 from tfr_dist.data.table import TAG_SEPARATOR, UNREAD, ColumnNames, Request, loosely
 
 VERDICT, VERDICTS = "answer", {"accept", "reject", "ignore"}  # Prodigy's, on the label that it offered
-_ANNOTATION = "annotation_id"  # in Label Studio's CSV, where it is blank if there is none
-_RESPONSES, _UNFINISHED = ".responses", ("draft", "discarded")  # Argilla's
+ANNOTATION = "annotation_id"  # in Label Studio's CSV, where it is blank if there is none
+RESPONSES, _UNFINISHED = ".responses", ("draft", "discarded")  # Argilla's
 
 
 def answers(row: tuple[tuple[str, Any], ...], task: str) -> tuple[str, dict[str, str], bool] | None:
@@ -58,22 +58,16 @@ def _cell(choices: Any) -> str:
 
 def usual_label(names: ColumnNames) -> str | None:
     """The column that stands for a missing "label": Prodigy's choices, or Argilla's only question."""
-    found = [name for name in names.names if names.all(f"{name}.users") and name.endswith(_RESPONSES)]
+    found = [name for name in names.names if names.all(f"{name}.users") and name.endswith(RESPONSES)]
     found += ["accept"] * bool(names.all("accept") and names.all(VERDICT))
     return found[0] if len(found) == 1 and not names.all("label") else None
 
 
-def annotator_column(names: ColumnNames) -> str | None:
-    """Of an export that has a row for each answer."""
-    known = ["annotator"] if names.all(_ANNOTATION) else ["_annotator_id", "_session_id"]
-    return next(filter(names.all, known), None)
-
-
 def companions(label: str) -> list[str]:
     """The columns that would say whether this one's labels hold."""
-    if loosely(label).endswith(_RESPONSES):
+    if loosely(label).endswith(RESPONSES):
         return [f"{label}.users", f"{label}.status"]
-    return [_ANNOTATION, VERDICT] if loosely(label) in ("label", "accept") else [_ANNOTATION]
+    return [ANNOTATION, VERDICT] if loosely(label) in ("label", "accept") else [ANNOTATION]
 
 
 def wanted(names: ColumnNames, request: Request) -> list[int]:
@@ -91,7 +85,7 @@ def upheld(
         return [_responded(*own, task, where(at)) for at, own in enumerate(zip(values, states, strict=True))]
     for at, verdict in enumerate(beside.get(VERDICT, ())):
         values[at] = UNREAD if loosely(str(verdict)) in VERDICTS - {"accept"} else values[at]
-    for at, annotation in enumerate(beside.get(_ANNOTATION, ())):
+    for at, annotation in enumerate(beside.get(ANNOTATION, ())):
         values[at] = values[at] if values[at] or annotation else UNREAD
     return values
 
