@@ -13,6 +13,7 @@ TFRTagger, TFRRegressor : The same for tags, and for numbers.
 PaperTFR : The algorithm as published, for comparison.
 MKLClassifier, MKLRegressor : Multiple kernel SVMs, which adapt to no target.
 Review, open_run : Improve the labels with your answers, and measure them.
+next_run : Label a new file with an earlier run's sources and answers.
 load : Open a saved model.
 sweep : Try a grid of methods and settings, and choose among them.
 using_device : Choose between the processor and a GPU for the sentence encoders.
@@ -38,7 +39,8 @@ if TYPE_CHECKING:
     from tfr_dist.estimators.mkl import MKLClassifier, MKLRegressor
     from tfr_dist.estimators.review import Review
     from tfr_dist.estimators.tfr import TFR, PaperTFR, TFRRegressor, TFRTagger
-    from tfr_dist.models import load
+    from tfr_dist.loading import load
+    from tfr_dist.runs.chain import next_run
     from tfr_dist.runs.reviewed import open_run
     from tfr_dist.runs.sweep.run import sweep
     from tfr_dist.runtime.devices import using_device
@@ -57,6 +59,7 @@ __all__ = [
     "TFRWarning",
     "__version__",
     "load",
+    "next_run",
     "open_run",
     "sweep",
     "using_device",
@@ -71,7 +74,8 @@ _HOMES = {
     "MKLClassifier": "estimators.mkl",
     "MKLRegressor": "estimators.mkl",
     "Review": "estimators.review",
-    "load": "models",
+    "load": "loading",
+    "next_run": "runs.chain",
     "open_run": "runs.reviewed",
     "sweep": "runs.sweep.run",
     "using_device": "runtime.devices",

@@ -13,10 +13,12 @@ from tfr_dist.data.table import request_for, requested_names
 from tfr_dist.errors import InputError
 from tfr_dist.evaluation.report import Summary
 from tfr_dist.kernels.features import Features
+from tfr_dist.kernels.formulas import Views
 from tfr_dist.kernels.maps import FeatureMap
 from tfr_dist.methods.base import Learned, Method
 from tfr_dist.methods.cascade import CascadeFit, LabelledRows, read_again
 from tfr_dist.methods.unadapted import LinearSVM, svm_bytes
+from tfr_dist.model.drift import Profile
 from tfr_dist.model.predictor import Predictor, empty_documents_note
 from tfr_dist.numerics.arrays import Array
 from tfr_dist.problem.dataset import Dataset, Supervision
@@ -159,6 +161,7 @@ def _learn(
         predictor = replace(predictor, feature_map=FeatureMap((), 0 * features[0]), cascade=cascade)
     if data.other is not None:
         predictor, features = with_other(predictor, features, data.answerable, str(data.other))
+    profile = Profile(parts[0].mapped(_profile)[parts[0].layout.target_shards].sum(axis=0))
     corpus = FittedCorpus.of(list(zip(problem.parts, parts, strict=True)))
     batch = _answered(LabelledBatch.of(predictor, problem, corpus, features, empty), given.answers)
     state, is_empty = ReviewState(batch), problem.spread(empty, True)
@@ -168,6 +171,7 @@ def _learn(
         **learned.attributes,
         **state.attributes,
         **data.scheme.stored(),
+        **profile.stored(),
         "views_": dict(data.views),
         "sources_": list(given.sources),
         "target_empty_": batch.is_empty,
@@ -179,6 +183,10 @@ def _learn(
         names = requested_names(request_for(given.source.keys.values()))
         attributes["feature_names_in_"] = np.array(names, object)
     return Fit(method, learned, batch, attributes, features)
+
+
+def _profile(views: Views) -> Array:
+    return Profile.of(views).sums[None]
 
 
 def _answered(batch: LabelledBatch, answers: Mapping[int, str]) -> LabelledBatch:

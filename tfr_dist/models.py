@@ -1,6 +1,5 @@
-"""Methods by name, and loading a saved model."""
+"""Methods by name."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
@@ -8,15 +7,12 @@ from typing import Any
 from tfr_dist.baselines import CDML, IGML, JDA, SSTCA, TCA, NoAdaptation, SourceMKL, SubspaceAlignment, TrFLDA
 from tfr_dist.errors import InputError
 from tfr_dist.estimators.base import Adapter, DomainAdapter
-from tfr_dist.estimators.mkl import MKLClassifier, MKLRegressor
 from tfr_dist.estimators.tfr import TFR, PaperTFR, TFRRegressor, TFRTagger
 from tfr_dist.fit import Fit
 from tfr_dist.kernels.formulas import parse_kernels
 from tfr_dist.methods.base import Method
 from tfr_dist.methods.tfr.values import UNADAPTED_SETTINGS
 from tfr_dist.model.file import Model
-from tfr_dist.model.predictor import fetch_encoder
-from tfr_dist.runtime.paths import Location
 from tfr_dist.settings import require_choice
 
 METHODS: dict[str, tuple[type[DomainAdapter], dict[str, Any]]] = {
@@ -72,57 +68,3 @@ def stored_model(fitted: Fit, reading: Mapping[str, Any]) -> Model:
     """`reading` says how the fit read its files, for `tfr predict` to do likewise."""
     kind = next(kind for kind in ADAPTERS if kind.method_type is type(fitted.method))
     return Model(kind.__name__, fitted.method.settings, fitted.attributes | {"reading_": reading})
-
-
-def load(path: "str | os.PathLike[str]", *, embed: str | None = None) -> Any:
-    """Open a model that `save` or `tfr fit` wrote. The file holds no code, so opening it runs none.
-
-    Parameters
-    ----------
-    path : str or path-like
-        The model's file or URL, such as "run/model.tfr".
-    embed : str, optional
-        The name of the model's sentence encoder on Hugging Face, to have it fetched now. One that is neither
-        a default nor on this machine yet is never fetched otherwise.
-
-    Returns
-    -------
-    estimator
-        A fitted model of the class that was saved. What described the target is gone: `transduction_`,
-        `target_proba_`, `to_check_`, `unadapted_`, the summary and the report. Its `store` is None.
-
-    Raises
-    ------
-    InputError
-        If the file is missing, damaged or no model, or needs a newer version of tfr_dist.
-
-    See Also
-    --------
-    TFR.save, MKLClassifier.save : Write such a file.
-
-    Examples
-    --------
-    >>> from tempfile import TemporaryDirectory
-    >>> from tfr_dist import TFR, load
-    >>> model = TFR(n_neighbors=2).fit([[0], [1], [2], [7], [8], [9]], list("aaabbb"), [[2], [8]])
-    >>> with TemporaryDirectory() as folder:
-    ...     model.save(f"{folder}/model.tfr")
-    ...     loaded = load(f"{folder}/model.tfr")
-    >>> loaded.predict([[0], [9]]).tolist()
-    ['a', 'b']
-    """
-    stored = Model.read(Location.of(path))
-    kinds = {kind.__name__: kind for kind in (*ADAPTERS, MKLClassifier, MKLRegressor)}
-    if stored.estimator not in kinds:
-        raise InputError(
-            f"{path} holds a {stored.estimator}, which this version does not know. Upgrade tfr_dist."
-        )
-    model = kinds[stored.estimator]()
-    if unknown := stored.settings.keys() - model.get_params(deep=False).keys():
-        raise InputError(
-            f"{path} has the setting {min(unknown)}, which this version lacks. Upgrade tfr_dist."
-        )
-    vars(model.set_params(**stored.settings)).update(stored.fitted)
-    if embed is not None:
-        fetch_encoder(getattr(model, "predictor_", None), embed)
-    return model

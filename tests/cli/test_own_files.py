@@ -254,4 +254,4 @@ def test_advice_on_a_file_of_answers_names_no_flag(fit, tfr):
     with pd.ExcelWriter("mine.xlsx") as book:
         for name in "AB":
             TARGET[["id", "label"]].to_excel(book, sheet_name=name, index=False)
-    tfr("update", "run", "mine.xlsx", refused="several sheets: 'A', 'B'. Save the answers alone")
+    tfr("update", "run", "mine.xlsx", refused="several sheets: 'A', 'B'. Save that table alone")

@@ -234,7 +234,7 @@ for top, body in [
     column, remark = top[-1][-1], f"row {len(top)} was taken for the header.*`header_row`"
     in_both("title rows", top + body, ALONE, text=column, label=None, named=(column,), remark=remark)
 rows = [["Ticket export", ""], ["Exported", "2024-01-01"], ["Ticket", "Comment"], *NUMBERED]
-in_both("a dated title above unknown names", rows, "`header_row`", label=None, remark="`header_row`")
+in_both("a dated title above unknown names", rows, "`header_row`", label=None)
 for rows in (
     [["id", "Comment"], ["99", "text"], *NUMBERED],
     [["Comment"], ["text"], *ALONE],

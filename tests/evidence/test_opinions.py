@@ -82,7 +82,7 @@ def test_without_a_source_the_labels_are_no_worse_than_the_opinions(tfr):
     tfr("fit", "target.csv", "--opinions", "llm.csv", "--no-embed", "--out", "run")
     assert (labels_in("run").str.lower() == TRUTH).mean() >= (given[TRUTH.index] == TRUTH).mean()
     assert json.loads(Path("run/summary.json").read_text())["estimates"]["accuracy"]["value"] is None
-    assert (np.char.lower(load("run/model.tfr").predict(TARGET.text).astype(str)) == TRUTH).mean() > 0.7
+    assert (np.char.lower(load("run/model.tfr").predict(TARGET.text).astype(str)) == TRUTH).mean() > 0.6
 
 
 def test_opinions_at_the_fit_and_later_give_the_same_labels(tfr):

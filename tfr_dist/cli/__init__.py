@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 from tfr_dist._version import __version__
-from tfr_dist.cli import review
-from tfr_dist.cli.commands import demo, fit, mkl, predict, sweep, transform
+from tfr_dist.cli import reports, review
+from tfr_dist.cli.commands import demo, fit, mkl, next_, predict, sweep, transform
 from tfr_dist.cli.jobs import JOB, cancel, status, submit
 from tfr_dist.cli.options import Commands, write_sections
 from tfr_dist.cli.output import printable
@@ -15,6 +15,7 @@ from tfr_dist.errors import explain
 
 SECTIONS = {
     "Everyday commands": "demo fit review update audit ask doubts explain predict",
+    "Month after month": "next report compare export",
     "On a cluster": "submit status cancel",
     "Research commands": "sweep mkl transform",
 }
@@ -36,7 +37,10 @@ class _Commands(Commands):
                 warnings.showwarning = _show_warning
                 return super().invoke(ctx)
         except KeyboardInterrupt:
-            if ctx.invoked_subcommand not in (submit.name, *submit.commands) or JOB not in ctx.meta:
+            if (
+                ctx.invoked_subcommand not in (submit.name, next_.name, *submit.commands)
+                or JOB not in ctx.meta
+            ):
                 raise
             from tfr_dist.runs.status import how_to_go_on
 
@@ -54,13 +58,14 @@ class _Commands(Commands):
 
 COMPUTING = [fit, predict, transform, sweep, mkl]
 REVIEWING = [review.audit, review.update, review.review, review.ask, review.doubts, review.explain]
+LASTING = [next_, reports.report, reports.compare, reports.export]
 for command in COMPUTING:
     submit.add_command(command)
 
 
 @click.group(
     cls=_Commands,
-    commands=[demo, *COMPUTING, *REVIEWING, submit, status, cancel],
+    commands=[demo, *COMPUTING, *REVIEWING, *LASTING, submit, status, cancel],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="tfr")

@@ -1,4 +1,4 @@
-"""The commands that compute: fit, mkl, demo, predict, transform and sweep."""
+"""The commands that compute: fit, next, mkl, demo, predict, transform and sweep."""
 
 import shlex
 from dataclasses import replace
@@ -32,6 +32,7 @@ from tfr_dist.cli.options import (
     write_sections,
 )
 from tfr_dist.cli.output import print_files, print_findings, print_plan, say
+from tfr_dist.cli.review import opened
 from tfr_dist.errors import InputError, redact
 from tfr_dist.evaluation import wording
 from tfr_dist.runs.jobs import ApplyJob, FitJob, ReadOptions
@@ -184,6 +185,31 @@ def fit(workers: int | None, scheduler: str | None, **flags: Any) -> None:
     reading, settings = take_reading(flags), take_settings(flags, SETTING_FLAGS)
     flags["out_format"] = flags["out_format"] or "csv"
     job = FitJob(settings=settings, reading=reading, out=flags.pop("out") or ".", **flags)
+    print_fit(job, run_job(job, workers, scheduler))
+
+
+@click.command("next")
+@click.argument("previous", metavar="RUN")
+@click.argument("target", metavar="INPUT")
+@click.option("--out", required=True, metavar="RUN2", help="A new folder for the results.")
+@column_options
+@keep_columns_option
+@format_option
+@click.option("--target-prior", callback=parse_prior, metavar="SHARES", help="Class shares in INPUT.")
+@click.option("--checked", multiple=True, metavar="FILE", help="Ids and labels of rows that you checked.")
+@new_class_option
+@opinions_option
+@precision_option
+@run_options
+def next_(workers: int | None, scheduler: str | None, **flags: Any) -> None:
+    """Label INPUT with the sources, settings, classes and answers of RUN.
+
+    It needs only that folder. INPUT is read as RUN's target was, unless a flag says otherwise.
+    """
+    opened(flags["previous"])._take_in()
+    reading, prior = take_reading(flags), flags.pop("target_prior")
+    flags["out_format"] = flags["out_format"] or ""
+    job = FitJob(None, reading=reading, settings={} if prior is None else {"target_prior": prior}, **flags)
     print_fit(job, run_job(job, workers, scheduler))
 
 

@@ -1,6 +1,7 @@
 """Running a job here or submitting it, and the commands submit, status and cancel."""
 
 import shlex
+import time
 from typing import Any
 
 import click
@@ -20,7 +21,7 @@ WORKER_MODULES = (
 )
 SUBMIT_TO, JOB = "tfr_dist.submit_to", "tfr_dist.job"  # keys of click's shared context
 
-LOG_LINES = 15
+LOG_LINES, WAIT_SECONDS = 15, 0.5
 
 
 def run_job(job: Job, workers: int | None, scheduler: str | None) -> dict[str, Any]:
@@ -74,12 +75,15 @@ def submit(context: click.Context, scheduler: str) -> None:
 @click.command()
 @click.argument("run")
 @click.option("--log", "whole_log", is_flag=True, help="Show the whole log.")
-def status(run: str, whole_log: bool) -> None:
-    """Show the progress of a RUN. The exit status is 1 if it failed or died."""
+@click.option("--wait", is_flag=True, help="First wait until the run has ended.")
+def status(run: str, whole_log: bool, wait: bool) -> None:
+    """Show the progress of a RUN. The exit status is 1 if it failed or died, or with --wait was cancelled."""
     from tfr_dist.runs.folder import BESIDE, SUMMARY, find_run
 
     folder, attempt = find_run(run)
-    now = folder.status.read(attempt)
+    while (now := folder.status.read(attempt)).state == "running" and wait:
+        time.sleep(WAIT_SECONDS)
+        folder, attempt = find_run(run)
     say(f"State: {now.state}")
     if now.state != "finished":
         say(f"Stage: {now.stage}" + (f" ({now.done} of {now.total})" if now.total else ""))
@@ -93,7 +97,7 @@ def status(run: str, whole_log: bool) -> None:
         say(f"\nError: {now.error}")
     if now.state in ("died", "cancelled") and not folder.location.url.endswith(BESIDE):
         say("\nThe finished work is kept. To go on, repeat the command with --resume.")
-    if now.error:
+    if now.error or (wait and now.state != "finished"):
         raise click.exceptions.Exit(1)
 
 

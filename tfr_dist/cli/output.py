@@ -123,6 +123,10 @@ def print_estimates(summary: Mapping[str, Any]) -> None:
             print_table(wording.OPINION_COLUMNS[:shown], [row[:shown] for row in rows])
     if routing := summary.get("routing"):
         say(f"\n{wording.routing(routing)}")
+    if routes := summary.get("routes"):
+        say(f"\n{wording.routes(routes)}")
+    if team := wording.team(summary.get("reviewers")):
+        say(f"\n{team}")
 
 
 def print_update(summary: Mapping[str, Any]) -> None:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from tfr_dist.runs.reviewed import RunReview
 
 
-def _open(run: str, **inputs: Any) -> "RunReview":
+def opened(run: str, **inputs: Any) -> "RunReview":
     from tfr_dist.runs.reviewed import open_run
 
     click.get_current_context().meta[JOB] = ReviewJob(out=run)
@@ -31,7 +31,7 @@ def _open(run: str, **inputs: Any) -> "RunReview":
 @format_option
 def audit(run: str, rows: int, seed: int | None, out_format: str | None) -> None:
     """Draw random rows for you to answer, to measure the labels. They go to RUN/audit.csv."""
-    (count, name), run = _open(run)._write_audit(rows, seed, out_format), redact(run)
+    (count, name), run = opened(run)._write_audit(rows, seed, out_format), redact(run)
     say(
         f"Wrote {count:,} random rows to {run.rstrip('/')}/{name}."
         + " No more can be drawn." * (count < rows)
@@ -71,7 +71,7 @@ def update(
     labels. Earlier answers are kept, unless a new one replaces them. To withdraw one, remove it from
     RUN/review/answers.csv.
     """
-    summary = _open(run, **inputs).update(
+    summary = opened(run, **inputs).update(
         *files, precision=precision, new_classes=new_classes, out_format=out_format, opinions=opinions
     )
     print_update(summary)
@@ -90,10 +90,10 @@ def ask(run: str, endpoint: str, model: str, rows: int, dry_run: bool) -> None:
     The endpoint must speak OpenAI's protocol, and the documents go only there. The key is read from
     OPENAI_API_KEY. Each reply is kept at once, and no document is sent to a model twice.
     """
-    opened = _open(run)
-    opened._take_in([])
+    own = opened(run)
+    own._take_in()
     with interruptible():
-        found = opened.ask(endpoint, model, rows, dry_run=dry_run)
+        found = own.ask(endpoint, model, rows, dry_run=dry_run)
     if dry_run:
         say(f"That would send {found['rows']:,} rows, or about {found['tokens']:,} tokens. Nothing was sent.")
         return
@@ -101,7 +101,7 @@ def ask(run: str, endpoint: str, model: str, rows: int, dry_run: bool) -> None:
         f"Opinions added: {found['opinions']:,}."
         + " No other row is left to ask about." * (found["rows"] < rows)
     )
-    summary = opened.update()
+    summary = own.update()
     summary["update"]["warnings"] += found["warnings"]
     print_update(summary)
     print_files(run, summary)
@@ -112,7 +112,7 @@ def ask(run: str, endpoint: str, model: str, rows: int, dry_run: bool) -> None:
 @click.option("--rows", type=COUNT, default=500, show_default=True, metavar="N", help="The most to list.")
 def doubts(run: str, rows: int) -> None:
     """List the source's likeliest label errors, in RUN/doubts.csv."""
-    count, name = _open(run)._write_doubts(rows)
+    count, name = opened(run)._write_doubts(rows)
     say(f"Wrote {count:,} source rows to {redact(run).rstrip('/')}/{name}, the likeliest errors first.")
     if count:
         say("Read from the top while you find errors. Correct them in the source's file, and fit again.")
@@ -121,12 +121,13 @@ def doubts(run: str, rows: int) -> None:
 @click.command()
 @click.argument("run")
 @click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="[default: a free one]")
-def review(run: str, port: int) -> None:
+@click.option("--as", "person", metavar="NAME", help="Who answers, where several people share the run.")
+def review(run: str, port: int, person: str | None) -> None:
     """Correct and measure the labels in a browser. Ctrl-C ends it, and updates RUN."""
     from tfr_dist.runs.page.desk import Desk
     from tfr_dist.runs.page.server import serve
 
-    desk = Desk(_open(run))
+    desk = Desk(opened(run), person)
     server, address = serve(desk, port)
     with server, suppress(KeyboardInterrupt), interruptible():
         say(f"Open this in a browser on this machine:\n\n  {address}\n")
@@ -144,7 +145,7 @@ def review(run: str, port: int) -> None:
 @click.argument("ids", nargs=-1, required=True, metavar="ID...")
 def explain(run: str, ids: tuple[str, ...]) -> None:
     """Show why these target rows have their labels. It lists the decisive words and similar documents."""
-    opened = _open(run)
-    for at, explanation in enumerate([opened.explain(own) for own in ids]):
+    own = opened(run)
+    for at, explanation in enumerate([*map(own.explain, ids)]):
         say("\n" * bool(at) + f"Id {explanation['id']}")
         print_explanation(explanation)

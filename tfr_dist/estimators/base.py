@@ -22,6 +22,7 @@ from tfr_dist.methods.base import Method
 from tfr_dist.methods.unadapted import LinearSVM
 from tfr_dist.model.file import Model
 from tfr_dist.model.predictor import Output, Predictor, answer_rows
+from tfr_dist.model.routes import Routes, predictions_of
 from tfr_dist.numerics.arrays import Array
 from tfr_dist.problem.arguments import read_arguments
 from tfr_dist.problem.preparation import prepare
@@ -262,6 +263,27 @@ class Adapter(TransformerMixin, BaseEstimator):
         """
         return self._answer(Predictor.labels, X)
 
+    def predictions(self, X: Any) -> pd.DataFrame:
+        """Label rows as `tfr predict` does, with their confidence and their route.
+
+        Parameters
+        ----------
+        X : documents of shape (n_rows,), or matrix or data frame of shape (n_rows, n_columns)
+            Rows in memory, with the same columns as those given to `fit`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            As from `Review.predictions`. It has `route` if an audit has given the model a threshold.
+
+        Warns
+        -----
+        TFRWarning
+            If 20 rows or more show drift from the fit's target. All are then routed "review".
+        """
+        check_is_fitted(self, "predictor_")
+        return predictions_of(self.predictor_, Routes.of(vars(self)), X)
+
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """The names of the columns that `transform` gives, which `set_output` uses.
 
@@ -317,7 +339,7 @@ class Adapter(TransformerMixin, BaseEstimator):
         """
         Location.of(path).write_bytes(self._require_findings().page(self.summary(y), in_folder=False))
 
-    def save(self, path: "str | os.PathLike[str]") -> None:
+    def save(self, path: "str | os.PathLike[str]", *, with_encoders: bool = False) -> None:
         """Write the fitted model to a file or URL that `tfr_dist.load` reads.
 
         The file holds parts of the training data, such as the vocabulary and often the rows' vectors, so
@@ -328,6 +350,8 @@ class Adapter(TransformerMixin, BaseEstimator):
         ----------
         path : str or path-like
             Where to write, such as "model.tfr". The file appears whole or not at all.
+        with_encoders : bool, default=False
+            True puts the sentence encoders inside, as `tfr export` does, so that it needs no network.
 
         Raises
         ------
@@ -335,7 +359,7 @@ class Adapter(TransformerMixin, BaseEstimator):
             If a kernel is a function, because a model file holds no code.
         """
         check_is_fitted(self, "predictor_")
-        model_of(self).write(Location.of(path))
+        model_of(self).write(Location.of(path), with_encoders=with_encoders)
 
     def _require_findings(self) -> Findings:
         check_is_fitted(self, "predictor_")

@@ -28,6 +28,8 @@ from tfr_dist.runtime.workspace import open_workspace
 from tfr_dist.settings import require_number
 from tfr_dist.views.vectors import VectorEncoder, Vectors
 
+__all__ = ["MKLClassifier", "MKLRegressor"]
+
 VIEW = "features"
 
 

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Collection, Mapping
 from contextlib import closing
 from copy import copy, deepcopy
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,12 @@ from tfr_dist.data.identity import find_row
 from tfr_dist.errors import InputError, TFRWarning, redact
 from tfr_dist.evaluation import wording
 from tfr_dist.evaluation.routing import require_precision
-from tfr_dist.labels.reading import add_answers, named_opinions, pairs_of
+from tfr_dist.evaluation.segments import by_segment, changes
+from tfr_dist.labels.reading import add_answers, named_opinions, one_for_each_row, pairs_of
 from tfr_dist.labels.scheme import Scheme
 from tfr_dist.numerics.arrays import UNKNOWN, Array
 from tfr_dist.problem.preparation import DISTINCT, Problem
+from tfr_dist.review.answers import name_of_person
 from tfr_dist.review.asking import LanguageModel, Question, ask_all, rows_to_ask
 from tfr_dist.review.batch import LabelledBatch
 from tfr_dist.review.corpus import Records
@@ -113,6 +116,7 @@ class Review:
         *,
         new_classes: Collection[object] = (),
         origin: str | None = None,
+        person: str | None = None,
     ) -> None:
         """Give target rows their labels. A later answer replaces an earlier one.
 
@@ -129,14 +133,16 @@ class Review:
             Whether the rows came from `audit`, from `to_check`, or from your own choice. By default they
             count as whichever of the first two handed them out, unless over a tenth came from neither.
             Then all count as picked, and measure nothing.
+        person : str, default=None
+            Who gives them. An answer that differs from another person's is then a conflict, and does not
+            replace that one until the row is answered again.
 
         Raises
         ------
         InputError
             If an id is unknown, or a label looks like a typo. Then no answer is taken.
         """
-        pairs = pairs_of(answers, self._index, "answers")
-        pairs = list(pairs)
+        pairs, person = pairs_of(answers, self._index, "answers"), name_of_person(person)
         self._target.admit(key for key, _ in pairs)
         targets, ids = self._state.targets, self._batch.ids
         log, given = self._answers, add_answers({}, ids, targets, pairs, "answers", new_classes)
@@ -155,8 +161,12 @@ class Review:
                 TFRWarning,
                 stacklevel=2,
             )
-        for how in Origin:
-            log.give({row: label for row, label in given.items() if origins[row] == how}, how=how)
+        theirs = {row for row in given if person and log.is_shared(row, person) and row not in log.conflicts}
+        for how, is_blind in product(Origin, (False, True)):
+            own = {
+                row: label for row, label in given.items() if (origins[row], row in theirs) == (how, is_blind)
+            }
+            log.give(own, how=how, person=person, is_blind=is_blind)
 
     def add_opinions(self, opinions: Any) -> None:
         """Learn from classes that a language model, a rule or an old system gave some target rows.
@@ -258,14 +268,13 @@ class Review:
         Returns
         -------
         pandas.DataFrame
-            `id` and `label`, in the target's order.
+            `id` and `label`, in the target's order, and `person` if any answer has one.
         """
         targets, answers = self._state.targets, self._state.own_answers
         rows = np.flatnonzero(answers != UNKNOWN)
         rows = rows[np.argsort(self._batch.places(rows))]
-        return pd.DataFrame(
-            {"id": self._batch.ids.take(rows).reset_index(drop=True), "label": targets.shown(answers[rows])}
-        )
+        columns = {"label": targets.shown(answers[rows]), **self._answers.persons_column(rows)}
+        return pd.DataFrame({"id": self._batch.ids.take(rows).reset_index(drop=True), **columns})
 
     def to_check(self) -> pd.DataFrame:
         """The rows whose answers would help the most. Answer about 20, and ask again.
@@ -337,7 +346,8 @@ class Review:
         -------
         dict
             "unread" rows pass, and the promise holds for them with the chance "confidence". "auto" counts
-            them and the answered rows, and "review" the rest. If none passes, "more_audit_rows" is about how
+            them and the answered rows, and "review" the rest. "classes" counts the unread ones by label.
+            If none passes, "more_audit_rows" is about how
             many more would do, or None if the labels are too unsure for any audit.
         """
         return self._state.routing(precision).summary()
@@ -379,8 +389,49 @@ class Review:
         self._target.admit([id])
         return explain(self._state, find_row(self._batch.ids, id))
 
-    def updated_model(self) -> Any:
+    def segments(self, by: Any) -> pd.DataFrame:
+        """The accuracy and the shares in each part of the target, such as each product or month.
+
+        Parameters
+        ----------
+        by : array-like of shape (n_target,)
+            Each row's segment. Over 31 different dates are grouped by month. The review of a run folder
+            also takes the name of a column.
+
+        Returns
+        -------
+        pandas.DataFrame
+            For each segment its `rows`, how many were `audited`, and `accuracy` and `share_CLASS` or `mean`,
+            each with the `_low` and `_high` of its 95 % interval. Without those, a value is only a guess.
+        """
+        cells = one_for_each_row(by, "by", self._batch.size, "the target")
+        values = cells[self._batch.places(np.arange(len(self._batch.ids)))]
+        return by_segment(self._state.audit, pd.Series(values, name=getattr(by, "name", None)))
+
+    def compare(self, earlier: "Review") -> pd.DataFrame:
+        """How the accuracy and each share have moved since another target.
+
+        Parameters
+        ----------
+        earlier : Review
+            Of that target.
+
+        Returns
+        -------
+        pandas.DataFrame
+            For each `measure`, its value `before` and `after`, and the `change`. Each has the `_low` and
+            `_high` of its 95 % interval, which for a change needs an audit of both targets.
+        """
+        return changes(earlier._state.estimates, self._state.estimates)
+
+    def updated_model(self, precision: float | None = None) -> Any:
         """A copy of the model that has learned from the answers, to predict with or to save.
+
+        Parameters
+        ----------
+        precision : float, default=None
+            The model keeps the threshold at which the audit shows this precision, if there is one, and its
+            `predictions` then have routes. By default, any that the run has.
 
         Returns
         -------
@@ -388,9 +439,12 @@ class Review:
             Of the model's class. It has no summary and no report.
         """
         model = copy(self._first_model())
-        for name in ("_findings", "_before_opinions"):
+        for name in ("_findings", "_before_opinions", "routing_"):
             vars(model).pop(name, None)
-        vars(model).update(self._state.attributes)
+        state = self._state
+        vars(model).update(
+            state.attributes | state.promise(self._answers.precision if precision is None else precision)
+        )
         return model
 
     def _first_model(self) -> Any:

@@ -1,10 +1,10 @@
 """The estimators of TFR: for classes, tags and numbers, and as published."""
 
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.metrics import f1_score, r2_score
 
 from tfr_dist.estimators.base import Adapter, DomainAdapter, constructor
 from tfr_dist.labels.base import to_numbers
@@ -14,6 +14,13 @@ from tfr_dist.methods.tfr.fit import ClassTFR
 from tfr_dist.methods.tfr.values import NumberTFR, TagTFR
 from tfr_dist.model.predictor import Predictor
 from tfr_dist.numerics.arrays import Array
+
+__all__ = ["TFR", "PaperTFR", "TFRRegressor", "TFRTagger"]
+
+
+def _metrics() -> Any:
+    """Only when asked for, as a loaded model should start quickly."""
+    return import_module("sklearn.metrics")
 
 
 class TFR(DomainAdapter):
@@ -274,7 +281,9 @@ class TFRTagger(ClassifierMixin, Adapter):
         tags = sorted(set().union(*both[0], *both[1]))
         # With one column, scikit-learn would take the flags for two classes.
         truth, given = ([[*(tag in row for tag in tags), False, False] for row in own] for own in both)
-        return float(f1_score(truth, given, average="micro", sample_weight=weights, zero_division=1))
+        return float(
+            _metrics().f1_score(truth, given, average="micro", sample_weight=weights, zero_division=1)
+        )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -345,7 +354,7 @@ class TFRRegressor(RegressorMixin, Adapter):
             1 is perfect, and 0 as good as the mean.
         """
         truth, predicted, weights = self._scored(X, y, sample_weight, sample_domain)
-        return float(r2_score(to_numbers(truth), predicted, sample_weight=weights))
+        return float(_metrics().r2_score(to_numbers(truth), predicted, sample_weight=weights))
 
 
 class PaperTFR(DomainAdapter):

@@ -7,7 +7,7 @@ from itertools import count, takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import betaln, ndtri
+from scipy.special import betaincinv, betaln, ndtri
 
 from tfr_dist.labels.base import Guesses, flags
 from tfr_dist.labels.numbers import NumberGuesses
@@ -406,6 +406,15 @@ def _trust(truth: Array, guessed: Array) -> float:
     """The weight on the model that leaves the least variance."""
     spread = np.square(centred(guessed)).sum()
     return float(np.clip(np.vdot(centred(truth), centred(guessed)) / (spread or 1), 0, 1))
+
+
+def share_of(hits: int, count: int) -> Estimate:
+    """Among independent trials, with Clopper and Pearson's interval."""
+    if not count:
+        return dict.fromkeys(("value", "low", "high"))
+    low = float(betaincinv(hits, count - hits + 1, RISK / 2)) if hits else 0.0
+    high = float(betaincinv(hits + 1, count - hits, 1 - RISK / 2)) if hits < count else 1.0
+    return {"value": hits / count, "low": low, "high": high}
 
 
 def checkpoints(plan: int, most: int) -> dict[int, float]:

@@ -1,6 +1,6 @@
 """Which rows can be used without review. See docs/explanation/audits.md."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -10,6 +10,7 @@ from scipy.special import pdtr
 
 from tfr_dist.errors import InputError
 from tfr_dist.evaluation.audit import RISK, Evidence, are_too_few, checkpoints
+from tfr_dist.labels.base import flags
 from tfr_dist.numerics.arrays import Array
 
 LEAST_MORE_ROWS, MOST_MORE_ROWS = 20, 5000
@@ -66,6 +67,29 @@ class Routing:
             0 if self.unread or self.is_auto.all() else _more_rows(self.audit, self.order, 1 - self.precision)
         )
 
+    @property
+    def _classes(self) -> dict[str, int]:
+        """How many of the unread rows that pass have each class or tag."""
+        audit, names = self.audit, self.audit.guesses.outputs
+        if not len(names):
+            return {}
+        counts = audit.count(flags(audit.labels, len(names)) & (self.is_auto & ~audit.is_answered)[:, None])
+        return dict(zip(map(str, names), counts.tolist(), strict=True))
+
+    def for_new_rows(self, is_empty: Array) -> float:
+        """The threshold. New rows have the like of those that were answered before the draw among them."""
+        audit = self.audit
+        passes = (audit.guesses.confidence > self.threshold) & ~is_empty
+        drawn_from, mistakes = (
+            audit.count(passes & audit.is_eligible),
+            audit.count(passes & ~audit.is_eligible & audit.is_wrong),
+        )
+        allowed = (1 - self.precision) * audit.count(passes) - mistakes
+        if not drawn_from or allowed <= 0:
+            return np.inf
+        stricter = replace(self, precision=max(self.precision, 1 - allowed / drawn_from))
+        return max(self.threshold, stricter.threshold, 0)
+
     def summary(self) -> dict[str, Any]:
         return {
             "precision": self.precision,
@@ -73,6 +97,7 @@ class Routing:
             "auto": int(self.audit.count(self.is_auto)),
             "unread": self.unread,
             "review": int(self.audit.count(~self.is_auto)),
+            "classes": self._classes,
             "more_audit_rows": self.more_audit_rows,
             "blank": len(self.audit.reached) - len(self.audit.filled),
         }

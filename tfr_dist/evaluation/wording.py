@@ -16,7 +16,9 @@ MEASURES = {
 }
 # By which two models are compared: the first of these that their scores have.
 HEADLINES = ("mean_absolute_error", "micro_f1", "accuracy")
+MOST_NAMED = 5
 SOURCE_COLUMNS = ["Source", "rows", "consistency", "agreement", "nearest", "used"]
+UNMEASURED = "A figure without one is the model's own guess, which tfr audit can measure."
 OPINION_COLUMNS = ["Opinions", "rows", "same as the labels", "right", "the labels on those rows"]
 
 
@@ -128,7 +130,7 @@ def routing(found: Mapping[str, Any]) -> str:
         return (
             f"{found['unread']:,} rows can be used without review, beside those that you answered when "
             f"asked, and {found['review']:,} need review. With {found['confidence']:.0%} confidence, at "
-            f"least {precision} of the unread ones are right."
+            f"least {precision} of the unread ones are right.{_passing(found.get('classes', {}))}"
         )
     if not found["review"]:
         return "Every row has your answer, so none needs review."
@@ -140,6 +142,36 @@ def routing(found: Mapping[str, Any]) -> str:
     if found["blank"]:
         advice = f"First answer the audit's rows that you left blank: {found['blank']:,}."
     return f"No row can be used without review at {precision} precision yet. {advice}"
+
+
+def routes(found: Mapping[str, Any]) -> str:
+    """Of a new file."""
+    said = f"{found['auto']:,} rows can be used without review, and {found['review']:,} need review."
+    promise = (
+        f" In files like the audited one, at least {100 * found['precision']:g}% of such rows are right."
+    )
+    return said + (promise + _passing(found["classes"])) * bool(found["auto"])
+
+
+def _passing(counts: Mapping[str, int]) -> str:
+    """The promise is of them all together, and a class may have no row among them."""
+    ranked = sorted(filter(counts.get, counts), key=lambda name: -counts[name])
+    said = [f"{counts[name]:,} {name}" for name in ranked[:MOST_NAMED]] + ["others"] * (
+        len(ranked) > MOST_NAMED
+    )
+    absent = [name for name in counts if not counts[name]]
+    none = f" None is {' or '.join(absent)}." * (0 < len(absent) <= MOST_NAMED)
+    return f" Their labels: {', '.join(said)}.{none}" * bool(said)
+
+
+def team(found: Mapping[str, Any] | None) -> str:
+    if not found:
+        return ""
+    said = "Answers by " + ", ".join(f"{name}: {count:,}" for name, count in found["answers"].items()) + "."
+    agreement = (
+        f" On {found['shared']:,} rows that two have answered, they agree on {figure(found['agreement'])}."
+    )
+    return said + agreement * bool(found["shared"])
 
 
 def opinion_cells(name: str, found: Mapping[str, Any]) -> list[str]:

@@ -38,7 +38,7 @@ def labels_for(kind: type[Targets], y: Any, count: int, rows: str = "X") -> Arra
         isinstance(y, list | tuple) and any(isinstance(own, list | set) and len(own) != 1 for own in y)
     ):
         y = y.toarray() if sparse.issparse(y) else y.tolist() if isinstance(y, pd.Series) else y
-        if isinstance(y, pd.DataFrame) and y.shape[1] > 1 and (tag_columns(y) or not _is_numeric(y)):
+        if isinstance(y, pd.DataFrame) and y.shape[1] > 1 and (_tag_columns(y) or not _is_numeric(y)):
             y = cells_across([(str(name), own.tolist()) for name, own in y.items()], "tags", _row_of_y)
         elif isinstance(y, pd.DataFrame) and _is_numeric(y):
             y = y.to_numpy(float, na_value=np.nan)
@@ -50,7 +50,12 @@ def labels_for(kind: type[Targets], y: Any, count: int, rows: str = "X") -> Arra
     return without(np.array(cells_of(labels, "tags", _row_of_y), object), ()) if kind is Tags else labels
 
 
-def tag_columns(y: Any) -> list[str]:
+def in_columns_of(y: Any, targets: Targets) -> Targets:
+    """Tags keep the order of a data frame's columns, and go back as a matrix."""
+    return targets.in_columns(names) if isinstance(targets, Tags) and (names := _tag_columns(y)) else targets
+
+
+def _tag_columns(y: Any) -> list[str]:
     """The names of a data frame of flags, unless they only count its columns."""
     if not (isinstance(y, pd.DataFrame) and _is_numeric(y)) or y.columns.equals(pd.RangeIndex(y.shape[1])):
         return []

@@ -117,6 +117,10 @@ class Scheme:
         descriptions = {name: "; ".join(filter(None, texts)) for name, texts in parts.items()}
         return replace(self, descriptions=descriptions, other=self.other if at == UNKNOWN else names[at])
 
+    def applied(self) -> Self:
+        """For labels that have their new names already."""
+        return replace(self.among(np.zeros(0, object)), renamed={})
+
     def documents(self) -> dict[Any, str]:
         """By class, the text that stands for it. The name of the other class says nothing of its rows."""
         return {

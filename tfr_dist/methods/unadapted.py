@@ -8,7 +8,6 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.svm import LinearSVC
 
 from tfr_dist.errors import InputError
 from tfr_dist.kernels.factors import ExactFeatures, expand
@@ -95,6 +94,8 @@ def _train(
         raise InputError(
             f"The rows have values above {LARGEST_VALUE:g}, which are too large. Scale the data."
         )
+    from sklearn.svm import LinearSVC  # slow to import, and a loaded model has no need of it
+
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "The number of unique classes")

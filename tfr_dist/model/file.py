@@ -24,6 +24,7 @@ from tfr_dist.kernels.maps import FeatureMap, KernelTerm, LinearTerm, MixtureTer
 from tfr_dist.labels.classes import LargestScore, Margins, NearestRow
 from tfr_dist.labels.numbers import MedianCurve
 from tfr_dist.labels.tags import TagThreshold
+from tfr_dist.model.exports import parcels_of, with_parcels
 from tfr_dist.model.migrations import migrated_attributes, migrated_fields
 from tfr_dist.model.predictor import Cascade, Predictor
 from tfr_dist.runtime.paths import Location
@@ -62,13 +63,16 @@ class Model:
     @classmethod
     def read(cls, location: Location) -> "Model":
         state = read_model_file(location, STORED_TYPES)
-        return cls(state["estimator"], state["settings"], migrated_attributes(state))
+        fitted = migrated_attributes(state)
+        if parcels := state.get("parcels"):
+            fitted["predictor_"] = with_parcels(fitted["predictor_"], parcels)
+        return cls(state["estimator"], state["settings"], fitted)
 
     @property
     def predictor(self) -> Predictor:
         return cast(Predictor, self.fitted["predictor_"])
 
-    def write(self, location: Location) -> None:
+    def write(self, location: Location, *, with_encoders: bool = False) -> None:
         for kernel in self.fitted.get("kernels_", ()):
             if isinstance(kernel, Custom):
                 raise InputError(
@@ -76,12 +80,14 @@ class Model:
                     "opening one is always safe. Use built-in kernels, or pickle the estimator yourself, "
                     "which only this version of tfr_dist can then open."
                 )
-        state = {
+        state: dict[str, Any] = {
             "estimator": self.estimator,
             # The store is scratch space, and its URL may hold credentials.
             "settings": {name: own for name, own in self.settings.items() if name != "store"},
             "fitted": {name: own for name, own in self.fitted.items() if name not in NOT_SAVED},
         }
+        if with_encoders and self.fitted.get("predictor_"):
+            state["parcels"] = parcels_of(self.predictor)
         write_model_file(location, state, STORED_TYPES)
 
 

@@ -13,6 +13,7 @@ from tfr_dist.data.table import Batch, Key, Piece, Table, request_for, rows_of_c
 from tfr_dist.errors import InputError, TFRWarning
 from tfr_dist.kernels.maps import FeatureMap
 from tfr_dist.labels.base import Guesses, Head, ScoreHead, Targets
+from tfr_dist.model.drift import Profile
 from tfr_dist.numerics.arrays import Array, Matrix, squared_norms
 from tfr_dist.runtime.executors import Threads, current_executor
 from tfr_dist.runtime.workspace import as_delayed, as_task
@@ -152,18 +153,20 @@ Output = Callable[[Predictor, Array], Array]  # one of the methods above
 @dataclass(frozen=True)
 class AnsweredBatch:
     values: Array
-    n_empty: int  # documents with no known term
+    is_empty: Array  # documents with no known term
     ids: Any
     labels: Any
+    profile: Profile | None = None
 
 
 def answer_batch(
-    answer: Output, keys: Mapping[str, Key], table: Table, predictor: Predictor, batch: Batch
+    answer: Output | None, keys: Mapping[str, Key], table: Table, predictor: Predictor, batch: Batch
 ) -> AnsweredBatch:
+    """Without an `answer`, its features and its profile."""
     views = predictor.encoded(columns := predictor.columns_of(batch, keys), table)
     features, empty = predictor.read(views, columns)
-    n_empty = int(empty.sum()) if batch.texts else 0
-    return AnsweredBatch(answer(predictor, features), n_empty, batch.ids, batch.labels)
+    values, profile = (answer(predictor, features), None) if answer else (features, Profile.of(views))
+    return AnsweredBatch(values, empty & bool(batch.texts), batch.ids, batch.labels, profile)
 
 
 def is_empty(views: Mapping[str, Matrix]) -> Array:
@@ -193,7 +196,7 @@ def _answer_pieces(
 ) -> Array:
     batches = replace(table, pieces=pieces).batches(request_for(keys.values()))
     parts = [answer_batch(answer, keys, table, predictor, batch) for batch in batches]
-    if n_empty := sum(part.n_empty for part in parts):
+    if n_empty := sum(int(part.is_empty.sum()) for part in parts):
         warnings.warn(empty_documents_note(n_empty, table.name), TFRWarning, stacklevel=5)
     return np.concatenate([answer(predictor, predictor.no_rows), *(part.values for part in parts)])
 

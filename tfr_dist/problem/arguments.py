@@ -13,9 +13,8 @@ from tfr_dist.data.table import RESERVED, TEXT_COLUMN, Table
 from tfr_dist.errors import InputError
 from tfr_dist.labels.base import Targets, to_numbers
 from tfr_dist.labels.classes import Classes
-from tfr_dist.labels.reading import labels_for, one_for_each_row, pairs_of, reconciled_sources, tag_columns
+from tfr_dist.labels.reading import in_columns_of, labels_for, one_for_each_row, pairs_of, reconciled_sources
 from tfr_dist.labels.scheme import Scheme
-from tfr_dist.labels.tags import Tags
 from tfr_dist.numerics.arrays import Array
 from tfr_dist.problem.dataset import MOST_SOURCES, Dataset
 from tfr_dist.problem.descriptions import assembled
@@ -70,8 +69,7 @@ def read_arguments(
     labels, notes = reconciled_sources(kind, labels[taken], origins, names * (len(names) <= MOST_SOURCES))
     source = None if lacks_source else rows.keep(taken)
     data = assembled(workspace, resolved, source, labels, target, kind, (origins, names), scheme)
-    if isinstance(data.targets, Tags) and (names := tag_columns(y)) and not scheme.renamed:
-        data = replace(data, targets=data.targets.in_columns(names))
+    data = data if scheme.renamed else replace(data, targets=in_columns_of(y, data.targets))
     weights = weights[data.source.kept[: data.n_labelled]]
     weights = np.pad(weights, (0, data.n_descriptions), "mean") if len(weights) else np.ones(1)
     notes += data.targets.hints(in_file=False)

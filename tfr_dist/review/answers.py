@@ -2,12 +2,16 @@
 
 import json
 import uuid
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence, Set
 from dataclasses import asdict, dataclass, field, fields, replace
+from itertools import chain
+from typing import Any
 
 import numpy as np
 
 from tfr_dist.errors import InputError
+from tfr_dist.evaluation.audit import share_of
 from tfr_dist.numerics.arrays import Array
 from tfr_dist.review.learning import Learning, Origin, answered_top
 from tfr_dist.review.opinions import Opinions, by_name
@@ -22,6 +26,15 @@ ASKED_FOR = ("", "to_check.csv", "to_recheck.csv", "review/answers.csv")
 STRAY_SHARE = 0.1
 # With more such rows than this, it is no correction either, but labels from elsewhere.
 MOST_CORRECTIONS = 20
+LONGEST_NAME = 60
+
+
+def name_of_person(person: object) -> str | None:
+    if person is None:
+        return None
+    if not (isinstance(person, str) and 0 < len(person.strip()) <= LONGEST_NAME and person.isprintable()):
+        raise InputError(f"`person` must be a name of up to {LONGEST_NAME} letters, not {person!r}.")
+    return person.strip()
 
 
 @dataclass(frozen=True)
@@ -38,6 +51,7 @@ class Entry:
     digests: Sequence[str] = ()  # of each answer's document
     person: str | None = None  # who gave the answers
     is_disputed: bool = False  # other answers contradict these, so they do not count
+    is_blind: bool = False  # given without sight of any other answer, and so replacing none that we asked for
     is_undo: bool = False  # these answers are earlier ones, put back
     opinions_of: str = ""  # the name under which these opinions go. With none, its earlier ones are withdrawn
     opinions: Sequence[tuple[int, str]] = ()  # by row, as answers are. A blank is a reply that named no class
@@ -83,6 +97,7 @@ class Answers:
     revisited: set[int] = field(default_factory=set)
     withdrawn: set[int] = field(default_factory=set)  # rows for which the fit's own answer counts no more
     history: dict[int, list[Answer]] = field(default_factory=dict)  # without those that were undone
+    seconds: dict[int, list[Answer]] = field(default_factory=dict)  # blind, to rows that had an answer
     sample: Sample = field(default_factory=Sample)
     suggested: set[int] = field(default_factory=set)
     opinions: list[Opinions] = field(default_factory=list)
@@ -90,7 +105,7 @@ class Answers:
     edition: int = 0  # the highest of those
     # By row, and by how long its history then was.
     _disputes: dict[tuple[int, int], list[Answer]] = field(default_factory=dict)
-    _files: set[str] = field(default_factory=set)
+    _files: dict[str, tuple[int, Entry]] = field(default_factory=dict)
 
     def refresh(self) -> bool:
         """Reads the entries that another process has added, and says whether there were any."""
@@ -106,7 +121,8 @@ class Answers:
                 stored = {"how": None} | json.loads((self.folder / name).read_bytes())
                 entry = Entry(**{own.name: stored[own.name] for own in fields(Entry) if own.name in stored})
                 self._check(entry)
-                self._take(int(name[:8]) if name[:8].isdigit() else self.edition, entry.moved(self.rows_at))
+                numbered = int(name[:8]) if name[:8].isdigit() else self.edition, entry.moved(self.rows_at)
+                self._take(*numbered)
             except InputError:  # it is not the entry that is damaged
                 raise
             except (ValueError, TypeError) as error:
@@ -114,8 +130,19 @@ class Answers:
                     f"{self.folder / name} is damaged. It holds one batch of answers: fix it, or remove it "
                     "and give those again."
                 ) from error
-            self._files.add(name)
+            self._files[name] = numbered
+        if new and (names := sorted(self._files)) != list(self._files):
+            self._take_again(names)
         return bool(new)
+
+    def _take_again(self, names: Sequence[str]) -> None:
+        """Two processes wrote at once. All must come to the same answers, so the names set the order."""
+        settings = self.precision, self.out_format, self.digests_of, self.places_of, self.rows_at
+        again = Answers(self.size, self.folder, *settings)
+        again._files = {name: self._files[name] for name in names}
+        for numbered in again._files.values():
+            again._take(*numbered)
+        vars(self).update(vars(again))
 
     def add(self, entry: Entry) -> None:
         self.refresh()
@@ -125,7 +152,7 @@ class Answers:
             name = f"{self.edition + 1:08}-{uuid.uuid4().hex[:8]}.json"
             stored = asdict(entry.moved(self.places_of))
             (self.folder / name).write_bytes(json.dumps(stored).encode(), durable=True)
-            self._files.add(name)
+            self._files[name] = self.edition + 1, entry
         self._take(self.edition + 1, entry)
 
     def give(
@@ -137,11 +164,13 @@ class Answers:
         sheet: str = "",
         person: str | None = None,
         is_disputed: bool = False,
+        is_blind: bool = False,
     ) -> None:
         """A row that has an answer keeps that one's origin, unless it is now answered as an audit."""
         if answers := [(int(row), label) for row, label in labels.items()]:
             how = how or Origin.PICKED
-            self.add(Entry(origin, answers, how=how, sheet=sheet, person=person, is_disputed=is_disputed))
+            entry = Entry(origin, answers, how=how, sheet=sheet, person=person)
+            self.add(replace(entry, is_disputed=is_disputed, is_blind=is_blind))
 
     def hear(self, opinions: Opinions) -> None:
         """Those that it has heard before are not logged again."""
@@ -152,9 +181,30 @@ class Answers:
             how = Origin.SUGGESTED if opinions.is_asked else Origin.PICKED
             self.add(Entry(how=how, opinions_of=opinions.name, opinions=news))
 
-    def restore(self, row: int, label: str | None) -> None:
+    def restore(self, row: int, label: str | None, person: str | None = None) -> None:
         """Undoes the row's newest answer. The one before, which had this label, is back as it was."""
-        self.add(Entry(answers=[(int(row), label)], is_undo=True))
+        self.add(Entry(answers=[(int(row), label)], is_undo=True, person=person))
+
+    def person_of(self, row: int) -> str | None:
+        return self.history[row][-1].person if row in self.labels else None
+
+    def is_shared(self, row: int, person: str | None) -> bool:
+        """Whether its answer is another person's."""
+        return self.person_of(row) not in (None, person)
+
+    def persons_column(self, rows: Array) -> dict[str, list[str | None]]:
+        persons = list(map(self.person_of, rows.tolist()))
+        return {"person": persons} if any(persons) else {}
+
+    def team(self) -> dict[str, Any]:
+        """The summary's entry on who has answered, and on how often two of them agree."""
+        every = [*(self.history[row][-1] for row in self.labels), *chain(*self.seconds.values())]
+        if not (counts := Counter(own.person for own in every if own.person)):
+            return {}
+        pairs = [(self.history[row][0], own[0]) for row, own in self.seconds.items() if own]
+        alike = [one.label == other.label for one, other in pairs if one.person != other.person]
+        found = {"answers": dict(counts), "shared": len(alike), "agreement": share_of(sum(alike), len(alike))}
+        return {"reviewers": found}
 
     def suggest(self, rows: Array) -> None:
         if len(rows) and rows.tolist() not in self._lists:
@@ -243,6 +293,12 @@ class Answers:
             answer, past = Answer(label, how, entry.origin, own, entry.person), self.history.get(row, [])
             if entry.is_disputed:
                 self._disputes.setdefault((row, len(past)), []).append(answer)
+            elif entry.is_blind and row in self.labels and (self._was_asked(row) or how != Origin.AUDIT):
+                self.seconds.setdefault(row, []).append(answer)
+                if label != self.labels[row]:
+                    self._disputes.setdefault((row, len(past)), []).append(answer)
+            elif entry.is_undo and self.seconds.get(row) and self._undo_shared(row, entry.person):
+                continue
             elif entry.is_undo:
                 alike = [at for at, earlier in enumerate(past[:-1]) if earlier.label == label]
                 self._settle(row, past[: alike[-1] + 1] if alike else [answer] * (label is not None))
@@ -267,6 +323,20 @@ class Answers:
         self.out_format = entry.out_format or self.out_format
         self.entries.append((number, entry))
         self.edition = max(self.edition, number)
+
+    def _undo_shared(self, row: int, person: str | None) -> bool:
+        """Either person's answer goes, and the other's stays. False if it is a later one that is undone."""
+        past, seconds = self.history[row], self.seconds[row]
+        own = [answer for answer in seconds if answer.person == person]
+        if len(past) > 1 and (past[-1].person == person or not own):
+            return False
+        seconds.remove(gone := own[-1] if own else seconds[0])
+        if not own:
+            self._settle(row, [replace(gone, how=past[0].how)])
+        held = self._disputes.pop((row, len(past)), [])
+        if held := [answer for answer in held if answer is not gone and answer.label != self.labels.get(row)]:
+            self._disputes[row, len(past)] = held
+        return True
 
     def _following(self, row: int, answer: Answer, entry: Entry) -> Answer:
         if row not in self.labels:

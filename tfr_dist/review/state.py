@@ -71,6 +71,15 @@ class ReviewState(Learning):
     def routing(self, precision: float) -> Routing:
         return Routing.of(self.audit, self.batch.is_empty, precision)
 
+    def promise(self, precision: float | None) -> dict[str, Any]:
+        """The attribute by which the model routes new rows. Those have no opinions, and no picked labels."""
+        if precision is None or self.votes:
+            return {}
+        audit = replace(self.audit, guesses=self.held_out.widened(self.audit.guesses.outputs), delivered=None)
+        is_unjudged = self.batch.is_empty | (self.batch.checked != UNKNOWN)
+        threshold = Routing.of(audit, is_unjudged, precision).for_new_rows(is_unjudged)
+        return {"routing_": {"precision": precision, "threshold": threshold}} if threshold < np.inf else {}
+
     @cached_property
     def to_check(self) -> Array:
         return self.suggestions(without=())

@@ -1,24 +1,25 @@
 """A saved model applied to a file of any size: batches stream through the workers, in order."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+import shlex
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import chain
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
 from tfr_dist.data.files.file import bytes_at
 from tfr_dist.data.files.whole import WholeRows, beside
 from tfr_dist.data.files.write import check_output, write_table
 from tfr_dist.data.table import RESERVED, Batch, Piece, Request, Table, request_for, row_ids
-from tfr_dist.errors import InputError
+from tfr_dist.errors import InputError, redact
 from tfr_dist.evaluation.report import Summary
 from tfr_dist.labels.scheme import Scheme
 from tfr_dist.labels.spelling import without
+from tfr_dist.model.drift import Profile
 from tfr_dist.model.file import Model
 from tfr_dist.model.predictor import (
     AnsweredBatch,
@@ -27,8 +28,8 @@ from tfr_dist.model.predictor import (
     empty_documents_note,
     fetch_encoder,
 )
-from tfr_dist.numerics.arrays import Array
-from tfr_dist.runs.folder import folder_of
+from tfr_dist.model.routes import Routes
+from tfr_dist.runs.folder import MODEL, folder_of
 from tfr_dist.runs.inputs import has_known_header, open_input, views_on
 from tfr_dist.runs.jobs import ApplyJob, ReadOptions
 from tfr_dist.runtime.devices import requested_device
@@ -40,6 +41,8 @@ from tfr_dist.runtime.store import BlockStore, DamagedBlockError
 from tfr_dist.views.base import bind_columns, suited, text_columns
 
 LEAST_RESUMED_BYTES = 2**20
+# No batch is routed until so many after it have been seen, so a smaller file is judged as a whole.
+BATCHES_AHEAD = 12
 
 
 class ApplyRun:
@@ -82,7 +85,8 @@ class ApplyRun:
         label = None if label in self.keys.values() else label
         self.request = request_for(self.keys.values(), id_column=ids, label_column=label)
         self.whole = WholeRows(table) if job.keep_columns else None
-        self.n_empty, self.counts = 0, Counter[str]()
+        self.n_empty, self.counts, self.passed = 0, Counter[str](), Counter[str]()
+        self.routes, self.n_auto = Routes.of(model.fitted if self.predicting else {}), 0
         self.scorer = predictor.guesses(predictor.no_rows).scorer()
 
     def execute(self, progress: Progress) -> Summary:
@@ -92,13 +96,25 @@ class ApplyRun:
             n_rows = write_table(self.job.out, self._tables(progress, store), warn=self.notes.append)
         notes = list(map(self.job.worded, [*self.table.remarks, *self.notes]))
         notes += [empty_documents_note(self.n_empty, self.table.name)] if self.n_empty else []
+        notes += self.routes.notes(
+            self.table.name, f"start a new run on them and audit it:\n\n  {self._next}"
+        )
         summary: Summary = {"rows": n_rows, "warnings": notes + self.scorer.notes("Rows")}
         if self.counts:
             summary["target_shares"] = {name: count / n_rows for name, count in self.counts.items()}
+        if promise := self.routes.promise:
+            routed = {"auto": self.n_auto, "review": n_rows - self.n_auto, "classes": dict(self.passed)}
+            summary["routes"] = {"precision": promise["precision"]} | routed
         summary["task"] = self.predictor.kind.task
         if self.scorer.rows:
             summary["scores"] = {"rows": self.scorer.rows, "adapted": self.scorer.scores()}
         return summary
+
+    @property
+    def _next(self) -> str:
+        run, _, name = self.job.model.rpartition("/")
+        words = "tfr", "next", redact(run or ".") if name == MODEL else "RUN", redact(self.job.input)
+        return f"{shlex.join(words)} --out NEW_RUN"
 
     @contextmanager
     def _checkpoints(self) -> Iterator[BlockStore | None]:
@@ -123,7 +139,7 @@ class ApplyRun:
             )
 
     def _own_tables(self, progress: Progress, store: BlockStore | None) -> Iterator[pa.Table]:
-        task, done = partial(answer_batch, Predictor.unchanged, self.keys, self.table.header), 0
+        task, done = partial(answer_batch, None, self.keys, self.table.header), 0
         if store:
             task = partial(
                 _answer_once, task, store, fingerprint(Location.of(self.job.model).digest(), self.keys)
@@ -140,15 +156,30 @@ class ApplyRun:
             )
         else:
             batches = chain(executor.stream(task, shared, self.table.batches(self.request)))
-        for batch in batches:
-            yield self._table(row_ids(batch.ids, done, len(batch.values)), batch.values, batch.labels)
+        for batch in self._watched(batches, progress):
+            yield self._table(batch, done)
             done += len(batch.values)
-            self.n_empty += batch.n_empty
-            progress.advance()
+            self.n_empty += int(batch.is_empty.sum())
         if not done:
-            yield self._table(row_ids(pa.array([], pa.string()), 0, 0), self.predictor.no_rows, None)
+            none = AnsweredBatch(self.predictor.no_rows, np.zeros(0, bool), pa.array([], pa.string()), None)
+            yield self._table(none, 0)
 
-    def _table(self, ids: pd.Series, features: Array, labels: pa.Array | None) -> pa.Table:
+    def _watched(self, batches: Iterable[AnsweredBatch], progress: Progress) -> Iterator[AnsweredBatch]:
+        waiting, seen = deque[AnsweredBatch](), list[Profile]()
+        for batch in batches:
+            progress.advance()
+            waiting.append(batch)
+            seen += filter(None, [batch.profile])
+            if len(waiting) > BATCHES_AHEAD:
+                self.routes.watch(*seen)
+                seen = []
+                yield waiting.popleft()
+        self.routes.watch(*seen)
+        yield from waiting
+
+    def _table(self, batch: AnsweredBatch, first_row: int) -> pa.Table:
+        features, labels = batch.values, batch.labels
+        ids = row_ids(batch.ids, first_row, len(features))
         if not self.predicting:
             columns = np.transpose(self.predictor.transformed(features))
             return pa.table({"id": pa.array(ids)} | {f"z{at}": column for at, column in enumerate(columns)})
@@ -159,12 +190,17 @@ class ApplyRun:
             cells = self.predictor.readout.truth_of(labels.to_numpy(zero_copy_only=False))
             truth = self.scheme.relabelled(without(cells, self.missing), self.predictor.kind)
             self.scorer.add(truth, guesses.values)
-        return guesses.table(ids)
+        is_auto = self.routes.is_auto(guesses.confidence, batch.is_empty)
+        if is_auto is not None and (count := int(is_auto.sum())):
+            self.n_auto += count
+            shares = guesses.shares(guesses.values[is_auto])
+            self.passed.update({name: round(share * count) for name, share in shares.items()})
+        return guesses.table(ids, None, is_auto)
 
 
 def _predictor_of_machine(file: str) -> Predictor:
     """Only its estimator, which is slow to import, can make one."""
-    from tfr_dist.models import load
+    from tfr_dist.loading import load
 
     if (predictor := getattr(load(file), "predictor_", None)) is None:
         raise InputError(
@@ -187,9 +223,10 @@ def _answer_once(
         kept = store.read(name)
     except DamagedBlockError:
         found = answer(predictor, batch)
-        store.write(name, {"values": found.values, "n_empty": np.array([found.n_empty])})
+        assert found.profile
+        store.write(name, {"values": found.values, "is_empty": found.is_empty, "sums": found.profile.sums})
         return found
-    return AnsweredBatch(kept["values"], int(kept["n_empty"][0]), batch.ids, batch.labels)
+    return AnsweredBatch(kept["values"], kept["is_empty"], batch.ids, batch.labels, Profile(kept["sums"]))
 
 
 def _answer_piece(

@@ -25,8 +25,9 @@ from tfr_dist.review.corpus import Records
 from tfr_dist.review.opinions import Opinions, require_learning
 from tfr_dist.review.state import ReviewState
 from tfr_dist.review.target import SHARDS, Target
+from tfr_dist.runs.carried import Carried
 from tfr_dist.runs.evidence import OpinionFile, read_classes
-from tfr_dist.runs.folder import LOG, PREDICTIONS, REPORT, REVIEW, TO_CHECK, WEIGHTS, RunFolder
+from tfr_dist.runs.folder import LOG, PREDICTIONS, REPORT, REVIEW, TARGET_FILE, TO_CHECK, WEIGHTS, RunFolder
 from tfr_dist.runs.inputs import TaskFiles
 from tfr_dist.runs.jobs import OUT_FORMATS, FitJob
 from tfr_dist.runs.keeping import Kept, inputs_digest, keep_columns
@@ -52,15 +53,20 @@ class FitRun:
             )
         if job.precision is not None:
             require_precision(job.precision)
-        self.job, self.folder = job, RunFolder.at(job.out)
+        self.carried = carried = Carried.read(job.previous, job.reading) if job.previous else None
+        self.job = job = carried.completed(job) if carried else job
+        self.folder = RunFolder.at(job.out)
         reading, settings = job.reading, dict(job.settings)
         wanted = make_method(job.method, settings, reading.task).preparation
         chooses_views = wanted.wish is not None and not reading.names_views
         if chooses_views and reading.embed_setting is not None:
             settings["embed"], reading = reading.embed_setting, replace(reading, embed=None)
-        files = TaskFiles.open(job.sources, job.target, reading)
         self.opinions = OpinionFile.read_all(job.opinions, reading)
-        self.files = replace(files, scheme=self._scheme())
+        self.files = (
+            carried.files(job.target, reading, carried.views)
+            if carried
+            else replace(TaskFiles.open(job.sources, job.target, reading), scheme=self._scheme())
+        )
         self.answers = [Sheet.read(location, reading) for location in job.checked]
         if not (chooses_views and text_columns(self.files.views)):
             settings["views"] = self.files.views
@@ -93,6 +99,8 @@ class FitRun:
             data = stored.read(workspace, wanted.most_rows, places, [key for _, own in named for key in own])
         else:
             data = self.files.read(workspace)
+        if self.carried and self.method.takes_answers:
+            data = replace(data, weights=self.carried.weights(data))
         for sheet in self.answers:
             cells = sheet.cells(data.target.ids, data.target.document_digests.written, data.sampled)
             data = data.with_answers([cell[:2] for cell in cells], sheet.name, self.job.new_classes)
@@ -159,25 +167,15 @@ class FitRun:
         if job.keep_columns and self.files.target:
             keep_columns(folder, self.files.target, self.files.target_id is not None)
         fitted = fit(problem, self.method, plan, workspace, compare=True)
-        corpus = fitted.batch.corpus.kept(Records(home), workspace.progress)
-        batch = replace(fitted.batch, corpus=corpus, truth=data.truth(data.target))
         fitted.facts["warnings"] += notes
-        facts = fitted.facts | {
-            "method": job.method,
-            "inputs": inputs_digest(data),
-            "out_format": job.out_format,
-            "keep_columns": job.keep_columns,
-            **{name: list(map(job.worded, fitted.facts[name])) for name in ("choices", "warnings")},
-        }
-        workspace.progress.begin("Writing")
+        if carried := self.carried:
+            fitted.facts.update(carried=carried.n_answers, choices=carried.remarks + fitted.facts["choices"])
+        kept = kept_of(fitted, data, folder, job, workspace.progress)
         assert fitted.unadapted
         unadapted = replace(fitted.unadapted.batch.predictor, encoders={})
         if stored:
             stored.forget_scores()
             write_model_file(home / UNADAPTED, {"predictor": unadapted}, STORED_TYPES)
-        kept = Kept(
-            stored_model(fitted, job.reading.stored()), Target(batch), facts, job.reading, job.precision
-        )
         kept.write(folder)
         return kept, unadapted
 
@@ -219,3 +217,19 @@ class FitRun:
             "plan": self._plan(problem, resources),
             "resources": asdict(resources),
         }
+
+
+def kept_of(fitted: Fit, data: Dataset, folder: RunFolder, job: FitJob, progress: Progress) -> Kept:
+    """Its corpus goes into the folder. The rest is yet to be written."""
+    corpus = fitted.batch.corpus.kept(Records(folder.location / REVIEW), progress)
+    batch = replace(fitted.batch, corpus=corpus, truth=data.truth(data.target))
+    facts = fitted.facts | {
+        "method": job.method,
+        "inputs": inputs_digest(data),
+        "out_format": job.out_format,
+        "keep_columns": job.keep_columns,
+        **{name: list(map(job.worded, fitted.facts[name])) for name in ("choices", "warnings")},
+    }
+    progress.begin("Writing")
+    (folder.location / TARGET_FILE).write_bytes(str(Location.of(str(job.target))).encode(errors="replace"))
+    return Kept(stored_model(fitted, job.reading.stored()), Target(batch), facts, job.reading, job.precision)

@@ -33,15 +33,19 @@ TO_RECHECK = "to_recheck.csv"
 AUDIT = "audit.csv"
 CONFLICTS = "conflicts.csv"
 DOUBTS = "doubts.csv"
+SEGMENTS = "segments.csv"
+COMPARISON, COMPARISON_PLOT = "comparison.csv", "comparison.png"
 REVIEW = "review"
 ANSWERS = f"{REVIEW}/answers.csv"
 LOG = f"{REVIEW}/log"
+CLAIMS, LOCK = f"{REVIEW}/claims", f"{REVIEW}/.lock"
+TARGET_FILE = f"{REVIEW}/target.txt"
 WEIGHTS = "weights.csv"
 BLOCKS = "blocks"
 STARTED = f"{STATUS}/started.json"
 
 # The parts of a summary that an update works out afresh, and may leave out.
-DERIVED = ("scores", "routing", "update")
+DERIVED = ("scores", "routing", "update", "reviewers")
 
 # A job that writes one file keeps its status beside it.
 BESIDE = ".run"

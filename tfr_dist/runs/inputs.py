@@ -132,11 +132,12 @@ class TaskFiles:
     target_id: str | None
     reading: ReadOptions
     scheme: Scheme = field(default_factory=Scheme)
+    is_renamed: bool = False  # the sources' labels are as the scheme leaves them
 
     @classmethod
     def open(
         cls,
-        source_locations: Sequence[str],
+        source_locations: Sequence[str | Table],
         target_location: str | None,
         reading: ReadOptions,
         views: Mapping[str, View] | None = None,
@@ -145,7 +146,10 @@ class TaskFiles:
             raise InputError(
                 f"The limit is {MOST_SOURCES} sources. Quote a glob, or name a folder, to read files as one."
             )
-        sources = [open_input(location, reading, labelled=True) for location in source_locations]
+        sources = [
+            open_input(own, reading, labelled=True) if isinstance(own, str) else own
+            for own in source_locations
+        ]
         if len({source.files for source in sources}) < len(sources):
             raise InputError("A source is named twice. Name each once, and the target last.")
         if sources:
@@ -194,10 +198,11 @@ class TaskFiles:
             notes += respelled
         origins = np.repeat(np.arange(len(parts)), np.array([*map(len, parts)], int))
         joined = np.concatenate(labels or [np.zeros(0, object)])
-        data = assembled(workspace, self.views, source, joined, target, kind, (origins, names), self.scheme)
+        scheme = self.scheme.applied() if self.is_renamed else self.scheme
+        data = assembled(workspace, self.views, source, joined, target, kind, (origins, names), scheme)
         if self.reading.task is None and self.target and source:
             notes += data.targets.hints(in_file=not source.table.bare)
-        return replace(data, notes=notes, missing=self.reading.missing_label)
+        return replace(data, scheme=self.scheme, notes=notes, missing=self.reading.missing_label)
 
     def _source_id(self, table: Table) -> str | None:
         """Ids only name the rows whose labels are doubted, so a source may lack them."""

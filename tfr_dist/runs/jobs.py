@@ -91,6 +91,16 @@ class ReadOptions:
         lent = {f"target_{name}": getattr(self, name) for name in (*PARSING, "label") if name not in given}
         return replace(self, **given, **lent, source_encoding=None)
 
+    def with_target(self, given: "ReadOptions") -> Self:
+        """For another target, which these options for one file describe where it differs."""
+        names = (*COLUMN_TYPES, *PARSING, "label", "id", "encoding")
+        own = {
+            f"target_{name}": getattr(given, name)
+            for name in names
+            if getattr(given, name) != getattr(ReadOptions, name)
+        }
+        return replace(self, **own, missing_label=(*self.missing_label, *given.missing_label))
+
     def columns(self, prefix: str = "") -> dict[str, tuple[str, ...]]:
         """Those that were named, by their type."""
         return {kind: getattr(self, prefix + kind) or () for kind in COLUMN_TYPES}
@@ -136,6 +146,7 @@ FIT_FLAGS |= _flags("fit_rows", "token_budget", "classes", "opinions", "other", 
 FIT_FLAGS |= {"n_landmarks": "--landmarks", "new_classes": "--new-class", "to_check_": "to_check.csv"}
 # A message about the source must not send the user to a flag that would garble the target.
 FIT_FLAGS["encoding"] = "--source-encoding"
+NEXT_FLAGS = FIT_FLAGS | READ_FLAGS | {f"target_{name}": flag for name, flag in READ_FLAGS.items()}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -194,6 +205,7 @@ class FitJob(Job):
     other: str | None = None
     renamed: dict[str, str] = field(default_factory=dict)
     dropped: tuple[str, ...] = ()
+    previous: str | None = None  # the run that `tfr next` follows
 
     @property
     def sources(self) -> list[str]:
@@ -205,7 +217,7 @@ class FitJob(Job):
 
     @property
     def flags(self) -> Mapping[str, str]:
-        return MKL_FLAGS if self.target is None else FIT_FLAGS
+        return MKL_FLAGS if self.target is None else NEXT_FLAGS if self.previous else FIT_FLAGS
 
     def with_inputs(self, moved: Callable[[str], str]) -> Self:
         source, target, checked = (
@@ -247,4 +259,5 @@ class ReviewJob(Job):
     """A command on a finished run. It needs no cluster, so only its wording is used."""
 
     flags = _flags("out", "source", "target", "id", "precision", "rows", "seed", "port", "out_format")
-    flags |= _flags("opinions", "endpoint", "model", "classes", "map") | {"new_classes": "--new-class"}
+    flags |= _flags("opinions", "endpoint", "model", "classes", "map", "embed")
+    flags |= {"new_classes": "--new-class", "person": "--as"}

@@ -95,19 +95,25 @@ def keep_columns(folder: RunFolder, target: Table, has_ids: bool) -> None:
             writer.write_table(table)
 
 
-def with_kept_columns(folder: RunFolder, predictions: Iterator[pa.Table]) -> Iterator[pa.Table]:
-    file, ours = folder.location / COLUMNS, next(predictions)
+def kept_columns(folder: RunFolder) -> Iterator[tuple[pa.Table, bool]]:
+    """Some rows at a time, with whether their ids are among the columns."""
+    file = folder.location / COLUMNS
     try:
         with file.filesystem.open(file.url) as stream, pa.ipc.open_stream(stream) as reader:
             for rows in reader:
-                while len(ours) < len(rows):
-                    if (more := next(predictions, None)) is None:
-                        raise damaged(file)
-                    ours = pa.concat_tables([ours, more])
-                theirs, has_ids = pa.Table.from_batches([rows]), bool(reader.schema.metadata[HAS_IDS])
-                yield beside(theirs, ours.slice(0, len(rows)), has_ids).replace_schema_metadata()
-                ours = ours.slice(len(rows))
+                yield pa.Table.from_batches([rows]), bool(reader.schema.metadata[HAS_IDS])
     except (OSError, pa.ArrowException) as error:
         raise damaged(file) from error
+
+
+def with_kept_columns(folder: RunFolder, predictions: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    file, ours = folder.location / COLUMNS, next(predictions)
+    for theirs, has_ids in kept_columns(folder):
+        while len(ours) < len(theirs):
+            if (more := next(predictions, None)) is None:
+                raise damaged(file)
+            ours = pa.concat_tables([ours, more])
+        yield beside(theirs, ours.slice(0, len(theirs)), has_ids).replace_schema_metadata()
+        ours = ours.slice(len(theirs))
     if len(ours) or next(predictions, None) is not None:
         raise damaged(file)

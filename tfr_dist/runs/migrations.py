@@ -27,6 +27,7 @@ from tfr_dist.review.corpus import KeptCorpus, Records
 from tfr_dist.review.findings import before_and_after
 from tfr_dist.review.state import ReviewState
 from tfr_dist.review.target import Target
+from tfr_dist.runs.carried import Carried
 from tfr_dist.runs.folder import DERIVED, MODEL, PREDICTIONS, REVIEW, RunFolder
 from tfr_dist.runs.inputs import TaskFiles
 from tfr_dist.runs.jobs import ReadOptions
@@ -49,8 +50,13 @@ def keep_again(folder: RunFolder, sources: Sequence[str], target: str, columns: 
     model = Model.read(file)
     predictor, task = model.predictor, model.predictor.kind.task
     reading = ReadOptions.recalled({**model.fitted.get("reading_", {}), **columns, "task": task})
-    files = TaskFiles.open(sources, target, reading, predictor.views)
-    files = replace(files, scheme=Scheme.recalled(model.fitted))
+    if "carried" in summary:
+        if len(sources) != 1 or not RunFolder.at(sources[0]).is_finished:
+            raise InputError(f"{folder.location} follows an earlier run. Give that run's folder as `source`.")
+        files = Carried.read(sources[0], ReadOptions()).files(target, reading, predictor.views)
+    else:
+        files = TaskFiles.open(sources, target, reading, predictor.views)
+        files = replace(files, scheme=Scheme.recalled(model.fitted))
     staging, stored = folder.location / f".{REVIEW}.partial", None
     try:
         with open_workspace(None) as workspace, guarded(home):

@@ -134,9 +134,9 @@ class Outputs:
         findings = Findings.of(facts | {"warnings": warnings, "folder_version": FOLDER_VERSION}, state)
         routing = state.routing(precision) if precision else None
         gone = {row: label for row, label in last.answers.items() if row not in state.listed}
-        self._model(state)
+        self._model(state, precision)
         files = self._predictions(state, routing, last)
-        summary = self.kept.target.summary(findings, routing)
+        summary = self.kept.target.summary(findings, routing) | self.answers.team()
         self._list_answers(state, gone)
         sheets, notes = self._sheets(state), list(map(self.worded, [*notes, *self._notes]))
         if superseded is not None:
@@ -151,10 +151,12 @@ class Outputs:
         (self.folder.location / REPORT).write_bytes(findings.page(summary, in_folder=True))
         return summary
 
-    def _model(self, state: ReviewState) -> None:
+    def _model(self, state: ReviewState, precision: float | None) -> None:
         model, file = self.kept.model, self.folder.location / MODEL
         if state.given or state.opinions or self.answers.withdrawn:
-            replace(model, fitted={**model.fitted, **state.attributes}).write(file)
+            replace(model, fitted={**model.fitted, **state.attributes, **state.promise(precision)}).write(
+                file
+            )
         else:
             file.write_bytes((self.folder.location / REVIEW / MODEL).read_bytes())
 
@@ -211,7 +213,13 @@ class Outputs:
             self._notes.append(f"Answers withdrawn: {len(gone):,}. They are kept in {kept}.")
         rows = np.array([*state.listed], int)
         rows = rows[np.argsort(state.batch.places(rows))]
-        self._listing(ANSWERS, ANSWERS, rows, state.targets.brief(state.own_answers[rows]))
+        self._listing(
+            ANSWERS,
+            ANSWERS,
+            rows,
+            state.targets.brief(state.own_answers[rows]),
+            **self.answers.persons_column(rows),
+        )
         Records(self.folder.location / REVIEW).put(
             WRITTEN, Written.of(state, self.answers.edition).record(state.batch)
         )
@@ -219,7 +227,10 @@ class Outputs:
     def _sheets(self, state: ReviewState) -> list[str]:
         """Returns their names."""
         rows, guesses, conflicts = state.to_check, state.guesses, self.answers.conflicts
-        disputed = [_in_words(state.listed.get(row), held) for row, held in conflicts.items()]
+        disputed = [
+            _in_words(state.listed.get(row), self.answers.person_of(row), held)
+            for row, held in conflicts.items()
+        ]
         sheets: dict[str, tuple[Array, dict[str, Any]]] = {
             TO_CHECK: (rows, state.brief_columns(rows)),
             TO_RECHECK: (state.doubtful, state.doubt_columns),
@@ -262,11 +273,8 @@ class Outputs:
 
     def listing(self, name: str, frame: pd.DataFrame) -> str:
         """A table to read, which no update takes back. Returns its file's name."""
-        cells = frame.astype(str).map(lambda cell: _cells(cell)[0])
         self._set_aside(file := self.name_of(name))
-        self._table(
-            file, [pa.table({column: pa.array(cells[column].tolist(), pa.string()) for column in cells})]
-        )
+        self._table(file, [as_listing(frame)])
         return file
 
     def _table(
@@ -282,8 +290,8 @@ class Outputs:
     def name_of(self, sheet: str) -> str:
         return forms_of(sheet)[self.out_format == "xlsx"]
 
-    def _listing(self, file: str, name: str, rows: Array, labels: Any) -> None:
-        table = pa.table({"id": pa.array(self.kept.batch.ids.take(rows)), "label": labels})
+    def _listing(self, file: str, name: str, rows: Array, labels: Any, **columns: Any) -> None:
+        table = pa.table({"id": pa.array(self.kept.batch.ids.take(rows)), "label": labels, **columns})
         self._table(file, [self._stamped(table, rows, name)])
 
     def _keep(self, name: str, labels: Mapping[int, str]) -> Location:
@@ -321,6 +329,17 @@ class Outputs:
         return kept
 
 
+def as_listing(frame: pd.DataFrame) -> pa.Table:
+    """With no text longer than a cell holds."""
+
+    def cells(column: pd.Series) -> pa.Array:
+        if column.dtype.kind in "if":
+            return pa.array(column, from_pandas=True)
+        return pa.array([_cells(str(own))[0] for own in column], pa.string())
+
+    return pa.table({name: cells(column) for name, column in frame.items()})
+
+
 def write_machine(folder: RunFolder, model: Model, summary: Summary) -> Summary:
     """The outputs of `tfr mkl`, which labels no target."""
     model.write(folder.location / MODEL)
@@ -349,9 +368,9 @@ def _changes(state: ReviewState, last: Written) -> dict[str, Any]:
     }
 
 
-def _in_words(counting: str | None, held: Sequence[Answer]) -> str:
-    said = [(own.label, posixpath.basename(own.file) or "Python") for own in held]
-    said += [(counting, "counts for now")] * (counting is not None)
+def _in_words(counting: str | None, person: str | None, held: Sequence[Answer]) -> str:
+    said = [(own.label, own.person or posixpath.basename(own.file) or "Python") for own in held]
+    said += [(counting, f"{person}, " * bool(person) + "counts for now")] * (counting is not None)
     return " / ".join(f"{label or NO_TAGS} ({source})" for label, source in said)
 
 

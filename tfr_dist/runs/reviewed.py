@@ -4,31 +4,40 @@ import os
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from tfr_dist.data.files.write import check_room
+import pandas as pd
+
+from tfr_dist.data.files.write import check_room, write_table
 from tfr_dist.errors import InputError
 from tfr_dist.estimators.review import Review
 from tfr_dist.evaluation.report import Summary
 from tfr_dist.evaluation.routing import require_precision
+from tfr_dist.evaluation.segments import by_segment
 from tfr_dist.labels.reading import opinions_by_row
 from tfr_dist.labels.scheme import Scheme
 from tfr_dist.review.answers import Entry
 from tfr_dist.review.opinions import Opinions, by_name, require_learning
+from tfr_dist.runs.claims import alone
 from tfr_dist.runs.evidence import OpinionFile
 from tfr_dist.runs.folder import (
     AUDIT,
+    COMPARISON,
+    COMPARISON_PLOT,
     DOUBTS,
     FOLDER_VERSION,
+    LOCK,
     LOG,
     MODEL,
     PREDICTIONS,
     REVIEW,
+    SEGMENTS,
     SUMMARY,
     RunFolder,
 )
 from tfr_dist.runs.intake import SHEETS, Intake
 from tfr_dist.runs.jobs import OUT_FORMATS
 from tfr_dist.runs.keeping import Kept
-from tfr_dist.runs.outputs import Outputs, in_format
+from tfr_dist.runs.outputs import Outputs, as_listing, in_format
+from tfr_dist.runs.segments import column_of
 from tfr_dist.settings import require_choice
 
 
@@ -78,15 +87,54 @@ class RunReview(Review):
             require_precision(precision)
         paths = [opinions] if isinstance(opinions, str | os.PathLike) else opinions
         heard, notes = self._read_opinions([os.fspath(file) for file in paths])
-        superseded = self._take_in([os.fspath(file) for file in files], SHEETS, new_classes)
-        for own in heard:
-            self._answers.hear(own)
-        if precision is not None and precision != self._answers.precision:
-            self._answers.add(Entry(precision=float(precision)))
-        self._use_format(out_format)
-        summary = self._outputs.write(self._state, superseded, notes)
-        self._folder.write_json(SUMMARY, summary)
+        with alone(self._folder.location / LOCK):
+            superseded = self._intake([os.fspath(file) for file in files], SHEETS, new_classes)
+            for own in heard:
+                self._answers.hear(own)
+            if precision is not None and precision != self._answers.precision:
+                self._answers.add(Entry(precision=float(precision)))
+            self._use_format(out_format)
+            summary = self._outputs.write(self._state, superseded, notes)
+            self._folder.write_json(SUMMARY, summary)
         return summary
+
+    def segments(self, by: Any, target: "str | os.PathLike[str] | None" = None) -> pd.DataFrame:
+        """As `tfr report`: the accuracy and the shares for each value of a column.
+
+        Parameters
+        ----------
+        by : str, or array-like of shape (n_target,)
+            The column's name, or each row's value.
+        target : str or path-like, default=None
+            The target's file, if it has moved since the fit, or lacked the column then.
+
+        Returns
+        -------
+        pandas.DataFrame
+            As from `Review.segments`.
+        """
+        if not isinstance(by, str):
+            return super().segments(by)
+        audit = self._state.audit
+        return by_segment(audit, column_of(self._folder, self._kept, by, target and os.fspath(target)))
+
+    def _write_segments(self, by: str, target: str | None, out: str | None) -> tuple[pd.DataFrame, str]:
+        """With the file's path."""
+        self._take_in()
+        table = self.segments(by, target)
+        if out:
+            write_table(out, [as_listing(table)])
+        return table, out or str(self._folder.location / self._outputs.listing(SEGMENTS, table))
+
+    def _write_comparison(self, earlier: "RunReview") -> tuple[pd.DataFrame, list[str]]:
+        """With the files' names."""
+        from tfr_dist.runs.comparison import write_plot  # Matplotlib is slow to import
+
+        for own in (earlier, self):
+            own._take_in()
+        table = self.compare(earlier)
+        write_plot(self._folder.location / COMPARISON_PLOT, table)
+        return table, [self._outputs.listing(COMPARISON, table), COMPARISON_PLOT]
 
     def _read_opinions(self, files: Sequence[str]) -> tuple[list[Opinions], list[str]]:
         """With warnings."""
@@ -114,15 +162,18 @@ class RunReview(Review):
     def _write_audit(self, rows: int, seed: int | None, out_format: str | None = None) -> tuple[int, str]:
         """Returns how many rows it has, and its name."""
         # The old sheet's answers go to the log before it is replaced.
-        self._take_in([], [AUDIT])
+        self._take_in([AUDIT])
         self._use_format(out_format)
         drawn = self._draw(rows, seed)
         self._outputs.sheet(AUDIT, drawn, self._state.guesses)
         return len(drawn), self._outputs.name_of(AUDIT)
 
-    def _take_in(
-        self, files: Sequence[str], sheets: Sequence[str] = SHEETS, new_classes: Collection[object] = ()
-    ) -> int:
+    def _take_in(self, sheets: Sequence[str] = SHEETS) -> None:
+        """The answers that have been typed into these since the last update."""
+        with alone(self._folder.location / LOCK):
+            self._intake([], sheets, ())
+
+    def _intake(self, files: Sequence[str], sheets: Sequence[str], new_classes: Collection[object]) -> int:
         self._answers.refresh()
         intake = Intake(self._target, self._answers, self._outputs.last_written, new_classes)
         return intake.take(self._folder.location, sheets, files, self._kept.reading)
@@ -138,7 +189,7 @@ class RunReview(Review):
             self._answers.add(Entry(out_format=out_format))
 
     def _first_model(self) -> Any:
-        from tfr_dist.models import load
+        from tfr_dist.loading import load
 
         return load((self._folder.location / REVIEW / MODEL).url)
 

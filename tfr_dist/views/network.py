@@ -175,6 +175,10 @@ def _load(network: Network, on_gpu: bool) -> Running:
         zipfile.ZipFile(io.BytesIO(network.supply())) as archive,
         tempfile.TemporaryDirectory(prefix="tfr-network-", ignore_cleanup_errors=True) as folder,
     ):
+        if any(
+            own.compress_type != zipfile.ZIP_STORED for own in archive.infolist()
+        ):  # it could be of any size
+            raise InputError(f"The copy of {network.origin} is not one that tfr_dist made. Export it again.")
         archive.extractall(folder)
         files = ModelFiles(Source(folder), network.recipe.backend, Path(folder), tuple(archive.namelist()))
         return _started(network, files, on_gpu)

@@ -13,15 +13,18 @@ from tfr_dist.evaluation.report import Summary
 from tfr_dist.labels.base import Targets, to_numbers
 from tfr_dist.labels.spelling import meaning
 from tfr_dist.numerics.arrays import UNKNOWN
+from tfr_dist.review.answers import name_of_person
 from tfr_dist.review.batch import LabelledBatch
 from tfr_dist.review.explanation import explain
 from tfr_dist.review.state import ReviewState
+from tfr_dist.runs.claims import Claims
+from tfr_dist.runs.folder import CLAIMS
 from tfr_dist.runs.reviewed import RunReview
 
 DIGITS, OTHER_KEY = "1234567890", "."
 LEADING_DIGIT = re.compile(r"\d(?!,?\d|\.0*[1-9])", re.ASCII)
 
-AUDIT, USEFUL, RECHECK = "audit", "useful", "recheck"
+AUDIT, USEFUL, RECHECK, SHARED = "audit", "useful", "recheck", "shared"
 MOST_RIVALS = 3
 
 
@@ -58,11 +61,14 @@ class Keys:
 class Desk:
     """An answer is written at once. The model catches up on another thread, so the next row need not wait."""
 
-    def __init__(self, review: RunReview) -> None:
-        self._review, self.answers = review, review._answers
+    def __init__(self, review: RunReview, person: str | None = None) -> None:
+        self._review, self.answers, self.person = review, review._answers, name_of_person(person)
+        self._claims = Claims(review._folder.location / CLAIMS, self.person) if self.person else None
+        if self._claims:
+            self._claims.release()
         self.lock, self._learner = RLock(), ThreadPoolExecutor(1)
         self._keys = Keys(self.batch.targets, getattr(self.batch.predictor.readout, "other", UNKNOWN))
-        review._take_in([])
+        review._take_in()
         self._learned = _worked_out(self.state)
 
     @property
@@ -84,10 +90,18 @@ class Desk:
 
     def candidates(self, kind: str, without: Collection[int]) -> list[int]:
         """The rows of that kind, the first to show first."""
-        now, learned = self.state, self._learned
+        if self._claims:
+            without = {*without, *self.answers.rows_at(np.array(self._claims.of_others(), int)).tolist()}
+        now, learned, log = self.state, self._learned, self.answers
         if kind == RECHECK:
             unchanged = [row for row in learned.doubtful if now.given.get(row) == learned.given.get(row)]
-            rows = [row for row in unchanged if row not in now.revisited]
+            rows = [
+                row for row in unchanged if row not in now.revisited and not log.is_shared(row, self.person)
+            ]
+        elif kind == SHARED:
+            # Suggested rows are the hardest, so those of the audit tell more of the rest.
+            asked = [row for row in [*now.sample.drawn, *now.given] if log.is_shared(row, self.person)]
+            rows = [row for row in asked if len(log.history[row]) == 1 and not log.seconds.get(row)]
         elif kind == USEFUL:
             found = learned.suggestions(without=without) if without else learned.to_check
             rows = [row for row in found[~now.is_answered[found]] if row not in now.sample.drawn]
@@ -97,6 +111,14 @@ class Desk:
                 # One at a time, since the intervals assume the worst of a drawn row without an answer.
                 rows = [*self.answers.draw(len(rows) + 1, now, is_planned=False)]
         return [int(row) for row in rows if row not in without]
+
+    def claim(self, row: int) -> bool:
+        """False if another person is being shown it."""
+        return not self._claims or self._claims.take(int(self.batch.places(np.array([row]))[0]))
+
+    def release(self, row: int) -> None:
+        if self._claims:
+            self._claims.release(int(self.batch.places(np.array([row]))[0]))
 
     def document(self, row: int) -> dict[str, Any]:
         columns = list(self.batch.documents(np.array([row]))[0].items())
@@ -150,6 +172,7 @@ class Desk:
             "measures": wording.measures(estimates) + [own for own in opinions if own[1]],
             "shares": [(name, figure) for name, figure in figures if figure],
             "routing": "" if precision is None else wording.routing(state.routing(precision).summary()),
+            "team": wording.team(self._team()),
             "payoff": wording.payoff({"learns": state.learns, "last_round": state.last_round}),
         }
 
@@ -159,6 +182,12 @@ class Desk:
 
     def close(self) -> None:
         self._learner.shutdown(cancel_futures=True)
+        if self._claims:
+            self._claims.release()
+
+    def _team(self) -> dict[str, Any] | None:
+        with self.lock:
+            return self.answers.team().get("reviewers")
 
     def _learn(self) -> ReviewState:
         self._learned = _worked_out(self.state)

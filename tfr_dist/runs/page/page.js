@@ -6,6 +6,7 @@ const MANY_CLASSES = 10;
 const KINDS = {
   audit: ["Audit", "A random row, shown without the model's guess."],
   useful: ["Useful", "One of the rows that should improve the model most."],
+  shared: ["Shared", "Someone else has answered this. Yours shows how often you agree."],
   recheck: ["Second look", "The other answers speak against yours."],
 };
 const SKIPPED = "You skipped this one. The audit needs your best answer.";
@@ -275,7 +276,7 @@ function showProgress(now) {
   byId("accuracy").replaceChildren(element("b", figure[0]), figure[1]);
   const line = (cells) => element("tr", ...cells.map((text) => element("td", element("bdi", text))));
   for (const table of ["measures", "shares"]) byId(table).replaceChildren(...now[table].map(line));
-  for (const note of ["right", "basis", "routing"]) byId(note).textContent = now[note];
+  for (const note of ["right", "basis", "routing", "team"]) byId(note).textContent = now[note];
   byId("shares-title").hidden = !now.shares.length;
   byId("tally").textContent = `${now.answers} of ${now.rows} rows answered, and saved. ${now.payoff}`;
   for (const size of intervals.keys()) if (size >= audited) intervals.delete(size);

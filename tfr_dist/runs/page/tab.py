@@ -2,14 +2,14 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from itertools import cycle
+from itertools import chain, cycle, islice
 from typing import Any
 
 from tfr_dist.errors import InputError
 from tfr_dist.labels.reading import Speller
 from tfr_dist.labels.tags import NO_TAGS
 from tfr_dist.review.learning import ANSWERS_A_GAP, Origin
-from tfr_dist.runs.page.desk import AUDIT, RECHECK, USEFUL, Desk
+from tfr_dist.runs.page.desk import AUDIT, RECHECK, SHARED, USEFUL, Desk
 
 SKIPPED = "skipped"
 # The kinds of row that take turns.
@@ -21,10 +21,11 @@ MIXES = {
     RECHECK: (RECHECK,),
 }
 # A second look keeps the origin of the first.
-ORIGINS = {AUDIT: Origin.AUDIT, USEFUL: Origin.SUGGESTED, RECHECK: None}
+ORIGINS = {AUDIT: Origin.AUDIT, USEFUL: Origin.SUGGESTED, RECHECK: None, SHARED: None}
 # A skipped audit row returns after so many others, and twice as many for each further skip.
 FIRST_WAIT = 10
 RECENT_TURNS = 20
+SHARED_EVERY = 10  # turns, for a person with a name
 
 Held = tuple[str, Origin] | None  # a row's answer
 
@@ -35,6 +36,7 @@ class Turn:
     kind: str
     before: Held
     after: Held = None  # None if it was skipped
+    is_second: bool = False  # it stands beside another person's answer
 
 
 class Tab:
@@ -48,6 +50,7 @@ class Tab:
         with desk.lock:
             classes = desk.classes()
             if self._shown is None or self._held(self._shown.row) != self._shown.before:
+                self._put_away()
                 self._shown = self._next()
             desk.learn()
             return {
@@ -63,16 +66,25 @@ class Tab:
         desk = self._desk
         with desk.lock:
             targets, turn = desk.state.targets, self._shown
-            if turn is None or turn.row != row or self._held(row) != turn.before:
+            # Another person's answer meanwhile is no reason to lose this one.
+            is_late = (
+                turn
+                and self._held(row) != turn.before
+                and not (desk.person and desk.answers.is_shared(row, desk.person))
+            )
+            if turn is None or turn.row != row or is_late:
                 raise InputError("That document has been dealt with already, perhaps in another tab.")
             if label is not None:
                 if not isinstance(label, str | list) or not str(label).strip():
                     raise InputError("That is no label.")
                 spelled = Speller(targets, confirmed).spell(label, "You gave")
-                desk.answers.give({row: spelled}, how=self._origin(turn.kind))
-                turn = replace(turn, after=self._held(row))
+                log, how = desk.answers, self._origin(turn.kind)
+                count = len(log.seconds.get(row, ()))
+                log.give({row: spelled}, how=how, person=desk.person, is_blind=turn.kind != RECHECK)
+                is_second = len(log.seconds.get(row, ())) > count
+                turn = replace(turn, after=(spelled, log.origins[row]), is_second=is_second)
             self._done.append(turn)
-            self._shown = None
+            self._put_away()
 
     def undo(self) -> None:
         desk = self._desk
@@ -81,23 +93,31 @@ class Tab:
                 return
             desk.answers.refresh()
             turn = self._done[-1]
-            if turn.after and self._held(turn.row) != turn.after:
+            if turn.after and self._held(turn.row) != turn.after and not turn.is_second:
                 self._done.pop()
                 raise InputError("That answer has since been changed elsewhere, so it was not undone.")
             if turn.after:
-                desk.answers.restore(turn.row, turn.before and turn.before[0])
-            self._shown = replace(self._done.pop(), before=self._held(turn.row), after=None)
+                desk.answers.restore(turn.row, turn.before and turn.before[0], desk.person)
+            self._put_away()
+            self._shown = Turn(turn.row, self._done.pop().kind, self._held(turn.row))
+            desk.claim(turn.row)
 
     def choose(self, mix: str) -> None:
         if mix not in MIXES:
             raise InputError(f"The mix must be one of {', '.join(MIXES)}.")
         with self._desk.lock:
-            self._mix, self._kinds, self._shown = mix, cycle(MIXES[mix]), None
+            self._mix, self._kinds = mix, cycle(MIXES[mix])
+            self._put_away()
 
     def why(self, row: int) -> dict[str, Any]:
-        if (turn := self._shown) is None or turn.row != row or turn.kind == AUDIT:
+        if (turn := self._shown) is None or turn.row != row or turn.kind in (AUDIT, SHARED):
             raise InputError("An audit row is answered without sight of the model's reasons.")
         return self._desk.reasons(row)
+
+    def _put_away(self) -> None:
+        if self._shown:
+            self._desk.release(self._shown.row)
+        self._shown = None
 
     def _origin(self, kind: str) -> Origin | None:
         """Someone who skips many suggestions is picking among them. One skip is no sign of that."""
@@ -132,16 +152,16 @@ class Tab:
     def _next(self) -> Turn | None:
         """When nothing else is left, skipped audit rows need not wait."""
         mix = MIXES[self._mix]
-        for at in range(len(mix) + (AUDIT in mix)):
-            kind = next(self._kinds) if at < len(mix) else SKIPPED
-            if rows := self._candidates(kind):
-                return Turn(rows[0], AUDIT if kind == SKIPPED else kind, self._held(rows[0]))
+        is_due = bool(self._desk.person) and len(self._done) % SHARED_EVERY == SHARED_EVERY - 1
+        for kind in chain([SHARED] * is_due, islice(self._kinds, len(mix)), [SKIPPED] * (AUDIT in mix)):
+            if (row := next(filter(self._desk.claim, self._candidates(kind)), None)) is not None:
+                return Turn(row, AUDIT if kind == SKIPPED else kind, self._held(row))
         return None
 
     def _row(self, turn: Turn) -> dict[str, Any]:
         """An audit row shows neither the model's guess nor an answer that came in a file."""
         shown = self._desk.document(turn.row) | {"kind": turn.kind}
-        if turn.kind == AUDIT:
+        if turn.kind in (AUDIT, SHARED):
             return shown | {"was_skipped": turn.row in self._skips(AUDIT)}
         return shown | self._desk.guess(turn.row)
 

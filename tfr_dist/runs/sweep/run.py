@@ -11,11 +11,16 @@ from typing import Any
 import pandas as pd
 
 from tfr_dist._version import __version__
-from tfr_dist.data.files.write import write_table
 from tfr_dist.errors import ResourceError, TFRError, TFRWarning
 from tfr_dist.evaluation.report import Summary, sweep_page
+from tfr_dist.fit import fit
+from tfr_dist.models import stored_model
 from tfr_dist.problem.plan import Plan
-from tfr_dist.runs.folder import MODEL, PREDICTIONS, REPORT, SUMMARY, RunFolder
+from tfr_dist.review.state import ReviewState
+from tfr_dist.runs.fit import kept_of
+from tfr_dist.runs.folder import LOG, MODEL, PREDICTIONS, REPORT, REVIEW, SUMMARY, RunFolder
+from tfr_dist.runs.jobs import FitJob
+from tfr_dist.runs.outputs import Outputs
 from tfr_dist.runs.sweep.grid import SweepJob, parse_grid, read_grid
 from tfr_dist.runs.sweep.results import RESULTS, SCORES, task_table, tidy, validation_column, write_plot
 from tfr_dist.runs.sweep.tasks import OpenTask, ReadTask, Workload
@@ -24,10 +29,10 @@ from tfr_dist.runs.sweep.trials import (
     TrialResult,
     build_shared,
     check_setups,
-    fit_setup,
     plan_trial,
     run_trial,
 )
+from tfr_dist.runtime.executors import Threads
 from tfr_dist.runtime.progress import Callback, Progress, showing_progress
 from tfr_dist.runtime.records import fingerprint
 from tfr_dist.runtime.workspace import Resources, Workspace
@@ -62,10 +67,10 @@ class SweepRun:
                 f"Every trial failed; {folder.location / RESULTS} has each error. "
                 f"The first: {results[tasks[0].name, 0].error}"
             )
-        self._write_chosen(workspace, tasks, tables, results)
+        notes = self._write_chosen(workspace, tasks, tables, results)
         workspace.progress.begin("Writing")
         write_plot(folder.location / PLOT, tables, grid.criterion)
-        summary = self._summarise(tasks, tables)
+        summary = self._summarise(tasks, tables, notes)
         page = sweep_page(summary, results_table.to_pylist(), (folder.location / PLOT).read_bytes())
         (folder.location / REPORT).write_bytes(page)
         return summary
@@ -130,34 +135,59 @@ class SweepRun:
 
     def _write_chosen(
         self, workspace: Workspace, tasks: list[ReadTask], tables: list[pd.DataFrame], results: Results
-    ) -> None:
-        """Fitting these again spares the disk a model for every trial."""
-        calls = {}
-        for at, (task, table) in enumerate(zip(tasks, tables, strict=True)):
-            for trial in table.index[table["chosen"]]:
-                setup, plan = self.job.grid.setups[trial], results[task.name, trial].plan
-                if task.folds is not None or plan is None:
-                    plan = plan_trial(setup, task.workload, Resources.of(workspace))
-                calls[at] = partial(fit_setup, task.workload, setup, plan)
-        workspace.progress.begin("Fitting the chosen models", len(calls))
-        for at, fitted in workspace.executor.spread(calls):
-            task = tasks[at]
-            if isinstance(fitted, Exception):
-                raise ResourceError(
-                    f"The chosen model of {task.name} could not be fitted again. The trials are saved, so "
-                    f"add `resume=True`. {TrialResult.failed(fitted).error}"
-                ) from fitted
-            location = self.folder.location / CHOSEN / task.name
-            fitted.model.write(location / MODEL)
-            for role, guesses in fitted.guesses.items() if task.folds is None else ():
-                name = PREDICTIONS if role == "target" else f"{role}-{PREDICTIONS}"
-                table = guesses.table(task.ids[role])
-                (location / name).remove()
-                write_table((location / name).url, [table])
+    ) -> list[str]:
+        """Fitting these again spares the disk a model for every trial. Returns warnings."""
+        chosen = [(at, int(own)) for at, table in enumerate(tables) for own in table.index[table["chosen"]]]
+        workspace.progress.begin("Fitting the chosen models", len(chosen))
+        notes = []
+        for at, trial in chosen:
+            task, folder = tasks[at], RunFolder(self.folder.location / CHOSEN / tasks[at].name)
+            earlier = folder.read_json(SUMMARY).get("trial") if folder.is_finished else None
+            if earlier != trial and (folder.location / LOG).names():
+                notes.append(f"{folder.location} has your answers, so it stays the run of trial {earlier}.")
+            elif earlier != trial:
+                self._write_winner(workspace, at, task, trial, results[task.name, trial].plan, folder)
             workspace.progress.advance()
+        return notes
 
-    def _summarise(self, tasks: list[ReadTask], tables: list[pd.DataFrame]) -> Summary:
-        grid, notes = self.job.grid, []
+    def _write_winner(
+        self, workspace: Workspace, at: int, task: ReadTask, trial: int, plan: Plan | None, folder: RunFolder
+    ) -> None:
+        """With a target, as a run folder."""
+        setup, workload, has_target = self.job.grid.setups[trial], task.workload, task.folds is None
+        plan = plan if plan and has_target else plan_trial(setup, workload, Resources.of(workspace))
+        problem, method = workload.prepared(setup)
+        try:
+            fitted = fit(
+                problem, method, plan, Workspace(workload.store, Threads()).cached(), compare=has_target
+            )
+        except (TFRError, MemoryError) as error:
+            raise ResourceError(
+                f"The chosen model of {task.name} could not be fitted again. The trials are saved, so "
+                f"add `resume=True`. {TrialResult.failed(error).error}"
+            ) from error
+        if not has_target:
+            stored_model(fitted, workload.reading).write(folder.location / MODEL)
+            return
+        for role, rows in workload.held_out.items():
+            predictor = fitted.batch.predictor
+            folder.write_table(
+                f"{role}-{PREDICTIONS}", predictor.guesses(rows.features(predictor)).table(task.ids[role])
+            )
+        given = self.job.grid.tasks[at]
+        job = FitJob(
+            None, given.files["target"], setup.method, reading=given.reading, out=folder.location.url
+        )
+        folder.clear(PREDICTIONS)
+        (folder.location / REVIEW / MODEL).remove()
+        kept = kept_of(fitted, problem.given, folder, job, Progress())
+        kept.write(folder)
+        log = kept.target.answers(folder.location / LOG, None)
+        summary = Outputs(folder, kept, log, job.worded).write(ReviewState.of(kept.batch, log))
+        folder.write_json(SUMMARY, summary | {"trial": trial})
+
+    def _summarise(self, tasks: list[ReadTask], tables: list[pd.DataFrame], notes: list[str]) -> Summary:
+        grid = self.job.grid
         chosen: dict[str, Any] = {}
         for task, table in zip(tasks, tables, strict=True):
             notes += task.foreign_label_notes() + [
@@ -218,7 +248,7 @@ def sweep(
         "seeds", "criterion" and "nearest". See docs/how-to/sweeps.md. Paths start at the file's folder,
         or for a dictionary at the current one.
     out : str or path-like
-        A new or empty folder. It gets results.csv, report.html, summary.json and chosen/TASK/model.tfr.
+        A new or empty folder. It gets results.csv, report.html, summary.json and a run in chosen/TASK.
     store : str or path-like, default=None
         A folder or URL for scratch blocks, which every worker must see. By default, "blocks" in `out`.
     keep_blocks : bool, default=False

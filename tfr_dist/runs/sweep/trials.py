@@ -17,10 +17,8 @@ from sklearn.metrics import pairwise_distances_argmin
 from tfr_dist.errors import InputError, RefusedError, explain, redact
 from tfr_dist.fit import fit, plan_fit, seed_of
 from tfr_dist.kernels.features import Features
-from tfr_dist.labels.base import Guesses
-from tfr_dist.methods.base import Diagnostics, Method
-from tfr_dist.model.file import Model
-from tfr_dist.models import METHODS, method_for, stored_model
+from tfr_dist.methods.base import Method
+from tfr_dist.models import METHODS, method_for
 from tfr_dist.numerics.arrays import Array
 from tfr_dist.problem.plan import Plan
 from tfr_dist.problem.preparation import Problem
@@ -96,14 +94,6 @@ class TrialResult:
         return cls(results[0].plan, {"target": labels, "validation": labels}, measures)
 
 
-@dataclass(frozen=True)
-class TrialFit:
-    model: Model
-    diagnostics: Diagnostics
-    guesses: dict[str, Guesses]  # by role
-    nearest: Array | None = None  # for each test row, the nearest row of the domain that was asked for
-
-
 def plan_trial(setup: Setup, workload: Workload, resources: Resources) -> Plan:
     """The trial is its own driver, so all of it must fit one thread's memory."""
     memory = int(USABLE_MEMORY * resources.worker_memory)
@@ -132,33 +122,25 @@ def build_shared(workspace: Workspace, fits: Iterable[tuple[Problem, Method, Pla
             method.build_shared(data, features[layout], plan)
 
 
-def fit_setup(workload: Workload, setup: Setup, plan: Plan) -> TrialFit:
-    problem, method = workload.prepared(setup)
+def run_trial(workload: Workload, setup: Setup, plan: Plan) -> TrialResult:
+    start, (problem, method) = perf_counter(), workload.prepared(setup)
     fitted = fit(problem, method, plan, Workspace(workload.store, Threads(1)).cached())
-    predictor, nearest = fitted.batch.predictor, None
+    predictor = fitted.batch.predictor
     features = {role: rows.features(predictor) for role, rows in workload.held_out.items()}
     guesses = {"target": ReviewState(fitted.batch).guesses}
     guesses |= {role: predictor.guesses(own) for role, own in features.items()}
-    if workload.nearest is not None:
-        source, target = np.split(problem.spread(fitted.features, False), [len(problem.given.source)])
-        nearest = pairwise_distances_argmin(
-            features["test"], source if workload.nearest == "source" else target
-        )
-    return TrialFit(stored_model(fitted, workload.reading), fitted.learned.diagnostics, guesses, nearest)
-
-
-def run_trial(workload: Workload, setup: Setup, plan: Plan) -> TrialResult:
-    start = perf_counter()
-    fitted = fit_setup(workload, setup, plan)
-    measures = fitted.guesses["target"].criteria() | {"seconds": round(perf_counter() - start, 3)}
-    if history := fitted.diagnostics.history:
+    measures = guesses["target"].criteria() | {"seconds": round(perf_counter() - start, 3)}
+    if history := fitted.learned.diagnostics.history:
         measures["objective"] = float(history[-1]["objective"])
     predicted = {
         role: own.values.astype(np.int16) if own.values.dtype.kind == "i" else own.values
-        for role, own in fitted.guesses.items()
+        for role, own in guesses.items()
     }
-    if fitted.nearest is not None:
-        predicted["nearest"] = fitted.nearest
+    if workload.nearest is not None:
+        source, target = np.split(problem.spread(fitted.features, False), [len(problem.given.source)])
+        predicted["nearest"] = pairwise_distances_argmin(
+            features["test"], source if workload.nearest == "source" else target
+        )
     return TrialResult(plan, predicted, measures)
 
 

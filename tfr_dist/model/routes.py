@@ -1,0 +1,74 @@
+"""Routes for new rows, under the promise that an audit of the model's own target gave."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from tfr_dist.data.memory import as_table
+from tfr_dist.data.table import request_for
+from tfr_dist.errors import InputError, TFRWarning
+from tfr_dist.model.drift import Profile
+from tfr_dist.model.predictor import Predictor, answer_batch, empty_documents_note
+from tfr_dist.numerics.arrays import Array
+from tfr_dist.views.base import bind_columns, suited
+
+
+@dataclass
+class Routes:
+    """It sees a file's rows in their order. Once they have drifted, no further row passes."""
+
+    usual: Profile | None
+    promise: Mapping[str, float] | None  # the "precision", and the "threshold" of confidence that gives it
+    seen: Profile | None = None
+    has_drifted: bool = False
+
+    @classmethod
+    def of(cls, attributes: Mapping[str, Any]) -> Self:
+        return cls(Profile.recalled(attributes), attributes.get("routing_"))
+
+    def watch(self, *profiles: Profile) -> None:
+        for own in profiles:
+            self.seen = self.seen + own if self.seen else own
+        if self.usual and self.seen:
+            self.has_drifted |= self.seen.differs_from(self.usual)
+
+    def is_auto(self, confidence: Array, is_empty: Array) -> Array | None:
+        """None for a model without a threshold."""
+        if not self.promise:
+            return None
+        return (confidence > self.promise["threshold"]) & ~is_empty & (not self.has_drifted)
+
+    def notes(self, rows: str, remedy: str) -> list[str]:
+        effect = (
+            f"The promise of {100 * self.promise['precision']:g}% precision does not hold for them, so they "
+            "are routed to review."
+            if self.promise
+            else "Their labels and shares may be less accurate."
+        )
+        note = f"The rows of {rows} show drift: they are unlike those that the model was made for. {effect}"
+        return [f"{note} To adapt to them, {remedy}"] * self.has_drifted
+
+
+def predictions_of(predictor: Predictor, routes: Routes, X: Any) -> pd.DataFrame:
+    """Of rows in memory, as `tfr predict` writes them."""
+    table = suited(predictor.views, as_table(X, "X"))
+    if table.lazy_heights:
+        raise InputError("predictions() takes rows in memory. For lazy ones use predict(), or tfr predict.")
+    keys = bind_columns(predictor.views, table)
+    request = request_for(keys.values(), id_column=table.column_for("id"))
+    parts = [answer_batch(None, keys, table, predictor, batch) for batch in table.batches(request)]
+    routes.watch(*filter(None, (own.profile for own in parts)))
+    guesses = predictor.guesses(np.concatenate([predictor.no_rows, *(own.values for own in parts)]))
+    is_empty = np.concatenate([np.zeros(0, bool), *(own.is_empty for own in parts)])
+    notes = [*table.remarks, *routes.notes("X", "use next_run, or fit again.")]
+    for note in notes + [empty_documents_note(int(is_empty.sum()), "X")] * bool(is_empty.any()):
+        warnings.warn(note, TFRWarning, stacklevel=3)
+    positions = pd.Series(np.arange(len(guesses)))
+    frame = guesses.table(positions, None, routes.is_auto(guesses.confidence, is_empty)).to_pandas()
+    if request.id and parts:
+        return frame.assign(id=np.concatenate([own.ids for own in parts]))
+    return frame if table.index is None else frame.assign(id=table.index.to_flat_index())
