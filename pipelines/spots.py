@@ -187,6 +187,7 @@ OF_SCRIPTS = {
     "evidence": ["tweets", "descriptions", "opinions", "answers"],
     "example": ["tweets", "answers", "audit"],
     "faces": ["faces"],
+    "lasting": ["tweets", "answers", "audit"],
     "mkl table": ["svm"],
     "mkl web-accuracy": ["svm"],
     "paper convergence": ["paper", "sparse numbers"],

@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from tfr_dist.estimators.mkl import MKLClassifier, MKLRegressor
     from tfr_dist.estimators.review import Review
     from tfr_dist.estimators.tfr import TFR, PaperTFR, TFRRegressor, TFRTagger
-    from tfr_dist.loading import load
+    from tfr_dist.loading import ExportedModel, load
     from tfr_dist.runs.chain import next_run
     from tfr_dist.runs.reviewed import open_run
     from tfr_dist.runs.sweep.run import sweep
@@ -47,6 +47,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "TFR",
+    "ExportedModel",
     "InputError",
     "MKLClassifier",
     "MKLRegressor",
@@ -74,6 +75,7 @@ _HOMES = {
     "MKLClassifier": "estimators.mkl",
     "MKLRegressor": "estimators.mkl",
     "Review": "estimators.review",
+    "ExportedModel": "loading",
     "load": "loading",
     "next_run": "runs.chain",
     "open_run": "runs.reviewed",

@@ -8,7 +8,7 @@ from functools import partial
 from pipelines.datasets import MissingDataError
 from pipelines.measure import CommandError
 from pipelines.records import ROOT
-from pipelines.timings import counting, fine_tuning, gpu, reading, review, rivals, scaling, shapes
+from pipelines.timings import counting, fine_tuning, gpu, reading, review, rivals, scaling, serving, shapes
 
 # By name: what it times, what prints it given the number of repeats, and that number by default.
 CASES: dict[str, tuple[str, Callable[[int], None], int]] = {
@@ -23,6 +23,7 @@ CASES: dict[str, tuple[str, Callable[[int], None], int]] = {
     ),
     "update": ("tfr update and the review page", review.print_updates, 1),
     "update-large": ("the same on ten million documents", partial(review.print_large_updates, 10_000_000), 1),
+    "serving": ("a saved and an exported model in a new process", serving.print_serving, 5),
     "reading": ("reading each format, against pandas", reading.print_formats, 1),
     "counting": ("counting terms, against scikit-learn", counting.print_counting, 3),
     "gpu": ("every row embedded on a GPU, against sentence-transformers", gpu.print_gpu, 1),

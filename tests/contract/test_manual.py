@@ -30,7 +30,7 @@ from tfr_dist.views.pretrained import KNOWN
 ROOT = Path(__file__).parents[2]
 MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 PAGES = [*MANUAL, ROOT / "CHANGELOG.md", ROOT / "cluster/README.md", *sorted(ROOT.glob("benchmarks/*.md"))]
-MOST_WORDS = 24_000
+MOST_WORDS = 26_500
 # These are only parsed here. Other tests serve the page and start clusters.
 NEEDS_A_SERVER = re.compile(r"tfr review|://|--scheduler")
 ENCODERS = (*KNOWN, "sentence-transformers/all-MiniLM-L6-v2")
@@ -203,6 +203,8 @@ def write_files():
     target[["id", "label"]][:10].to_csv("answers.csv", index=False)
     target[["id", "label"]].to_csv("llm.csv", index=False)
     source[["label"]].drop_duplicates().to_csv("classes.csv", index=False)
+    for month in ("january", "february", "march", "april"):
+        target.assign(product=target.index % 2).to_csv(f"{month}.csv", index=False)
     source.to_csv("southwest.csv", index=False)
     target.drop(columns="label").to_csv("united.csv", index=False)
     source.assign(label=source["label"] + ";open").to_csv("tagged.csv", index=False)

@@ -4,6 +4,7 @@ import re
 import runpy
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from tests.fixtures.hub import using_cache
 from tests.support.evidence import FIT, INPUTS, TRUTH, fresh_review
 from tests.support.reviews import other_than, tickets
 from tests.support.tables import read_csv, read_summary
-from tfr_dist import TFR, TFRWarning, load
+from tfr_dist import TFR, InputError, TFRWarning, load
 from tfr_dist.model.drift import Profile
 
 LATER, OTHER = tickets(1500, "chat", 2), tickets(300, "forum", 3)
@@ -132,14 +133,14 @@ def test_an_exported_model_needs_no_hub_and_serves_the_web(tfr, tmp_path, monkey
 def test_a_cascades_encoder_is_exported_too(tmp_path):
     model = TFR(token_budget=3000).fit(*INPUTS, report=False)
     assert model.predictor_.cascade
-    model.save("exported.tfr", with_encoders=True)
+    model.export("exported.tfr")
     with using_cache(tmp_path / "no hub", offline=True):
         found = load("exported.tfr").predict_proba(LATER.text[:200])
     np.testing.assert_allclose(found, model.predict_proba(LATER.text[:200]), atol=1e-5)
 
 
 def test_loading_imports_only_what_prediction_needs():
-    TFR().fit(*INPUTS, report=False).save("exported.tfr", with_encoders=True)
+    TFR().fit(*INPUTS, report=False).export("exported.tfr")
     script = "import sys, tfr_dist; tfr_dist.load('exported.tfr').predictions(['a']); print(*sys.modules)"
     found = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     heavy = {
@@ -148,7 +149,21 @@ def test_loading_imports_only_what_prediction_needs():
         "matplotlib",
         "huggingface_hub",
         "onnx",
-        "sklearn.svm",
+        "sklearn",
         "tfr_dist.baselines",
     }
     assert heavy & set(found.split()) == set()
+
+
+def test_an_exported_encoder_that_was_swapped_or_lost_is_noticed():
+    TFR().fit(*INPUTS, report=False).export("exported.tfr")
+    for name, content, message in [
+        ("lost.tfr", None, "lost its encoder"),
+        ("swapped.tfr", b"x", "not one that"),
+    ]:
+        with zipfile.ZipFile("exported.tfr") as whole, zipfile.ZipFile(name, "w") as changed:
+            for member in whole.namelist():
+                if own := content if member.startswith("parcels/") else whole.read(member):
+                    changed.writestr(member, own)
+        with pytest.raises(InputError, match=message):
+            load(name)

@@ -54,7 +54,7 @@ def test_the_column_is_found_in_the_run_or_where_the_target_was(tfr, flags):
     if flags:
         Path("target.csv").unlink()
     assert "own guess" in tfr("report", "run", "--by", "region", "--out", "by.csv")
-    assert pd.read_csv("by.csv").set_index("Region")["rows"]["'=south"] == SOUTH.sum()
+    assert pd.read_csv("by.csv").set_index("region")["rows"]["'=south"] == SOUTH.sum()
     tfr("report", "run", "--by", "region", "--out", "by.csv", refused="exists")
     tfr("report", "run", "--by", "colour", refused="no column 'colour'")
 

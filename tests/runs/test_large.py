@@ -414,3 +414,17 @@ def test_a_language_model_is_asked_about_rows_of_any_shard(run):
         assert review.ask(server.url, "small", 30, progress=False)["opinions"] == 30
     assert set(TARGET.id[TARGET.text.isin(server.documents)]) - held
     assert open_run(run).update()["estimates"]["opinions"]["small"]["rows"] == 30
+
+
+def test_it_is_reported_by_segment_reviewed_by_a_team_and_followed(run, tfr):
+    review = open_run(run)
+    review.answer(TRUTH[review.audit(100).id])
+    review.answer({"chat-1499": TRUTH["chat-1499"]})
+    tabs = [Tab(Desk(open_run(run), name)) for name in ("one", "two")]
+    assert len({tab.state()["row"]["id"] for tab in tabs}) == 2
+    tfr("report", run, "--by", "label", "--target", "target.csv")
+    table = pd.read_csv(run / "segments.csv").set_index("label")
+    assert_allclose(table["rows"], TARGET.label.value_counts()[table.index], rtol=0.2)
+    assert all(table[f"share_{name}_high"][name] == pytest.approx(1, abs=0.01) for name in table.index)
+    assert "101 earlier answers" in tfr("next", run, "target.csv", "--out", "two")
+    assert json.loads(Path("two/summary.json").read_text())["is_large"]

@@ -5,6 +5,7 @@ import os
 import shutil
 import time
 from dataclasses import fields
+from types import SimpleNamespace
 
 import pytest
 
@@ -109,3 +110,16 @@ def test_every_submitted_job_finds_a_relative_model_folder(tmp_path, monkeypatch
         assert job.with_inputs(str).reading.embed == str(tmp_path / "network")
     grid = parse_grid({"tasks": [{"source": "a.csv", "target": "b.csv", "embed": "network"}]}, "/elsewhere")
     assert SweepJob(grid, out="run").with_inputs(str).grid.tasks[0].reading.embed == str(tmp_path / "network")
+
+
+@pytest.mark.parametrize(("state", "code"), [("finished", 0), ("cancelled", 1)])
+def test_waiting_lasts_until_the_run_has_ended(run, monkeypatch, state, code):
+    file, pauses = run / "status/1.json", []
+
+    def pause(_):
+        pauses.append(len(pauses) == 2 and rewrite(file, state=state))
+
+    file.write_bytes(Status.of_this_process().encode())
+    monkeypatch.setattr("tfr_dist.cli.jobs.time", SimpleNamespace(sleep=pause))
+    assert f"State: {state}" in tfr("status", run, "--wait", exit_code=code)
+    assert len(pauses) == 3

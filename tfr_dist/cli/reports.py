@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -84,7 +85,9 @@ def export(run: str, out: str, embed: str | None) -> None:
     if file.exists():
         raise InputError(f"{file} already exists. Choose another `out`, or remove it first.")
     model = Model.read(home / MODEL if (home / MODEL).exists() else home)
+    if "predictor_" not in model.fitted:
+        raise InputError(f"{home} is a multiple kernel SVM from Python, which needs no network as it is.")
     if embed is not None:
-        fetch_encoder(model.fitted.get("predictor_"), embed)
-    model.write(file, with_encoders=True)
+        fetch_encoder(model.predictor, embed)
+    replace(model, is_exported=True).write(file)
     say(f"Wrote {redact(out)}, which tfr predict and tfr_dist.load open without a network.")

@@ -5,7 +5,7 @@ import os
 import warnings
 from collections.abc import Callable, Collection, Mapping
 from copy import copy
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any, ClassVar, Concatenate, ParamSpec, Self, get_type_hints
 
 import numpy as np
@@ -339,7 +339,7 @@ class Adapter(TransformerMixin, BaseEstimator):
         """
         Location.of(path).write_bytes(self._require_findings().page(self.summary(y), in_folder=False))
 
-    def save(self, path: "str | os.PathLike[str]", *, with_encoders: bool = False) -> None:
+    def save(self, path: "str | os.PathLike[str]") -> None:
         """Write the fitted model to a file or URL that `tfr_dist.load` reads.
 
         The file holds parts of the training data, such as the vocabulary and often the rows' vectors, so
@@ -350,8 +350,6 @@ class Adapter(TransformerMixin, BaseEstimator):
         ----------
         path : str or path-like
             Where to write, such as "model.tfr". The file appears whole or not at all.
-        with_encoders : bool, default=False
-            True puts the sentence encoders inside, as `tfr export` does, so that it needs no network.
 
         Raises
         ------
@@ -359,7 +357,23 @@ class Adapter(TransformerMixin, BaseEstimator):
             If a kernel is a function, because a model file holds no code.
         """
         check_is_fitted(self, "predictor_")
-        model_of(self).write(Location.of(path), with_encoders=with_encoders)
+        model_of(self).write(Location.of(path))
+
+    def export(self, path: "str | os.PathLike[str]") -> None:
+        """As `tfr export`: save the model with its sentence encoders inside, so that it needs no network.
+
+        Parameters
+        ----------
+        path : str or path-like
+            Where to write. `tfr_dist.load` opens the file as an `ExportedModel`.
+
+        Raises
+        ------
+        InputError
+            If an encoder needs sentence-transformers, or a kernel is a function.
+        """
+        check_is_fitted(self, "predictor_")
+        replace(model_of(self), is_exported=True).write(Location.of(path))
 
     def _require_findings(self) -> Findings:
         check_is_fitted(self, "predictor_")

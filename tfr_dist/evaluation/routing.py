@@ -15,6 +15,7 @@ from tfr_dist.numerics.arrays import Array
 
 LEAST_MORE_ROWS, MOST_MORE_ROWS = 20, 5000
 LIKELY = 0.7
+MANY_ROWS = 10**7
 # In errors at the rate allowed: a plan with too few can hardly prove that rate, and so many usually do.
 FEW_ERRORS, ENOUGH_ERRORS = 10, 15
 
@@ -29,6 +30,7 @@ class Routing:
     audit: Evidence
     order: Array  # the rows that may pass, the surest first
     precision: float
+    is_open_ended: bool = False  # the proof must hold for any number of further rows too
 
     @classmethod
     def of(cls, audit: Evidence, is_empty: Array, precision: float) -> "Routing":
@@ -40,7 +42,7 @@ class Routing:
     def _n_passing(self) -> int:
         audit, tolerance = self.audit, 1 - self.precision
         risks = _risks(audit.plan or len(audit.rows), len(audit.rows), tolerance) if len(audit.filled) else {}
-        proven = [_longest_proven(audit, self.order, tolerance, size, risk) for size, risk in risks.items()]
+        proven = [_longest_proven(self, size, risk) for size, risk in risks.items()]
         return max(proven, default=0)
 
     @property
@@ -87,7 +89,9 @@ class Routing:
         allowed = (1 - self.precision) * audit.count(passes) - mistakes
         if not drawn_from or allowed <= 0:
             return np.inf
-        stricter = replace(self, precision=max(self.precision, 1 - allowed / drawn_from))
+        stricter = replace(
+            self, is_open_ended=True, precision=max(self.precision, float(1 - allowed / drawn_from))
+        )
         return max(self.threshold, stricter.threshold, 0)
 
     def summary(self) -> dict[str, Any]:
@@ -113,11 +117,12 @@ def _risks(plan: int, most: int, tolerance: float) -> dict[int, float]:
     return dict(sorted(risks.items()))
 
 
-def _longest_proven(audit: Evidence, order: Array, tolerance: float, size: int, risk: float) -> int:
+def _longest_proven(routing: Routing, size: int, risk: float) -> int:
     """How many of the surest rows pass at a checkpoint. Ever longer runs are tested, until one fails.
 
     Stopping there keeps the risk of all the tests at that of one.
     """
+    audit, order, tolerance = routing.audit, routing.order, 1 - routing.precision
     is_sampled, is_filled = (
         _among(order, rows, len(audit.answers)) for rows in (audit.rows[:size], audit.filled)
     )
@@ -137,6 +142,9 @@ def _longest_proven(audit: Evidence, order: Array, tolerance: float, size: int, 
         )
     )
     allowed = _errors_allowed(sampled, sizes, unread, mended, tolerance, risk)
+    if routing.is_open_ended:
+        many = np.full(len(sampled), MANY_ROWS)
+        allowed = np.minimum(allowed, _errors_allowed(sampled, many, many, 0 * many, tolerance, risk))
     # A blank row counts as an error in the sample, and again among the unread rows.
     passes = np.cumsum(is_wrong[at] + 2 * ~is_answered[at]) <= allowed
     # An earlier checkpoint's promise is not kept up against what the answers since have shown.

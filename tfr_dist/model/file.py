@@ -59,20 +59,21 @@ class Model:
     estimator: str  # the name of its class
     settings: Mapping[str, Any]
     fitted: Mapping[str, Any]  # the estimator's attributes
+    is_exported: bool = False  # its file holds its encoders
 
     @classmethod
     def read(cls, location: Location) -> "Model":
         state = read_model_file(location, STORED_TYPES)
         fitted = migrated_attributes(state)
-        if parcels := state.get("parcels"):
-            fitted["predictor_"] = with_parcels(fitted["predictor_"], parcels)
-        return cls(state["estimator"], state["settings"], fitted)
+        if is_exported := state.get("is_exported", False):
+            fitted["predictor_"] = with_parcels(fitted["predictor_"], location)
+        return cls(state["estimator"], state["settings"], fitted, is_exported)
 
     @property
     def predictor(self) -> Predictor:
         return cast(Predictor, self.fitted["predictor_"])
 
-    def write(self, location: Location, *, with_encoders: bool = False) -> None:
+    def write(self, location: Location) -> None:
         for kernel in self.fitted.get("kernels_", ()):
             if isinstance(kernel, Custom):
                 raise InputError(
@@ -80,15 +81,14 @@ class Model:
                     "opening one is always safe. Use built-in kernels, or pickle the estimator yourself, "
                     "which only this version of tfr_dist can then open."
                 )
-        state: dict[str, Any] = {
+        state = {
             "estimator": self.estimator,
             # The store is scratch space, and its URL may hold credentials.
             "settings": {name: own for name, own in self.settings.items() if name != "store"},
             "fitted": {name: own for name, own in self.fitted.items() if name not in NOT_SAVED},
         }
-        if with_encoders and self.fitted.get("predictor_"):
-            state["parcels"] = parcels_of(self.predictor)
-        write_model_file(location, state, STORED_TYPES)
+        parcels = parcels_of(self.predictor) if self.is_exported else None
+        write_model_file(location, state | {"is_exported": self.is_exported}, STORED_TYPES, parcels)
 
 
 class _Encoder:
@@ -149,7 +149,12 @@ def _decode(tree: Any, group: zarr.Group, types: Mapping[str, type]) -> Any:
     return {"tuple": tuple, "mapping": dict}[kind](_decode(content, group, types))
 
 
-def write_model_file(location: Location, state: Mapping[str, Any], types: Mapping[str, type]) -> None:
+def write_model_file(
+    location: Location,
+    state: Mapping[str, Any],
+    types: Mapping[str, type],
+    members: Mapping[str, bytes] | None = None,
+) -> None:
     """`types` lists the dataclasses that may occur in `state`, by their names in the file."""
     encoder = _Encoder(types)
     attributes = {
@@ -165,6 +170,9 @@ def write_model_file(location: Location, state: Mapping[str, Any], types: Mappin
             for name, values in encoder.arrays.items():
                 chunks = tuple(max(1, length) for length in values.shape)
                 group.create_array(name, data=values, chunks=chunks, config={"write_empty_chunks": True})
+        with zipfile.ZipFile(path, "a") as archive:
+            for name, content in (members or {}).items():
+                archive.writestr(name, content)
         with path.open("rb") as finished, location.writing() as stream:
             shutil.copyfileobj(finished, stream)
 

@@ -11,7 +11,7 @@ import pandas as pd
 from tfr_dist.data.memory import as_table
 from tfr_dist.data.table import request_for
 from tfr_dist.errors import InputError, TFRWarning
-from tfr_dist.model.drift import Profile
+from tfr_dist.model.drift import FEWEST_ROWS, Profile
 from tfr_dist.model.predictor import Predictor, answer_batch, empty_documents_note
 from tfr_dist.numerics.arrays import Array
 from tfr_dist.views.base import bind_columns, suited
@@ -60,7 +60,9 @@ def predictions_of(predictor: Predictor, routes: Routes, X: Any) -> pd.DataFrame
         raise InputError("predictions() takes rows in memory. For lazy ones use predict(), or tfr predict.")
     keys = bind_columns(predictor.views, table)
     request = request_for(keys.values(), id_column=table.column_for("id"))
-    parts = [answer_batch(None, keys, table, predictor, batch) for batch in table.batches(request)]
+    batches = list(table.batches(request))
+    answer = Predictor.unchanged if sum(own.size for own in batches) < FEWEST_ROWS else None
+    parts = [answer_batch(answer, keys, table, predictor, batch) for batch in batches]
     routes.watch(*filter(None, (own.profile for own in parts)))
     guesses = predictor.guesses(np.concatenate([predictor.no_rows, *(own.values for own in parts)]))
     is_empty = np.concatenate([np.zeros(0, bool), *(own.is_empty for own in parts)])

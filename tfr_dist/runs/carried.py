@@ -1,7 +1,7 @@
 """A finished run as the source of the next: its source's rows, and then the answers that it was given."""
 
 import posixpath
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -151,7 +151,7 @@ def _table(
 class _Rows:
     corpus: Corpus
     rows: pd.DataFrame
-    views: Mapping[Sequence[str], str]  # by the columns that they read
+    views: Mapping[tuple[str, ...], str]  # by the columns that they read
 
     def batches(self, request: Request) -> Iterator[Batch]:
         for start in range(0, len(self.rows), BATCH_ROWS):

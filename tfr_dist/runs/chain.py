@@ -78,7 +78,7 @@ def next_run(
         os.fspath(target),
         previous=os.fspath(run),
         reading=ReadOptions(**columns),
-        opinions=tuple(map(os.fspath, files)),
+        opinions=tuple(os.fspath(own) for own in files),
         out=os.fspath(out),
         out_format="",
         from_python=True,

@@ -116,7 +116,9 @@ class RunReview(Review):
         if not isinstance(by, str):
             return super().segments(by)
         audit = self._state.audit
-        return by_segment(audit, column_of(self._folder, self._kept, by, target and os.fspath(target)))
+        return by_segment(
+            audit, column_of(self._folder, self._kept, by, os.fspath(target) if target else None)
+        )
 
     def _write_segments(self, by: str, target: str | None, out: str | None) -> tuple[pd.DataFrame, str]:
         """With the file's path."""

@@ -25,7 +25,7 @@ def column_of(folder: RunFolder, kept: Kept, name: str, file: str | None) -> pd.
     batch = kept.batch
     rows, known = np.arange(len(batch.ids)), ColumnNames(batch.corpus.columns, "The run")
     if file is None and (at := known.find(name)) is not None:
-        return pd.Series([own[known.names[at]] for own in batch.documents(rows)], name=known.names[at])
+        return pd.Series([own[known.names[at]] for own in batch.documents(rows)], name=name)
     if file is None and kept.facts.get("keep_columns"):
         tables = (own for own, _ in kept_columns(folder))
         cells = (own[ColumnNames(own.column_names, "The target").require(name)] for own in tables)
@@ -35,8 +35,11 @@ def column_of(folder: RunFolder, kept: Kept, name: str, file: str | None) -> pd.
     except (InputError, FileNotFoundError) as error:
         if file:
             raise
-        cause = error if isinstance(error, InputError) else f"The run does not hold the column {name!r}."
-        raise InputError(f"{cause} Name a file of the target's rows that has it, with `target`.") from error
+        cause = f" {error}" * isinstance(error, InputError)
+        raise InputError(
+            f"The run holds no column {name!r}.{cause} Name a file of the target's rows that has it, "
+            "with `target`."
+        ) from error
 
 
 def _from_file(kept: Kept, name: str, file: str) -> pd.Series:
@@ -55,7 +58,7 @@ def _from_file(kept: Kept, name: str, file: str) -> pd.Series:
         size += rows.size
     if size != batch.size or (batch.digests and np.mean(digests == batch.digests.values) < LEAST_UNCHANGED):
         raise InputError(f"{table.name} does not have the rows of this run's target, in their order.")
-    return _at(places, (own.texts[column] for own in table.batches(Request((column,))))).rename(column)
+    return _at(places, (own.texts[column] for own in table.batches(Request((column,))))).rename(name)
 
 
 def _at(places: Array, parts: Iterable[pa.Array]) -> pd.Series:

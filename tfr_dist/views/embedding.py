@@ -288,9 +288,9 @@ class EmbeddingEncoder(Encoder):
         parcel = network.parcel(self.gets_gpu(current_executor()))
         return _carrying(self, replace(network, supply=partial(bytes, parcel)))
 
-    def carrying(self, parcel: bytes, digest: str) -> "EmbeddingEncoder":
-        """One that runs the network in this parcel."""
-        return _carrying(self, Network(digest, self.recipe, self.origin, partial(bytes, parcel)))
+    def carrying(self, supply: Callable[[], bytes], digest: str) -> "EmbeddingEncoder":
+        """One that runs the network in the parcel that `supply` gives."""
+        return _carrying(self, Network(digest, self.recipe, self.origin, supply))
 
     def legible(self, document: str) -> str:
         return self.view.plain(document, self.recipe.max_tokens)

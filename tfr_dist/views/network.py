@@ -5,6 +5,7 @@ import os
 import tempfile
 import zipfile
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -171,17 +172,19 @@ class Network:
 def _load(network: Network, on_gpu: bool) -> Running:
     if not callable(network.supply):
         return _started(network, network.supply, on_gpu)
-    with (
-        zipfile.ZipFile(io.BytesIO(network.supply())) as archive,
-        tempfile.TemporaryDirectory(prefix="tfr-network-", ignore_cleanup_errors=True) as folder,
-    ):
-        if any(
-            own.compress_type != zipfile.ZIP_STORED for own in archive.infolist()
-        ):  # it could be of any size
-            raise InputError(f"The copy of {network.origin} is not one that tfr_dist made. Export it again.")
-        archive.extractall(folder)
-        files = ModelFiles(Source(folder), network.recipe.backend, Path(folder), tuple(archive.namelist()))
-        return _started(network, files, on_gpu)
+    with tempfile.TemporaryDirectory(prefix="tfr-network-", ignore_cleanup_errors=True) as folder:
+        names = _unpack(network.supply(), folder, network.origin)
+        return _started(
+            network, ModelFiles(Source(folder), network.recipe.backend, Path(folder), names), on_gpu
+        )
+
+
+def _unpack(parcel: bytes, folder: str, origin: str) -> tuple[str, ...]:
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(io.BytesIO(parcel)) as archive:
+        if sum(own.file_size for own in archive.infolist()) <= len(parcel):  # ours are never compressed
+            archive.extractall(folder)
+            return tuple(archive.namelist())
+    raise InputError(f"The copy of {origin} is not one that tfr_dist made. Export the model again.")
 
 
 def _started(network: Network, files: ModelFiles, on_gpu: bool) -> Running:

@@ -1,4 +1,5 @@
 import os
+import shutil
 from collections import Counter
 from functools import partial
 
@@ -8,7 +9,7 @@ from click.testing import CliRunner
 from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
 
-from tfr_dist import TFR, InputError, ResourceError, load, sweep
+from tfr_dist import TFR, InputError, ResourceError, TFRWarning, load, next_run, open_run, sweep
 from tfr_dist.cli import main
 from tfr_dist.runs.sweep import run as sweeping
 from tfr_dist.runtime.cluster import connect
@@ -112,3 +113,23 @@ def test_a_call_that_kills_its_workers_does_not_stop_the_rest():
     assert values["sound"] == 7
     assert isinstance(values["wrong"], ValueError)
     assert isinstance(values["fatal"], ResourceError)
+
+
+def test_the_winner_is_a_run_whose_answers_outlast_a_resumed_sweep(task, tmp_path, monkeypatch):
+    run(task, out := tmp_path / "run")
+    review, truth = (
+        open_run(winner := out / "chosen/tickets"),
+        pd.read_csv(task["target"]).set_index("id").label,
+    )
+    review.answer(truth[review.audit(30).id])
+    assert review.update()["estimates"]["accuracy"]["low"] > 0.5
+    assert len(next_run(winner, task["target"], tmp_path / "next").predictions()) == len(truth)
+    before = (winner / "predictions.csv").read_bytes()
+    run(task, out, resume=True)
+    monkeypatch.setattr("tfr_dist.runs.sweep.results.choose", lambda *_: 1)
+    with pytest.warns(TFRWarning, match="has your answers, so it stays the run of trial 0"):
+        run(task, out, resume=True)
+    assert ((winner / "predictions.csv").read_bytes(), len(open_run(winner).answers())) == (before, 30)
+    shutil.rmtree(winner / "review/log")
+    run(task, out, resume=True)
+    assert (load(winner / "model.tfr").alpha, len(open_run(winner).answers())) == (1000, 0)
