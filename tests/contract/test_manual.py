@@ -36,7 +36,7 @@ NEEDS_A_SERVER = re.compile(r"tfr review|://|--scheduler")
 ENCODERS = (*KNOWN, "sentence-transformers/all-MiniLM-L6-v2")
 # They look like names in the package, but are files, values, others' names, or keys put together.
 UNCHECKED = {
-    *("model.tfr", "model.onnx", "model.safetensors", "Billing", "NaN", "TFR_DATA", "tfr_"),
+    *("model.tfr", "model.onnx", "model.safetensors", "Billing", "Total", "NaN", "TFR_DATA", "tfr_"),
     *(f"{part}_accuracy" for part in ("nearest", "target", "test", "validation")),
     *("unadapted_shares", "cv", "sep", "year"),
 }

@@ -16,6 +16,9 @@ from tests.support.evidence import FIT, INPUTS, TRUTH, fresh_review
 from tests.support.reviews import other_than, tickets
 from tests.support.tables import read_csv, read_summary
 from tfr_dist import TFR, InputError, TFRWarning, load
+from tfr_dist.evaluation.audit import Audit
+from tfr_dist.evaluation.routing import Routing
+from tfr_dist.labels.classes import ClassGuesses
 from tfr_dist.model.drift import Profile
 
 LATER, OTHER = tickets(1500, "chat", 2), tickets(300, "forum", 3)
@@ -104,14 +107,23 @@ def test_the_model_keeps_no_promise_that_rests_on_other_labels_than_its_own():
     assert not hasattr(supplied.updated_model(0.95), "routing_")
 
 
-def test_mistakes_that_were_mended_before_the_audit_count_against_new_rows():
-    review = fresh_review()
-    found = review.predictions().set_index("id")
-    truth = found.prediction.where(np.arange(len(found)) % 5 > 0, found.prediction.map(other_than))
-    review.answer(truth[::5], origin="suggested")
-    review.answer(review.predictions().set_index("id").prediction[review.audit(300).id], origin="audit")
-    assert review.routing(0.9)["unread"] > 50
-    assert not hasattr(review.updated_model(0.9), "routing_")
+@pytest.mark.parametrize(("mended", "holds"), [(0, True), (60, False)])
+def test_mistakes_that_were_mended_before_the_audit_count_against_new_rows(mended, holds):
+    rows = np.arange(1000)
+    guesses, none = ClassGuesses(np.arange(2), np.tile([0.999, 0.001], (1000, 1))), rows < 0
+    audit = Audit(guesses, (rows < mended).astype(int), rows < 400, rows[100:400], is_settled=rows < 100)
+    routing = Routing.of(audit, none, 0.95)
+    assert routing.unread == 600
+    assert (routing.for_new_rows(none) < 0.999) == holds
+
+
+def test_a_few_audited_rows_prove_nothing_of_new_ones():
+    """They are the surest, and leave no unread row among them that could be wrong."""
+    rows = np.arange(300)
+    chances = np.where(rows < 5, 0.999, 0.6)
+    guesses = ClassGuesses(np.arange(2), np.c_[chances, 1 - chances])
+    audit = Audit(guesses, (rows >= 5) * (rows % 2), rows < 200, rows[:200])
+    assert Routing.of(audit, rows < 0, 0.95).for_new_rows(rows < 0) == np.inf
 
 
 def test_an_exported_model_needs_no_hub_and_serves_the_web(tfr, tmp_path, monkeypatch):

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
+from sklearn.svm import LinearSVC
 
 from tests.cli.conftest import tfr, tickets  # noqa: F401
 from tests.fixtures.problems import blobs, documents
@@ -101,10 +102,8 @@ def test_the_unadapted_model_is_a_whole_one(tmp_path):
 def test_the_plan_has_room_for_the_unadapted_model_or_it_trains_on_fewer_rows(monkeypatch):
     random, trained = np.random.default_rng(0), []
     rows, labels = random.standard_normal((120, 2000)), np.arange(100) % 2
-    fit = unadapted.LinearSVC.fit
-    monkeypatch.setattr(
-        unadapted.LinearSVC, "fit", lambda *given: trained.append(len(given[2])) or fit(*given)
-    )
+    fit = LinearSVC.fit
+    monkeypatch.setattr(LinearSVC, "fit", lambda *given: trained.append(len(given[2])) or fit(*given))
     roomy = TFR([Linear()]).fit(rows[:100], labels, rows[100:]).summary()["plan"]["driver_memory"]
     tight = TFR([Linear()], memory=roomy // 2).fit(rows[:100], labels, rows[100:]).summary()["plan"]
     assert roomy > unadapted.SAMPLE_COPIES * rows[:100].nbytes
