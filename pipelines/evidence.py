@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_predict
+from sklearn.svm import LinearSVC
 
 from pipelines.answers import afresh
 from pipelines.datasets import load_job_side
@@ -129,10 +130,23 @@ def from_opinions(domain: str) -> list[float]:
     return [percent(opinions == truth), percent(labels_of(both) == truth), *np.mean(drawn, axis=0)]
 
 
+def beside_half(domain: str) -> list[float]:
+    """Every other row is the source."""
+    rows = load_job_side("llm_opinions", domain)
+    source, target = rows[::2], rows[1::2].reset_index(drop=True)
+    review = reviewed(source["text"].tolist(), source["label"], target["text"].tolist())
+    figures = [percent(own == target["label"]) for own in (target["opinion"], labels_of(review))]
+    review.add_opinions(target["opinion"])
+    return [*figures, percent(labels_of(review) == target["label"])]
+
+
 def print_opinions() -> None:
     titles = "the opinions", "a fit on them", "100 answers as a source", "100 answers and the names"
     rows = ((domain, from_opinions(domain)) for domain in OPINION_DOMAINS)
     print_table(["accuracy", *titles, "opinions and 100 audited", "opinions and 100 picked"], rows)
+    print()
+    rows = ((domain, beside_half(domain)) for domain in OPINION_DOMAINS)
+    print_table(["half of the rows as a source", "the opinions", "the source", "both"], rows)
 
 
 def mistaken(truth: np.ndarray, share: float, random: np.random.Generator) -> np.ndarray:
@@ -155,12 +169,24 @@ def from_simulated(task: Task, first: Review, seed: int) -> list[float]:
         review.add_opinions(dict(zip(rows.tolist(), labels[rows], strict=True)))
         return percent(labels_of(review) == truth)
 
+    old = (
+        LinearSVC()
+        .fit((matrices := tfidf(list(task.source), list(task.target)))[0], task.source_labels)
+        .predict(matrices[1])
+    )
     cases = (some, good), (asked, good), (np.flatnonzero(truth == rare)[::2], truth)
     return [
         percent(labels_of(first) == truth),
         *(
             accuracy(*own)
-            for own in (*cases, (every, good), (every, uniform), (every, shuffled), (some, uniform))
+            for own in (
+                *cases,
+                (every, good),
+                (every, uniform),
+                (every, shuffled),
+                (some, uniform),
+                (every, old),
+            )
         ),
     ]
 
@@ -185,6 +211,7 @@ def print_simulated() -> None:
             "random, on all",
             "shuffled, on all",
             "random, on a fifth",
+            "the plain SVM's, on all",
         ],
         rows,
     )

@@ -157,7 +157,7 @@ def print_routes() -> None:
 def print_coverage() -> None:
     """A segment is a range of document lengths. A change is between two targets of one corpus."""
     held: dict[str, list[tuple[bool, float]]] = {}
-    earlier: dict[str, list[tuple[Review, np.ndarray]]] = {}
+    earlier: dict[str, list[tuple[Review, pd.Series]]] = {}
 
     def note(kind: str, low: float, true: float, high: float) -> None:
         if not np.isnan(low):

@@ -160,8 +160,9 @@ def _learn(
         cascade, features[rows], empty[rows] = cascading.finished(learned, features[rows])
         predictor = replace(predictor, feature_map=FeatureMap((), 0 * features[0]), cascade=cascade)
     if data.other is not None:
-        predictor, features = with_other(predictor, features, data.answerable, str(data.other))
-    profile = Profile(parts[0].mapped(_profile)[parts[0].layout.target_shards].sum(axis=0))
+        predictor, features = with_other(
+            predictor, features, len(data.source), data.answerable, str(data.other)
+        )
     corpus = FittedCorpus.of(list(zip(problem.parts, parts, strict=True)))
     batch = _answered(LabelledBatch.of(predictor, problem, corpus, features, empty), given.answers)
     state, is_empty = ReviewState(batch), problem.spread(empty, True)
@@ -171,7 +172,7 @@ def _learn(
         **learned.attributes,
         **state.attributes,
         **data.scheme.stored(),
-        **profile.stored(),
+        "profile_": parts[0].mapped(_profile)[parts[0].layout.target_shards].sum(axis=0),
         "views_": dict(data.views),
         "sources_": list(given.sources),
         "target_empty_": batch.is_empty,

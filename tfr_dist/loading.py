@@ -9,7 +9,7 @@ import pandas as pd
 from tfr_dist.errors import InputError
 from tfr_dist.model.file import Model
 from tfr_dist.model.predictor import Predictor, answer_rows, fetch_encoder
-from tfr_dist.model.routes import Routes, predictions_of
+from tfr_dist.model.routes import predictions_of
 from tfr_dist.numerics.arrays import Array
 from tfr_dist.runtime.paths import Location
 
@@ -94,7 +94,7 @@ class ExportedModel:
         pandas.DataFrame
             As from `TFR.predictions`.
         """
-        return predictions_of(self._model.predictor, Routes.of(self._model.fitted), X)
+        return predictions_of(self._model.fitted, X)
 
 
 def load(path: "str | os.PathLike[str]", *, embed: str | None = None) -> Any:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from tests.data.saved import archive, json_lines
@@ -82,6 +83,21 @@ def test_one_rule_for_annotators_with_a_row_each(fit, export, task):
     assert read_csv("run/predictions.csv").prediction.tolist() == TARGET.label.tolist()
 
 
+def test_prodigys_rejections_are_votes_and_answers_follow_the_same_rule(fit, tfr):
+    verdicts = ["accept", "reject", "reject"], ["accept", "accept", "reject"]
+    rows = (
+        SOURCE.assign(_annotator_id=at, answer=np.where(SOURCE.index < 10, *own))
+        for at, own in enumerate(zip(*verdicts, strict=True))
+    )
+    pd.concat(rows).to_json("a.jsonl", orient="records", lines=True)
+    assert "'answer' is reject" in fit("a.jsonl", "target.csv")
+    assert read_summary("run")["rows"]["source"] == 20
+    answers = {"id": ["chat-0"] * 3 + ["chat-1"] * 2, "label": ["billing", "delivery"] * 2 + ["billing"]}
+    pd.DataFrame(answers).assign(annotator=range(5), annotation_id=1).to_csv("mine.csv", index=False)
+    tfr("update", "run", "mine.csv")
+    assert read_csv("run/review/answers.csv")[["id", "label"]].to_numpy().tolist() == [["chat-0", "billing"]]
+
+
 def test_columns_of_tags_serve_as_source_target_and_answers(fit, tfr):
     for name, table in {"source": TAGGED, "target": TO_TAG}.items():
         table.to_csv(f"{name}.csv", index=False)
@@ -124,8 +140,9 @@ def test_tags_in_angle_brackets_are_pointed_out(fit):
     assert "use --task tags" in fit("a.csv", "target.csv")
 
 
-def test_a_total_is_no_class(fit):
-    Path("a.csv").write_text(SOURCE.to_csv(index=False) + "Yhteensä,,30\n")
+@pytest.mark.parametrize("end", ["Yhteensä,,30", "1,Yhteensä,30", "Keskiarvo,,3.5\n,,Total: 30\nA note,,"])
+def test_a_total_is_no_class(fit, end):
+    Path("a.csv").write_text(SOURCE.to_csv(index=False) + end)
     assert "is a total" in fit("a.csv", "target.csv")
     assert read_summary("run")["classes"] == ["billing", "delivery"]
 
@@ -167,6 +184,7 @@ def test_a_frame_of_flags_keeps_its_names(tmp_path):
     again, truth = load(tmp_path / "model.tfr"), flags(TO_TAG)
     assert again.classes_.tolist() == list(truth)
     assert (again.predict(TO_TAG.text) == truth).mean(axis=None) > 0.85
+    assert tagger(pa.Table.from_pandas(flags(TAGGED)), report=False).classes_.tolist() == list(truth)
     forms = truth, truth[list(TAGS)], truth.to_numpy(), TO_TAG.label
     assert len({again.score(TO_TAG.text, y) for y in forms}) == 1
     assert len({model.summary(y)["scores"]["adapted"]["micro_f1"] for y in forms}) == 1

@@ -53,7 +53,7 @@ def test_only_what_prodigy_accepted_is_a_label(labels_of):
     assert labels_of(columns, "answer") == columns["Answer"]
     choices = {"accept": [["a", "b"], [], ["a"]], "answer": ["accept", "accept", "ignore"]}
     assert labels_of(choices, task="tags") == ["a;b", None, UNREAD]
-    assert labels_of({"label": ["a", "b"], "answer": ["Try again", "Paris"]}) == ["a", "b"]
+    assert labels_of({"label": ["a", "b"], "answer": ["Reject", "Paris"]}) == ["a", "b"]
 
 
 def test_argillas_columns_give_the_commonest_submitted_answer(labels_of):
@@ -206,8 +206,8 @@ def test_an_object_of_scores(labels_of):
     ],
 )
 def test_a_list_written_in_a_cell(labels, cell):
-    content = written([["text", "label"], ["x", cell], ["y", "[]"], ["z", "plain"]])
-    assert labels("a.csv", content, task="tags") == ["low hum;it's", None, "plain"]
+    content = written([["text", "label"], ["x", cell], ["y", "[]"], ["z", "plain"], ["w", "set()"]])
+    assert labels("a.csv", content, task="tags") == ["low hum;it's", None, "plain", None]
 
 
 def test_brackets_in_the_name_of_a_class_stay(labels):
@@ -259,11 +259,12 @@ def test_mail_is_its_subject_and_decoded_text(tmp_path):
             message("très sombre", cte="base64"),
             message("très sombre", charset="iso-8859-1", cte="quoted-printable"),
             message("très sombre", charset="cp1252", cte="8bit"),
+            b"\xef\xbb\xbf" + message("très sombre", cte="8bit").replace(b"utf-8", b"unknown-8bit"),
             message("<style>p {}</style><p>tr&egrave;s<br>sombre</p>", subtype="html"),
         ]
     ):
         path = saved(tmp_path / "inbox" / "bulb" / f"{at}.EML", content)
-    assert read(tmp_path / "inbox") == [("Lumière\n\ntrès sombre", "bulb")] * 4
+    assert read(tmp_path / "inbox") == [("Lumière\n\ntrès sombre", "bulb")] * 5
     assert read(path, label=None) == [("Lumière\n\ntrès sombre",)]
 
 
@@ -307,7 +308,6 @@ def test_a_zip_of_json_lines_is_read_as_a_folder(tmp_path):
         ("a.arff", "@relation lamps\n@data\n'it hums',a\n", "ARFF.*Save it as CSV"),
         ("a.mbox", "From a\n", r"mailbox.*\.eml"),
         ("a.eml", "just some words", "no e-mail headers"),
-        ("a.eml", "Content-Type: text/plain; charset=x-odd\n\nhum", "unknown charset 'x-odd'"),
         ("a.csv", "text,label\nx,a\nit\r\rhums,b\n", "line 3: a cell holds a carriage return"),
         ("a.csv", "label,text\r\na,x\r\nb,it\rhums\r\n", "line 3: a cell holds a carriage return"),
     ],
@@ -349,3 +349,45 @@ def test_nor_under_columns_of_tags(tmp_path):
 )
 def test_a_total_in_any_language(above, last, is_total):
     assert ends_in_total(np.array([*above * 6, last], object)) == is_total
+
+
+def test_mail_with_an_empty_plain_part_is_read_from_its_html(tmp_path):
+    (mail := EmailMessage()).set_content("")
+    mail.add_alternative("<p>it hums</p>", subtype="html")
+    assert read(saved(tmp_path / "a.eml", mail.as_bytes()), label=None) == [("it hums",)]
+
+
+def test_label_studios_own_id_gives_way_to_the_users(tmp_path):
+    tasks = [
+        label_studio([["a"]]) | {"id": 7, "data": {"text": "words", **own}} for own in ({"id": "mine"}, {})
+    ]
+    assert [row[0] for row in read(saved(tmp_path / "a.json", json.dumps(tasks)), id="id")] == ["mine", "7"]
+
+
+def test_label_studios_csv_has_taxonomies_and_ratings(labels):
+    cells = '[{"taxonomy": [["lamp", "bulb"]]}]', '[{"rating": 4}]'
+    assert labels("a.csv", written([["text", "label"], *zip(TEXTS, cells, strict=False)])) == [
+        "lamp/bulb",
+        "4",
+    ]
+
+
+def test_the_options_of_a_surveys_question_are_its_tags(labels):
+    rows = [["text", "Which?", ""], ["Open-Ended Response", "a", "b"], ["x", "a", "b"], ["y", "", "b"]]
+    assert labels("a.csv", written(rows), "Which?", task="tags") == ["a;b", "b"]
+
+
+def test_columns_of_codes_or_of_mostly_missing_names(labels_of):
+    assert labels_of({"a": ["1", None], "b": ["2", "2"]}, "a,b", task="tags") == ["a;b", "b"]
+    assert labels_of({"one": [*"pqr"], "two": ["NA", "NA", "s"]}, "one,two", task="tags") == ["p", "q", "r;s"]
+
+
+def test_a_files_last_few_rows_are_read_as_its_first_were(labels_of, monkeypatch):
+    monkeypatch.setattr("tfr_dist.data.files.header.BATCH_ROWS", 4)
+    assert labels_of({"label": [[2], [0, 3], [1], [2], [0, 1]]}, task="tags")[-1] == "0;1"
+    assert labels_of({"one": [*"pqrsp"], "two": [*"qrspx"]}, "one,two", task="tags")[-1] == "p;x"
+
+
+def test_a_caption_among_the_ids_marks_a_total_too(tmp_path):
+    path = saved(tmp_path / "a.csv", "id,text,a,b\n1,x,1,0\nTotal,,10,10\n")
+    assert [row[-1] for row in read(path, label="a,b", id="id", task="tags")] == ["a", UNREAD]

@@ -105,6 +105,25 @@ def test_a_lasting_fault_stops_soon_and_never_shows_the_key(fault, monkeypatch):
     assert len(set(server.documents)) <= 3 * AT_ONCE
 
 
+@pytest.mark.parametrize(
+    ("reply", "message", "used_up"),
+    [
+        ("Certainly!", "not reply with a class's name", True),
+        (
+            (200, {"choices": [{"message": {"content": None}, "finish_reason": "length"}]}, {}),
+            "reasons less",
+            False,
+        ),
+    ],
+)
+def test_a_model_that_never_names_a_class_is_soon_left_alone(reply, message, used_up):
+    review = fresh_review()
+    with serving(lambda _: reply) as server, pytest.raises(ResourceError, match=message):
+        ask(review, server, 200)
+    assert len(server.requests) < 40
+    assert bool(review._answers.opinions) == used_up
+
+
 def test_documents_go_to_no_other_server(monkeypatch):
     with serving(truthful) as other:
         for name in ("OPENAI_BASE_URL", "HTTP_PROXY", "http_proxy", "ALL_PROXY"):

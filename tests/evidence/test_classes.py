@@ -253,3 +253,16 @@ def test_tags_and_numbers_are_doubted_too(kind):
     inputs = ROWS.text, labels, LATER.text
     first = Review(kind(embed=False).fit(*inputs), *inputs).doubts().iloc[0]
     assert (first.id, float(first.suggested)) == (row, 1)
+
+
+def test_a_new_name_that_spells_a_class_merges_with_it():
+    assert TFR(embed=False).fit(*INPUTS, map={"fault": "Billing"}).classes_.tolist() == [
+        "billing",
+        "delivery",
+    ]
+
+
+def test_a_model_without_calibration_gives_the_other_class_few_rows():
+    named = TFR(embed=False).fit(ROWS.text, classes=DESCRIPTIONS, other="none")
+    for model in (named, TFR(embed=False).fit(*INPUTS, other="none").unadapted_):
+        assert np.mean(model.transduction_ == "none") == pytest.approx(0.1, abs=0.02)

@@ -7,12 +7,17 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.svm import LinearSVC
 
+from pipelines.datasets import load_job_side
 from tests.fixtures.commands import contents
 from tests.support.evidence import FIT, INPUTS, TARGET, TRUTH, accuracy, fresh_review, opinions
 from tests.support.reviews import CLASSES, fill, labels_in, other_than, write_answers
 from tests.support.tables import read_csv
 from tfr_dist import TFR, InputError, Review, TFRTagger, TFRWarning, load, open_run
+from tfr_dist.review.asking import rows_to_ask
+from tfr_dist.review.opinions import Opinions
 from tfr_dist.runs.page.desk import Desk
 from tfr_dist.runs.page.tab import Tab
 
@@ -110,14 +115,14 @@ def test_checked_rows_teach_the_trust_too():
     assert (model.transduction_ == TRUTH)[100:].mean() > 0.85
 
 
-def test_a_blank_file_of_the_same_name_withdraws_its_opinions(tfr):
+def test_opinions_are_withdrawn_by_their_name(tfr):
     tfr(*FIT)
     before = Path("run/predictions.csv").read_bytes(), Path("run/model.tfr").read_bytes()
     write_answers("llm.csv", opinions(0.9))
     tfr("update", "run", "--opinions", "llm.csv")
     assert Path("run/predictions.csv").read_bytes() != before[0]
-    write_answers("llm.csv", dict.fromkeys(TRUTH.index, ""))
-    tfr("update", "run", "--opinions", "llm.csv")
+    tfr("update", "run", "--withdraw", "llm", refused="opinions are of: 'llm.csv'")
+    tfr("update", "run", "--withdraw", "llm.csv")
     assert (Path("run/predictions.csv").read_bytes(), Path("run/model.tfr").read_bytes()) == before
 
 
@@ -129,7 +134,9 @@ def test_an_audit_scores_each_beside_the_labels():
             found = review.estimates()["opinions"][name]
             truths = {
                 "accuracy": (own == TRUTH[own.index]).mean(),
-                "labels_accuracy": accuracy(review, own.index),
+                "labels_accuracy": (pd.Series(review._state.held_out.labels, TRUTH.index) == TRUTH)[
+                    own.index
+                ].mean(),
             }
             held += [found[key]["low"] <= truth <= found[key]["high"] for key, truth in truths.items()]
             assert found["accuracy"]["high"] - found["accuracy"]["low"] < 0.33
@@ -199,3 +206,33 @@ def test_a_bad_file_changes_nothing(tfr, given, message):
 def test_tags_take_no_opinions():
     with pytest.raises(InputError, match="one class a row"):
         TFRTagger(embed=False).fit(*INPUTS, opinions=opinions(0.9))
+
+
+def test_an_old_system_that_learned_from_the_same_source_is_not_followed(data_dir):
+    source, target = (load_job_side("airline_complaints", own)[:400] for own in ("united", "us_airways"))
+    inputs, words = (source.text.tolist(), source.label.tolist(), target.text.tolist()), TfidfVectorizer()
+    old = (
+        LinearSVC().fit(words.fit_transform(source.text), source.label).predict(words.transform(target.text))
+    )
+    plain, advised = (TFR(embed=False).fit(*inputs, opinions=own) for own in (None, dict(enumerate(old))))
+    right = [np.mean(own == target.label) for own in (old, advised.transduction_, plain.transduction_)]
+    assert right[0] + 0.03 < right[2] <= right[1] + 0.01
+    assert advised.target_confidence_.mean() < plain.target_confidence_.mean() + 0.05
+
+
+def test_a_few_asked_rows_leave_the_others_confidence_alone_and_no_accuracy_is_guessed():
+    review = fresh_review()
+    rows = rows_to_ask(review._state, "model", np.arange(len(TRUTH)), 50).tolist()
+    review._answers.hear(Opinions("model", dict(zip(rows, TRUTH.iloc[rows], strict=True)), is_asked=True))
+    assert review.predictions().confidence.mean() < accuracy(review)
+    assert review.estimates()["accuracy"]["value"] is None
+
+
+def test_opinions_mean_the_old_names_and_stray_replies_make_no_class():
+    given = TRUTH.mask(TRUTH.index == "chat-0", "**billing**").mask(TRUTH.index == "chat-1", "ERROR")
+    swap = {"billing": "fault", "fault": "billing"}
+    with pytest.warns(TFRWarning, match="such as 'ERROR', left out: 1"):
+        model = TFR(embed=False).fit(INPUTS[2], opinions=given, map=swap)
+    assert model.classes_.tolist() == list(CLASSES)
+    assert model.transduction_[0] == "fault"
+    assert model.transduction_[2:].tolist() == TRUTH.replace(swap)[2:].tolist()

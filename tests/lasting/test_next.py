@@ -105,13 +105,14 @@ def test_an_answer_replaces_the_sources_label_of_its_document(tfr):
 
 
 @pytest.mark.parametrize("count", [0, 1, 150])
-def test_a_run_without_a_source_goes_on_from_its_answers(tfr, count):
+def test_a_run_without_a_source_goes_on_from_its_model_and_answers(tfr, count):
     write_answers("llm.csv", opinions(0.8))
     tfr("fit", "target.csv", "--opinions", "llm.csv", "--no-embed", "--out", "run")
     open_run("run").answer(TRUTH[:count])
     assert "opinions are of other rows" in tfr("next", "run", "later.csv", "--out", "two")
     assert read_summary("two")["classes"] == list(CLASSES)
-    assert (np.mean(labels_in("two").to_numpy() == LATER.label) > 0.85) == (count == 150)
+    right, earlier = np.mean(labels_in("two").to_numpy() == LATER.label), open_run("run").updated_model()
+    assert right >= earlier.score(LATER.text, LATER.label) - 0.03 > 0.55
 
 
 def test_the_new_file_is_read_as_the_old_was_unless_a_flag_says_otherwise(tfr):
@@ -198,3 +199,24 @@ def test_what_cannot_be_followed_is_refused(tfr):
     with pytest.raises(InputError, match="and no colour"):
         next_run("run", "later.csv", "two", colour="red")
     assert not Path("two").exists()
+
+
+def test_a_file_that_repeats_answered_rows_keeps_their_labels_and_they_prove_nothing_of_new_ones(tfr):
+    random = pd.Series(np.random.default_rng(0).choice(CLASSES, len(TRUTH)), TRUTH.index)
+    tfr(*FIT)
+    open_run("run").answer(random)
+    review = next_run("run", "target.csv", "two")
+    assert labels_in("two").equals(random.astype(labels_in("two").dtype))
+    review = next_run("two", "source.csv", "three")
+    review.answer(SOURCE.set_index("id").label[review.audit(200).id])
+    assert review._batch.repeats.tolist() == list(range(len(SOURCE)))
+    assert review.updated_model(0.5).routing_["threshold"] is None
+    assert review.routing(0.5)["unread"]
+
+
+def test_a_new_class_in_the_earlier_runs_sheet_can_be_confirmed(tfr):
+    tfr(*FIT)
+    fill("run/to_check.csv", pd.Series("faults", TRUTH.index), 1)
+    tfr("next", "run", "later.csv", "--out", "two", refused="--new-class")
+    tfr("next", "run", "later.csv", "--out", "two", "--new-class", "faults")
+    assert "faults" in read_summary("two")["classes"]

@@ -20,6 +20,7 @@ from tfr_dist.evaluation.audit import Audit
 from tfr_dist.evaluation.routing import Routing
 from tfr_dist.labels.classes import ClassGuesses
 from tfr_dist.model.drift import Profile
+from tfr_dist.model.routes import WATCHED
 
 LATER, OTHER = tickets(1500, "chat", 2), tickets(300, "forum", 3)
 HOW_TO = Path(__file__).parents[2] / "docs/how-to/predict.md"
@@ -72,6 +73,7 @@ def test_without_a_threshold_there_is_no_route_but_still_a_warning(tfr):
     said, found = predicted(tfr, LATER[LATER.label != "fault"])
     assert "drift" in said
     assert "route" not in found
+    assert "have no route" in said
 
 
 @pytest.mark.parametrize(("width", "size"), [(1, 30), (3, 2000), (5000, 100)])
@@ -82,29 +84,33 @@ def test_like_rows_are_seldom_taken_for_drift_and_a_shift_is(width, size):
         halves = np.split(5 + shift + random.standard_normal((2 * size, width)), 2)
         return Profile.of({"": halves[0]}) + Profile.of({"": halves[1]})
 
-    assert sum(profile().differs_from(profile()) for _ in range(40)) <= 1
-    assert profile(1).differs_from(profile())
+    assert sum(profile().differs_from(profile(), 0.002) for _ in range(40)) <= 1
+    assert profile(1).differs_from(profile(), 0.002)
 
 
-def test_copies_of_a_row_are_no_drift(tfr):
-    tfr(*FIT)
-    assert "drift" not in predicted(tfr, pd.concat([LATER[:200], *[LATER[:1]] * 200]))[0]
+def test_a_changed_mix_or_a_flood_of_copies_is_drift_though_the_words_are_not(tfr, audited, monkeypatch):
+    monkeypatch.setitem(WATCHED, "profile_", 1)
+    for rows in (
+        LATER[(LATER.label != "fault") | (LATER.index % 2 == 0)],
+        pd.concat([LATER[:200], *[LATER[:1]] * 200]),
+    ):
+        assert "drift" in predicted(tfr, rows)[0]
 
 
 def test_the_model_keeps_no_promise_that_rests_on_other_labels_than_its_own():
     def threshold(review):
         review.answer(TRUTH[review.audit(300).id], origin="audit")
-        assert review.routing(0.98)["unread"]
-        return getattr(review.updated_model(0.98), "routing_", {"threshold": 1})["threshold"]
+        assert review.routing(0.9)["unread"]
+        return review.updated_model(0.9).routing_["threshold"]
 
     advised, supplied = fresh_review(), fresh_review()
     advised.add_opinions({"one": TRUTH, "two": TRUTH})
-    assert threshold(advised) == 1
+    assert threshold(advised) is None
     noisy = TRUTH.where(np.arange(len(TRUTH)) % 5 > 0, TRUTH.map(other_than))
     supplied.answer(noisy, origin="picked")
     supplied.answer(noisy[supplied.audit(300).id], origin="audit")
     assert supplied.routing(0.95)["unread"] == 200
-    assert not hasattr(supplied.updated_model(0.95), "routing_")
+    assert supplied.updated_model(0.95).routing_["threshold"] is None
 
 
 @pytest.mark.parametrize(("mended", "holds"), [(0, True), (60, False)])

@@ -43,6 +43,7 @@ def test_a_segment_without_audited_rows_has_no_interval_and_dates_become_months(
     assert table.accuracy[1] == 1
     days = pd.Timestamp("2024-01-01") + pd.to_timedelta(TARGET.index % 60, "D")
     assert review.segments(days).segment.tolist() == ["2024-01", "2024-02"]
+    assert review.segments(TARGET.index % 12).segment.tolist() == list(map(str, range(12)))
     with pytest.raises(InputError, match="500 different values"):
         review.segments(TARGET.id)
 

@@ -58,10 +58,10 @@ def test_people_get_different_rows_but_for_a_few_that_measure_their_agreement(se
     assert read_summary("run")["reviewers"]["shared"] == 6
 
 
-def racing(seat, monkeypatch):
+def racing(seat, monkeypatch, first="one"):
     """Two people who are shown one row, as when a claim has run out, and answer it differently."""
     monkeypatch.setattr("tfr_dist.runs.claims.CLAIM_SECONDS", 0)
-    tabs = seat("one"), seat("two")
+    tabs = seat(first), seat("two")
     row, same = map(shown, tabs)
     assert row == same
     labels = TRUTH[row["id"]], other_than(TRUTH[row["id"]])
@@ -102,6 +102,7 @@ def test_in_python_another_persons_answer_is_a_conflict_until_it_is_settled(seat
     for name, label, counts in [
         ("one", "fault", "fault"),
         ("two", "billing", "fault"),
+        ("three", "delivery", "fault"),
         ("two", "billing", "billing"),
     ]:
         review.answer({"chat-0": label}, person=name)
@@ -172,3 +173,23 @@ def test_three_at_once_and_one_killed_lose_nothing(tfr):
     assert len(kept - given) <= 1
     assert (changes["withdrawn"], changes["conflicts"]) == (0, 0)
     assert len(review.answers()) >= len(given) - 6
+
+
+def test_a_page_without_a_name_keeps_off_the_others_rows_and_overwrites_none(seat, monkeypatch):
+    assert shown(seat("three"))["id"] != shown(seat(None))["id"]
+    racing(seat, monkeypatch, None)
+    assert open_run("run").update()["update"]["conflicts"] == 1
+
+
+def test_a_sheet_does_not_replace_what_a_person_has_answered_since(seat, tfr):
+    tfr("audit", "run", "--rows", "10")
+    (tab := seat("one")).choose("audit")
+    ids = []
+    for _ in range(2):
+        ids.append((row := shown(tab))["id"])
+        tab.answer(row["row"], TRUTH[row["id"]])
+    fill("run/audit.csv", TRUTH.mask(TRUTH.index == ids[0], TRUTH.map(other_than)))
+    tfr("update", "run")
+    kept = open_run("run").answers().set_index("id").loc[ids]
+    assert (kept.label.tolist(), kept.person.tolist()) == (TRUTH[ids].tolist(), ["one", "one"])
+    assert read_csv("run/conflicts.csv").id.tolist() == ids[:1]

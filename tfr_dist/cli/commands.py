@@ -206,7 +206,7 @@ def next_(workers: int | None, scheduler: str | None, **flags: Any) -> None:
 
     It needs only that folder. INPUT is read as RUN's target was, unless a flag says otherwise.
     """
-    opened(flags["previous"])._take_in()
+    opened(flags["previous"])._take_in(new_classes=flags["new_classes"])
     reading, prior = take_reading(flags), flags.pop("target_prior")
     flags["out_format"] = flags["out_format"] or ""
     job = FitJob(None, reading=reading, settings={} if prior is None else {"target_prior": prior}, **flags)

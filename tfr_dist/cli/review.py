@@ -43,6 +43,7 @@ def audit(run: str, rows: int, seed: int | None, out_format: str | None) -> None
 @click.argument("run")
 @click.argument("files", nargs=-1, metavar="[FILE]...")
 @opinions_option
+@click.option("--withdraw", multiple=True, metavar="NAME", help="A file or a model whose opinions should go.")
 @new_class_option
 @format_option
 @precision_option
@@ -63,6 +64,7 @@ def update(
     new_classes: tuple[str, ...],
     out_format: str | None,
     opinions: tuple[str, ...],
+    withdraw: tuple[str, ...],
     **inputs: Any,
 ) -> None:
     """Learn from your answers, and rewrite the results in RUN.
@@ -72,7 +74,12 @@ def update(
     RUN/review/answers.csv.
     """
     summary = opened(run, **inputs).update(
-        *files, precision=precision, new_classes=new_classes, out_format=out_format, opinions=opinions
+        *files,
+        precision=precision,
+        new_classes=new_classes,
+        out_format=out_format,
+        opinions=opinions,
+        withdraw=withdraw,
     )
     print_update(summary)
     print_files(run, summary)
@@ -112,9 +119,11 @@ def ask(run: str, endpoint: str, model: str, rows: int, dry_run: bool) -> None:
 @click.option("--rows", type=COUNT, default=500, show_default=True, metavar="N", help="The most to list.")
 def doubts(run: str, rows: int) -> None:
     """List the source's likeliest label errors, in RUN/doubts.csv."""
-    count, name = opened(run)._write_doubts(rows)
+    count, name = (own := opened(run))._write_doubts(rows)
     say(f"Wrote {count:,} source rows to {redact(run).rstrip('/')}/{name}, the likeliest errors first.")
-    if count:
+    if count and "carried" in own._kept.facts:
+        say("They came from earlier runs. To correct one, add it to the next file, and answer it there.")
+    elif count:
         say("Read from the top while you find errors. Correct them in the source's file, and fit again.")
 
 

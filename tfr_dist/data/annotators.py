@@ -1,5 +1,6 @@
 """A source with a row for each annotator's answer, as a source with one row for each document."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -11,7 +12,8 @@ import pandas as pd
 from tfr_dist.data.cells import agreed
 from tfr_dist.data.domain import Domain
 from tfr_dist.data.files.tools import ANNOTATION, VERDICT
-from tfr_dist.data.table import TAG_SEPARATOR, UNREAD, Request
+from tfr_dist.data.identity import BLANK
+from tfr_dist.data.table import TAG_SEPARATOR, UNREAD, Request, Table
 from tfr_dist.errors import InputError
 from tfr_dist.numerics.arrays import Array
 from tfr_dist.runtime.store import BlockStore
@@ -21,16 +23,31 @@ from tfr_dist.runtime.workspace import Workspace
 MOST_FILES = 100
 
 
+def column_of(table: Table) -> str | None:
+    """That of the annotator, in an export with a row for each answer."""
+    known = ["annotator"] if table.find(ANNOTATION) else ["_annotator_id", "_session_id"]
+    return next(filter(None, map(table.find, known)), None)
+
+
+def agreed_by_id(ids: Sequence[str], cells: Sequence[str | None], task: str) -> list[str | None]:
+    """For a file of answers. An id's first row stands for it."""
+    given: dict[str, list[str]] = {}
+    for key, cell in zip(ids, cells, strict=True):
+        given.setdefault(key, []).extend(filter(None, [cell]))
+    found = (agreed(given.pop(key, []), task) for key in ids)
+    return [None if cell == UNREAD else cell for cell in found]
+
+
 def settled(workspace: Workspace, source: Domain, labels: Array, task: str) -> tuple[Array, Array]:
     """Which rows are kept, and the labels. A document's first row stands for it, with the agreed label."""
     kept, labels = np.ones(len(source), bool), labels.copy()
-    table = source.table
-    known = ["annotator"] if table.find(ANNOTATION) else ["_annotator_id", "_session_id"]
-    column = next(filter(None, map(table.find, known)), None)
+    table, column = source.table, column_of(source.table)
     if (answers := _answers(workspace, source, column)) is None:
         return kept, labels
     annotators = answers.annotator.to_numpy()
-    repeated = answers[answers.duplicated(["digest", "id"], keep=False)]
+    if column and table.find(VERDICT) and table.find("label") != table.find("accept"):
+        labels[_outvoted(workspace, source)] = None
+    repeated = answers[answers.duplicated(["digest", "id"], keep=False) & (answers.digest != BLANK)]
     for positions in repeated.groupby(["digest", "id"], dropna=False).indices.values():
         rows = repeated.index.to_numpy()[positions]
         if len(set(annotators[rows])) == 1 and not table.find(VERDICT):
@@ -57,13 +74,25 @@ def _answers(workspace: Workspace, source: Domain, annotator: str | None) -> pd.
     column = annotator or (table.find("id") if 1 < len(table.files) <= MOST_FILES else None)
     if column is None or pd.Index(source.digests).is_unique:
         return None
-    reader = workspace.on_driver() if table.on_driver else workspace
     with suppress(InputError):  # a later file may lack the column, which the fit does not need
-        pieces = reader.map_over(None, partial(_cells_by_file, column), table.pieces)
-        cells, files = zip(*(pair for pairs in pieces for pair in pairs), strict=True)
+        cells, files = _column(workspace, table, column)
         ids, annotators = ("", cells) if annotator else (cells, files)
         return pd.DataFrame({"digest": source.digests, "id": ids, "annotator": annotators})
     return None
+
+
+def _outvoted(workspace: Workspace, source: Domain) -> Array:
+    """The rows whose label Prodigy's annotators rejected as often as they accepted it."""
+    verdicts, offered = (_column(workspace, source.table, name)[0] for name in (VERDICT, "label"))
+    votes = pd.Series(verdicts).map({"accept": 1, "reject": -1}).fillna(0)
+    return np.asarray(votes.groupby([source.digests, np.array(offered)]).transform("sum") <= 0)
+
+
+def _column(workspace: Workspace, table: Table, name: str) -> list[tuple[str, ...]]:
+    """Its cells, and the file of each."""
+    reader = workspace.on_driver() if table.on_driver else workspace
+    pieces = reader.map_over(None, partial(_cells_by_file, name), table.pieces)
+    return list(zip(*(pair for pairs in pieces for pair in pairs), strict=True))
 
 
 def _cells_by_file(column: str, store: BlockStore, piece: Any) -> list[tuple[str, str]]:

@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
@@ -17,15 +18,18 @@ import pyarrow.compute as pc
 
 from tfr_dist.data.table import TAG_SEPARATOR, UNREAD, listed, loosely
 from tfr_dist.errors import InputError
+from tfr_dist.numerics.arrays import Array
 
 # Only a cell that starts with one of these can hold a list.
 BRACKETS = ("[", "{", "(", "<")
-LEAST_SCORE = 0.5
+LEAST_SCORE, TOP_ROWS = 0.5, 500
+_LABEL_STUDIO = ("choices", "taxonomy", "rating")
 _LONGEST_LIST = 2**16  # characters
+_UNKNOWN = ("?", "na", "n/a", "nan", "null")
 _FLAGS = {
     **dict.fromkeys(("true", "t", "yes", "y", "x", "✓", "checked"), 1.0),
     **dict.fromkeys(("false", "f", "no", "n", "", "unchecked"), 0.0),
-    **dict.fromkeys(("-1", "-1.0", "?", "na", "n/a", "nan", "null"), math.nan),
+    **dict.fromkeys(("-1", "-1.0", *_UNKNOWN), math.nan),
 }
 # An item, and the space that NumPy prints in place of a comma.
 _ITEM = re.compile(r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[\w.]+|\])(\s+(?=['"\w\[-]))?""")
@@ -34,6 +38,33 @@ _ANGLES = re.compile(r"(?!<NA>)(<[^<>;]+>)+")
 _INTERVAL = re.compile(r"[\[(][-+.\de]+, ?[-+.\de]+[\])]")
 
 Where = Callable[[int], str]  # how a message names a row
+
+
+@dataclass
+class Labelling:
+    """Of one file, batch by batch. Its first rows have a say in the form of each, as a few could mislead."""
+
+    task: str = "classes"
+    _top: list[list[Any]] = field(default_factory=list)  # by column
+
+    def cells(
+        self, columns: Sequence[Any], titles: Sequence[str] | None, is_unread: Array, where: Where
+    ) -> pa.Array:
+        """Null where a row has no label. Only columns that stand side by side have `titles`."""
+        found = columns[0]
+        if titles or not _are_plain(found):
+            own = [cells if isinstance(cells, list) else cells.to_pylist() for cells in columns]
+            top = self._top if len(self._top) == len(own) else [[] for _ in own]
+            rows, ahead = [first + cells for first, cells in zip(top, own, strict=True)], len(top[0])
+            self._top = [cells[:TOP_ROWS] for cells in rows]
+            read: Any = cells_across if titles else cells_of
+            found = read(
+                [*zip(titles, rows, strict=True)] if titles else rows[0],
+                self.task,
+                lambda at: where(max(0, at - ahead)),
+            )[ahead:]
+        cells = pc.if_else(is_unread, UNREAD, pa.array(found, pa.large_string()).cast(pa.string()))
+        return pc.if_else(pc.is_in(cells, pa.array(["", *[UNREAD] * (self.task != "tags")])), None, cells)
 
 
 def cells_of(values: Iterable[Any], task: str, where: Where) -> list[str | None]:
@@ -51,11 +82,13 @@ def cells_across(columns: Sequence[tuple[str, Sequence[Any]]], task: str, where:
     repeats, scores = Counter(loosely(name) for name, _ in columns), []
     for name, values in columns:
         cells = [cell or "" for cell in cells_of(values, task, where)]
-        filled = list(filter(None, cells))
+        filled = [cell for cell in cells if cell and cell.lower() not in _UNKNOWN]
+        if len(set(filled)) == 1 and re.fullmatch(r"[1-9]\d?", filled[0]):  # a survey's code for the option
+            cells, filled = ["1" if cell == filled[0] else cell for cell in cells], ["1"]
         if repeats[loosely(name)] == 1 and 2 * sum(_flag(cell) is not None for cell in filled) > len(filled):
             scores.append([{name.strip(): _required_flag(*own, name, where)} for own in enumerate(cells)])
         else:
-            scores.append([{cell: 1.0} if cell else {} for cell in cells])
+            scores.append([{cell: 1.0} if cell and cell.lower() not in _UNKNOWN else {} for cell in cells])
     rows = [[pair for own in row for pair in own.items()] for row in zip(*scores, strict=True)]
     words = sorted({label for row in rows for label, _ in row})
     if len(repeats) > 1 and len(words) <= 2 and any(len(dict(row)) < len(row) for row in rows):
@@ -67,7 +100,7 @@ def named_classes(numbers: Iterable[Any], names: list[str] | None, where: Where)
     """Class numbers as cells. Hugging Face writes -1 for no label."""
     cells = []
     for at, own in enumerate(numbers):
-        codes = own if isinstance(own, list) else [own]
+        codes = own if isinstance(own, list | np.ndarray) else [own]
         if any(code is None or code < 0 for code in codes):
             cells.append(UNREAD)
         elif names and (last := max(codes, default=0)) >= len(names):
@@ -77,11 +110,25 @@ def named_classes(numbers: Iterable[Any], names: list[str] | None, where: Where)
     return cells
 
 
-def are_plain(cells: pa.Array) -> bool:
+def chosen_cell(choices: Any) -> str:
+    """Of what an annotator chose. A taxonomy's choices are paths, and a span is no label."""
+    paths = choices if isinstance(choices, list) else [] if choices is None else [choices]
+    names = (
+        "/".join(map(str, path)) if isinstance(path, list) else str(path)
+        for path in paths
+        if type(path) is not tuple
+    )
+    return TAG_SEPARATOR.join(names)
+
+
+def _are_plain(cells: Any) -> bool:
     """Whether they are text, and none can hold a list. That spares most files a loop over their rows."""
-    if not pa.types.is_large_string(cells.type):
+    if isinstance(cells, list) or not pa.types.is_large_string(cells.type):
         return False
-    return not pc.any(pc.is_in(pc.utf8_slice_codeunits(cells, 0, 1), pa.array(BRACKETS))).as_py()
+    may_be_list = pc.or_(
+        pc.is_in(pc.utf8_slice_codeunits(cells, 0, 1), pa.array(BRACKETS)), pc.equal(cells, "set()")
+    )
+    return not pc.any(may_be_list).as_py()
 
 
 def agreed(answers: Iterable[str], task: str) -> str:
@@ -95,6 +142,7 @@ def unpacked(value: Any, task: str) -> Any:
     """A list, an object, a text or None, whether it came as such or was written into a cell."""
     if isinstance(value, str):
         value = value.strip()
+        value = "[]" if (value, task) == ("set()", "tags") else value
         may_be_list = value.startswith(BRACKETS) and len(value) <= _LONGEST_LIST
         return _written(value, task == "tags") if may_be_list else value
     if isinstance(value, Mapping):
@@ -119,8 +167,9 @@ def _written(cell: str, as_tags: bool) -> Any:
     for parse in (json.loads, _python_value):
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             value = parse(cell)
-            if isinstance(value, dict) and list(value) == ["choices"]:  # Label Studio's
-                value = value["choices"]
+            for one in value if isinstance(value, list) and len(value) == 1 else [value]:
+                if isinstance(one, dict) and len(one) == 1 and next(iter(one)) in _LABEL_STUDIO:
+                    return chosen_cell(*one.values())
             if isinstance(value, dict) and are_scores(value):
                 return value
             if isinstance(value, list | tuple | set) and not any(isinstance(own, dict) for own in value):

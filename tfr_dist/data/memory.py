@@ -179,8 +179,10 @@ def _from_arrow(data: Any, name: str) -> Any:
     return data
 
 
-def with_class_names(y: Any) -> Any:
-    """A column of a Hugging Face dataset as a list. It knows what its numbers stand for."""
+def as_labels(y: Any) -> Any:
+    """Any table as pandas has it, and a Hugging Face column as a list of what its numbers stand for."""
+    if isinstance(y, pa.Table) or _is_instance(y, "polars", "DataFrame"):
+        return _from_arrow(y, "y")
     if not _is_instance(y, "datasets", "Column"):
         return y
     if not (names := getattr(getattr(y.features, "feature", y.features), "names", None)):

@@ -22,7 +22,7 @@ from tfr_dist.methods.base import Method
 from tfr_dist.methods.unadapted import LinearSVM
 from tfr_dist.model.file import Model
 from tfr_dist.model.predictor import Output, Predictor, answer_rows
-from tfr_dist.model.routes import Routes, predictions_of
+from tfr_dist.model.routes import predictions_of
 from tfr_dist.numerics.arrays import Array
 from tfr_dist.problem.arguments import read_arguments
 from tfr_dist.problem.preparation import prepare
@@ -282,7 +282,7 @@ class Adapter(TransformerMixin, BaseEstimator):
             If 20 rows or more show drift from the fit's target. All are then routed "review".
         """
         check_is_fitted(self, "predictor_")
-        return predictions_of(self.predictor_, Routes.of(vars(self)), X)
+        return predictions_of(vars(self), X)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """The names of the columns that `transform` gives, which `set_output` uses.

@@ -135,7 +135,7 @@ class Review:
             Then all count as picked, and measure nothing.
         person : str, default=None
             Who gives them. An answer that differs from another person's is then a conflict, and does not
-            replace that one until the row is answered again.
+            replace that one until either of them answers again.
 
         Raises
         ------
@@ -161,7 +161,10 @@ class Review:
                 TFRWarning,
                 stacklevel=2,
             )
-        theirs = {row for row in given if person and log.is_shared(row, person) and row not in log.conflicts}
+        parties = {(row, own.person) for row, held in log.conflicts.items() for own in held}
+        theirs = {
+            row for row in given if person and log.is_shared(row, person) and (row, person) not in parties
+        }
         for how, is_blind in product(Origin, (False, True)):
             own = {
                 row: label for row, label in given.items() if (origins[row], row in theirs) == (how, is_blind)

@@ -169,7 +169,10 @@ class Audit(Evidence):
         return found
 
     def beside(self, opinions: Array) -> dict[str, Any]:
-        """On the rows that have one, the accuracy of these classes and of the labels, and their agreement."""
+        """On the rows that have one, the accuracy of these classes and of the labels, and their agreement.
+
+        A label is judged as it was without its row's own answer, since an opinion is.
+        """
         among, none = (opinions != UNKNOWN)[:, None], np.zeros(1, int)
         replaced, count = self.count(among & self.is_replaced[:, None]), self.count(among)
         is_wrong = among & (self.is_answered & (opinions != self.answers))[:, None]
@@ -184,14 +187,16 @@ class Audit(Evidence):
             found = self._worded(np.clip(self._at_worst(figures), 0, 1))
             return found if among[self.fair].any() else found | {"value": None}
 
-        labels = np.where(self.is_answered, self.answers, self.labels)
+        labels = np.where(self.is_answered, self.guesses.values, self.labels)
         return {
             "rows": int(among.sum()),
             "agreement": float(np.mean(opinions[among[:, 0]] == labels[among[:, 0]]))
             if among.any()
             else None,
             "accuracy": accuracy(is_wrong, self.count(is_wrong), none),
-            "labels_accuracy": accuracy(self.is_wrong[:, None], none, replaced),
+            "labels_accuracy": accuracy(
+                self.is_wrong[:, None], self.count(among & self.is_wrong[:, None]), replaced
+            ),
         }
 
     def _worded(self, figures: Array) -> Estimate:

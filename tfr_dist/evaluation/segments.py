@@ -48,13 +48,13 @@ def by_segment(audit: Audit, values: pd.Series) -> pd.DataFrame:
             f"{values.name!r} has {len(names):,} different values, and the limit is {MOST_SEGMENTS}. Group "
             "them into fewer first."
         )
-    rows = []
-    for at, name in enumerate(names):
+    rows, numbers = [], pd.to_numeric(pd.Series(names), errors="coerce")
+    for at in numbers.sort_values(kind="stable").index:
         if audit.counts[codes == at].any():
             part = _Part.of(audit, codes == at)
             figures = figures_of(part.estimates()).items()
             cells = {f"{key}{suffix}": own[end] for key, own in figures for end, suffix in ENDS.items()}
-            rows.append({"": name, "rows": part.size, "audited": len(part.filled)} | cells)
+            rows.append({"": names[at], "rows": part.size, "audited": len(part.filled)} | cells)
     table = pd.DataFrame(rows).astype(dict.fromkeys([*rows[0]][3:], float))
     return table.rename(columns={"": "segment" if values.name in (None, *table) else str(values.name)})
 

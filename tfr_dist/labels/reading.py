@@ -14,13 +14,22 @@ from scipy import sparse
 
 from tfr_dist.data.cells import cells_across, cells_of
 from tfr_dist.data.identity import locate, plain_id, unguarded
-from tfr_dist.data.memory import with_class_names
+from tfr_dist.data.memory import as_labels
 from tfr_dist.data.table import TAG_SEPARATOR, listed
 from tfr_dist.errors import InputError, TFRWarning
 from tfr_dist.labels.base import MAX_CLASSES, MOST_FRACTIONAL_CLASSES, Targets, to_numbers
 from tfr_dist.labels.classes import Classes
 from tfr_dist.labels.numbers import NOT_A_NUMBER, Numbers, number_text
-from tfr_dist.labels.spelling import SHORTEST_WORD, finder, is_placeholder, loosely, meaning, nearest, without
+from tfr_dist.labels.spelling import (
+    DECORATION,
+    SHORTEST_WORD,
+    finder,
+    is_placeholder,
+    loosely,
+    meaning,
+    nearest,
+    without,
+)
 from tfr_dist.labels.tags import Tags, join_tags, split_tags
 from tfr_dist.numerics.arrays import UNKNOWN, Array
 
@@ -33,7 +42,7 @@ NO_TAG_WORDS = ("none", "-")
 
 def labels_for(kind: type[Targets], y: Any, count: int, rows: str = "X") -> Array:
     """Tags come in any form that a file may have, and go as cells, or as a matrix if they have no names."""
-    y = with_class_names(y.compute() if is_dask_collection(y) else y)
+    y = as_labels(y.compute() if is_dask_collection(y) else y)
     if kind is Tags or (
         isinstance(y, list | tuple) and any(isinstance(own, list | set) and len(own) != 1 for own in y)
     ):
@@ -52,7 +61,11 @@ def labels_for(kind: type[Targets], y: Any, count: int, rows: str = "X") -> Arra
 
 def in_columns_of(y: Any, targets: Targets) -> Targets:
     """Tags keep the order of a data frame's columns, and go back as a matrix."""
-    return targets.in_columns(names) if isinstance(targets, Tags) and (names := _tag_columns(y)) else targets
+    return (
+        targets.in_columns(names)
+        if isinstance(targets, Tags) and (names := _tag_columns(as_labels(y)))
+        else targets
+    )
 
 
 def _tag_columns(y: Any) -> list[str]:
@@ -199,7 +212,7 @@ def opinions_by_row(
     """Like answers, but they add no class. With warnings."""
     require_classes(targets)
     given, speller = [(key, str(label)) for key, label in opinions if is_given(label)], Speller(targets)
-    spelled = {label: speller.known(label) for label in {label for _, label in given}}
+    spelled = {label: speller.of_opinion(label) for label in {label for _, label in given}}
     is_former = finder(targets.former)
     foreign = {label for label, own in spelled.items() if own is None and is_former(label) == UNKNOWN}
     strays = [label for _, label in given if label in foreign]
@@ -271,15 +284,25 @@ class Speller:
 
     def _name(self, label: str, where: str) -> str:
         if label not in self._seen:
-            self._seen[label] = self.known(label) or self._add(unguarded(label.strip()), where)
+            self._seen[label] = (
+                self._find(label) or self._renamed(label) or self._add(unguarded(label.strip()), where)
+            )
         return self._seen[label]
 
-    def known(self, label: str) -> str | None:
-        """The class or tag that it spells, or that `map` has made of it."""
+    def of_opinion(self, label: str) -> str | None:
+        """Unlike a user, who has seen the new names, it means the old one first."""
+        for own in (label, label.strip(DECORATION)):
+            if finder(self._targets.former)(own) != UNKNOWN:
+                return self._renamed(own)
+            if found := self._find(own):
+                return found
+        return None
+
+    def _renamed(self, label: str) -> str | None:
+        """The class or tag that `map` has made of it."""
         former = self._targets.former
-        if (found := self._find(label)) or (at := finder(former)(label)) == UNKNOWN:
-            return found
-        return None if (new := [*former.values()][at]) is None else self._find(str(new))
+        new = None if (at := finder(former)(label)) == UNKNOWN else [*former.values()][at]
+        return None if new is None else self._find(str(new))
 
     def _find(self, label: str) -> str | None:
         """People type Billing for billing, and spreadsheets write TRUE for true and 7 for 007."""

@@ -1,5 +1,6 @@
 """What the user says of the labels: what they mean, which to rename or drop, and "none of these"."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
@@ -12,11 +13,12 @@ from tfr_dist.data.table import listed
 from tfr_dist.errors import InputError
 from tfr_dist.labels.base import MAX_CLASSES, Targets, is_labelled
 from tfr_dist.labels.classes import Classes
-from tfr_dist.labels.spelling import finder, is_placeholder, loosely, nearest
+from tfr_dist.labels.spelling import DECORATION, finder, is_placeholder, loosely, nearest
 from tfr_dist.labels.tags import Tags, join_tags, split_tags
 from tfr_dist.numerics.arrays import UNKNOWN, Array
 
 LONGEST_DESCRIPTION = 2000  # letters
+FEWEST_OPINIONS, MANY_OPINIONS = 3, 100
 
 
 @dataclass(frozen=True)
@@ -54,11 +56,34 @@ class Scheme:
 
     def with_classes_of(self, opinions: Iterable[object]) -> Self:
         """For a fit that has nothing else to name them. Each is spelled as most of its opinions are."""
-        names: dict[str, object] = {}
-        for label in pd.Series([*opinions], dtype=object).value_counts().index:
-            if str(label).strip() and not is_placeholder(label):
-                names.setdefault(loosely(label), label.strip() if isinstance(label, str) else label)
-        return replace(self, descriptions=described([(own, "") for own in names.values()], "`opinions`"))
+        names, counts = dict[str, object](), Counter[str]()
+        for label, count in pd.Series([*opinions], dtype=object).value_counts().items():
+            if (key := loosely(str(label).strip(DECORATION))) and not is_placeholder(label):
+                names.setdefault(key, label.strip() if isinstance(label, str) else label)
+                counts[key] += count
+        # Among many, a label that hardly recurs is a stray reply.
+        least = FEWEST_OPINIONS if counts.total() >= MANY_OPINIONS else 1
+        if names and max(counts.values()) < least:
+            raise InputError("No label of `opinions` recurs. Is it the right column? If so, give `classes`.")
+        pairs = [(own, "") for key, own in names.items() if counts[key] >= least]
+        return replace(self, descriptions=described(pairs, "`opinions`"))
+
+    def spelled_like(self, labels: Array, kind: type[Targets]) -> Self:
+        """A new name that spells a label which stays, or an earlier new name, is that one."""
+        if not self.renamed or labels.ndim > 1:
+            return self
+        names, renamed = [own for own in self._known(labels, kind) if self._place(own) == UNKNOWN], {}
+        for old, new in self.renamed.items():
+            if isinstance(new, str):
+                names += [new] * (finder(names)(new) == UNKNOWN)
+                new = own if isinstance(own := names[finder(names)(new)], str) else new
+            renamed[old] = new
+        return replace(self, renamed=renamed)
+
+    def _known(self, labels: Array, kind: type[Targets]) -> list[Any]:
+        cells = labels[kind.is_labelled(labels)]
+        found = (tag for cell in cells for tag in split_tags(cell)) if kind is Tags else pd.unique(cells)
+        return list(dict.fromkeys([*found, *self.descriptions]))
 
     def require_suited(self, kind: type[Targets]) -> None:
         if kind is not Classes and (self.descriptions or self.other is not None):
@@ -70,9 +95,7 @@ class Scheme:
             return
         if labels.ndim > 1:
             raise InputError("`map` and `drop` need tags that have names, and not a matrix.")
-        cells = labels[kind.is_labelled(labels)]
-        found = (tag for cell in cells for tag in split_tags(cell)) if kind is Tags else pd.unique(cells)
-        known = list(dict.fromkeys(map(str, [*found, *self.descriptions])))
+        known = list(map(str, self._known(labels, kind)))
         for at in sorted(set(range(len(self.renamed))) - set(map(self._place, known))):
             old, new = [*self.renamed.items()][at]
             near = nearest(old, known)

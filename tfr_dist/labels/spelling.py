@@ -17,6 +17,8 @@ PLACEHOLDERS = frozenset(("na", "n/a", "#n/a", "<na>", "nan", "null"))
 _WHOLE = re.compile(r"(-?\d+)\.0+")
 # Between words, but not as in A- or 1-2.
 _SEPARATORS = re.compile(r"(?<=[^\W\d_])[\s_-]+(?=[^\W_])|(?<=\d)[\s_-]+(?=[^\W\d_])")
+# What a language model puts around a label.
+DECORATION = " \t\r\n\"'`*."
 NEAR_RATIO, SHORTEST_WORD = 0.8, 3
 
 

@@ -1,7 +1,6 @@
 """Whether new rows are like those that a model was made for. docs/explanation/audits.md has the test."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Self
 
@@ -10,11 +9,13 @@ from scipy.special import chdtri
 
 from tfr_dist.kernels.formulas import Views
 from tfr_dist.kernels.maps import Similarity
+from tfr_dist.labels.base import Guesses
 from tfr_dist.numerics.arrays import Array, squared_norms
 
 SKETCH_WIDTH, PAIRED_ROWS = 1024, 64
 FALSE_ALARMS = 0.001  # for each view
-LEAST_DISTANCE = 0.002  # between the means, squared, as a share of the rows' variance
+# Squared distances between two means that matter, as shares of the rows' variance: in a view, and in guesses.
+LEAST_DISTANCE, LEAST_MIX_DISTANCE = 0.002, 0.03
 FEWEST_ROWS = 20
 
 # A profile's columns, before those of the sketch.
@@ -35,20 +36,18 @@ class Profile:
         kept = kept[np.any([squared_norms(rows)[kept] > 0 for rows in views.values()], axis=0)]
         return cls(np.array([_sums(rows[kept].astype(np.float64)) for rows in views.values()]))
 
+    @classmethod
+    def of_guesses(cls, guesses: Guesses) -> Self:
+        """Copies count here, since each is routed."""
+        expected = guesses.expected()
+        return cls(_sums(expected[:, None] if expected.ndim == 1 else expected)[None])
+
     def __add__(self, other: Self) -> Self:
         return type(self)(self.sums + other.sums)
 
-    def stored(self) -> dict[str, Any]:
-        return {"profile_": asdict(self)}
-
-    @classmethod
-    def recalled(cls, attributes: Mapping[str, Any]) -> Self | None:
-        """A model of format 1 or 2 has none."""
-        return cls(**attributes["profile_"]) if "profile_" in attributes else None
-
-    def differs_from(self, other: Self) -> bool:
-        """By more than chance would have it, and by enough to matter, in any view."""
-        return any(map(_differ, self.sums, other.sums))
+    def differs_from(self, other: Self, least: float) -> bool:
+        """In any view, by more than chance would have it, and by `least` more."""
+        return any(_differ(*pair, least) for pair in zip(self.sums, other.sums, strict=True))
 
 
 @lru_cache(maxsize=8)
@@ -75,7 +74,7 @@ def _sums(rows: Any) -> Array:
     return sums
 
 
-def _differ(one: Array, other: Array) -> bool:
+def _differ(one: Array, other: Array, least: float) -> bool:
     both, sizes = one + other, np.array([one[ROWS], other[ROWS]])
     if sizes.min() < FEWEST_ROWS:
         return False
@@ -84,5 +83,5 @@ def _differ(one: Array, other: Array) -> bool:
     distance, by_chance = np.square(means[0] - means[1]).sum(), np.sum(1 / sizes)
     # The more alike two rows are, the fewer directions the means can differ in.
     freedom = 1 / (both[OVERLAPS] / max(both[PAIRS], 1) + 1 / SKETCH_WIDTH)
-    least = max(by_chance * chdtri(freedom, FALSE_ALARMS) / freedom, by_chance + LEAST_DISTANCE)
+    least = max(by_chance * chdtri(freedom, FALSE_ALARMS) / freedom, by_chance + least)
     return bool(distance > least * max(variance, 1e-9 * both[SQUARES] / sizes.sum()))

@@ -30,7 +30,7 @@ def with_parcels(predictor: Predictor, file: Location) -> Predictor:
     def carrying(encoder: EmbeddingEncoder) -> EmbeddingEncoder:
         # The file's word for what a parcel holds must not reach the cache of embeddings.
         with _member(file, name := _name(encoder)) as stream:
-            found = hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]
+            found = hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
         return encoder.carrying(partial(_read, file, name, found), found)
 
     return _with_encoders(predictor, carrying)

@@ -1,9 +1,9 @@
 """Routes for new rows, under the promise that an audit of the model's own target gave."""
 
 import warnings
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, Self
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,30 +11,38 @@ import pandas as pd
 from tfr_dist.data.memory import as_table
 from tfr_dist.data.table import request_for
 from tfr_dist.errors import InputError, TFRWarning
-from tfr_dist.model.drift import FEWEST_ROWS, Profile
-from tfr_dist.model.predictor import Predictor, answer_batch, empty_documents_note
+from tfr_dist.model.drift import FEWEST_ROWS, LEAST_DISTANCE, LEAST_MIX_DISTANCE, Profile
+from tfr_dist.model.predictor import AnsweredBatch, Predictor, answer_batch, empty_documents_note
 from tfr_dist.numerics.arrays import Array
 from tfr_dist.views.base import bind_columns, suited
+
+# By the attribute that holds the target's profile. A model of format 1 or 2 has neither.
+WATCHED = {"profile_": LEAST_DISTANCE, "mix_": LEAST_MIX_DISTANCE}
 
 
 @dataclass
 class Routes:
     """It sees a file's rows in their order. Once they have drifted, no further row passes."""
 
-    usual: Profile | None
-    promise: Mapping[str, float] | None  # the "precision", and the "threshold" of confidence that gives it
-    seen: Profile | None = None
+    attributes: Mapping[str, Any]  # the model's
+    seen: dict[str, Profile] = field(default_factory=dict)
     has_drifted: bool = False
 
-    @classmethod
-    def of(cls, attributes: Mapping[str, Any]) -> Self:
-        return cls(Profile.recalled(attributes), attributes.get("routing_"))
+    @property
+    def promise(self) -> Mapping[str, float] | None:
+        """The "precision", and the "threshold" of confidence that gives it."""
+        found = self.attributes.get("routing_")
+        return found if found and found["threshold"] is not None else None
 
-    def watch(self, *profiles: Profile) -> None:
-        for own in profiles:
-            self.seen = self.seen + own if self.seen else own
-        if self.usual and self.seen:
-            self.has_drifted |= self.seen.differs_from(self.usual)
+    def watch(self, batches: Iterable[AnsweredBatch]) -> None:
+        for batch in (own for own in batches if own.profile):
+            guesses = self.attributes["predictor_"].guesses(batch.values[~batch.is_empty])
+            for name, own in zip(WATCHED, (batch.profile, Profile.of_guesses(guesses)), strict=True):
+                assert own
+                self.seen[name] = self.seen[name] + own if name in self.seen else own
+        for name, own in self.seen.items():
+            if (usual := self.attributes.get(name)) is not None:
+                self.has_drifted |= own.differs_from(Profile(usual), WATCHED[name])
 
     def is_auto(self, confidence: Array, is_empty: Array) -> Array | None:
         """None for a model without a threshold."""
@@ -53,8 +61,9 @@ class Routes:
         return [f"{note} To adapt to them, {remedy}"] * self.has_drifted
 
 
-def predictions_of(predictor: Predictor, routes: Routes, X: Any) -> pd.DataFrame:
+def predictions_of(attributes: Mapping[str, Any], X: Any) -> pd.DataFrame:
     """Of rows in memory, as `tfr predict` writes them."""
+    predictor, routes = attributes["predictor_"], Routes(attributes)
     table = suited(predictor.views, as_table(X, "X"))
     if table.lazy_heights:
         raise InputError("predictions() takes rows in memory. For lazy ones use predict(), or tfr predict.")
@@ -63,7 +72,7 @@ def predictions_of(predictor: Predictor, routes: Routes, X: Any) -> pd.DataFrame
     batches = list(table.batches(request))
     answer = Predictor.unchanged if sum(own.size for own in batches) < FEWEST_ROWS else None
     parts = [answer_batch(answer, keys, table, predictor, batch) for batch in batches]
-    routes.watch(*filter(None, (own.profile for own in parts)))
+    routes.watch(parts)
     guesses = predictor.guesses(np.concatenate([predictor.no_rows, *(own.values for own in parts)]))
     is_empty = np.concatenate([np.zeros(0, bool), *(own.is_empty for own in parts)])
     notes = [*table.remarks, *routes.notes("X", "use next_run, or fit again.")]

@@ -30,6 +30,7 @@ def assembled(
     """As `Dataset.of`. Without a source, the scheme must name the classes."""
     scheme.require_suited(kind)
     scheme.require_known(labels, kind)
+    scheme = scheme.spelled_like(labels, kind)
     n_unlabelled, labels = int(np.sum(~kind.is_labelled(labels))), scheme.relabelled(labels, kind)
     spelled, places = scheme.among(labels), origins[0]
     if len(documents := spelled.documents()) > 1:

@@ -346,6 +346,7 @@ class Answers:
         return replace(
             answer,
             how=answer.how if answer.how == Origin.AUDIT else self.origins[row],
+            person=answer.person or (self.person_of(row) if answer.label == self.labels[row] else None),
             is_confirmed=answer.label == self.labels[row] and (looks_again or row in self.revisited),
         )
 

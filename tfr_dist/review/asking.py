@@ -15,7 +15,7 @@ import numpy as np
 from tfr_dist.errors import InputError, ResourceError, redact
 from tfr_dist.labels.reading import require_classes
 from tfr_dist.labels.scheme import Scheme
-from tfr_dist.labels.spelling import finder
+from tfr_dist.labels.spelling import DECORATION, finder
 from tfr_dist.numerics.arrays import UNKNOWN, Array, margins
 from tfr_dist.problem.budget import BYTES_A_TOKEN
 from tfr_dist.review.opinions import by_name
@@ -26,9 +26,9 @@ KEY = "OPENAI_API_KEY"
 MOST_LETTERS = 4000  # of a document
 MOST_REPLY_TOKENS = 1000  # a model may reason before it names the class
 AT_ONCE, RETRIES, SECONDS = 4, 8, 120
-MOST_REFUSALS = 5  # before any reply, after which it is not the documents that are at fault
-THOUGHTS = re.compile(r"^\s*<think>.*?</think>", re.DOTALL)
-DECORATION = " \t\r\n\"'`*."
+# Before any opinion. After so many, it is not the documents that are at fault.
+MOST_REFUSALS, MOST_STRAYS = 5, 20
+THOUGHTS = re.compile(r"^\s*<think>.*?(</think>|\Z)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -122,7 +122,15 @@ class LanguageModel:
             completion = self._client.chat.completions.create(
                 model=self.name, messages=messages, max_completion_tokens=MOST_REPLY_TOKENS, **options
             )
-            return str(completion.choices[0].message.content or "")
+            choice = completion.choices[0]
+            if (
+                choice.finish_reason == "length"
+                and not THOUGHTS.sub("", choice.message.content or "").strip()
+            ):
+                raise _RefusedError(
+                    f"{self.name} gave no reply in {MOST_REPLY_TOKENS:,} tokens. Use one that reasons less."
+                )
+            return str(choice.message.content or "")
         except openai.BadRequestError as error:
             if error.param not in options:
                 raise _RefusedError(self._worded(error)) from None
@@ -181,6 +189,11 @@ def ask_all(
             keep(row, label := question.label(reply))
             labels.append(label)
             strays.extend([reply] * (not label))
+            if len(strays) == len(labels) == MOST_STRAYS:
+                is_stopped.set()
+                raise ResourceError(
+                    f"{model.name} does not reply with a class's name, but such as {reply[:80]!r}."
+                )
 
     try:
         with ThreadPoolExecutor(AT_ONCE) as pool:

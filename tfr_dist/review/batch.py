@@ -26,7 +26,7 @@ from tfr_dist.runtime.paths import Location
 from tfr_dist.views.base import view_weights
 
 INDEX, TABLE, SOURCE = "index.json", "target.parquet", "source.parquet"
-ARRAYS = ("positions", "scores", "checked", "is_empty", "unadapted")
+ARRAYS = ("positions", "scores", "checked", "is_empty", "unadapted", "repeats")
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,7 @@ class LabelledBatch:
     # Each labelled source row's `file`, `id`, `label` and `position`. A folder of version 2 has none.
     source_rows: Callable[[], pd.DataFrame] | None = None
     n_descriptions: int = 0  # the last of the corpus's source rows
+    repeats: Array | None = None  # the rows whose documents the source has too
 
     @classmethod
     def of(
@@ -78,6 +79,7 @@ class LabelledBatch:
             given.sampled,
             source_rows=_source_rows(problem).copy,
             n_descriptions=problem.data.n_descriptions,
+            repeats=np.flatnonzero(np.isin(target.digests, given.source.digests) & given.reads_text),
         )
 
     def knowing(self, answers: Mapping[int, str]) -> "LabelledBatch":
@@ -218,7 +220,7 @@ class LabelledBatch:
             scatters=scatters,
             digests=Digests(record["digests"], int(record["n_columns"])) if "digests" in record else None,
             sampled=Sampled(**sampled) if sampled else None,
-            **{name: record[name] for name in ARRAYS},
+            **{name: record[name] for name in ARRAYS if name in record},
         ), facts
 
 

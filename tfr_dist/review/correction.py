@@ -98,17 +98,19 @@ class Update:
         scores: Array,
         evidence: Array,
         is_picked: Array,
+        *,
+        calibrates: bool,
     ) -> "Update":
         """Likewise, but the first rows have `evidence` in place of answers, as `Noisy` takes it."""
         head, rows = cast(ScoreHead, predictor.readout), np.arange(len(evidence))
-        if len(judges := rows[~is_picked]):
-            head, _ = _stacked(head, scores[judges], 0 * scores[judges], evidence[judges])
+        if len(judges := rows[~is_picked]) and calibrates:
+            head, _ = _stacked(head, scores[judges], 0 * scores[judges], evidence[judges], True)
         process = _Process.of(head, similarity, views, scores, np.arange(len(scores)) < len(rows))
         process = replace(process, is_noisy=True)
         added, learned, _ = process.learn_in_turn(scores, rows, evidence, is_picked, True)
         change, step = learned - scores, 1.0
         if len(judges):
-            head, step = _stacked(head, scores[judges], change[judges], evidence[judges])
+            head, step = _stacked(head, scores[judges], change[judges], evidence[judges], calibrates)
         added, scores = added.times(step * np.eye(scores.shape[1]), 0 * added.offset), scores + step * change
         widening = Widening.of(predictor, scores.shape[1])
         return cls(
@@ -316,7 +318,9 @@ def _calibrated(
     return head.softened(float(np.exp(minimize_scalar(loss, bounds=(-4, 4), options={"xatol": 1e-3}).x)))
 
 
-def _stacked(head: ScoreHead, scores: Array, change: Array, evidence: Array) -> tuple[ScoreHead, float]:
+def _stacked(
+    head: ScoreHead, scores: Array, change: Array, evidence: Array, calibrates: bool
+) -> tuple[ScoreHead, float]:
     """The head, and the multiple of the held-out `change`, under which the opinions are likeliest.
 
     The classes' shares are held, as guesses that favour some class would otherwise count as knowledge.
@@ -329,7 +333,7 @@ def _stacked(head: ScoreHead, scores: Array, change: Array, evidence: Array) -> 
         prior = (point[0] / TEMPERATURE_SPREAD) ** 2 + ((point[1] - 1) / STEP_SPREAD) ** 2
         return float(prior / 2 - np.log1p(np.sum(chances * factors, axis=1)).sum())
 
-    softening, step = minimize(loss, [0, 1], bounds=[(-4, 4), (0, MOST_STEP)]).x
+    softening, step = minimize(loss, [0, 1], bounds=[(-4 * calibrates, 4 * calibrates), (0, MOST_STEP)]).x
     return head.softened(float(np.exp(softening))), float(step)
 
 

@@ -14,7 +14,7 @@ from tfr_dist.errors import InputError
 from tfr_dist.labels.base import Targets
 from tfr_dist.labels.classes import LargestScore
 from tfr_dist.labels.reading import opinions_by_row, pairs_of
-from tfr_dist.numerics.arrays import UNKNOWN, Array, Matrix
+from tfr_dist.numerics.arrays import UNKNOWN, Array, Matrix, to_dense
 from tfr_dist.review.batch import LabelledBatch, shared_by_copies
 from tfr_dist.review.correction import GROWING_ROWS, MOST_TEACHING_ANSWERS, OVERLAP_ROWS, Update
 from tfr_dist.review.taught import Taught, sampled, with_others
@@ -23,7 +23,8 @@ from tfr_dist.runtime.records import digest
 # docs/reference/constants.md has the reason for each.
 USUAL_TRUST, USUAL_TRUST_ROWS, CLASS_TRUST_ROWS = 0.5, 2, 10
 TRUSTS = np.linspace(0.005, 0.975, 98)
-UNPROVEN = 3
+UNPROVEN, MOST_ODDS = 3, 4
+ECHO_RAMP, ECHO_ROWS = (0.15, 0.4), 2000
 
 TESTED_ROWS, STANDARD_ERRORS = 300, 4
 MOST_REMEMBERED = 3
@@ -123,10 +124,13 @@ def _advised(batch: LabelledBatch, votes: Votes) -> Taught:
     taught, evidence = Taught(batch.predictor, batch.scores), _evidence(batch, votes)
     teachers = sampled(batch, evidence.any(axis=1) & (batch.checked == UNKNOWN), MOST_TEACHING_ANSWERS)
     if len(teachers):
-        is_fair = [
-            own or _is_random(batch, codes) for own, codes in zip(votes.is_asked, votes.codes.T, strict=True)
-        ]
-        is_picked = ~(votes.codes[teachers][:, is_fair] != UNKNOWN).any(axis=1)
+        is_random = np.array(
+            [
+                not own and _is_random(batch, codes)
+                for own, codes in zip(votes.is_asked, votes.codes.T, strict=True)
+            ]
+        )
+        is_picked = ~(votes.codes[teachers][:, is_random | votes.is_asked] != UNKNOWN).any(axis=1)
         rows = with_others(batch, teachers, GROWING_ROWS if is_picked.any() else OVERLAP_ROWS)
         update = Update.of_opinions(
             batch.predictor,
@@ -135,9 +139,14 @@ def _advised(batch: LabelledBatch, votes: Votes) -> Taught:
             batch.scores[rows],
             evidence[teachers],
             is_picked,
+            calibrates=is_random.any() and not batch.has_source,
         )
         taught = taught.after(update, batch, teachers, None)
-    head, scores = cast(LargestScore, taught.predictor.readout), taught.scores.copy()
+    # Only answers can show how often the opinions and the model are wrong together.
+    head, scores = (
+        replace(cast(LargestScore, taught.predictor.readout), is_calibrated=False),
+        taught.scores.copy(),
+    )
     if not batch.has_source:
         # Like documents get the same wrong opinion, so their agreement is no proof.
         head, rows = head.softened(UNPROVEN), np.flatnonzero(evidence.any(axis=1))
@@ -181,12 +190,35 @@ def _evidence(batch: LabelledBatch, votes: Votes) -> Array:
         said, is_judge = codes[rows], is_used[rows]
         if batch.has_source:
             trust = trust_by_class(said[is_judge], (chances[rows, said] / shares[said])[is_judge], width)
+            # Mistakes that the model finds plausible look just like the truth.
+            logs = np.minimum(np.log1p(trust / (1 - trust) / shares), np.log(MOST_ODDS))
+            logs *= np.interp(_echo(batch, codes, chances), ECHO_RAMP, (1, 0))
         else:  # names alone are too weak to judge anything
-            trust = np.full(width, USUAL_TRUST)
-        evidence[rows, said] += np.log1p(trust / (1 - trust) / shares)[said]
+            logs = np.log1p(USUAL_TRUST / (1 - USUAL_TRUST) / shares)
+        evidence[rows, said] += logs[said]
         count[rows] += 1
     # Two opinions of one document err together more often than not.
     return np.asarray(evidence / np.sqrt(np.maximum(count, 1)))
+
+
+def _echo(batch: LabelledBatch, codes: Array, chances: Array) -> float:
+    """From 0 to 1, how far these opinions side with a plain model of the source against ours.
+
+    An old system that learned from like rows does, and knows nothing that the fit does not.
+    """
+    corpus, view = batch.corpus, batch.corpus.views[0]
+    if not len(rows := sampled(batch, codes != UNKNOWN, ECHO_ROWS)):
+        return 0
+    source = np.random.default_rng(0).permutation(corpus.n_source - batch.n_descriptions)[:ECHO_ROWS]
+    theirs, ours = (corpus.vectors(own)[view] for own in (source, batch.positions[rows]))
+    among, truth = to_dense(theirs @ theirs.T), batch.targets.vectors(batch.targets.labels[source])
+    scale = among.diagonal().mean() or 1
+    weights = np.linalg.solve(among / scale + 1 + np.eye(len(source)), truth)
+    plain = (ours @ (theirs.T @ weights) / scale + weights.sum(axis=0)).argmax(axis=1)
+    differs = plain != chances[rows].argmax(axis=1)
+    expected = chances[rows, plain][differs]
+    excess = np.sum((codes[rows] == plain)[differs]) - expected.sum() - np.sqrt(expected @ (1 - expected))
+    return float(excess / max(np.sum(1 - expected), 1))
 
 
 def trust_by_class(said: Array, lifts: Array, width: int) -> Array:

@@ -12,6 +12,7 @@ import pandas as pd
 from tfr_dist.evaluation.audit import Audit
 from tfr_dist.evaluation.routing import Routing
 from tfr_dist.labels.base import TINY, labels_by_row
+from tfr_dist.model.drift import Profile
 from tfr_dist.numerics.arrays import UNKNOWN, Array
 from tfr_dist.review.answers import Answers
 from tfr_dist.review.batch import LabelledBatch
@@ -73,12 +74,22 @@ class ReviewState(Learning):
 
     def promise(self, precision: float | None) -> dict[str, Any]:
         """The attribute by which the model routes new rows. Those have no opinions, and no picked labels."""
-        if precision is None or self.votes:
+        if precision is None:
             return {}
         audit = replace(self.audit, guesses=self.held_out.widened(self.audit.guesses.outputs), delivered=None)
         is_unjudged = self.batch.is_empty | (self.batch.checked != UNKNOWN)
-        threshold = Routing.of(audit, is_unjudged, precision).for_new_rows(is_unjudged)
-        return {"routing_": {"precision": precision, "threshold": threshold}} if threshold < np.inf else {}
+        is_unjudged[[] if self.batch.repeats is None else self.batch.repeats] = True
+        threshold = (
+            np.inf if self.votes else Routing.of(audit, is_unjudged, precision).for_new_rows(is_unjudged)
+        )
+        return {"routing_": {"precision": precision, "threshold": None if threshold == np.inf else threshold}}
+
+    @property
+    def _mix(self) -> dict[str, Any]:
+        """How the model sees its target, unless opinions have a part in that."""
+        predictor, rows = self.predictor, self.batch.is_own & ~self.batch.is_empty
+        guesses = predictor.readout.guess(self.scores[rows], predictor.classes)
+        return {"mix_": None if self.votes else Profile.of_guesses(guesses).sums}
 
     @cached_property
     def to_check(self) -> Array:
@@ -126,6 +137,7 @@ class ReviewState(Learning):
         """Those of an estimator that answers change."""
         ids, guesses, rows = self.batch.ids, self.guesses, np.flatnonzero(self.own_answers != UNKNOWN)
         return guesses.attributes(self.predictor.classes) | {
+            **self._mix,
             "predictor_": self.predictor,
             "transduction_": guesses.labels,
             "target_confidence_": guesses.confidence,

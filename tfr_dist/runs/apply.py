@@ -43,6 +43,10 @@ from tfr_dist.views.base import bind_columns, suited, text_columns
 LEAST_RESUMED_BYTES = 2**20
 # No batch is routed until so many after it have been seen, so a smaller file is judged as a whole.
 BATCHES_AHEAD = 12
+NO_THRESHOLD = (
+    "The rows have no route. No audit has shown the run's precision for new rows, or the run has opinions, "
+    "which new rows lack."
+)
 
 
 class ApplyRun:
@@ -86,7 +90,7 @@ class ApplyRun:
         self.request = request_for(self.keys.values(), id_column=ids, label_column=label)
         self.whole = WholeRows(table) if job.keep_columns else None
         self.n_empty, self.counts, self.passed = 0, Counter[str](), Counter[str]()
-        self.routes, self.n_auto = Routes.of(model.fitted if self.predicting else {}), 0
+        self.routes, self.n_auto = Routes({**model.fitted, "predictor_": predictor}), 0
         self.scorer = predictor.guesses(predictor.no_rows).scorer()
 
     def execute(self, progress: Progress) -> Summary:
@@ -102,7 +106,9 @@ class ApplyRun:
         summary: Summary = {"rows": n_rows, "warnings": notes + self.scorer.notes("Rows")}
         if self.counts:
             summary["target_shares"] = {name: count / n_rows for name, count in self.counts.items()}
-        if promise := self.routes.promise:
+        if self.predicting and "routing_" in self.routes.attributes and not self.routes.promise:
+            summary["warnings"].append(NO_THRESHOLD)
+        elif self.predicting and (promise := self.routes.promise):
             routed = {"auto": self.n_auto, "review": n_rows - self.n_auto, "classes": dict(self.passed)}
             summary["routes"] = {"precision": promise["precision"]} | routed
         summary["task"] = self.predictor.kind.task
@@ -165,16 +171,16 @@ class ApplyRun:
             yield self._table(none, 0)
 
     def _watched(self, batches: Iterable[AnsweredBatch], progress: Progress) -> Iterator[AnsweredBatch]:
-        waiting, seen = deque[AnsweredBatch](), list[Profile]()
+        waiting, seen = deque[AnsweredBatch](), list[AnsweredBatch]()
         for batch in batches:
             progress.advance()
             waiting.append(batch)
-            seen += filter(None, [batch.profile])
+            seen += [batch] * self.predicting
             if len(waiting) > BATCHES_AHEAD:
-                self.routes.watch(*seen)
+                self.routes.watch(seen)
                 seen = []
                 yield waiting.popleft()
-        self.routes.watch(*seen)
+        self.routes.watch(seen)
         yield from waiting
 
     def _table(self, batch: AnsweredBatch, first_row: int) -> pa.Table:

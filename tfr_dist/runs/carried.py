@@ -1,6 +1,7 @@
 """A finished run as the source of the next: its source's rows, and then the answers that it was given."""
 
 import posixpath
+import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
@@ -9,15 +10,18 @@ import pandas as pd
 import pyarrow as pa
 
 from tfr_dist.data.table import BATCH_ROWS, MATRIX_COLUMN, Batch, Request, Table
-from tfr_dist.errors import redact
+from tfr_dist.errors import TFRWarning, redact
 from tfr_dist.labels.scheme import Scheme
-from tfr_dist.model.predictor import Predictor
+from tfr_dist.model.predictor import Predictor, answer_rows
 from tfr_dist.numerics.arrays import UNKNOWN, Array
 from tfr_dist.problem.dataset import Dataset
 from tfr_dist.review.answers import Answers
+from tfr_dist.review.batch import LabelledBatch
 from tfr_dist.review.corpus import Corpus
-from tfr_dist.review.opinions import by_name
+from tfr_dist.review.correction import MOST_TEACHING_ANSWERS
+from tfr_dist.review.opinions import Opinions, by_name
 from tfr_dist.review.state import ReviewState
+from tfr_dist.review.taught import sampled
 from tfr_dist.runs.folder import LOG, RunFolder
 from tfr_dist.runs.inputs import TaskFiles
 from tfr_dist.runs.jobs import FitJob, ReadOptions
@@ -28,6 +32,7 @@ from tfr_dist.views.base import View, columns_of, named_apart, text_columns
 # Older answers stay in their own runs, so that no fit in a chain takes longer than the last.
 MOST_ANSWERS = 5000
 ANSWER_WEIGHT = 4
+EARLIER_MODEL = "the earlier model"
 
 
 @dataclass(frozen=True)
@@ -78,6 +83,32 @@ class Carried:
         count = int(rows["is_answer"].sum())
         return cls(name, table, count, len(forgotten), views, scheme, reading, kept, log)
 
+    def answers_in(self, data: Dataset) -> dict[int, str]:
+        """Of the target's rows that repeat an answered document, as a file that grows every month does."""
+        rows = slice(data.n_labelled - self.n_answers, data.n_labelled)
+        known = dict(zip(data.source.digests[rows], data.labels[rows], strict=True))
+        repeats = np.flatnonzero(np.isin(data.target.digests, [*known])) if known and data.reads_text else ()
+        return {int(row): data.targets.written[known[data.target.digests[row]]] for row in repeats}
+
+    def opinions_on(self, batch: LabelledBatch) -> list[Opinions]:
+        """A run without a source has learned from opinions what no answer holds. Its model speaks for them."""
+        if not self._rests_on_opinions:
+            return []
+        rows, predictor = (
+            sampled(batch, batch.is_own, MOST_TEACHING_ANSWERS),
+            ReviewState.of(self.kept.batch, self.log).predictor,
+        )
+        documents = pd.DataFrame(batch.documents(rows), columns=list(batch.corpus.columns))
+        with warnings.catch_warnings(action="ignore", category=TFRWarning):
+            labels = map(str, answer_rows(predictor, Predictor.labels, documents))
+        pairs = zip(rows.tolist(), labels, strict=True)
+        return [Opinions(EARLIER_MODEL, {row: own for row, own in pairs if own in batch.targets.codes})]
+
+    @property
+    def _rests_on_opinions(self) -> bool:
+        facts = self.kept.facts
+        return bool(by_name(self.log.opinions)) and facts["rows"]["source"] == facts.get("carried", 0)
+
     def weights(self, data: Dataset) -> Array | None:
         """The answers come from nearer the new documents than the sources do."""
         if not 0 < self.n_answers < data.n_labelled:
@@ -88,10 +119,15 @@ class Carried:
 
     @property
     def remarks(self) -> list[str]:
+        count, opinions = len(self.log.conflicts.keys() & self.log.labels), "Its opinions are of other rows. "
+        opinions += (
+            "Its model's labels stand in for them." if self._rests_on_opinions else "They were left behind."
+        )
         return [
             f"Took the sources and settings of {self.name}, and {self.n_answers:,} earlier answers.",
             *[f"The {self.n_forgotten:,} oldest answers were left behind."] * bool(self.n_forgotten),
-            *["Its opinions are of other rows, and were left behind."] * bool(by_name(self.log.opinions)),
+            *[opinions] * bool(by_name(self.log.opinions)),
+            *[f"Of its conflicts, {count:,} are not settled. Their first answers were taken."] * bool(count),
         ]
 
     def completed(self, job: FitJob) -> FitJob:

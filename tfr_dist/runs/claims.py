@@ -20,7 +20,7 @@ class Claims:
     """One person's, on rows by their place in the target. A lost claim only makes two people share a row."""
 
     folder: Location
-    person: str
+    person: str | None  # someone without a name only heeds the others'
 
     def of_others(self) -> list[int]:
         found = ((int(name), self._holder(name)) for name in self.folder.names() if name.isdecimal())
@@ -37,7 +37,7 @@ class Claims:
     def release(self, *places: int) -> None:
         """Without any, all of them."""
         for name in map(str, places) if places else self.folder.names():
-            if self._holder(name) == self.person:
+            if self.person and self._holder(name) == self.person:
                 (self.folder / name).remove()
 
     def _holder(self, name: str) -> str | None:

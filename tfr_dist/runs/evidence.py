@@ -51,16 +51,14 @@ class OpinionFile:
     sheet: Sheet
 
     @classmethod
-    def read_all(
-        cls, locations: Sequence[str], reading: ReadOptions, *, may_be_blank: bool = False
-    ) -> list["OpinionFile"]:
+    def read_all(cls, locations: Sequence[str], reading: ReadOptions) -> list["OpinionFile"]:
         names = pd.Index([posixpath.basename(Location.of(own).path.rstrip("/")) for own in locations])
         if names.has_duplicates:
             raise InputError(
                 f"Two files of opinions are named {names[names.duplicated()][0]}. They go by their names, so "
                 "give each its own."
             )
-        sheets = (Sheet.read(own, reading, may_be_blank=may_be_blank) for own in locations)
+        sheets = (Sheet.read(own, reading) for own in locations)
         return list(map(cls, names, sheets))
 
     @property

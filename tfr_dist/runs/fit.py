@@ -99,11 +99,13 @@ class FitRun:
             data = stored.read(workspace, wanted.most_rows, places, [key for _, own in named for key in own])
         else:
             data = self.files.read(workspace)
-        if self.carried and self.method.takes_answers:
-            data = replace(data, weights=self.carried.weights(data))
         for sheet in self.answers:
             cells = sheet.cells(data.target.ids, data.target.document_digests.written, data.sampled)
             data = data.with_answers([cell[:2] for cell in cells], sheet.name, self.job.new_classes)
+        if (carried := self.carried) and self.method.takes_answers:
+            data = replace(
+                data, weights=carried.weights(data), answers={**carried.answers_in(data), **data.answers}
+            )
         return prepare(data, wanted, workspace), stored
 
     def _heard(self, data: Dataset) -> tuple[list[Opinions], list[str]]:
@@ -148,7 +150,7 @@ class FitRun:
         if stored:
             kept = replace(kept, target=stored.label(kept.batch, unadapted, data))
         log = kept.target.answers(folder.location / LOG, job.precision)
-        for own in heard:
+        for own in heard + (self.carried.opinions_on(kept.batch) if self.carried else []):
             log.hear(own)
         return Outputs(folder, kept, log, job.worded).write(ReviewState.of(kept.batch, log))
 

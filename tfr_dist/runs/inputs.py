@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tfr_dist.data import annotators
+from tfr_dist.data import annotators, totals
 from tfr_dist.data.domain import Domain
 from tfr_dist.data.files.file import Parsing
 from tfr_dist.data.files.open import open_table
 from tfr_dist.data.files.tools import VERDICT
+from tfr_dist.data.identity import BLANK
 from tfr_dist.data.table import RESERVED, TEXT_COLUMN, UNREAD, Key, Request, Table, label_parts, request_for
-from tfr_dist.data.totals import ends_in_total
 from tfr_dist.errors import InputError
 from tfr_dist.labels import TASKS
 from tfr_dist.labels.base import Targets
@@ -202,7 +202,8 @@ class TaskFiles:
         data = assembled(workspace, self.views, source, joined, target, kind, (origins, names), scheme)
         if self.reading.task is None and self.target and source:
             notes += data.targets.hints(in_file=not source.table.bare)
-        return replace(data, scheme=self.scheme, notes=notes, missing=self.reading.missing_label)
+        scheme = self.scheme if self.is_renamed else data.scheme
+        return replace(data, scheme=scheme, notes=notes, missing=self.reading.missing_label)
 
     def _source_id(self, table: Table) -> str | None:
         """Ids only name the rows whose labels are doubted, so a source may lack them."""
@@ -216,11 +217,13 @@ class TaskFiles:
         """With one row for each document that several have answered, and with warnings."""
         cells, table, notes = source.labels(), source.table, []
         assert cells is not None
-        if ends_in_total(cells):
-            notes.append(f"The last label of {table.name}, {cells[-1]!r}, is a total, and was left out.")
-            cells = np.r_[cells[:-1], [UNREAD]]
+        if (is_total := totals.among(cells, source.digests == BLANK)).any():
+            notes.append(f"The label {cells[is_total][-1]!r} of {table.name} is a total, and was left out.")
+            cells = np.where(is_total, UNREAD, cells)
         labels = without(kind.from_file(cells), self.reading.missing_label)
         kept, labels = annotators.settled(workspace, source, labels, kind.task)
+        if table.find(VERDICT) and self.label == "label" and pd.isna(labels).any():
+            notes.append(f"Rows of {table.name} whose {VERDICT!r} is reject or ignore have no label.")
         if not kept.all():
             notes.append(
                 f"{table.name} has several annotators. Each document got its commonest answer, and none "

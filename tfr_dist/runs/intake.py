@@ -21,6 +21,8 @@ from tfr_dist.runtime.paths import Location
 
 SHEETS = (ANSWERS, TO_CHECK, TO_RECHECK, AUDIT, CONFLICTS)
 QUESTIONS = tuple(map(kind_of, SHEETS[1:]))
+# These show a row's answer. Any other file would replace a named person's unseen.
+WITH_ANSWERS = tuple(map(kind_of, (ANSWERS, TO_RECHECK, CONFLICTS)))
 
 
 class Said(NamedTuple):
@@ -147,6 +149,8 @@ class Intake:
                 # An audit must not lose just the rows on which another file disagrees.
                 rivals = [other for other in by_row[row] if other.how == Origin.AUDIT] or by_row[row]
                 differs = own.label is not None and any(other.label != own.label for other in rivals)
+                is_unseen = not own.sheet.startswith(WITH_ANSWERS) and self.log.person_of(row) is not None
+                differs |= is_unseen and own.label not in (None, self.log.labels[row])
                 batches[differs or row in protected, file, own.sheet, own.how][row] = own.label
         # A conflict lasts until the row's next answer, so those that count go first.
         for (is_disputed, file, sheet, how), labels in sorted(batches.items(), key=lambda own: own[0][0]):

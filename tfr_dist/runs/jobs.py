@@ -259,5 +259,5 @@ class ReviewJob(Job):
     """A command on a finished run. It needs no cluster, so only its wording is used."""
 
     flags = _flags("out", "source", "target", "id", "precision", "rows", "seed", "port", "out_format")
-    flags |= _flags("opinions", "endpoint", "model", "classes", "map", "embed")
+    flags |= _flags("opinions", "endpoint", "model", "classes", "map", "embed", "withdraw")
     flags |= {"new_classes": "--new-class", "person": "--as"}

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from tfr_dist.data.files.write import check_room, write_table
+from tfr_dist.data.table import listed
 from tfr_dist.errors import InputError
 from tfr_dist.estimators.review import Review
 from tfr_dist.evaluation.report import Summary
@@ -55,6 +56,7 @@ class RunReview(Review):
         new_classes: Collection[object] = (),
         out_format: str | None = None,
         opinions: "Sequence[str | os.PathLike[str]]" = (),
+        withdraw: Collection[str] = (),
     ) -> Summary:
         """As `tfr update`: take the answers in the run's sheets and in `files`, and rewrite its outputs.
 
@@ -69,8 +71,9 @@ class RunReview(Review):
         out_format : {"csv", "xlsx", "parquet", "jsonl"}, default=None
             Also writes the predictions so, from now on. With "xlsx", the sheets to fill in are workbooks.
         opinions : list of str or path-like, default=()
-            Tables of `id` and `label` from a language model or a rule. Each goes by its file's name. A file
-            without any label withdraws the opinions of its name.
+            Tables of `id` and `label` from a language model or a rule. Each goes by its file's name.
+        withdraw : collection of str, default=()
+            The names of files or language models whose opinions no longer count.
 
         Returns
         -------
@@ -87,6 +90,16 @@ class RunReview(Review):
             require_precision(precision)
         paths = [opinions] if isinstance(opinions, str | os.PathLike) else opinions
         heard, notes = self._read_opinions([os.fspath(file) for file in paths])
+        self._answers.refresh()
+        known, gone = (
+            by_name(self._answers.opinions),
+            [withdraw] if isinstance(withdraw, str) else [*withdraw],
+        )
+        if unknown := set(gone) - known.keys():
+            raise InputError(
+                f"`withdraw` names {min(unknown)!r}, but the run's opinions are of: {listed([*known])}."
+            )
+        heard = [*(Opinions(name, {}) for name in gone), *heard]
         with alone(self._folder.location / LOCK):
             superseded = self._intake([os.fspath(file) for file in files], SHEETS, new_classes)
             for own in heard:
@@ -142,14 +155,12 @@ class RunReview(Review):
         """With warnings."""
         require_learning(not files or self._state.learns)
         heard, notes = [], []
-        for own in OpinionFile.read_all(files, self._kept.reading, may_be_blank=True):
-            if not own.labels and own.name not in by_name(self._answers.opinions):
-                raise InputError(f"No row of {own.sheet.name} has a label. Fill in its label column first.")
+        for own in OpinionFile.read_all(files, self._kept.reading):
             own.sheet.admit_to(self._target)
             pairs = [cell[:2] for cell in own.sheet.cells_of(self._batch)]
             labels, found = opinions_by_row(self._batch.ids, self._state.targets, pairs, own.sheet.name)
             heard.append(Opinions(own.name, labels))
-            notes += found if labels else [f"{own.name} has no label, so its earlier opinions are withdrawn."]
+            notes += found
         return heard, notes
 
     def _write_doubts(self, rows: int) -> tuple[int, str]:
@@ -170,10 +181,10 @@ class RunReview(Review):
         self._outputs.sheet(AUDIT, drawn, self._state.guesses)
         return len(drawn), self._outputs.name_of(AUDIT)
 
-    def _take_in(self, sheets: Sequence[str] = SHEETS) -> None:
+    def _take_in(self, sheets: Sequence[str] = SHEETS, new_classes: Collection[object] = ()) -> None:
         """The answers that have been typed into these since the last update."""
         with alone(self._folder.location / LOCK):
-            self._intake([], sheets, ())
+            self._intake([], sheets, new_classes)
 
     def _intake(self, files: Sequence[str], sheets: Sequence[str], new_classes: Collection[object]) -> int:
         self._answers.refresh()
@@ -254,7 +265,13 @@ def open_run(
         raise InputError(f"{folder.location} {state}.")
     summary = folder.read_json(SUMMARY)
     if "target_shares" not in summary:
-        raise InputError(f"{folder.location} has no labelled target to review. It must come from tfr fit.")
+        winner = next(iter(summary.get("chosen", ())), None)
+        advice = (
+            f"Name a winner, such as {folder.location}/chosen/{winner}"
+            if winner
+            else "It must come from tfr fit"
+        )
+        raise InputError(f"{folder.location} has no labelled target to review. {advice}.")
     if summary.get("folder_version", 1) > FOLDER_VERSION:
         raise InputError(f"{folder.location} is newer than this program. Upgrade tfr_dist.")
     if unknown := columns.keys() - {"label", "id", "encoding"}:

@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import pandas as pd
 
+from tfr_dist.data import annotators
 from tfr_dist.data.files.file import Parsing, ParsingError, WrongEncodingError
 from tfr_dist.data.files.open import open_table
 from tfr_dist.data.identity import (
@@ -89,6 +90,8 @@ class Sheet:
         labels = cells(_column(table, label or _names(reading.target_label or reading.label, "label")))
         batches = table.batches(Request(id=ids)) if ids else ()
         keys = [key for batch in batches for key in as_written(row_ids(batch.ids, 0, batch.size))]
+        if keys and annotators.column_of(table):
+            labels = annotators.agreed_by_id(keys, labels, reading.task or "classes")
         found = (STAMP.fullmatch((cell or "").strip()) for cell in cells(table.find(DIGEST)))
         stamps = [Stamp(own[1], int(own[2]), own[3]) if own else None for own in found]
         return cls(table.name, keys, labels, positions, stamps, cells(table.find("prediction")))

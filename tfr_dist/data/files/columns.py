@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from statistics import mean
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -18,10 +18,10 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from tfr_dist.data import totals
-from tfr_dist.data.cells import are_plain, cells_across, cells_of, named_classes
+from tfr_dist.data.cells import Labelling, named_classes
 from tfr_dist.data.files import arrow, tools
 from tfr_dist.data.files.file import DOCUMENT_BYTES, document_too_long
-from tfr_dist.data.table import RESERVED, TEXT_COLUMN, UNREAD, Batch, ColumnNames, Request, loosely
+from tfr_dist.data.table import RESERVED, TEXT_COLUMN, Batch, ColumnNames, Request, loosely
 from tfr_dist.errors import InputError
 from tfr_dist.numerics.arrays import Array, Matrix
 
@@ -153,24 +153,22 @@ def flattened(table: pa.Table) -> pa.Table:
 
 
 def to_batch(
-    table: pa.Table, request: Request, where: str, first_row: int = 0, task: str = "classes"
+    table: pa.Table, request: Request, where: str, first_row: int = 0, labelling: Labelling | None = None
 ) -> Batch:
     """`where` names the table in messages, and `first_row` counts the rows that came before it."""
-    names, place = ColumnNames(table.column_names, where), Place(where, first_row)
-    columns = {
-        name: [decoded(table.column(at)) for at in own] for name, own in names.positions(request).items()
-    }
-    texts = {name: _documents(columns[name], name, place) for name in request.texts}
-    return Batch(
+    positions, place = ColumnNames(table.column_names, where).positions(request), Place(where, first_row)
+    columns = {name: [decoded(table.column(at)) for at in own] for name, own in positions.items()}
+    batch = Batch(
         size=table.num_rows,
-        texts=texts,
+        texts={name: _documents(columns[name], name, place) for name in request.texts},
         vectors={
             group: np.hstack([_block(columns[name][0], name, place) for name in group])
             for group in request.vectors
         },
         ids=None if request.id is None else columns[request.id][0],
-        labels=None if request.label is None else _labels(table, request.label, texts.values(), task, place),
     )
+    labels = request.label and _labels(table, request.label, batch, labelling or Labelling(), place)
+    return replace(batch, labels=labels)
 
 
 def require_finite_cells(matrix: Matrix, name: str, place: Place) -> None:
@@ -220,28 +218,23 @@ def _documents(columns: list[pa.Array], name: str, place: Place) -> pa.Array:
     return documents
 
 
-def _labels(table: pa.Table, label: str, texts: Iterable[pa.Array], task: str, place: Place) -> pa.Array:
-    names = ColumnNames(table.column_names, place.where)
+def _labels(table: pa.Table, label: str, batch: Batch, labelling: Labelling, place: Place) -> pa.Array:
+    names, task = ColumnNames(table.column_names, place.where), labelling.task
     positions, fields = names.of_label(label), [] if names.all(label) else names.inside(label)
-    columns = [_label_cells(table, at, task, place) for at in positions]
-    is_total = totals.captioned(texts, [own for own in columns if is_text(own.type)], len(table))
-    columns = [own.take(pa.array(np.arange(len(table)), mask=is_total)) for own in columns]
+    columns = [_label_cells(table, at, task == "number" or len(positions) > 1, place) for at in positions]
+    columns, is_total = totals.without_totals(columns, batch)
     beside = {own: table[at].to_pylist() for own in tools.companions(label) for at in names.all(own)}
-    labels = columns[0]
-    if len(columns) > 1 or fields:
-        titles = (names.names[at][(len(label) + 1) * bool(fields) :] for at in positions)
-        labels = cells_across([*zip(titles, map(pa.Array.to_pylist, columns), strict=True)], task, place.row)
-    elif beside or not are_plain(labels):
-        labels = cells_of(tools.upheld(label, labels.to_pylist(), beside, task, place.row), task, place.row)
-    cells = pc.if_else(is_total, UNREAD, pa.array(labels, pa.large_string()).cast(pa.string()))
-    return pc.if_else(pc.is_in(cells, pa.array(["", *[UNREAD] * (task != "tags")])), None, cells)
+    if beside and len(columns) == 1:
+        columns = [tools.upheld(label, columns[0].to_pylist(), beside, task, place.row)]
+    titles = [names.names[at][(len(label) + 1) * bool(fields) :] for at in positions]
+    return labelling.cells(columns, titles if len(titles) > 1 or fields else None, is_total, place.row)
 
 
-def _label_cells(table: pa.Table, at: int, task: str, place: Place) -> pa.Array:
+def _label_cells(table: pa.Table, at: int, as_numbers: bool, place: Place) -> pa.Array:
     """As text, unless they are lists."""
     name, column = table.column_names[at], decoded(table.column(at))
     if known := arrow.class_names(table.schema, name):
-        column = pa.array(named_classes(column.to_pylist(), None if task == "number" else known, place.row))
+        column = pa.array(named_classes(column.to_pylist(), None if as_numbers else known, place.row))
     return column if is_list(column.type) else pc.utf8_trim_whitespace(_strings(column, name, place))
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import accumulate, chain, islice
 from statistics import median
 from typing import TypeVar
 
@@ -79,20 +79,19 @@ def split_header(rows: Iterator[Row], file: File) -> tuple[Cells, Iterator[Row]]
     if first is None:
         return [], rows
     if parsing.header is False:
-        return _positions(len(first[1])), _data(chain([first], rows), parsing)
+        return _positions(len(first[1])), (
+            row for row in chain([first], rows) if row[0] >= (parsing.data_row or 0)
+        )
     names = [name for name in first[1] if name.strip()]
     if parsing.guesses_header and {*map(kind_of_cell, names)} == {"number"} and not _is_numbering(names):
         raise ParsingError(
             f"{file.name} starts with numbers, not a header.",
             f"Add a first row of column names, or {_without_header(parsing)} {further_down(parsing)}",
         )
-    return first[1], _data(rows, parsing)
-
-
-def _data(rows: Iterator[Row], parsing: Parsing) -> Iterator[Row]:
-    top = list(islice(rows, 2))
-    start = parsing.data_row or _survey_end(top) + 1
-    yield from (row for row in chain(top, rows) if row[0] >= start)
+    end = _survey_end(top := list(islice(rows, 2)))
+    # A question with several options names only the first of their columns.
+    names = list(accumulate(first[1], lambda left, own: own or left)) if end else first[1]
+    return names, (row for row in chain(top, rows) if row[0] >= (parsing.data_row or end + 1))
 
 
 def _survey_end(rows: Sequence[Row]) -> int:

@@ -255,10 +255,14 @@ def _rows(file: File) -> Iterator[_Record]:
             questions |= dict.fromkeys(columns)
             label = next(iter(columns.values()), None if is_read else UNREAD)
             added |= {LABEL_COLUMN: _Unclear(list(questions)) if len(questions) > 1 else label, **columns}
-            if text in added:
-                added[TEXT_COLUMN] = added[text]
-        own = dict(record.pairs)
-        pairs = (*record.pairs, *(pair for pair in added.items() if pair[0] not in own))
+            added |= {
+                name: added[key] for name, key in ((TEXT_COLUMN, text), ("id", "data.id")) if key in added
+            }
+        own = [
+            pair for pair in record.pairs if pair[0] != "id" or "id" not in added
+        ]  # the user's, not the tool's
+        keys = dict(own)
+        pairs = (*own, *(pair for pair in added.items() if pair[0] not in keys))
         yield record._replace(pairs=pairs, is_unread=not is_read)
 
 

@@ -11,6 +11,7 @@ from pathlib import PurePosixPath
 import pyarrow as pa
 from scipy import sparse
 
+from tfr_dist.data.cells import Labelling
 from tfr_dist.data.files import arrow, delimited, json, lines, mail, matrices, parquet, tools, workbook
 from tfr_dist.data.files.columns import LABEL_COLUMN, Preview, flattened, to_batch, typed_preview
 from tfr_dist.data.files.file import (
@@ -138,12 +139,12 @@ class TablesPiece:
     def _parts(self, request: Request) -> Iterator[Batch]:
         widths: dict[tuple[str, ...], int] = {}
         for file in self.files:
-            kind, done = _FORMATS[file.format], 0
+            kind, done, labelling = _FORMATS[file.format], 0, Labelling(file.parsing.task)
             for part in kind.tables(file, request):
                 if isinstance(part, pa.Table):
                     if not part.num_rows:
                         continue
-                    part = to_batch(flattened(part), request, file.name, done, file.parsing.task)
+                    part = to_batch(flattened(part), request, file.name, done, labelling)
                 for group, matrix in part.vectors.items():
                     width = matrix.shape[1]
                     if kind is not _SVMLIGHT and widths.setdefault(group, width) != width:

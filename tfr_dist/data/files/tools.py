@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tfr_dist.data.cells import Where, agreed, cells_of, unpacked
-from tfr_dist.data.table import TAG_SEPARATOR, UNREAD, ColumnNames, Request, loosely
+from tfr_dist.data.cells import Where, agreed, cells_of, chosen_cell, unpacked
+from tfr_dist.data.table import UNREAD, ColumnNames, Request, loosely
 
-VERDICT, VERDICTS = "answer", {"accept", "reject", "ignore"}  # Prodigy's, on the label that it offered
+VERDICT, REFUSALS = "answer", ("reject", "ignore")  # Prodigy's, on the label that it offered
 ANNOTATION = "annotation_id"  # in Label Studio's CSV, where it is blank if there is none
 RESPONSES, _UNFINISHED = ".responses", ("draft", "discarded")  # Argilla's
 
@@ -26,7 +26,9 @@ def answers(row: tuple[tuple[str, Any], ...], task: str) -> tuple[str, dict[str,
     if isinstance(fields.get("fields"), tuple) and isinstance(fields.get("responses"), tuple):
         votes = {
             f"responses.{key}": [
-                _cell(own.get("value")) for own in _objects(given) if own.get("status") not in _UNFINISHED
+                chosen_cell(own.get("value"))
+                for own in _objects(given)
+                if own.get("status") not in _UNFINISHED
             ]
             for key, given in fields["responses"]
         }
@@ -44,23 +46,15 @@ def _choices(annotation: dict[str, Any]) -> dict[str, str]:
         fields = dict(value) if isinstance(value := result.get("value"), tuple) else {}
         choices = fields.get("choices") or fields.get("taxonomy") or fields.get("rating")
         if choices and "start" not in fields:  # which is about a span, not the document
-            chosen[f"annotations.{result.get('from_name')}"] = _cell(choices)
+            chosen[f"annotations.{result.get('from_name')}"] = chosen_cell(choices)
     return chosen
 
 
-def _cell(choices: Any) -> str:
-    paths = choices if isinstance(choices, list) else [] if choices is None else [choices]
-    names = ("/".join(map(str, path)) if isinstance(path, list) else str(path) for path in paths)
-    return TAG_SEPARATOR.join(
-        name for name, path in zip(names, paths, strict=True) if type(path) is not tuple
-    )
-
-
 def usual_label(names: ColumnNames) -> str | None:
-    """The column that stands for a missing "label": Prodigy's choices, or Argilla's only question."""
+    """The column that stands for "label": Prodigy's choices, or Argilla's only question."""
     found = [name for name in names.names if names.all(f"{name}.users") and name.endswith(RESPONSES)]
-    found += ["accept"] * bool(names.all("accept") and names.all(VERDICT))
-    return found[0] if len(found) == 1 and not names.all("label") else None
+    found = ["accept"] if names.all("accept") and names.all(VERDICT) else [] if names.all("label") else found
+    return found[0] if len(found) == 1 else None
 
 
 def companions(label: str) -> list[str]:
@@ -84,7 +78,7 @@ def upheld(
         states = beside.get(f"{label}.status", [None] * len(values))
         return [_responded(*own, task, where(at)) for at, own in enumerate(zip(values, states, strict=True))]
     for at, verdict in enumerate(beside.get(VERDICT, ())):
-        values[at] = UNREAD if loosely(str(verdict)) in VERDICTS - {"accept"} else values[at]
+        values[at] = UNREAD if verdict in REFUSALS else values[at]
     for at, annotation in enumerate(beside.get(ANNOTATION, ())):
         values[at] = values[at] if values[at] or annotation else UNREAD
     return values

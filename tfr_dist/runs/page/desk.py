@@ -63,9 +63,8 @@ class Desk:
 
     def __init__(self, review: RunReview, person: str | None = None) -> None:
         self._review, self.answers, self.person = review, review._answers, name_of_person(person)
-        self._claims = Claims(review._folder.location / CLAIMS, self.person) if self.person else None
-        if self._claims:
-            self._claims.release()
+        self._claims = Claims(review._folder.location / CLAIMS, self.person)
+        self._claims.release()
         self.lock, self._learner = RLock(), ThreadPoolExecutor(1)
         self._keys = Keys(self.batch.targets, getattr(self.batch.predictor.readout, "other", UNKNOWN))
         review._take_in()
@@ -90,8 +89,8 @@ class Desk:
 
     def candidates(self, kind: str, without: Collection[int]) -> list[int]:
         """The rows of that kind, the first to show first."""
-        if self._claims:
-            without = {*without, *self.answers.rows_at(np.array(self._claims.of_others(), int)).tolist()}
+        if others := self._claims.of_others():
+            without = {*without, *self.answers.rows_at(np.array(others)).tolist()}
         now, learned, log = self.state, self._learned, self.answers
         if kind == RECHECK:
             unchanged = [row for row in learned.doubtful if now.given.get(row) == learned.given.get(row)]
@@ -114,10 +113,10 @@ class Desk:
 
     def claim(self, row: int) -> bool:
         """False if another person is being shown it."""
-        return not self._claims or self._claims.take(int(self.batch.places(np.array([row]))[0]))
+        return not self.person or self._claims.take(int(self.batch.places(np.array([row]))[0]))
 
     def release(self, row: int) -> None:
-        if self._claims:
+        if self.person:
             self._claims.release(int(self.batch.places(np.array([row]))[0]))
 
     def document(self, row: int) -> dict[str, Any]:
@@ -182,8 +181,7 @@ class Desk:
 
     def close(self) -> None:
         self._learner.shutdown(cancel_futures=True)
-        if self._claims:
-            self._claims.release()
+        self._claims.release()
 
     def _team(self) -> dict[str, Any] | None:
         with self.lock:

@@ -67,11 +67,7 @@ class Tab:
         with desk.lock:
             targets, turn = desk.state.targets, self._shown
             # Another person's answer meanwhile is no reason to lose this one.
-            is_late = (
-                turn
-                and self._held(row) != turn.before
-                and not (desk.person and desk.answers.is_shared(row, desk.person))
-            )
+            is_late = turn and self._held(row) != turn.before and desk.answers.person_of(row) == desk.person
             if turn is None or turn.row != row or is_late:
                 raise InputError("That document has been dealt with already, perhaps in another tab.")
             if label is not None:
