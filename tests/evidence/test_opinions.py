@@ -217,7 +217,7 @@ def test_an_old_system_that_learned_from_the_same_source_is_not_followed(data_di
     plain, advised = (TFR(embed=False).fit(*inputs, opinions=own) for own in (None, dict(enumerate(old))))
     right = [np.mean(own == target.label) for own in (old, advised.transduction_, plain.transduction_)]
     assert right[0] + 0.03 < right[2] <= right[1] + 0.01
-    assert advised.target_confidence_.mean() < plain.target_confidence_.mean() + 0.05
+    assert advised.target_confidence_.mean() < right[1]
 
 
 def test_a_few_asked_rows_leave_the_others_confidence_alone_and_no_accuracy_is_guessed():

@@ -13,8 +13,8 @@ from tfr_dist.numerics.arrays import Array
 
 # As people and spreadsheets caption one.
 _CAPTION = (
-    r"(?i)^\s*(grand |sub)?(totals?|totale|totaal|sum|summe|gesamt|(gesamt)?ergebnis|count|average|итого|合計|合计)"
-    r"( rows| count| g[eé]n[eé]ral)?[\s:]*$"
+    r"(?i)^\s*(grand |sub)?(totals?|totale|totaal|sum|summe|gesamt|(gesamt)?ergebnis|count|average"
+    r"|итого|合計|合计)( rows| count| g[eé]n[eé]ral)?[\s:]*$"
 )
 _AMOUNT, _NO_WORDS = r"^\s*(\d[\d.,\s]*\pL*|=.*)\s*$", r"^[\d.,\s]*$"
 _LONGEST_CAPTION = 32  # bytes

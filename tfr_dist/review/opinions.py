@@ -139,7 +139,7 @@ def _advised(batch: LabelledBatch, votes: Votes) -> Taught:
             batch.scores[rows],
             evidence[teachers],
             is_picked,
-            calibrates=is_random.any() and not batch.has_source,
+            calibrates=bool(is_random.any()) and not batch.has_source,
         )
         taught = taught.after(update, batch, teachers, None)
     # Only answers can show how often the opinions and the model are wrong together.

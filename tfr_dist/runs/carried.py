@@ -91,7 +91,7 @@ class Carried:
         return {int(row): data.targets.written[known[data.target.digests[row]]] for row in repeats}
 
     def opinions_on(self, batch: LabelledBatch) -> list[Opinions]:
-        """A run without a source has learned from opinions what no answer holds. Its model speaks for them."""
+        """A run without a source learned from opinions what no answer holds. Its model speaks for them."""
         if not self._rests_on_opinions:
             return []
         rows, predictor = (

@@ -153,7 +153,7 @@ class Outputs:
 
     def _model(self, state: ReviewState, precision: float | None) -> None:
         model, file = self.kept.model, self.folder.location / MODEL
-        if state.given or state.opinions or self.answers.withdrawn or precision:
+        if state.given or state.votes or self.answers.withdrawn or precision:
             replace(model, fitted={**model.fitted, **state.attributes, **state.promise(precision)}).write(
                 file
             )

@@ -90,8 +90,12 @@ def split_header(rows: Iterator[Row], file: File) -> tuple[Cells, Iterator[Row]]
         )
     end = _survey_end(top := list(islice(rows, 2)))
     # A question with several options names only the first of their columns.
-    names = list(accumulate(first[1], lambda left, own: own or left)) if end else first[1]
+    names = list(accumulate(first[1], _own_or_left)) if end else first[1]
     return names, (row for row in chain(top, rows) if row[0] >= (parsing.data_row or end + 1))
+
+
+def _own_or_left(left: str, own: str) -> str:
+    return own or left
 
 
 def _survey_end(rows: Sequence[Row]) -> int:
