@@ -170,7 +170,8 @@ def test_python_takes_tags_in_the_same_forms():
         [own.split(";") if own else [] for own in TAGGED.label],
         tagger(TAGGED.label, report=False),
     )
-    for y in (list(map(str, lists)), flags(TAGGED).to_dict("records"), pd.DataFrame(lists)):
+    spread = pd.DataFrame([dict(enumerate(own)) for own in lists])
+    for y in (list(map(str, lists)), flags(TAGGED).to_dict("records"), spread):
         assert tagger(y, report=False).transduction_.tolist() == expected.transduction_.tolist()
     assert tagger([None, *flags(TAGGED).to_numpy().tolist()[1:]], report=False).classes_.tolist() == list(
         "0123"

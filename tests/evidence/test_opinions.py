@@ -90,6 +90,7 @@ def test_without_a_source_the_labels_are_no_worse_than_the_opinions(tfr):
     assert (np.char.lower(load("run/model.tfr").predict(TARGET.text).astype(str)) == TRUTH).mean() > 0.6
 
 
+@pytest.mark.slow
 def test_opinions_at_the_fit_and_later_give_the_same_labels(tfr):
     write_answers("llm.csv", given := opinions(0.85, 0.3))
     write_answers("rule.csv", rule := opinions(0.7, 0.5, seed=1))

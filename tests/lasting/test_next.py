@@ -53,6 +53,7 @@ def test_it_is_a_fit_on_the_source_and_the_answers_with_the_same_settings(tfr):
     assert open_run("two").answers().empty
 
 
+@pytest.mark.slow
 def test_a_chain_keeps_the_newest_answers_and_stops_growing(tfr, monkeypatch):
     monkeypatch.setattr("tfr_dist.runs.carried.MOST_ANSWERS", 50)
     tfr(*FIT)
@@ -71,6 +72,7 @@ def test_a_chain_keeps_the_newest_answers_and_stops_growing(tfr, monkeypatch):
     assert "10 oldest answers" in " ".join(read_summary(name)["choices"])
 
 
+@pytest.mark.slow
 def test_classes_go_on_as_they_were_renamed_described_and_added(tfr):
     Path("classes.csv").write_text("label,description\nfault,it is broken\n")
     tfr(
@@ -95,6 +97,7 @@ def test_classes_go_on_as_they_were_renamed_described_and_added(tfr):
     assert load("three/model.tfr").scheme_ == load("run/model.tfr").scheme_
 
 
+@pytest.mark.slow
 def test_an_answer_replaces_the_sources_label_of_its_document(tfr):
     pd.concat([TARGET, SOURCE[:1]]).to_csv("target.csv", index=False)
     tfr(*FIT)
@@ -104,6 +107,7 @@ def test_an_answer_replaces_the_sources_label_of_its_document(tfr):
     assert ("mail-0" in ids, ids[-1], len(ids)) == (False, "run/mail-0", len(SOURCE))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [0, 1, 150])
 def test_a_run_without_a_source_goes_on_from_its_model_and_answers(tfr, count):
     write_answers("llm.csv", opinions(0.8))
@@ -115,6 +119,7 @@ def test_a_run_without_a_source_goes_on_from_its_model_and_answers(tfr, count):
     assert right >= earlier.score(LATER.text, LATER.label) - 0.03 > 0.55
 
 
+@pytest.mark.slow
 def test_the_new_file_is_read_as_the_old_was_unless_a_flag_says_otherwise(tfr):
     def spelled(rows, **names):
         return rows.assign(shop=rows.index % 3, price=rows.index / 7).rename(columns=names)
@@ -145,6 +150,7 @@ def test_the_new_file_is_read_as_the_old_was_unless_a_flag_says_otherwise(tfr):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["tags", "number"])
 def test_tags_and_numbers_go_on(tfr, task):
     rows = tagged(120, "mail", 0)
@@ -157,6 +163,7 @@ def test_tags_and_numbers_go_on(tfr, task):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", ["csv", "npz", "svm"])
 def test_rows_of_numbers_and_other_methods_go_on(tfr, ending):
     from sklearn.datasets import dump_svmlight_file
@@ -201,6 +208,7 @@ def test_what_cannot_be_followed_is_refused(tfr):
     assert not Path("two").exists()
 
 
+@pytest.mark.slow
 def test_a_file_that_repeats_answered_rows_keeps_their_labels_and_they_prove_nothing_of_new_ones(tfr):
     random = pd.Series(np.random.default_rng(0).choice(CLASSES, len(TRUTH)), TRUTH.index)
     tfr(*FIT)
@@ -214,6 +222,7 @@ def test_a_file_that_repeats_answered_rows_keeps_their_labels_and_they_prove_not
     assert review.routing(0.5)["unread"]
 
 
+@pytest.mark.slow
 def test_a_new_class_in_the_earlier_runs_sheet_can_be_confirmed(tfr):
     tfr(*FIT)
     fill("run/to_check.csv", pd.Series("faults", TRUTH.index), 1)

@@ -76,6 +76,7 @@ def test_without_a_threshold_there_is_no_route_but_still_a_warning(tfr):
     assert "have no route" in said
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("width", "size"), [(1, 30), (3, 2000), (5000, 100)])
 def test_like_rows_are_seldom_taken_for_drift_and_a_shift_is(width, size):
     random = np.random.default_rng(0)

@@ -104,6 +104,7 @@ def test_a_change_has_an_interval_once_both_runs_are_audited(tfr, audited):
     assert Path("two/comparison.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("task", "measure"), [("tags", "share_urgent"), ("number", "mean")])
 def test_tags_and_numbers_are_reported_and_compared(tfr, task, measure):
     rows = tagged(120, "mail", 0).assign(half=np.arange(120) % 2)

@@ -32,6 +32,7 @@ def test_both_commands_run_and_are_scored_from_their_files(capsys):
     assert (tfr[0], tfr[-1]) == ("`tfr fit`", "100.0")
 
 
+@pytest.mark.slow
 def test_skada_and_tfr_fit_the_same_rows(capsys):
     pytest.importorskip("skada")
     rivals.compare_with_skada(rivals.shifted_domains(30, 5), repeats=1)

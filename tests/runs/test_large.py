@@ -393,6 +393,7 @@ def test_workers_give_the_same_predictions(fitted):
     pd.testing.assert_frame_equal(predictions(), predictions(fitted), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_opinions_reach_every_shard_and_the_saved_model(tfr, run):
     before = (labels_in("run") == TRUTH).mean()
     write_answers("llm.csv", given := opinions(0.9, 0.3, truth=TRUTH))
@@ -407,6 +408,7 @@ def test_opinions_reach_every_shard_and_the_saved_model(tfr, run):
     assert_allclose(predictions().filter(like="p_")[others], expected, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_language_model_is_asked_about_rows_of_any_shard(run):
     review = open_run(run)
     held = set(review._batch.ids)
@@ -416,6 +418,7 @@ def test_a_language_model_is_asked_about_rows_of_any_shard(run):
     assert open_run(run).update()["estimates"]["opinions"]["small"]["rows"] == 30
 
 
+@pytest.mark.slow
 def test_it_is_reported_by_segment_reviewed_by_a_team_and_followed(run, tfr):
     review = open_run(run)
     review.answer(TRUTH[review.audit(100).id])

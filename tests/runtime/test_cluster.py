@@ -42,6 +42,7 @@ def test_fit_runs_inside_every_worker_at_once(cluster, method):
     assert_allclose(answers, [model.fit(*NUMBERS.training).predict_proba(NUMBERS.Xt)] * 2, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_lambda_reaches_the_workers_and_its_error_comes_back(cluster):
     with Client(cluster):
         with pytest.raises(InputError, match="A kernel function returned shape"):

@@ -50,6 +50,7 @@ def test_the_command_writes_a_table_a_plot_and_the_model_that_a_lone_fit_gives(t
     assert not (tmp_path / "run/blocks").exists()
 
 
+@pytest.mark.slow
 def test_target_labels_change_only_the_score_and_validation_labels_the_choice(task, tmp_path):
     target, methods = pd.read_csv(task["target"]), {"tfr": {"kernels": "linear"}}
     first = run(task, tmp_path / "first", methods)
@@ -115,6 +116,7 @@ def test_a_call_that_kills_its_workers_does_not_stop_the_rest():
     assert isinstance(values["fatal"], ResourceError)
 
 
+@pytest.mark.slow
 def test_the_winner_is_a_run_whose_answers_outlast_a_resumed_sweep(task, tmp_path, monkeypatch):
     run(task, out := tmp_path / "run")
     review, truth = (
