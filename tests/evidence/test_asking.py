@@ -1,5 +1,6 @@
 """A language model's opinions, from a stand-in for its server, and from a real one."""
 
+import re
 import subprocess
 import sys
 import time
@@ -174,16 +175,17 @@ def test_a_killed_command_has_kept_its_replies(tfr):
 
 @pytest.mark.slow
 def test_a_real_server_and_model_are_asked(tfr, real_encoders):
-    """The model is so small that it mostly repeats the document."""
+    """The model is so small that it mostly repeats what it reads, so few replies name a class."""
     Path("classes.csv").write_text("label\npositive\nnegative\n")
     films = [f"The {part} was {word}." for part in ("film", "music") for word in ("great", "awful")]
-    films += ["positive", "negative"]
+    films += ["Positive.", "Negative."]
     pd.DataFrame({"text": films}).to_csv("films.csv", index=False)
     tfr("fit", "films.csv", "--classes", "classes.csv", "--no-embed", "--out", "run")
     with really_serving() as (url, model):
         first = open_run("run").ask(url, model, 4, progress=False)
         second = open_run("run").ask(url, model, 4, progress=False)
     assert (first["rows"], second["rows"]) == (4, 2)
-    assert (
-        first["opinions"] + second["opinions"] == open_run("run").estimates()["opinions"][model]["rows"] > 0
-    )
+    count, notes = first["opinions"] + second["opinions"], " ".join(first["warnings"] + second["warnings"])
+    strays = re.findall(r"no class's name, such as .{3,}?: (\d)\.", notes)
+    assert count + sum(map(int, strays)) == len(films)
+    assert open_run("run").estimates()["opinions"][model]["rows"] == count

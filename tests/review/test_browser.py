@@ -313,7 +313,7 @@ def test_a_forwarded_port_works_and_other_sites_stay_refused(page, run):
     assert answers(run) == {first: "fault"}
 
 
-def test_a_run_on_s3_is_reviewed_beside_another_writer(page, run, s3):
+def test_a_run_on_s3_is_reviewed_beside_another_writer(s3, page, run):
     s3.put(str(run), "runs/fit", recursive=True)
     page.serve(remote := "s3://runs/fit")
     given = {page.press("1"): "billing", page.press("2"): "delivery"}

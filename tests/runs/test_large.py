@@ -120,7 +120,7 @@ def test_python_and_a_shuffled_file_give_the_same_labels(run, tfr):
 
 @pytest.mark.slow
 def test_a_fit_on_every_row_holds_them_all(tfr):
-    tfr(*FIT, "run", "--fit-rows", "all")
+    tfr(*FIT[:4], "--fit-rows", "all", "--out", "run")
     assert len(open_run("run")._batch.ids) == ROWS
     assert not any("Learned from" in sentence for sentence in summary()["choices"])
 
