@@ -16,7 +16,7 @@ from tfr_dist.kernels.features import Features
 from tfr_dist.kernels.formulas import Views
 from tfr_dist.kernels.maps import FeatureMap
 from tfr_dist.methods.base import Learned, Method
-from tfr_dist.methods.cascade import CascadeFit, LabelledRows, read_again
+from tfr_dist.methods.cascade import CascadeFit, LabelledRows, read_again, with_findings_of
 from tfr_dist.methods.unadapted import LinearSVM, svm_bytes
 from tfr_dist.model.drift import Profile
 from tfr_dist.model.predictor import Predictor, empty_documents_note
@@ -143,14 +143,14 @@ def _learn(
     def learn(*taught: Supervision) -> Learned:
         return method.learn(replace(data, supervision=[*data.supervision, *taught]), parts[0], plan)
 
-    cascading, notes = None, []
+    cascading, teacher = None, None
     if has_cascade and (stage := problem.second):
         sample = Problem.of(stage.sample, DISTINCT)
         second = fit(sample, method, plan_fit(sample, method, Resources.of(workspace)), workspace)
         theirs = second.features[len(sample.data.source) :]
         read = LabelledRows(second.batch.predictor, theirs, second.batch.is_empty)
-        cascading, notes = CascadeFit.of(problem.parts, stage, read, empty, workspace), second.learned.notes
-    learned = cascading.taught(learn) if cascading else learn()
+        cascading, teacher = CascadeFit.of(problem.parts, stage, read, empty, workspace), second.learned
+    learned = with_findings_of(teacher, cascading.taught(learn)) if cascading and teacher else learn()
     predictor = Predictor(encoders, learned.feature_map, learned.head, data.classes, learned.of_empty)
     features = np.concatenate(
         [learned.embedding, *(own.mapped(learned.feature_map.apply) for own in parts[1:])]
@@ -178,7 +178,7 @@ def _learn(
         "target_empty_": batch.is_empty,
         "n_empty_": n_empty,
         "n_features_in_": sum(encoder.width for encoder in encoders.values()),
-        "warnings_": [*_notes(given, method, state, n_empty), *dict.fromkeys([*notes, *learned.notes])],
+        "warnings_": [*_notes(given, method, state, n_empty), *learned.notes],
     }
     if not (given.source.table.bare or given.source.table.files):
         names = requested_names(request_for(given.source.keys.values()))

@@ -1,5 +1,8 @@
 """The budget of tokens, and the rows that a fit learns from."""
 
+from dataclasses import replace
+from itertools import count
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +11,7 @@ from numpy.testing import assert_allclose
 from tests.cli.conftest import tfr as tfr
 from tests.support.wider import rated, tagged, topics
 from tfr_dist import TFR, InputError, Review, TFRRegressor, TFRTagger, load, open_run
+from tfr_dist.methods.tfr.labelling import LabellingRule
 from tfr_dist.views.embedding import EmbeddingEncoder
 
 STEMS = {"billing": ["invoice", "refund", "payment"], "delivery": ["parcel", "courier", "shipping"]}
@@ -56,6 +60,20 @@ def test_the_rows_that_words_cannot_tell_are_read_again(cascade, monkeypatch):
     assert list(cascade.views_) == ["words"]
     assert accuracy(fit()) < 0.85  # in so large a corpus, characters are left out
     assert accuracy(cascade) > 0.97
+
+
+def test_strong_adaptation_by_the_second_model_is_reported(cascade, monkeypatch):
+    choose, fits = LabellingRule._choose, count()
+
+    def strong_at_first(rule):
+        is_second_model = next(fits) == 0
+        return choose(
+            replace(rule, settings=replace(rule.settings, adaptation="strong")) if is_second_model else rule
+        )
+
+    assert cascade.adaptation_ == "cautious"
+    monkeypatch.setattr(LabellingRule, "_choose", strong_at_first)
+    assert fit(token_budget=int(0.7 * TOKENS), fit_rows=500).adaptation_ == "strong"
 
 
 @pytest.mark.parametrize("n_words", [1, 4])

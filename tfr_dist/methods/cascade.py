@@ -110,6 +110,16 @@ class CascadeFit:
         return self.theirs[rows], self.is_unreadable[rows]
 
 
+def with_findings_of(second: Learned, first: Learned) -> Learned:
+    """The first model follows the second, so it has the second's warnings and its strong adaptation."""
+    first, found = replace(first, notes=[*dict.fromkeys([*second.notes, *first.notes])]), second.diagnostics
+    if found.adaptation != "strong":
+        return first
+    diagnostics = replace(first.diagnostics, adaptation=found.adaptation, evidence=found.evidence)
+    attributes = first.attributes | {"adaptation_": found.adaptation}
+    return replace(first, diagnostics=diagnostics, attributes=attributes)
+
+
 def read_again(
     second: Predictor, parts: Sequence[Dataset], workspace: Workspace, rows: Array
 ) -> tuple[Array, Array]:
