@@ -3,6 +3,7 @@
 import base64
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import jinja2
@@ -102,6 +103,12 @@ def sweep_page(summary: Summary, trials: Sequence[Mapping[str, Any]], plot: byte
 
 
 def _render(template: str, **content: object) -> bytes:
+    return _templates().get_template(template).render(content).encode(errors="replace")
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    """Kept, because compiling the templates takes longer than filling them, and each update writes a page."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("tfr_dist.evaluation"),
         autoescape=True,
@@ -112,7 +119,7 @@ def _render(template: str, **content: object) -> bytes:
     environment.filters.update(percent="{:.1%}".format, commas="{:,}".format, one_line=one_line)
     environment.tests["has_figures"] = lambda name, found: any(map(wording.figure, found[name].values()))
     environment.globals["wording"] = wording
-    return environment.get_template(template).render(content).encode(errors="replace")
+    return environment
 
 
 @dataclass(frozen=True)
