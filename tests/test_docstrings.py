@@ -54,6 +54,7 @@ def test_the_documented_parameters_are_those_of_the_signature(name):
     assert sorted(documented) == sorted(inspect.signature(PUBLIC[name]).parameters.keys() - {"self", "marks"})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in PUBLIC if name in NAMES or ">>>" in docstring(name)])
 def test_the_example_runs(name, tmp_path, monkeypatch):
     assert "Examples" in sections(name)

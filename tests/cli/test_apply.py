@@ -71,6 +71,7 @@ def test_labels_in_another_case_are_scored_and_placeholders_are_not(tfr, tickets
         assert "Accuracy on" not in said
 
 
+@pytest.mark.slow
 def test_a_files_labels_match_classes_that_are_numbers(tfr, tickets):
     source, target = map(read_csv, tickets)
     codes = {"billing": 3, "delivery": 5, "fault": 7}

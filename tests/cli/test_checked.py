@@ -8,6 +8,7 @@ import pytest
 from tests.support.tables import read_csv, read_summary
 
 
+@pytest.mark.slow
 def test_to_check_is_filled_in_and_passed_back(tfr, tickets):
     target = read_csv(tickets[1])
     target.assign(id="=" + target.id).to_csv("target.csv", index=False)

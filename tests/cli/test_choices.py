@@ -16,6 +16,7 @@ def views_of(run):
     return list(json.loads(Path(run, "summary.json").read_text())["views"])
 
 
+@pytest.mark.slow
 def test_the_default_says_what_it_chose_and_labels_as_python_does(tfr, tickets):
     output = " ".join(tfr("fit", *tickets, "--out", "run").split())
     assert views_of("run") == ["words", "characters", "embedding"]
@@ -43,6 +44,7 @@ def test_flags_decide_the_views(tfr, tickets, flags, views):
     assert views_of("run") == views
 
 
+@pytest.mark.slow
 def test_each_text_column_gets_its_own_views(tfr, tickets):
     for name, path in zip(("source.csv", "target.csv"), tickets, strict=True):
         table = pd.read_csv(path)
@@ -71,6 +73,7 @@ def test_a_sweep_reads_as_a_lone_fit_would(tickets, tmp_path, columns, last_view
     assert list(load(tmp_path / "run/chosen/task-1/model.tfr").views_)[-1] == last_view
 
 
+@pytest.mark.slow
 def test_empty_rows_and_an_empty_column_do_not_sway_the_choice(tfr, tickets, monkeypatch):
     monkeypatch.setattr("tfr_dist.problem.budget.ENCODER_TOKENS", 20_000)
     source, target = (pd.read_csv(path).assign(title="") for path in tickets)

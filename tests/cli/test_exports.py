@@ -98,6 +98,7 @@ def test_prodigys_rejections_are_votes_and_answers_follow_the_same_rule(fit, tfr
     assert read_csv("run/review/answers.csv")[["id", "label"]].to_numpy().tolist() == [["chat-0", "billing"]]
 
 
+@pytest.mark.slow
 def test_columns_of_tags_serve_as_source_target_and_answers(fit, tfr):
     for name, table in {"source": TAGGED, "target": TO_TAG}.items():
         table.to_csv(f"{name}.csv", index=False)
@@ -165,6 +166,7 @@ def tagger(y, **options):
     return TFRTagger(embed=False, adaptation="none").fit(TAGGED.text, y, TO_TAG.text, **options)
 
 
+@pytest.mark.slow
 def test_python_takes_tags_in_the_same_forms():
     lists, expected = (
         [own.split(";") if own else [] for own in TAGGED.label],

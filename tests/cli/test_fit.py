@@ -11,6 +11,7 @@ from tests.support.tables import read_csv, read_summary
 from tfr_dist import TFR, PaperTFR, load
 
 
+@pytest.mark.slow
 def test_a_run_holds_the_librarys_predictions_and_no_scratch(tfr, tickets):
     printed = tfr("fit", *tickets, "--out", "run")
     source, target = map(read_csv, tickets)
@@ -37,6 +38,7 @@ def test_the_scores_are_those_of_the_predictions_and_of_a_linear_svm(tfr, ticket
     assert scores["adapted"]["accuracy"] > plain + 0.1
 
 
+@pytest.mark.slow
 def test_target_labels_change_only_the_score(tfr, tickets):
     target = read_csv(tickets[1])
     target.assign(label="fault").to_csv("wrong.csv", index=False)
@@ -81,6 +83,7 @@ def test_other_formats_and_column_names_give_the_same_predictions(tfr, tickets):
     assert Path("other/predictions.csv").read_bytes() == Path("plain/predictions.csv").read_bytes()
 
 
+@pytest.mark.slow
 def test_folders_of_text_files(tfr, tickets):
     for side, path in zip(("source", "target"), tickets, strict=True):
         for row in read_csv(path).itertuples():

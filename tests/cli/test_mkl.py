@@ -32,6 +32,7 @@ def test_the_command_trains_what_the_library_does(tfr, train, tmp_path):
     assert not (tmp_path / "run/blocks").exists()
 
 
+@pytest.mark.slow
 def test_text_with_three_classes(tfr, tickets, tmp_path):
     tfr("mkl", tickets[0], "--out", "run", "--chars")
     assert pd.read_csv("run/weights.csv").shape == (22, 4)

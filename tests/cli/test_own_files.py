@@ -29,6 +29,7 @@ def is_right(run="run"):
     return read_csv(f"{run}/predictions.csv").prediction.tolist() == TARGET.label.tolist()
 
 
+@pytest.mark.slow
 def test_a_fit_opens_each_file_at_most_four_times(fit, tfr):
     opens, watched = Counter(), {str(Path(name).resolve()) for name in ("source.csv", "target.csv")}
 
@@ -114,6 +115,7 @@ def test_labels_that_programs_spell_in_two_ways_are_one(fit, usual, other):
     assert read_summary("run")["classes"] == list(usual.values())
 
 
+@pytest.mark.slow
 def test_known_shares_may_spell_a_class_otherwise(fit, tfr):
     SOURCE.assign(label=(SOURCE.label == "billing") * 1.0).to_csv("source.csv", index=False)
     tfr("fit", "source.csv", "target.csv", "--out", "run", "--no-embed", "--target-prior", "1=0.25,0=0.75")
@@ -169,6 +171,7 @@ def test_every_column_comes_back_from_a_fit_an_update_and_a_prediction(fit, tfr,
         ]
 
 
+@pytest.mark.slow
 def test_sheets_are_workbooks_with_a_drop_down_and_whole_documents(fit, tfr):
     long = TARGET.text[0] + "\n" + "word " * 9000
     TARGET.assign(text=[long, *TARGET.text[1:]], id=[f"{at:03}" for at in range(40)]).to_csv(
@@ -227,6 +230,7 @@ def test_answers_reach_their_rows_whatever_a_spreadsheet_or_a_row_column_says(fi
     ]
 
 
+@pytest.mark.slow
 def test_a_sheet_in_two_formats_must_agree_and_dates_serve_as_ids(fit, tfr):
     TARGET.assign(id=pd.date_range("2024-01-01", periods=40)).to_parquet("target.parquet")
     fit("source.csv", "target.parquet", "--out-format", "xlsx")

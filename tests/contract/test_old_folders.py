@@ -130,6 +130,7 @@ def test_answers_and_their_audit_are_read_back():
     assert json.loads(Path("answered/summary.json").read_bytes())["update"]["warnings"] == []
 
 
+@pytest.mark.slow
 def test_the_sheets_of_an_old_run_fit_a_new_run_of_the_same_documents(cluster):
     if not Path("answered").exists():
         pytest.skip("This version kept no answers")

@@ -122,6 +122,7 @@ def routed(audit, precision):
     return Routing.of(audit, np.zeros(len(audit.answers), bool), precision)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("boast", "least_routed"), [(1, 0.4), (3, 0.3)])
 def test_the_promise_of_a_route_holds(boast, least_routed):
     truth, probabilities = population(3000, sharpness=4, boast=boast)

@@ -49,6 +49,7 @@ def shown(findings, capsys):
     return both
 
 
+@pytest.mark.slow
 def test_one_table_has_the_largest_estimated_shares_first_with_whole_names(shown):
     shares = pd.Series(np.random.default_rng(0).dirichlet(np.ones(25)), CLASSES)
 

@@ -58,6 +58,7 @@ def test_the_page_and_the_rows_to_check_match_the_run(tfr, tickets):
     assert "Kernel weights" not in Page("plain").text
 
 
+@pytest.mark.slow
 def test_checked_rows_are_neither_scored_nor_asked_for_again(tfr, tickets):
     checked = read_csv(tickets[1])[:140]
     checked[["id", "label"]].to_csv("checked.csv", index=False)

@@ -29,6 +29,7 @@ def ask(review, server, rows):
     return review.ask(server.url, "small", rows, progress=False)
 
 
+@pytest.mark.slow
 def test_the_least_sure_rows_are_asked_once_and_the_key_is_not_stored(tfr, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     Path("classes.csv").write_text("label,description\nfault,it is broken\n")
@@ -140,6 +141,7 @@ def test_documents_go_to_no_other_server(monkeypatch):
     assert not other.requests
 
 
+@pytest.mark.slow
 def test_a_missing_client_is_named(tfr, monkeypatch):
     tfr(*FIT)
     monkeypatch.setitem(sys.modules, "openai", None)

@@ -72,6 +72,7 @@ def test_descriptions_do_not_overrule_a_source_with_many_rows():
     assert (model.transduction_ == ROWS.label).mean() > 0.98
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "text",
     [
@@ -120,6 +121,7 @@ def test_what_cannot_use_descriptions_says_so():
     assert "--classes or --opinions" in attempt("fit target.csv --out run").output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("examples", [0, 6])
 def test_documents_that_fit_no_class_get_the_other_one(tfr, examples):
     source = pd.concat([written(150, 2), written(examples, 3, {"none": "hello thanks bye"})])
@@ -161,6 +163,7 @@ def test_answers_move_the_threshold_either_way(strange):
     assert (review.predictions().prediction == target.label).mean() > 0.93
 
 
+@pytest.mark.slow
 def test_map_and_drop_give_what_an_edited_source_would(tfr):
     edited = SOURCE.assign(label=SOURCE.label.replace({"fault": "delivery"}))
     extra = pd.DataFrame({"id": ["x"], "text": ["unread"], "label": ["spam"]})
@@ -179,6 +182,7 @@ def test_map_and_drop_give_what_an_edited_source_would(tfr):
     assert summary["estimates"]["opinions"]["old.csv"]["rows"] == 1
 
 
+@pytest.mark.slow
 def test_labels_swap_and_tags_and_numbers_are_renamed_too():
     plain = TFR(embed=False).fit(*INPUTS)
     swap = {"billing": "fault", "fault": "billing"}
@@ -262,6 +266,7 @@ def test_a_new_name_that_spells_a_class_merges_with_it():
     ]
 
 
+@pytest.mark.slow
 def test_a_model_without_calibration_gives_the_other_class_few_rows():
     named = TFR(embed=False).fit(ROWS.text, classes=DESCRIPTIONS, other="none")
     for model in (named, TFR(embed=False).fit(*INPUTS, other="none").unadapted_):

@@ -67,6 +67,7 @@ def test_a_rule_for_one_class_does_not_sweep_the_other_rows_into_it():
     assert accuracy(review, others) >= accuracy(fresh_review(), others) - 0.01
 
 
+@pytest.mark.slow
 def test_answers_teach_which_class_of_an_opinion_can_be_trusted():
     """Without a source, nothing else shows that it swaps two classes."""
     given, target = TRUTH.replace({"billing": "delivery", "delivery": "billing"}), INPUTS[2]
@@ -116,6 +117,7 @@ def test_checked_rows_teach_the_trust_too():
     assert (model.transduction_ == TRUTH)[100:].mean() > 0.85
 
 
+@pytest.mark.slow
 def test_opinions_are_withdrawn_by_their_name(tfr):
     tfr(*FIT)
     before = Path("run/predictions.csv").read_bytes(), Path("run/model.tfr").read_bytes()
@@ -127,6 +129,7 @@ def test_opinions_are_withdrawn_by_their_name(tfr):
     assert (Path("run/predictions.csv").read_bytes(), Path("run/model.tfr").read_bytes()) == before
 
 
+@pytest.mark.slow
 def test_an_audit_scores_each_beside_the_labels():
     given, held = {"good": opinions(0.9), "poor": opinions(0.55, 0.5, seed=1)}, []
     for seed in range(12):
@@ -153,6 +156,7 @@ def test_opinions_on_just_the_audited_rows_do_not_flatter_the_labels():
     assert found["low"] <= accuracy(review) <= found["high"]
 
 
+@pytest.mark.slow
 def test_opinions_that_avoid_the_audited_rows_are_not_vouched_for():
     target = INPUTS[2]
     review = Review(TFR(embed=False).fit(target, opinions={"good": opinions(0.95)}), target)
@@ -162,6 +166,7 @@ def test_opinions_that_avoid_the_audited_rows_are_not_vouched_for():
     assert found["low"] <= accuracy(review) < 0.6
 
 
+@pytest.mark.slow
 def test_suggestions_begin_where_opinions_disagree_and_show_them(tfr):
     write_answers("llm.csv", given := opinions(0.7, 0.3))
     tfr(*FIT, "--opinions", "llm.csv")
@@ -209,6 +214,7 @@ def test_tags_take_no_opinions():
         TFRTagger(embed=False).fit(*INPUTS, opinions=opinions(0.9))
 
 
+@pytest.mark.slow
 def test_an_old_system_that_learned_from_the_same_source_is_not_followed(data_dir):
     source, target = (load_job_side("airline_complaints", own)[:400] for own in ("united", "us_airways"))
     inputs, words = (source.text.tolist(), source.label.tolist(), target.text.tolist()), TfidfVectorizer()

@@ -161,6 +161,7 @@ def test_a_pause_that_ends_is_waited_for(local):
     assert told.notices[-1] is None
 
 
+@pytest.mark.slow
 def test_a_paused_worker_may_finish_a_long_task(local, monkeypatch):
     monkeypatch.setenv("TFR_CLUSTER_WAIT", "0")
     resize(local, 1)
@@ -213,6 +214,7 @@ def test_the_status_says_that_no_worker_is_left_until_one_comes_back(local, tick
     assert_same_predictions(tmp_path, expected)
 
 
+@pytest.mark.slow
 def test_only_a_command_that_can_resume_is_told_to(local, tickets, undisturbed, tmp_path, monkeypatch):
     monkeypatch.setenv("TFR_CLUSTER_WAIT", "0")
     scheduler = ("--scheduler", local.scheduler_address)

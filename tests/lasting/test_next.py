@@ -188,6 +188,7 @@ def test_a_folder_of_version_2_goes_on_with_its_answers(tfr):
     assert set(read_summary("two")["classes"]) == set(before["classes"])
 
 
+@pytest.mark.slow
 def test_it_is_repaired_from_the_earlier_run_which_it_leaves_alone(tfr, audited):
     before = contents("run")
     tfr("next", "run", "later.csv", "--out", "two")

@@ -51,6 +51,7 @@ def test_new_rows_are_routed_and_the_promise_holds(tfr, audited):
     assert read_summary("run")["routing"]["classes"] == unread
 
 
+@pytest.mark.slow
 def test_a_drifted_file_is_named_and_passes_no_row(tfr, audited):
     said, found = predicted(tfr, OTHER)
     assert "drift" in said
@@ -60,6 +61,7 @@ def test_a_drifted_file_is_named_and_passes_no_row(tfr, audited):
         assert set(load("run/model.tfr").predictions(OTHER.text).route) == {"review"}
 
 
+@pytest.mark.slow
 def test_drift_far_down_a_file_stops_the_routing_before_it(tfr, audited, monkeypatch):
     monkeypatch.setattr("tfr_dist.data.files.header.BATCH_ROWS", 100)
     monkeypatch.setattr("tfr_dist.data.files.open.BATCH_ROWS", 100)
@@ -89,6 +91,7 @@ def test_like_rows_are_seldom_taken_for_drift_and_a_shift_is(width, size):
     assert profile(1).differs_from(profile(), 0.002)
 
 
+@pytest.mark.slow
 def test_a_changed_mix_or_a_flood_of_copies_is_drift_though_the_words_are_not(tfr, audited, monkeypatch):
     monkeypatch.setitem(WATCHED, "profile_", 1)
     for rows in (
@@ -133,6 +136,7 @@ def test_a_few_audited_rows_prove_nothing_of_new_ones():
     assert Routing.of(audit, rows < 0, 0.95).for_new_rows(rows < 0) == np.inf
 
 
+@pytest.mark.slow
 def test_an_exported_model_needs_no_hub_and_serves_the_web(tfr, tmp_path, monkeypatch):
     tfr("fit", "source.csv", "target.csv", "--out", "run")
     tfr("export", "run", "--out", "exported.tfr")
@@ -149,6 +153,7 @@ def test_an_exported_model_needs_no_hub_and_serves_the_web(tfr, tmp_path, monkey
     pd.testing.assert_frame_equal(reply, expected, check_like=True, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_cascades_encoder_is_exported_too(tmp_path):
     model = TFR(token_budget=3000).fit(*INPUTS, report=False)
     assert model.predictor_.cascade

@@ -48,6 +48,7 @@ def test_a_segment_without_audited_rows_has_no_interval_and_dates_become_months(
         review.segments(TARGET.id)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", [(), ("--keep-columns",), ("--category", "Region")])
 def test_the_column_is_found_in_the_run_or_where_the_target_was(tfr, flags):
     TARGET.assign(Region=REGIONS).to_csv("target.csv", index=False)
@@ -61,6 +62,7 @@ def test_the_column_is_found_in_the_run_or_where_the_target_was(tfr, flags):
     tfr("report", "run", "--by", "colour", refused="no column 'colour'")
 
 
+@pytest.mark.slow
 def test_a_target_that_has_moved_or_changed_must_be_named(tfr, audited):
     TARGET.assign(region=REGIONS)[::-1].to_csv("target.csv", index=False)
     tfr("report", "run", "--by", "region", refused="in their order. Name a file")
@@ -80,6 +82,7 @@ def test_the_interval_of_a_change_holds():
     assert (table.change_high - table.change_low).max() < 0.25
 
 
+@pytest.mark.slow
 def test_a_change_has_an_interval_once_both_runs_are_audited(tfr, audited):
     later = tickets(500, "chat", 2, (*CLASSES, "fault", "fault"))
     later.to_csv("later.csv", index=False)

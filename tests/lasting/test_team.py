@@ -70,6 +70,7 @@ def racing(seat, monkeypatch, first="one"):
     return tabs, labels
 
 
+@pytest.mark.slow
 def test_a_second_answer_to_a_row_replaces_nothing(seat, monkeypatch):
     _, labels = racing(seat, monkeypatch)
     assert open_run("run").update()["update"]["conflicts"] == 1
@@ -78,6 +79,7 @@ def test_a_second_answer_to_a_row_replaces_nothing(seat, monkeypatch):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("who", [0, 1])
 def test_an_undo_takes_back_only_ones_own_answer(seat, monkeypatch, who):
     tabs, labels = racing(seat, monkeypatch)
@@ -97,6 +99,7 @@ def test_entries_written_at_once_give_every_process_the_same_answers(seat, monke
     assert len(reviews[0]._answers.conflicts[0]) == 2
 
 
+@pytest.mark.slow
 def test_in_python_another_persons_answer_is_a_conflict_until_it_is_settled(seat):
     review = open_run("run")
     for name, label, counts in [
@@ -109,6 +112,7 @@ def test_in_python_another_persons_answer_is_a_conflict_until_it_is_settled(seat
         assert review.answers().label[0] == counts
 
 
+@pytest.mark.slow
 def test_updates_take_turns_and_a_dead_ones_lock_is_broken(seat):
     lock = Location.of("run/review/.lock")
     with ThreadPoolExecutor(1) as pool:
@@ -122,6 +126,7 @@ def test_updates_take_turns_and_a_dead_ones_lock_is_broken(seat):
     assert not lock.exists()
 
 
+@pytest.mark.slow
 def test_a_bad_name_is_refused(seat, tfr):
     tfr("review", "run", "--as", " ", refused="--as must be a name")
 
@@ -175,12 +180,14 @@ def test_three_at_once_and_one_killed_lose_nothing(tfr):
     assert len(review.answers()) >= len(given) - 6
 
 
+@pytest.mark.slow
 def test_a_page_without_a_name_keeps_off_the_others_rows_and_overwrites_none(seat, monkeypatch):
     assert shown(seat("three"))["id"] != shown(seat(None))["id"]
     racing(seat, monkeypatch, None)
     assert open_run("run").update()["update"]["conflicts"] == 1
 
 
+@pytest.mark.slow
 def test_a_sheet_does_not_replace_what_a_person_has_answered_since(seat, tfr):
     tfr("audit", "run", "--rows", "10")
     (tab := seat("one")).choose("audit")

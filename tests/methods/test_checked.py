@@ -62,6 +62,7 @@ def test_one_wrong_answer_relabels_little():
     assert TFR().fit(XS, YS, XT, checked={3: 1 - YT[3]}).score(XT, YT) > 0.97
 
 
+@pytest.mark.slow
 def test_rows_picked_for_their_class_leave_the_shares_and_suggested_rows_may_move_them():
     source, labels, target, truth = shifted_classes((100, 100), (300, 300), width=30, noise=2)
     first = TFR().fit(source, labels, target)

@@ -91,6 +91,7 @@ def test_rows_that_a_fit_leaves_out_do_not_count_in_its_plan():
     assert padded == pytest.approx(plain, rel=0.05)
 
 
+@pytest.mark.slow
 def test_the_copies_of_a_checked_row_share_its_answer_and_teach_once():
     target, wrong = [*TARGET, *[TARGET[0]] * 30], next(own for own in LABELS if own != TEXTS.yt[0])
     one, every = (

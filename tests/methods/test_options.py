@@ -78,6 +78,7 @@ def test_a_tolerance_out_of_reach_ends_with_the_gap(monkeypatch):
         TFR([Linear(), Linear(), Gaussian(1e6)]).fit(*NUMBERS.training)
 
 
+@pytest.mark.slow
 def test_unlabelled_source_rows_are_left_out_and_counted():
     with pytest.warns(TFRWarning, match="without a label, left out: 3"):
         model = TFR().fit(TEXT.Xs, [None, " ", np.nan, *TEXT.ys[3:]], TEXT.Xt)

@@ -135,6 +135,7 @@ def test_columns_that_share_their_directions_need_half_the_products(monkeypatch)
     assert error < 1e-3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rank", [3, 50, 200])
 @pytest.mark.parametrize("n_columns", [1, 5, 40])
 @pytest.mark.parametrize(("alpha", "most"), [(1e-2, 2e-3), (1e-4, 0.02)])

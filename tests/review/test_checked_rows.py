@@ -56,6 +56,7 @@ def checked_run(tfr):
     return read_summary("run")
 
 
+@pytest.mark.slow
 def test_after_a_repair_the_unadapted_model_still_knows_them(checked_run, tfr):
     Path("run/review/start.npz").unlink()
     tfr("update", "run", "--source", "source.csv", "--target", "target.csv")

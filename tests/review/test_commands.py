@@ -222,6 +222,7 @@ def test_a_damaged_part_is_named_and_rebuilt_from_the_inputs(run, tfr, truth, fi
     assert labels_in(run).equals(expected)
 
 
+@pytest.mark.slow
 def test_checked_rows_of_a_fit_are_kept_by_its_updates(tfr, fitted_folder, truth):
     write_answers("first.csv", truth[:12])
     write_answers("second.csv", truth[12:20])

@@ -68,6 +68,7 @@ def program(truth):
     return truth.where(np.arange(len(truth)) % 4 > 0, truth.map(other_than))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_first", [True, False], ids=["before the audit", "after it"])
 def test_a_programs_labels_are_measured_and_measure_nothing(is_first, run, tfr, truth):
     write_answers("program.csv", program(truth))
@@ -117,6 +118,7 @@ def test_rows_that_python_handed_out_count_as_such_in_a_later_process(run, truth
     assert origins(open_run(run)) == all_as("suggested", suggested) | all_as("audit", audited)
 
 
+@pytest.mark.slow
 def test_a_batch_that_merely_includes_such_rows_is_picked(review, truth):
     audited, _ = review.audit(200).id, review.to_check()
     review.answer(program(truth))

@@ -105,6 +105,7 @@ def test_every_row_is_labelled_in_order_and_counted_though_few_are_held(run):
     assert_as_its_model_says()
 
 
+@pytest.mark.slow
 def test_python_and_a_shuffled_file_give_the_same_labels(run, tfr):
     with pytest.warns(UserWarning, match="empty"):
         model = TFR(embed=False, fit_rows=FITTED).fit(SOURCE.text, SOURCE.label, TARGET.text)
@@ -233,6 +234,7 @@ def test_any_row_is_explained_and_an_unknown_id_refused(run):
         review.explain("chat-1500")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ids", ["positions", "padded", "shared"])
 def test_rows_are_found_whatever_their_ids(tfr, ids):
     spelled = {"padded": [f"{at:05}" for at in range(ROWS)], "shared": np.arange(ROWS) // 2}
@@ -307,6 +309,7 @@ class CrashAfter(CrashAt):
             raise CrashError
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_from_its_finished_shards(fitted, monkeypatch):
     with pytest.raises(CrashError):
         execute(job("run"), CrashAfter("Labelling every row"))

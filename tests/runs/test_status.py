@@ -83,6 +83,7 @@ def test_a_change_to_any_source_file_renames_every_block(tmp_path, monkeypatch):
     assert names[0] == names[1] != names[2]
 
 
+@pytest.mark.slow
 def test_cancelling_a_python_sweep_raises_and_spares_the_process(tickets, tmp_path, monkeypatch):
     grid = {"tasks": [{"source": tickets[0], "target": tickets[1]}], "methods": {"none": {}}}
     status, ended = RunFolder.at(str(tmp_path)).status, []

@@ -86,12 +86,14 @@ def test_columns_add_to_the_chosen_views_and_a_saved_model_reads_them(tmp_path):
     assert_array_equal(load(tmp_path / "model.tfr").predict(TARGET), model.transduction_)
 
 
+@pytest.mark.slow
 def test_spelling_changes_nothing():
     german = [f"{own:,.2f} €".translate(str.maketrans(",.", ".,")) for own in TARGET["paid"]]
     respelled = TARGET.assign(plan=" " + TARGET["plan"].str.upper(), paid=german)
     assert_array_equal(fit(target=respelled).transduction_, fit().transduction_)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("factor", "marks"), [(10, ".,"), (10, ",."), (0.01, ".,"), (0.01, ",.")])
 def test_cells_that_could_all_be_read_in_two_ways_are_read_as_the_source_s_sizes_suggest(factor, marks):
     source, target = (
@@ -127,6 +129,7 @@ def test_a_stored_fraction_is_never_taken_for_thousands():
     ]
 
 
+@pytest.mark.slow
 def test_each_source_has_its_own_decimal_mark(tmp_path):
     grouped(SOURCE[:70], ".,").to_csv(tmp_path / "one.csv", index=False)
     SOURCE[70:].to_csv(tmp_path / "two.csv", index=False)
@@ -135,6 +138,7 @@ def test_each_source_has_its_own_decimal_mark(tmp_path):
     assert load(tmp_path / "run/model.tfr").predictor_.encoders["paid"].values.min() >= 100
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spelling", ["{:.1f}".format, "{:05}".format, bool])
 def test_a_code_is_the_same_however_a_spreadsheet_spells_it(spelling):
     source, target = (own.assign(plan=(own["plan"] == "gold").astype(int)) for own in (SOURCE, TARGET))
@@ -161,6 +165,7 @@ def test_gaps_and_unseen_values_leave_the_other_column_to_decide():
     assert fit().predict(rows).tolist() == ["routine", "routine", "urgent", "urgent"]
 
 
+@pytest.mark.slow
 def test_a_table_without_documents_is_read_by_its_columns():
     source, target = (own.drop(columns="text") for own in (SOURCE, TARGET))
     assert fit(source, target).score(target, TARGET["label"]) > 0.9

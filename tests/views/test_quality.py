@@ -52,6 +52,7 @@ def test_only_the_commonest_classes_are_listed():
     )
 
 
+@pytest.mark.slow
 def test_tags_are_listed_and_numbers_are_not():
     tags = TFRTagger(quality="best").fit(TEXT.Xs, [[own, "any"] for own in TEXT.ys], TEXT.Xt, report=False)
     assert tags.views_["instructed decoder"].question.endswith("any, café, garden, harbour")
@@ -85,6 +86,7 @@ def test_numbers_have_no_best_quality():
         TFR(quality="best").fit([[0], [1]], ["a", "b"], [[1]])
 
 
+@pytest.mark.slow
 def test_the_command_gives_its_time_before_it_embeds(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_inputs(tmp_path)

@@ -104,6 +104,7 @@ def test_one_and_zero_answer_for_true_and_false():
             review.answer({1: label})
 
 
+@pytest.mark.slow
 def test_a_sheet_and_the_page_may_name_one(tfr):
     SOURCE.to_csv("source.csv", index=False)
     TARGET.to_csv("target.csv", index=False)

@@ -78,6 +78,7 @@ def test_lists_of_tags_are_spelled_alike_too():
         assert len(fit(*sources, kind=TFRTagger).classes_) == 4
 
 
+@pytest.mark.slow
 def test_swapped_labels_are_outvoted_or_else_pointed_out():
     first, second, third = (topics(100, name, seed) for seed, name in enumerate(("mail", "web", "app")))
     third = third.assign(label=third.label.map(SWAP))

@@ -73,6 +73,7 @@ def two_groups(slant, seed=0):
     return source, labels, target
 
 
+@pytest.mark.slow
 def test_groups_that_the_source_recognises_are_followed():
     source, labels, target = two_groups(slant=0.3)
     model = TFR().fit(source, labels, target)

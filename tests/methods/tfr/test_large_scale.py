@@ -30,6 +30,7 @@ def test_with_every_row_a_landmark_the_fit_is_the_exact_one():
     assert_allclose(panels.decision_function(XT), exact.decision_function(XT), atol=0.02)
 
 
+@pytest.mark.slow
 def test_weights_are_learned_from_few_landmarks():
     random = np.random.default_rng(0)
     rows = random.standard_normal((600, 2))
@@ -41,6 +42,7 @@ def test_weights_are_learned_from_few_landmarks():
     assert model.score(rows[300:], ring[300:]) > 0.9
 
 
+@pytest.mark.slow
 def test_the_model_file_does_not_grow_with_the_rows(tmp_path):
     sizes = []
     for count in (100, 1500):
@@ -52,6 +54,7 @@ def test_the_model_file_does_not_grow_with_the_rows(tmp_path):
     assert sizes[1] < 1.2 * sizes[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("graph", ["exact", "approximate"])
 def test_sharding_and_row_order_change_nothing(graph):
     order = np.random.default_rng(0).permutation(len(XT))

@@ -114,6 +114,7 @@ def test_a_callable_equals_the_kernel_that_it_computes():
     assert_allclose(given.transform(NEW), built_in.transform(NEW), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_kernel_on_noise_gets_the_smaller_weight():
     source, labels, target, _ = shifted_classes((40, 40), (40, 40), noise=0.4)
     kernels = [Linear(columns=(0, 1)), Linear(columns=(2, 3))]

@@ -106,6 +106,7 @@ def test_a_trial_too_large_for_memory_is_recorded(task, tmp_path):
     assert list(results["chosen"]) == [False, True]
 
 
+@pytest.mark.slow
 def test_a_call_that_kills_its_workers_does_not_stop_the_rest():
     calls = {"fatal": partial(os._exit, 1), "wrong": partial(int, "x"), "sound": partial(int, "7")}
     with connect(None, 1) as client:
