@@ -55,6 +55,7 @@ def test_each_text_column_gets_its_own_views(tfr, tickets):
     assert views_of("run") == ["subject words", "subject characters", "text words", "text characters"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("adaptation", ["cautious", "strong"])
 def test_the_adaptation_can_be_named(tfr, tickets, adaptation):
     tfr("fit", *tickets, "--out", "run", "--no-embed", "--adaptation", adaptation)

@@ -127,6 +127,7 @@ def test_the_help_of_fit_lists_each_flag_once_and_the_everyday_ones_first():
     assert sorted(chain(everyday, *others, research)) == sorted([*flags, "--help"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", FILES)
 def test_a_command_writes_its_files_and_columns(command, cluster):
     tfr(f"{RUNS[command]} --out run {cluster}")

@@ -107,6 +107,7 @@ def test_lazy_text(form, text_model):
     assert_same_answers(text_model, form(TEXT.Xt), text_model, TEXT.Xt)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", NUMBER_FORMS.values(), ids=NUMBER_FORMS)
 def test_lazy_numbers(form, number_model):
     assert_same_answers(fit(form(Xs), da.from_array(ys, chunks=9), form(Xt)), form(Xt), number_model, Xt)

@@ -69,6 +69,7 @@ def test_without_an_audit_the_values_are_the_models_own_and_have_no_bounds():
     assert found["precision"]["c"]["value"] is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hardest", [0, 200])
 def test_the_intervals_cover_though_the_model_boasts_and_the_hardest_rows_were_answered(hardest):
     truth, probabilities = population(boast=3)

@@ -86,6 +86,7 @@ def test_hostile_documents_ids_and_labels_stay_text(tfr, tickets):
     assert rows.text.str.len().min() > 5000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("classes", "flags"),
     [(2, ()), (3, ("--method", "paper")), (3, ("--set", "embedding=metric")), (30, ("--method", "none"))],

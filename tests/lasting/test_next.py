@@ -25,6 +25,7 @@ def _later(_files):
     LATER.to_csv("later.csv", index=False)
 
 
+@pytest.mark.slow
 def test_it_is_a_fit_on_the_source_and_the_answers_with_the_same_settings(tfr):
     tfr(
         *FIT,

@@ -58,6 +58,7 @@ def test_given_shares_describe_the_file_with_its_copies(fit):
     assert_allclose(model.target_shares_, list(shares.values()))
 
 
+@pytest.mark.slow
 def test_the_true_shares_of_a_file_full_of_copies_do_not_mislead_the_rounds(fit):
     truth = pd.Series([*TEXTS.yt, *[TEXTS.yt[0]] * 200])
     prior = truth.value_counts(normalize=True).to_dict()

@@ -142,6 +142,7 @@ def test_no_rows_give_empty_output_with_the_right_columns(on_numbers, on_text):
             assert answer(nothing).dtype == answer(rows).dtype
 
 
+@pytest.mark.slow
 def test_the_block_size_changes_nothing(new_model, on_text):
     assert_same_answers(new_model(block_rows=25).fit(*TEXT.training), on_text, TEXT.Xt)
 

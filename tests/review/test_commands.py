@@ -96,6 +96,7 @@ def test_naming_a_file_again_undoes_no_correction_and_the_list_of_answers_can_be
         assert labels_in(run)["chat-0"] == label
 
 
+@pytest.mark.slow
 def test_ids_that_repeat_are_told_apart(tfr, fitted_folder, job):
     job[1][:120].assign(id="same").to_csv("target.csv", index=False)
     tfr("fit", fitted_folder / "source.csv", "target.csv", "--out", "run", "--no-embed")
@@ -162,6 +163,7 @@ def test_a_bad_answer_changes_nothing(run, tfr, truth):
     assert contents(run) == before
 
 
+@pytest.mark.slow
 def test_every_row_can_be_answered(run, tfr, truth):
     tfr("audit", run, "--rows", len(truth))
     fill(run / "audit.csv", truth)

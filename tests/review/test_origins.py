@@ -193,6 +193,7 @@ INDEXES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("index", INDEXES)
 def test_rows_of_pandas_data_go_by_its_index(index, job):
     source, target = job[0][:60], job[1][:120].set_axis(INDEXES[index](120))

@@ -50,6 +50,7 @@ def test_a_lambda_reaches_the_workers_and_its_error_comes_back(cluster):
         assert TFR([lambda X, Z: X @ Z.T]).fit(*NUMBERS.training).score(NUMBERS.Xt, NUMBERS.yt) > 0.9
 
 
+@pytest.mark.slow
 def test_workers_repair_a_store_that_has_lost_its_chunks(cluster, tmp_path):
     model = TFR(store=tmp_path)
     expected = model.fit(*NUMBERS.training).transform(NUMBERS.Xt)

@@ -95,6 +95,7 @@ def test_the_source_shows_where_in_a_document_the_telling_part_lies(is_last, tmp
     assert np.mean(model.predict(target) == problem.yt) > 0.9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["{text}{footer}", "{footer}\n{text}"])
 def test_a_footer_or_a_banner_on_the_target_changes_nothing(form, tmp_path):
     problem = blurred_documents()

@@ -70,6 +70,7 @@ def test_the_labels_are_good_and_a_saved_model_repeats_them(fitted, tmp_path):
     assert (is_classifier(again), is_regressor(again)) == (task == "tags", task == "number")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", [{"form": "landmarks"}, {"solver": "iterative"}], ids=str)
 def test_the_large_scale_forms_are_as_good(fitted, settings, monkeypatch):
     task, _, target = fitted
@@ -88,6 +89,7 @@ def test_checked_rows_keep_their_labels_in_a_fit_and_its_review(fitted):
     assert Review(model, source.text, source.label, target.text).answers().label.tolist() == [label]
 
 
+@pytest.mark.slow
 def test_an_audits_intervals_hold_the_truth(fitted):
     task, model, target = fitted
     source, held = JOBS[task][0], []

@@ -118,6 +118,7 @@ def test_newsgroups_with_the_dense_solve_while_the_scheduler_answers(cluster, tm
     assert_same_predictions(run, tmp_path / "direct")
 
 
+@pytest.mark.slow
 def test_workers_without_this_version_are_named(cluster, tickets, tmp_path):
     stand_ins = {"none": "raise ModuleNotFoundError('tfr_dist')", "old": "__version__ = '0.0.1'"}
     for name, code in stand_ins.items():
